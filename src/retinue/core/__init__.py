@@ -1,0 +1,1 @@
+"""Types and pure decisions. Nothing here does I/O."""

@@ -1,0 +1,19 @@
+"""What the router made of a request."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Tier = Literal["rule", "examples", "model", "fallback"]
+
+
+class Decision(BaseModel):
+    """The specialist that a request goes to, or why none was picked."""
+
+    model_config = ConfigDict(frozen=True)
+
+    agent: str | None = None
+    by: Tier | None = None
+    scores: dict[str, float] = {}
+    """The likeliest agents by their examples, best first: the pick and its runners-up."""
+    reason: str = ""

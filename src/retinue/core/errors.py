@@ -1,0 +1,55 @@
+"""The errors that Retinue raises, split by who must act."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RetinueError(Exception):
+    """The base of every error that Retinue raises.
+
+    RetinueError
+      ConfigError   the team, its file or the installation is wrong: the developer acts
+      InputError    a request, answer, file or run id is wrong: the caller acts
+      StoreError    the store cannot be read or written: the operator acts
+
+    What goes wrong inside a run is not raised. It is the run's `status` and `reason`.
+    """
+
+
+class ConfigError(RetinueError, ValueError):
+    """The team, its file or the installation is wrong."""
+
+
+class InputError(RetinueError, ValueError):
+    """A request, answer, file or run id is wrong. Nothing was changed."""
+
+
+class StoreError(RetinueError):
+    """The store cannot be read or written."""
+
+
+class Mistake(Exception):
+    """A model asked for something that cannot be done. The message goes back to that model."""
+
+
+class UnknownAgent(Mistake):
+    """A model named an agent that it cannot reach."""
+
+
+def missing_extra(feature: str, extra: str) -> ConfigError:
+    return ConfigError(
+        f'{feature} needs the "{extra}" extra. Install it with: pip install "retinue[{extra}]"'
+    )
+
+
+def choices(given: str, valid: Iterable[str], most: int = 20) -> str:
+    """Name the valid values, nearest first when there are too many to list."""
+    names = list(valid)
+    if not names:
+        return "There are none."
+    if len(names) > most:
+        nearest = difflib.get_close_matches(given, names, n=most, cutoff=0)
+        return f"The nearest of {len(names)}: {', '.join(nearest)}."
+    near = difflib.get_close_matches(given, names, n=1)
+    hint = f"Did you mean {near[0]}? " if near else ""
+    return f"{hint}Valid: {', '.join(names)}."

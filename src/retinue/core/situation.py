@@ -1,0 +1,41 @@
+"""What an agent knows as it starts on a task. Prompts are rendered from this and nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Something said and the reply to it: a request and its answer, or a question and its."""
+
+    said: str
+    reply: str
+
+
+@dataclass(frozen=True)
+class Situation:
+    agent: str
+    """The agent's name; "supervisor" for the supervisor."""
+    description: str
+    instructions: str
+    request: str
+    """The user's request, word for word."""
+    colleagues: Mapping[str, str] = field(default_factory=dict)
+    """Name to description, for the agents that it may hand off or delegate to."""
+    unlisted: int = 0
+    """How many more agents it can reach than `colleagues` shows."""
+    brief: str | None = None
+    """A subtask's own task text; None on the root task."""
+    checklist: Sequence[str] = ()
+    results: Mapping[str, str] = field(default_factory=dict)
+    """Task id to result, for what a subtask needs."""
+    handoffs: Sequence[str] = ()
+    """The notes and findings of the agents that held the task before."""
+    answers: Sequence[Exchange] = ()
+    """Questions that other agents put to the user, with the answers."""
+    history: Sequence[Exchange] = ()
+    """The thread's earlier requests and answers."""
+    files: Sequence[str] = ()
+    """The names of the attached files."""
+    briefings: Mapping[str, str] = field(default_factory=dict)
+    """Tool name to what that tool wants the agent to know, such as a database's tables."""

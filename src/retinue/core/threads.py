@@ -1,0 +1,93 @@
+"""Crossing between blocking code and the event loop, in both directions."""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# How long Ctrl-C waits for the cancelled work to record how it ended.
+_GRACE_SECONDS = 5
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run blocking code on a thread of its own.
+
+    Unlike asyncio's pool, this neither caps parallel calls nor lets a hung one delay exit.
+    """
+    outcome: Future[T] = Future()
+    context = contextvars.copy_context()
+
+    def work() -> None:
+        if not outcome.set_running_or_notify_cancel():
+            return
+        try:
+            outcome.set_result(context.run(function, *args, **kwargs))
+        except (StopIteration, SystemExit) as error:  # neither can cross into a coroutine
+            outcome.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+@cache
+def _background_loop(process: int, depth: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        _this_thread.depth = depth + 1
+        loop.run_forever()
+
+    threading.Thread(target=serve, name="retinue", daemon=True).start()
+    return loop
+
+
+_this_thread = threading.local()
+_starting = threading.Lock()
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Block until the coroutine ends. It runs on a shared loop, so a running one is no obstacle."""
+    with _starting:
+        # A caller on one of these loops would wait for itself, so it gets the next one.
+        loop = _background_loop(os.getpid(), getattr(_this_thread, "depth", 0))
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(_GRACE_SECONDS)
+        raise
+
+
+def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """Read an async generator from blocking code, an item at a time."""
+
+    async def step() -> T:
+        return await anext(source)
+
+    async def close() -> None:
+        await source.aclose()
+
+    try:
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                yield wait_for(step())
+    finally:
+        wait_for(close())

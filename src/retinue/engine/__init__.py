@@ -1,0 +1,1 @@
+"""The graphs, and the nodes that they are made of."""

@@ -1,0 +1,1 @@
+"""Finding a chat model, calling it, and reading its reply."""

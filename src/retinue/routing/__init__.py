@@ -1,0 +1,1 @@
+"""Picking a specialist without a chat model."""

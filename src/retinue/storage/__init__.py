@@ -1,0 +1,1 @@
+"""Where journals and attached files are kept."""

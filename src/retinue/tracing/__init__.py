@@ -1,0 +1,1 @@
+"""Showing what a run did, from its journal."""
