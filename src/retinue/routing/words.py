@@ -1,0 +1,47 @@
+"""Words, in any case and any script."""
+
+import unicodedata
+
+import regex
+
+# These scripts put no space between words (Korean: before particles), so a word may end anywhere.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--{_UNSPACED}]"
+
+_IS_LETTER = regex.compile(_LETTER, regex.V1)
+_TERM = regex.compile(rf"({_LETTER}+)|({_UNSPACED}+)", regex.V1)
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+# Unicode allows 30 marks on a letter, and normalising a longer pile takes quadratic time.
+_PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
+_LOOKALIKES = str.maketrans("’‘ʼ‐‑ı", "'''--i")
+
+
+def compose(text: str) -> str:
+    """The text with its accents in one standard form."""
+    return unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
+
+
+def fold(text: str) -> str:
+    """The same for two texts that differ only in case, spacing or Unicode form."""
+    visible = compose(_INVISIBLE.sub("", text.replace("\u200b", " ")))
+    lower = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
+    # Turkish has two letters i, and lowering İ leaves a stray dot.
+    return " ".join(lower.replace("i\u0307", "i").translate(_LOOKALIKES).split())
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether the phrase stands in the text as whole words. Both are already folded."""
+    if phrase not in text:
+        return False
+    before = rf"(?<!{_LETTER})" if _IS_LETTER.match(phrase[0]) else ""
+    # "c" is not a word of "c++" or "c#".
+    after = rf"(?!{_LETTER}|\+\+|#(?!\w))" if _IS_LETTER.match(phrase[-1]) else r"(?!\p{M})"
+    return regex.search(before + regex.escape(phrase) + after, text, regex.V1) is not None
+
+
+def terms(text: str) -> list[str]:
+    """The folded words of a text; pairs of characters where its script has no spaces."""
+    found: list[str] = []
+    for word, run in _TERM.findall(fold(text).replace("_", " ")):
+        found += [word] if word else [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
+    return found
