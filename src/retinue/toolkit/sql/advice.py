@@ -1,0 +1,77 @@
+"""Tell a model how to mend a query that failed or found nothing."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from retinue.core.errors import choices
+from retinue.toolkit.sql import database as limits
+from retinue.toolkit.sql.database import Database
+from retinue.toolkit.sql.schema import Table, literal, read_tables
+from retinue.toolkit.sql.values import read_values
+
+_ADVICE_SECONDS = 2.0
+_COMPARISON = re.compile(r"""("[^"]+"|\w+)\s*=\s*'((?:[^']|'')+)'""")
+
+
+def explain_error(database: Database, query: str, error: Exception) -> str:
+    message = str(error).rstrip(".")
+    if message == "interrupted":
+        return (
+            f"The query was stopped at the limit of {limits.SECONDS:g} seconds. "
+            "Check that every join has a condition, or filter more."
+        )
+    if re.search("not authorized|authorization denied|readonly|may not be modified", message):
+        return "The database is read-only: only SELECT is allowed."
+    database.allow(_ADVICE_SECONDS)
+    problem, _, name = message.partition(": ")
+    if problem == "no such table":
+        return f"{message}. {choices(name, [table.name for table in read_tables(database)])}"
+    if problem in ("no such column", "ambiguous column name"):
+        return f"{message}. {_about_column(name.rpartition('.')[2], query, read_tables(database))}"
+    return f"{message}."
+
+
+def explain_nothing(database: Database, query: str) -> Iterator[str]:
+    """Name each text that the query compares a column with, and that the column never holds."""
+    comparisons = _COMPARISON.findall(query)[:4]
+    database.allow(_ADVICE_SECONDS)
+    tables = _used(query, read_tables(database)) if comparisons else []
+    for name, quoted in comparisons:
+        wanted = quoted.replace("''", "'")
+        values = {
+            value: None
+            for table in tables
+            for column in table.columns
+            if column.name.strip('"').lower() == name.strip('"').lower()
+            for value in read_values(database, table, column)
+        }
+        if values and wanted not in values:
+            lowered = {value.lower(): value for value in list(values)[:5000]}
+            nearest = difflib.get_close_matches(wanted.lower(), lowered, n=5, cutoff=0)
+            listed = ", ".join(literal(lowered[value]) for value in nearest)
+            yield f"Found no {name} {literal(wanted)}. The nearest: {listed}."
+
+
+def _about_column(name: str, query: str, tables: list[Table]) -> str:
+    columns = [(table.name, column.name) for table in tables for column in table.columns]
+    owners = [table for table, column in columns if column.strip('"').lower() == name.lower()]
+    if owners:
+        advice = [f"{name} is a column of {', '.join(owners[:8])}."]
+    else:
+        near = difflib.get_close_matches(name, {column for _, column in columns})
+        paths = [
+            f"{table}.{column}" for best in near for table, column in columns if column == best
+        ]
+        advice = [f"The nearest: {', '.join(paths[:5])}."] if paths else []
+    for table in _used(query, tables)[:4]:
+        advice.append(f"{table.name} has {', '.join(c.name for c in table.columns[:40])}.")
+    return " ".join(advice)
+
+
+def _used(query: str, tables: list[Table]) -> list[Table]:
+    return [
+        table
+        for table in tables
+        if re.search(rf"(?<!\w){re.escape(table.own_name)}(?!\w)", query, re.IGNORECASE)
+    ]

@@ -1,0 +1,118 @@
+"""What an agent is told about the databases before its first query. Bounded, however big."""
+
+from collections import Counter
+
+from retinue.toolkit.sql.database import Database
+from retinue.toolkit.sql.schema import Column, Table, literal, read_tables
+from retinue.toolkit.sql.values import Match, Matcher, read_values
+from retinue.toolkit.sql.words import FILLER, stems, terms
+
+_SCAN_SECONDS = 3.0
+_TABLE_CHARACTERS = 2400
+_NAME_CHARACTERS = 1000
+_COLUMNS = 40
+_MENTIONS = 8
+_CATEGORIES = 6
+
+_Categories = dict[tuple[str, str], list[str]]
+
+
+def describe(database: Database, request: str) -> str:
+    tables = read_tables(database)
+    if not tables:
+        return "The attached database has no tables."
+    words = set(stems(request)) - FILLER
+    relevance = {table.name: _relevance(table, words) for table in tables}
+    ranked = sorted(tables, key=lambda table: -relevance[table.name])
+    matcher = Matcher(request, tables)
+    categories = _scan(database, ranked, matcher)
+    mentions = dict(list(matcher.best(relevance).items())[:_MENTIONS])
+
+    shown, room = {}, _TABLE_CHARACTERS
+    for table in _by_need(ranked, relevance, mentions):
+        line = _table_line(table, categories, words)
+        if len(line) <= room or not shown:
+            shown[table.name] = line
+            room -= len(line)
+    # In the database's own order, so that a small one reads the same for every request.
+    lines = ["SQLite tables:", *(shown[table.name] for table in tables if table.name in shown)]
+    if others := [table.name for table in ranked if table.name not in shown]:
+        lines.append(_others_line(others))
+    if database.left_out:
+        lines.append(f"Too many databases; not opened: {', '.join(database.left_out)}")
+    if mentions:
+        lines.append("Values that match the request:")
+        lines += [
+            f"{words}: {' or '.join(match.condition for match in matches)}"
+            for words, matches in mentions.items()
+        ]
+    return "\n".join(lines)
+
+
+def _relevance(table: Table, words: set[str]) -> float:
+    def share(name: str) -> float:
+        parts = terms(name)
+        return len(words.intersection(parts)) / max(len(parts), 1)
+
+    columns = [share(column.name) for column in table.columns if not column.target]
+    return 3 * share(table.own_name) + max(columns, default=0)
+
+
+def _scan(database: Database, tables: list[Table], matcher: Matcher) -> _Categories:
+    """Show the matcher every text column that time allows; return those with a few set values."""
+    database.allow(_SCAN_SECONDS)
+    categories = {}
+    for table in tables:
+        for column in table.columns:
+            if column.kind in ("text", "key") and not column.target:
+                values = read_values(database, table, column)
+                if column.kind in ("text", "key"):
+                    matcher.scan(table, column, values)
+                if column.kind == "text" and _is_category(values):
+                    categories[table.name, column.name] = sorted(values)
+    return categories
+
+
+def _is_category(values: Counter[str]) -> bool:
+    few = 1 < len(values) <= _CATEGORIES and values.total() >= 3 * len(values)
+    return few and all(len(value) <= 20 for value in values)
+
+
+def _by_need(
+    ranked: list[Table], relevance: dict[str, float], mentions: dict[str, list[Match]]
+) -> list[Table]:
+    """The best matches, the tables that join them, the tables beside them, then the rest."""
+    matched = {match.table for matches in mentions.values() for match in matches}
+    core = matched | {table.name for table in ranked[:4] if relevance[table.name]}
+    owners = {f"{t.name}.{column.name}": t.name for t in ranked for column in t.columns}
+    links: Counter[str] = Counter()
+    for table in ranked:
+        for parent in {owners[column.target] for column in table.columns if column.target}:
+            links[table.name] += parent in core
+            links[parent] += table.name in core
+    return sorted(ranked, key=lambda table: (table.name not in core, -links[table.name]))
+
+
+def _table_line(table: Table, categories: _Categories, words: set[str]) -> str:
+    def dispensable(column: Column) -> bool:
+        return not (column.target or column.kind == "key" or words & set(terms(column.name)))
+
+    kept = sorted(table.columns, key=dispensable)[:_COLUMNS]
+    parts = []
+    for column in table.columns:
+        if column in kept:
+            values = "|".join(map(literal, categories.get((table.name, column.name), [])))
+            parts.append(
+                f"{column.name} {f'-> {column.target}' if column.target else values or column.kind}"
+            )
+    if hidden := len(table.columns) - len(kept):
+        parts.append(f"and {hidden} more")
+    return f"{table.name}({', '.join(parts)})"
+
+
+def _others_line(names: list[str]) -> str:
+    listed = ", ".join(names)
+    if len(listed) > _NAME_CHARACTERS:
+        listed = listed[:_NAME_CHARACTERS].rpartition(", ")[0]
+        listed += f" and {len(names) - listed.count(', ') - 1} more in sqlite_master"
+    return f"Other tables (PRAGMA table_info shows their columns): {listed}"
