@@ -1,1 +1,1 @@
-"""Picking a specialist without a chat model."""
+"""Picking a specialist without a chat model: by rules, then by examples."""

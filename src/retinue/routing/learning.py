@@ -1,9 +1,181 @@
-"""Examples that a team gathers from use."""
+"""Examples that a team gathers from use. None counts until a person accepts it."""
 
+import hashlib
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from retinue.core.errors import InputError, StoreError, choices
+from retinue.core.names import name_key
+from retinue.routing.words import fold, well_formed
 
 Source = Literal["clarification", "correction", "model"]
 
+FORMAT = 1
+MAX_LENGTH = 1_000
+MAX_CANDIDATES = 5_000  # past it, the oldest make room
+
+# A dropped example keeps its id and loses its text, so that it is not proposed again.
+_SCHEMA = (
+    """CREATE TABLE examples (
+        turn INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL,
+        agent TEXT NOT NULL, source TEXT NOT NULL, status TEXT NOT NULL)""",
+    "CREATE INDEX by_status ON examples (status)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_INTO = "INTO examples (id, text, agent, source, status)"
+
+
+class Example(BaseModel):
+    """A request, and the agent that turned out to be right for it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    text: str
+    agent: str
+    source: Source
+
 
 class Examples:
-    """A team's learned examples."""
+    """A team's learned examples. Any number of threads and processes may share them."""
+
+    def __init__(self, shelf: "Shelf") -> None:
+        self._shelf = shelf
+
+    def candidates(self) -> list[Example]:
+        """The examples that wait to be accepted or dropped, oldest first."""
+        return self._shelf.having("candidate")
+
+    def accepted(self) -> list[Example]:
+        """The examples that routing uses beside the agents' own."""
+        return self._shelf.having("accepted")
+
+    def accept(self, *ids: str) -> None:
+        """Use these candidates from the next request on."""
+        self._shelf.mark(ids, "accepted")
+
+    def drop(self, *ids: str) -> None:
+        """Forget these examples, accepted or not. They are not proposed again."""
+        self._shelf.mark(ids, "dropped")
+
+    def correct(self, text: str, agent: str) -> Example:
+        """Say which agent a request should have gone to. That makes it a candidate."""
+        return self._shelf.propose(text, agent, "correction")
+
+
+class Shelf:
+    """Where learned examples are kept: a SQLite file under `home`, or memory.
+
+    Teams may share a home. Each sees only the examples of agents that it has.
+    """
+
+    def __init__(self, agents: Sequence[str], home: Path | None) -> None:
+        self._agents = {name_key(name): name for name in agents}
+        self._path = home / "examples.sqlite" if home else None
+        self._memory: sqlite3.Connection | None = None
+        self._lock = threading.Lock()
+        self.in_use = False
+        self._exists()
+
+    def having(self, status: str) -> list[Example]:
+        if not self._exists():
+            return []
+        with self._open() as db:
+            query = "SELECT id, text, agent, source FROM examples WHERE status = ? ORDER BY turn"
+            rows = db.execute(query, [status]).fetchall()
+        return [
+            Example(id=id, text=text, agent=self._agents[name_key(agent)], source=source)
+            for id, text, agent, source in rows
+            if name_key(agent) in self._agents
+        ]
+
+    def revision(self) -> tuple[int, int]:
+        """A value that changes whenever the accepted examples do, in any process."""
+        if not self._exists():
+            return 0, 0
+        with self._open() as db:
+            query = "SELECT count(*), max(turn) FROM examples WHERE status = 'accepted'"
+            count, turn = db.execute(query).fetchone()
+        return count, turn or 0
+
+    def propose(self, text: str, agent: str, source: Source) -> Example:
+        text = well_formed(text).strip()
+        if not 0 < len(text) <= MAX_LENGTH:
+            raise InputError(f"An example needs 1 to {MAX_LENGTH:,} characters, not {len(text):,}.")
+        if (name := self._agents.get(name_key(agent))) is None:
+            raise InputError(f"There is no agent {agent}. {choices(agent, self._agents.values())}")
+        id = hashlib.sha256(f"{name_key(name)}\n{fold(text)}".encode()).hexdigest()[:10]
+        with self._open(write=True) as db:
+            if source == "correction":  # a person's word outranks what was noted or dropped
+                db.execute("DELETE FROM examples WHERE id = ? AND status != 'accepted'", [id])
+            values = [id, text, name, source]
+            db.execute(f"INSERT OR IGNORE {_INTO} VALUES (?, ?, ?, ?, 'candidate')", values)
+            db.execute(
+                """DELETE FROM examples WHERE turn IN (
+                    SELECT turn FROM examples WHERE status = 'candidate'
+                    ORDER BY source = 'model', turn DESC LIMIT -1 OFFSET ?)""",
+                [MAX_CANDIDATES],
+            )
+        return Example(id=id, text=text, agent=name, source=source)
+
+    def mark(self, ids: Sequence[str], status: Literal["accepted", "dropped"]) -> None:
+        """Change all of these examples, or none."""
+        with self._open(write=True) as db:
+            for id in dict.fromkeys(ids):
+                query = "SELECT text, agent, source FROM examples WHERE id = ? AND text != ''"
+                row = db.execute(query, [id]).fetchone()
+                if row is None or name_key(row[1]) not in self._agents:
+                    raise InputError(f"There is no example {id}. See: retinue examples list")
+                text, agent, source = row
+                values = [id, text if status == "accepted" else "", agent, source, status]
+                db.execute(f"REPLACE {_INTO} VALUES (?, ?, ?, ?, ?)", values)
+
+    def _exists(self) -> bool:
+        self.in_use = self._path.exists() if self._path else self._memory is not None
+        return self.in_use
+
+    @contextmanager
+    def _open(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._connect() as db, db:
+                if write or self._format(db) == 0:
+                    db.execute("BEGIN IMMEDIATE")
+                    for statement in _SCHEMA if self._format(db) == 0 else ():
+                        db.execute(statement)
+                self.in_use = True
+                yield db
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(
+                f"The learned examples in {self._path} cannot be used: {error}. "
+                "Check its permissions, or move the file away to start afresh."
+            ) from None
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        if self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as db:
+                yield db
+            return
+        with self._lock:
+            if self._memory is None:
+                db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+                weakref.finalize(self, db.close)
+                self._memory = db
+            yield self._memory
+
+    def _format(self, db: sqlite3.Connection) -> int:
+        found: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if found > FORMAT:
+            raise StoreError(
+                f"{self._path} has format {found}, and this Retinue reads up to {FORMAT}. "
+                "Upgrade it with: pip install -U retinue"
+            )
+        return found

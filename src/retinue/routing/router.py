@@ -1,39 +1,113 @@
 """Picks a specialist without calling a chat model, or says why it cannot."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
+from retinue.core.errors import InputError, StoreError
 from retinue.core.routing import Routing
-from retinue.routing.learning import Examples, Source
+from retinue.routing.declared import Declared
+from retinue.routing.learning import MAX_LENGTH, Examples, Shelf, Source
+from retinue.routing.phrasing import is_follow_up
 from retinue.routing.rules import Rules
-from retinue.routing.words import terms
+from retinue.routing.tier import ExampleTier
+from retinue.routing.verdict import Verdict
+from retinue.routing.words import fold, listed, well_formed
+
+FEW_EXAMPLES = 5
+
+_WORDS_WEIGHT = 0.3  # of shared words in a shortlist, beside the examples' scores
+_SHORTLIST_READS = 20_000  # characters
 
 
 class Router:
     """Rules first, then examples. Its methods block, and any thread may call them."""
 
     def __init__(self, agents: Sequence[Agent], settings: Routing, home: Path | None) -> None:
-        self._agents = {agent.name: agent for agent in agents}
+        self.names = [agent.name for agent in agents]
+        self.settings = settings
         self._rules = Rules(agents)
-        self.examples = Examples()
-        self.may_block = self._rules.may_block
+        self._declared = Declared(agents)
+        self._shelf = Shelf(self.names, home)
+        self._tier = ExampleTier(agents, self._declared.examples, self._shelf, settings)
+        self._on_disk = home is not None
+        self.examples = Examples(self._shelf)
+
+    @property
+    def may_block(self) -> bool:
+        """Whether a call may touch the disk, the encoder or a slow pattern."""
+        taught = bool(self._declared.examples) or self.settings.learn or self._shelf.in_use
+        return taught or self._on_disk or self._rules.may_block
 
     def decide(self, text: str, *, in_thread: bool = False) -> Decision:
-        return self._rules.decide(text) or Decision(reason="No rule matches it.")
+        found = self.weigh(text, self.settings.margin, in_thread=in_thread)
+        return found.at(self.settings.margin) if isinstance(found, Verdict) else found
+
+    def weigh(self, text: str, margin: float, *, in_thread: bool = False) -> Decision | Verdict:
+        """A decision that no margin changes, or a verdict that holds from this margin up."""
+        if decision := self._rules.decide(text):
+            return decision
+        text = well_formed(text).strip()
+        if verdict := self._tier.ask(lambda m: m.judge(text, in_thread=in_thread, margin=margin)):
+            return verdict
+        if self._tier.examples():
+            return Decision(reason="No rule matches it, and the encoder is not available.")
+        return Decision(reason="No rule matches it, and no agent has examples.")
 
     def shortlist(self, text: str, among: Sequence[str], size: int) -> list[str]:
-        words = set(terms(text))
+        """The likeliest of these agents, best first. Ties keep their order."""
+        ruled = set(self._rules.matching(text))
+        text = well_formed(text[:_SHORTLIST_READS])
+        words = self._tier.directory().relevance(text)
+        scores = self._tier.ask(lambda matcher: matcher.relevance(text)) or {}
 
-        def shared(name: str) -> int:
-            agent = self._agents.get(name)
-            return len(words & set(terms(f"{name} {agent.description if agent else ''}")))
+        def likelihood(name: str) -> tuple[bool, float]:
+            return name in ruled, scores.get(name, 0) + _WORDS_WEIGHT * words.get(name, 0)
 
-        return sorted(among, key=shared, reverse=True)[:size]
-
-    def warnings(self) -> list[str]:
-        return self._rules.warnings()
+        return sorted(among, key=likelihood, reverse=True)[:size]
 
     def observe(self, text: str, agent: str, source: Source) -> None:
-        pass
+        """Note where a request belonged, if the team learns and it would make an example."""
+        if not self.settings.learn or len(text) > MAX_LENGTH or is_follow_up(text, in_thread=False):
+            return
+        try:
+            self._shelf.propose(text, agent, source)
+        except InputError:
+            pass  # a blank request, or an agent made at run time
+        except StoreError as error:
+            self._tier.warn_once("store", str(error))
+
+    def warnings(self) -> list[str]:
+        """What keeps requests from being routed: overlapping agents, and too few examples."""
+        examples = self._tier.examples()
+        return [
+            *self._rules.warnings(),
+            *self._declared.warnings,
+            *_too_few(self.names, examples),
+            *_shared(examples),
+            *(self._tier.ask(lambda matcher: matcher.overlaps()) or []),
+            *self._tier.troubles.values(),
+        ]
+
+
+def _too_few(names: Sequence[str], examples: Sequence[tuple[str, str | None]]) -> list[str]:
+    counts = Counter(agent for _, agent in examples)
+    few = [f"{name} ({counts[name]})" for name in names if counts[name] < FEW_EXAMPLES]
+    if not (examples and few):
+        return []
+    return [
+        f"Too few examples: {listed(few)}. Give each agent {FEW_EXAMPLES} or more, in varied words."
+    ]
+
+
+def _shared(examples: Sequence[tuple[str, str | None]]) -> list[str]:
+    holders: dict[str, dict[str, None]] = defaultdict(dict)
+    for text, agent in examples:
+        holders[fold(text)][agent or "the out-of-scope rows"] = None
+    texts: dict[str, list[str]] = defaultdict(list)
+    for text, agents in holders.items():
+        if len(agents) > 1:
+            texts[listed(list(agents))].append(f'"{text[:80]}"')
+    return [f"{who} share {listed(what)}. Keep each example on one." for who, what in texts.items()]

@@ -9,7 +9,7 @@ import regex
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError
-from retinue.routing.words import compose, fold, has_phrase
+from retinue.routing.words import compose, fold, has_phrase, listed
 
 PATTERN_SECONDS = 1.0  # for all of a team's patterns on one request
 MAX_RULE_LENGTH = 2_000
@@ -37,7 +37,7 @@ class Rules:
         if len(matches) == 1:
             [(agent, rule)] = matches.items()
             return Decision(agent=agent, by="rule", reason=f"It matches {rule}.")
-        return Decision(reason=f"It matches the rules of {_some(list(matches))}.")
+        return Decision(reason=f"It matches the rules of {listed(list(matches))}.")
 
     def matching(self, text: str) -> list[str]:
         """The agents whose rules match. A pattern that takes too long does not."""
@@ -54,7 +54,7 @@ class Rules:
         for agent, pattern in self._patterns:
             holders[f"the pattern {pattern.pattern}"][agent] = None
         shared = [
-            f"{_some(list(agents))} share {rule}, so it routes to none of them. Keep it on one."
+            f"{listed(list(agents))} share {rule}, so it routes to none of them. Keep it on one."
             for rule, agents in holders.items()
             if len(agents) > 1
         ]
@@ -115,8 +115,3 @@ def _check_length(agent: Agent, kind: str, rule: str) -> None:
             f"Agent {agent.name} has a {kind} of {len(rule):,} characters. "
             f"The limit is {MAX_RULE_LENGTH:,}: split it into several."
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    shown = [*names[:4], f"{len(names) - 4} more"] if len(names) > 5 else names
-    return f"{', '.join(shown[:-1])} and {shown[-1]}"

@@ -1,8 +1,11 @@
 """Words, in any case and any script."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import regex
+
+from retinue.core.agent import Agent
 
 # These scripts put no space between words (Korean: before particles), so a word may end anywhere.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -14,6 +17,11 @@ _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 # Unicode allows 30 marks on a letter, and normalising a longer pile takes quadratic time.
 _PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 _LOOKALIKES = str.maketrans("’‘ʼ‐‑ı", "'''--i")
+
+
+def well_formed(text: str) -> str:
+    """The text without lone surrogates, which neither a tokenizer nor SQLite accepts."""
+    return text.encode(errors="replace").decode()
 
 
 def compose(text: str) -> str:
@@ -45,3 +53,15 @@ def terms(text: str) -> list[str]:
     for word, run in _TERM.findall(fold(text).replace("_", " ")):
         found += [word] if word else [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
     return found
+
+
+def profile(agent: Agent) -> str:
+    """What an agent says of itself, as one text."""
+    name = regex.sub(r"[_-]|(?<=\p{Ll})(?=\p{Lu})", " ", agent.name)
+    return ", ".join([f"{name}: {agent.description}", *agent.keywords])
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names as a phrase: "a, b and c". A long list is cut short."""
+    *first, last = [*names[:4], f"{len(names) - 4} more"] if len(names) > 5 else names
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,150 @@
+"""Text to vectors: a local ONNX model, or any LangChain `Embeddings`."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import regex
+from langchain_core.embeddings import Embeddings
+from numpy.typing import NDArray
+
+from retinue.core.errors import ConfigError
+from retinue.core.routing import Routing
+
+Matrix = NDArray[np.float32]
+
+MAX_TOKENS = 256  # when the tokenizer states no limit
+MAX_CHARACTERS = 1_000  # about as many tokens, for an encoder whose tokenizer is out of sight
+
+# 8-bit weights come first: they route as well, in a third of the time.
+_MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_LATIN, _NOT_LATIN = regex.compile(r"\p{Latin}"), regex.compile(r"[^\P{L}\p{Latin}]")
+
+
+class Encoder(Protocol):
+    name: str
+
+    def embed(self, texts: Sequence[str]) -> Matrix:
+        """A vector for each text, cut to the length that the encoder reads."""
+
+    def embed_examples(self, texts: Sequence[str]) -> Matrix:
+        """The same, where no vector depends on the other texts, so each can be cached."""
+
+    def cannot_read(self, text: str) -> str | None:
+        """Why a vector would not stand for the whole text, if so."""
+
+
+def load_encoder(embeddings: str | Path | Embeddings) -> Encoder:
+    if isinstance(embeddings, Embeddings):
+        return _LangChainEncoder(embeddings)
+    return _onnx_encoder(embeddings)
+
+
+def unit(vectors: Matrix) -> Matrix:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-6), dtype=np.float32)
+
+
+class _LangChainEncoder:
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        model = getattr(embeddings, "model", None) or getattr(embeddings, "model_name", None)
+        self.name = type(embeddings).__name__ + (f"({model})" if isinstance(model, str) else "")
+
+    def embed(self, texts: Sequence[str]) -> Matrix:
+        # Requests are compared with examples of requests, so both are embedded the same way.
+        found = self._embeddings.embed_documents([text[:MAX_CHARACTERS] for text in texts])
+        vectors = np.asarray(found, dtype=np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+            raise ConfigError(f"{self.name} did not return one vector of numbers for each text.")
+        return unit(vectors)
+
+    embed_examples = embed
+
+    def cannot_read(self, text: str) -> str | None:
+        if len(text) > MAX_CHARACTERS:
+            return f"It is longer than the {MAX_CHARACTERS:,} characters that the encoder is given."
+        return None
+
+
+class _OnnxEncoder:
+    def __init__(self, source: str | Path) -> None:
+        # Left alone, ONNX Runtime reports its use to Microsoft.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        self.name = str(source)
+        self._english_only = source == Routing().embeddings
+        tokenizer = Tokenizer.from_file(_find(source, ["tokenizer.json"]))
+        self._limit = tokenizer.truncation.max_length if tokenizer.truncation else MAX_TOKENS
+        tokenizer.padding, tokenizer.truncation = None, Truncation(self._limit)
+        self._tokenizer = tokenizer.compile()
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # on one sentence, more threads mostly spin
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(
+            _find(source, _MODEL_FILES), options, providers=["CPUExecutionProvider"]
+        )
+        self._inputs = [given.name for given in self._session.get_inputs()]
+
+    def embed(self, texts: Sequence[str]) -> Matrix:
+        rows = [self._tokenizer.encode(self._head(text)).ids for text in texts]
+        ids = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
+        mask = np.zeros_like(ids)
+        for i, row in enumerate(rows):
+            ids[i, : len(row)], mask[i, : len(row)] = row, 1
+        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+        return unit(output if output.ndim == 2 else (output * mask[:, :, None]).sum(axis=1))
+
+    def embed_examples(self, texts: Sequence[str]) -> Matrix:
+        # An 8-bit model scales a whole batch together.
+        return np.concatenate([self.embed([text]) for text in texts])
+
+    def cannot_read(self, text: str) -> str | None:
+        head = self._head(text)
+        if head != text or len(self._tokenizer.encode(head, truncation=None)) > self._limit:
+            return f"It is longer than the {self._limit} tokens that the encoder reads."
+        if self._english_only and len(_NOT_LATIN.findall(text)) > len(_LATIN.findall(text)):
+            return (
+                "The default encoder reads English. Set routing.embeddings to a multilingual one."
+            )
+        return None
+
+    def _head(self, text: str) -> str:
+        return text[: 20 * self._limit]  # spares tokenizing what would be cut anyway
+
+
+_onnx_encoder = lru_cache(maxsize=4)(_OnnxEncoder)
+
+
+def _find(source: str | Path, names: Sequence[str]) -> str:
+    """The path of the first of these files that a folder or a Hugging Face repository has."""
+    folder = Path(source).expanduser()
+    if isinstance(source, Path) or folder.is_dir():
+        found = next((str(folder / name) for name in names if (folder / name).is_file()), None)
+    else:
+        found = _from_hub(source, names)
+    if found is None:
+        raise ConfigError(f"{source} is out of reach, or has no {' or '.join(names)}.")
+    return found
+
+
+def _from_hub(repository: str, names: Sequence[str]) -> str | None:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
+
+    for name in names:
+        if isinstance(path := try_to_load_from_cache(repository, name), str):
+            return path
+    for name in names:
+        try:
+            return hf_hub_download(repository, name)
+        except EntryNotFoundError:
+            continue
+    return None

@@ -1,0 +1,116 @@
+"""Kernel ridge regression from texts to a score for each agent.
+
+An example's target is 1 for its agent and 0 for the rest. A background sentence's is all 0,
+so a request that resembles no example scores near 0 everywhere.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from retinue.routing.encoder import Matrix, unit
+from retinue.routing.spelling import Spelling
+
+SHARPNESS = 2.0  # the kernel is exp(SHARPNESS * (likeness - 1))
+SPELLING_SHARE = 0.15  # of likeness; the rest is the cosine of the vectors
+RIDGE = 0.03
+TOO_CLOSE = 0.6  # a background sentence with this cosine to an example may be in scope
+NOBODY = -1
+
+_BLOCK = 500  # rows handled at once, so that only one square matrix is ever in memory
+
+
+@cache
+def background() -> tuple[str, ...]:
+    lines = files(__package__).joinpath("background.txt").read_text("utf-8").splitlines()
+    return tuple(line for line in lines if line and not line.startswith("#"))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What is fitted: the background sentences, then the team's own texts."""
+
+    agents: Sequence[str]
+    texts: Sequence[str]
+    labels: Sequence[int]
+    """For each text, an index into `agents`, or NOBODY."""
+
+    @classmethod
+    def of(cls, agents: Sequence[str], rows: Sequence[tuple[str, str | None]]) -> "Lesson":
+        index = {name: i for i, name in enumerate(agents)}
+        rows = [*((text, None) for text in background()), *rows]
+        labels = [NOBODY if agent is None else index[agent] for _, agent in rows]
+        return cls(agents, [text for text, _ in rows], labels)
+
+
+class Fit:
+    """A fitted lesson. Given the `weights` of an earlier fit, it skips the solving."""
+
+    def __init__(self, lesson: Lesson, vectors: Matrix, weights: Matrix | None = None) -> None:
+        self.lesson = lesson
+        self._labels = np.array(lesson.labels)
+        # Some encoders put all texts close together. Measured from the background's centre,
+        # unrelated texts have a cosine near 0 with any encoder, and one margin suits them all.
+        self._centre = vectors[: len(background())].mean(axis=0)
+        self._points = self.place(vectors)
+        self._spelling = Spelling(lesson.texts)
+        self.weights = self._solve() if weights is None else weights
+
+    def place(self, vectors: Matrix) -> Matrix:
+        """An encoder's vectors, as points whose dot products are comparable cosines."""
+        return unit(vectors - self._centre)
+
+    def points_of(self, texts: Sequence[str]) -> Matrix:
+        """The points of texts that are in the lesson."""
+        rows = {text: row for row, text in enumerate(self.lesson.texts)}
+        return self._points[[rows[text] for text in texts]]
+
+    def scores(self, texts: Sequence[str], points: Matrix) -> Matrix:
+        """A row for each text, a column for each agent."""
+        # einsum stays on this thread; BLAS would wake others, which then spin for milliseconds.
+        kernel = self._kernel(texts, np.einsum("qd,nd->qn", points, self._points))
+        return np.asarray(np.einsum("qn,an->qa", kernel, self.weights))
+
+    def neighbours(self) -> Counter[tuple[str, str]]:
+        """How many texts of one agent have a text of another as their nearest."""
+        rows = np.flatnonzero(self._labels != NOBODY)
+        points, names = self._points[rows], [self.lesson.agents[i] for i in self._labels[rows]]
+        pairs: Counter[tuple[str, str]] = Counter()
+        for start in range(0, len(rows), _BLOCK):
+            cosines = points[start : start + _BLOCK] @ points.T
+            np.fill_diagonal(cosines[:, start:], -1)
+            for row, nearest in enumerate(cosines.argmax(axis=1), start):
+                if cosines[row - start, nearest] > TOO_CLOSE:
+                    pairs[names[row], names[nearest]] += 1
+        return pairs
+
+    def _kernel(self, texts: Sequence[str], cosines: Matrix) -> Matrix:
+        likeness = (1 - SPELLING_SHARE) * cosines + SPELLING_SHARE * self._spelling.cosines(texts)
+        return np.asarray(np.exp(SHARPNESS * (likeness - 1)), dtype=np.float32)
+
+    def _solve(self) -> Matrix:
+        generic = len(background())
+        in_scope = self._points[self._labels != NOBODY]
+        kept = np.ones(len(self._labels), dtype=bool)
+        kept[:generic] = (self._points[:generic] @ in_scope.T).max(axis=1) < TOO_CLOSE
+        rows = np.flatnonzero(kept)
+
+        kernel = np.empty((len(rows), len(rows)), dtype=np.float32)
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            texts = [self.lesson.texts[row] for row in block]
+            cosines = self._points[block] @ self._points.T
+            kernel[start : start + _BLOCK] = self._kernel(texts, cosines)[:, rows]
+        np.fill_diagonal(kernel, 1 + RIDGE)
+
+        targets = self._labels[rows, None] == np.arange(len(self.lesson.agents))
+        # The transpose is the same matrix, in the order that LAPACK can factor in place.
+        factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+        weights = np.zeros((len(self.lesson.agents), len(kept)), dtype=np.float32)
+        weights[:, rows] = cho_solve(factor, targets.astype(np.float32), check_finite=False).T
+        return weights

@@ -1,0 +1,202 @@
+"""Files of requests, with or without the agent that each is for."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from retinue.core.errors import InputError
+from retinue.core.names import SUPERVISOR, name_key
+
+MAX_BYTES = 20_000_000
+MAX_ROWS = 100_000
+
+_TEXT = ("text", "request", "utterance", "query", "question", "message", "example", "examples")
+_LABEL = ("agent", "label", "expected", "specialist", "route", "category", "intent")
+_NOBODY = ("", "null", "none", "n/a", "na", "oos", "outofscope", SUPERVISOR)
+_SEPARATORS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_HEADER_WITHIN = 20  # rows
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    text: str
+    label: str | None
+    """As written. None when the file has no labels."""
+
+
+class Labels:
+    """Reads a label as one of a team's agents, forgiving case, spaces and hyphens."""
+
+    def __init__(self, agents: Iterable[str]) -> None:
+        self._agents = dict.fromkeys(_NOBODY) | {name_key(name): name for name in agents}
+
+    def knows(self, label: str) -> bool:
+        return name_key(label) in self._agents
+
+    def agent(self, label: str) -> str | None:
+        """None for a label that means out of scope, or that is unknown."""
+        return self._agents.get(name_key(label))
+
+
+def read_rows(path: Path, labels: Labels) -> list[Row]:
+    """Read JSON Lines, a JSON list, a table as spreadsheets save it, or a request a line."""
+    content = _read_text(path)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or content.lstrip()[:1] == "{"
+    try:
+        found = _json_rows(content) if is_json else _table_rows(content, path, labels)
+        rows = list(islice(found, MAX_ROWS + 1))
+    except InputError as error:
+        raise InputError(f"{path}, {error}") from None
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Use a sample of them.")
+    if not rows:
+        raise InputError(f"{path} holds no requests.")
+    return rows
+
+
+def _read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Use a sample of it.")
+    # A threshold of 1 keeps it from refusing real requests for their odd punctuation.
+    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if decoded is None or "\0" in str(decoded) or data.startswith((b"PK\3\4", b"\xd0\xcf\x11")):
+        raise InputError(f"{path} is not a text file. Save it as CSV or JSON Lines, in UTF-8.")
+    return io.StringIO(str(decoded).lstrip("\ufeff"), newline=None).read()
+
+
+def _json_rows(content: str) -> Iterator[Row]:
+    records = [(line, _fields(line, value)) for line, value in _json_values(content)]
+    keys = {key for _, fields in records for key in fields}
+    label_key = next((key for key in _LABEL if key in keys), None)
+    for line, fields in records:
+        text = next((fields[key] for key in _TEXT if key in fields), None)
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f'line {line}: there is no request. Put it under "text".')
+        if label_key is None:
+            yield Row(line, text.strip(), None)
+        elif label_key not in fields and len(fields) > 1:
+            raise InputError(f'line {line}: "{label_key}" is missing. Give a name, or null.')
+        else:
+            label = fields.get(label_key)
+            yield Row(line, text.strip(), "" if label is None else str(label).strip())
+
+
+def _json_values(content: str) -> Iterator[tuple[int, Any]]:
+    """Each value and its line, whether they stand one after another or in a list."""
+    decoder, line, position = json.JSONDecoder(), 1, 0
+    while position < len(content):
+        if content[position] in " \t\n,[]":
+            line += content[position] == "\n"
+            position += 1
+            continue
+        try:
+            value, end = decoder.raw_decode(content, position)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"line {line}: this is not JSON ({getattr(error, 'msg', 'too large a value')}). "
+                'A line looks like {"text": "...", "agent": "..."}.'
+            ) from None
+        yield line, value
+        line += content.count("\n", position, end)
+        position = end
+
+
+def _fields(line: int, value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"text": value}
+    if isinstance(value, dict):
+        return {name_key(key): item for key, item in value.items()}
+    raise InputError(f'line {line}: expected an object like {{"text": "...", "agent": "..."}}.')
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header_line: int
+    width: int
+    text: int
+    label: int | None
+
+
+def _table_rows(content: str, path: Path, labels: Labels) -> Iterator[Row]:
+    is_table = path.suffix.lower() in (".csv", ".tsv")
+    layout = _by_header(content, is_table) or _by_labels(content, labels)
+    if layout is None and not is_table:
+        lines = enumerate(content.split("\n"), 1)
+        yield from (Row(line, text.strip(), None) for line, text in lines if text.strip())
+        return
+    layout = layout or _Layout(",", header_line=0, width=1, text=0, label=None)
+    for line, cells in _records(content, layout.separator, strict=True):
+        if line <= layout.header_line or _columns(cells) == (layout.text, layout.label):
+            continue
+        if any(cells[layout.width :]):
+            raise InputError(
+                f"line {line}: there are more cells than columns. Start with the header "
+                f"text,agent and put quotes around a request that holds {layout.separator!r}."
+            )
+        cells += [""] * (layout.width - len(cells))
+        if not cells[layout.text]:
+            raise InputError(f"line {line}: there is no request. Fill it in or remove the row.")
+        yield Row(line, cells[layout.text], None if layout.label is None else cells[layout.label])
+
+
+def _by_header(content: str, is_table: bool) -> _Layout | None:
+    layouts = [
+        _Layout(separator, line, len(cells), text, label)
+        for separator in _SEPARATORS
+        for line, cells in islice(_records(content, separator), _HEADER_WITHIN)
+        for text, label in [_columns(cells)]
+        if text is not None and (label is not None or is_table)
+    ]
+    # A title such as "Examples" can pass for a header, so one with labels wins.
+    return min(layouts, key=lambda layout: layout.label is None, default=None)
+
+
+def _by_labels(content: str, labels: Labels) -> _Layout | None:
+    """The layout of two columns with no header, when one is mostly names of agents."""
+    for separator in _SEPARATORS:
+        sample = [cells for _, cells in islice(_records(content, separator), _HEADER_WITHIN)]
+        for column in (1, 0):
+            named = sum(len(row) == 2 and labels.agent(row[column]) is not None for row in sample)
+            if named > len(sample) / 2:
+                return _Layout(separator, header_line=0, width=2, text=1 - column, label=column)
+    return None
+
+
+def _columns(header: Sequence[str]) -> tuple[int | None, int | None]:
+    keys = [name_key(cell) for cell in header]
+    text, label = (
+        next((keys.index(name) for name in names if name in keys), None)
+        for names in (_TEXT, _LABEL)
+    )
+    return text, label
+
+
+def _records(content: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with its first line. Only `strict` reports bad ones."""
+    reader = csv.reader(
+        io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    line = 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"line {line}: {error}. Check its quotes.") from None

@@ -1,0 +1,97 @@
+"""The example tier's life: loaded on first use, refitted as it learns, and never fatal."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from retinue.core.agent import Agent
+from retinue.core.errors import StoreError, missing_extra
+from retinue.core.routing import Routing
+from retinue.routing.declared import MAX_EXAMPLES
+from retinue.routing.directory import Directory
+from retinue.routing.learning import Shelf
+from retinue.routing.words import fold, well_formed
+
+if TYPE_CHECKING:
+    from retinue.routing.matcher import Matcher
+
+T = TypeVar("T")
+Labelled = Sequence[tuple[str, str | None]]
+
+RETRY_SECONDS = 300  # after the encoder failed to load
+_EXTRA = ("numpy", "scipy", "onnxruntime", "tokenizers", "huggingface_hub")
+
+log = logging.getLogger("retinue")
+
+
+class ExampleTier:
+    def __init__(
+        self, agents: Sequence[Agent], declared: Labelled, shelf: Shelf, settings: Routing
+    ) -> None:
+        self._agents, self._declared, self._shelf = agents, declared, shelf
+        self._embeddings = settings.embeddings
+        self._lock = threading.RLock()
+        self._revision = (0, 0)
+        self._examples = declared
+        self._matcher: Matcher | None = None
+        self._directory: Directory | None = None
+        self._retry_at = 0.0
+        self.troubles: dict[str, str] = {}
+        """What has been warned of, by the part that failed."""
+
+    def examples(self) -> Labelled:
+        """The declared examples and the accepted ones, as of now."""
+        with self._lock:
+            try:
+                if (revision := self._shelf.revision()) != self._revision:
+                    self._examples = self._with_accepted()
+                    self._revision, self._matcher, self._directory = revision, None, None
+            except StoreError as error:
+                self.warn_once("store", str(error))
+            return self._examples
+
+    def directory(self) -> Directory:
+        with self._lock:
+            examples = self.examples()
+            self._directory = self._directory or Directory(self._agents, examples)
+            return self._directory
+
+    def ask(self, question: Callable[["Matcher"], T]) -> T | None:
+        """The matcher's answer. None when there are no examples, or the encoder fails."""
+        try:
+            matcher = self._load()
+            return question(matcher) if matcher else None
+        except Exception as error:  # the encoder is anyone's code, and the supervisor can cope
+            absent = isinstance(error, ImportError) and (error.name or "").startswith(_EXTRA)
+            cause = missing_extra("It", "routing") if absent else f"Its encoder failed: {error}"
+            self.warn_once("encoder", f"Routing by examples is off, so the model routes. {cause}")
+            log.debug("The example tier failed", exc_info=True)
+            return None
+
+    def warn_once(self, part: str, message: str) -> None:
+        if self.troubles.setdefault(part, message) is message:  # atomic, so it needs no lock
+            log.warning("%s", message)
+
+    def _load(self) -> "Matcher | None":
+        with self._lock:
+            examples = self.examples()
+            if self._matcher is None and examples and time.monotonic() >= self._retry_at:
+                try:
+                    from retinue.routing.encoder import load_encoder
+                    from retinue.routing.matcher import Matcher
+
+                    rows = [(well_formed(text), agent) for text, agent in examples]
+                    self._matcher = Matcher(self._agents, rows, load_encoder(self._embeddings))
+                except Exception:
+                    self._retry_at = time.monotonic() + RETRY_SECONDS
+                    raise
+            return self._matcher
+
+    def _with_accepted(self) -> Labelled:
+        """The latest word on a text replaces earlier ones. Past the limit, the newest are kept."""
+        room = MAX_EXAMPLES - len(self._declared)
+        accepted = self._shelf.having("accepted")[-room:] if room else []
+        learned = {fold(example.text): (example.text, example.agent) for example in accepted}
+        return [*(row for row in self._declared if fold(row[0]) not in learned), *learned.values()]

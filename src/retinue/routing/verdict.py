@@ -1,0 +1,29 @@
+"""What the examples say of a request, before a margin is applied."""
+
+from dataclasses import dataclass
+
+from retinue.core.decision import Decision
+
+
+@dataclass(frozen=True)
+class Verdict:
+    agent: str
+    lead: float
+    """The agent's score, less the runner-up's if that is above 0."""
+    scores: dict[str, float]
+    doubt: str | None = None
+    """Why it must not be routed, however large the lead."""
+
+    def at(self, margin: float) -> Decision:
+        if self.doubt:
+            return Decision(scores=self.scores, reason=self.doubt)
+        if self.lead >= margin:
+            reason = f"It resembles the examples of {self.agent}, which leads by {self.lead:.2f}."
+            return Decision(agent=self.agent, by="examples", scores=self.scores, reason=reason)
+        if self.scores[self.agent] < margin or len(self.scores) == 1:
+            return Decision(scores=self.scores, reason="It is not close to any agent's examples.")
+        reason = (
+            f"{self.agent} leads {list(self.scores)[1]} by only {self.lead:.2f}, "
+            f"and the margin is {margin:g}."
+        )
+        return Decision(scores=self.scores, reason=reason)
