@@ -28,7 +28,8 @@ def describe(database: Database, request: str) -> str:
     categories = _scan(database, ranked, matcher)
     mentions = dict(list(matcher.best(relevance).items())[:_MENTIONS])
 
-    shown, room = {}, _TABLE_CHARACTERS
+    shown: dict[str, str] = {}
+    room = _TABLE_CHARACTERS
     for table in _by_need(ranked, relevance, mentions):
         line = _table_line(table, categories, words)
         if len(line) <= room or not shown:

@@ -50,7 +50,7 @@ def literal(text: str) -> str:
 
 
 def read_tables(database: Database) -> list[Table]:
-    tables = []
+    tables: list[Table] = []
     for schema in database.schemas:
         names = database.execute(
             f"SELECT name FROM {identifier(schema)}.sqlite_master "

@@ -1,6 +1,5 @@
 """Find the stored values that a request mentions, so that a model need not guess them."""
 
-import os
 import re
 import sqlite3
 from collections import Counter
@@ -161,7 +160,7 @@ def _akin(name: str, value: str) -> bool:
             return True
     if " " in name + value or name == value:
         return False
-    shared = len(os.path.commonprefix([name, value]))
+    shared = max(size for size in range(len(value) + 1) if name.startswith(value[:size]))
     if name.isupper():
         return shared == len(name) == len(value) - 1
     return name.endswith(("an", "ans", "ese", "ish")) and shared >= max(4, len(value) - 2)

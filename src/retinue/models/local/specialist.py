@@ -1,0 +1,141 @@
+"""A specialist's turn: call a tool for each thing asked, then report what the tools said."""
+
+import re
+
+from retinue.core.names import SUPERVISOR
+from retinue.models.local.arguments import Missing, fill
+from retinue.models.local.choosing import OTHER, weigh
+from retinue.models.local.english import asks_for_writing, clauses, is_demand, says, terms
+from retinue.models.local.job import Call, Job
+from retinue.models.local.plans import conclude, delegation
+from retinue.models.local.prose import compose
+from retinue.models.local.queries.analyst import Unanswerable, analyse
+from retinue.models.local.reporting import report
+from retinue.models.local.runtime import Session
+from retinue.models.local.staffing import Staffing, Step
+
+_MOST_PARTS = 4
+# The task was given to this agent, so one of its tools very likely applies.
+_NO_TOOL = 0.02
+_BEYOND_DOUBT = 0.9
+
+
+def work(session: Session, job: Job) -> Call | None:
+    if done := [outcome for outcome in job.calls_to("delegate") if not outcome.failed]:
+        session.emit(conclude(done[-1]))
+        return None
+    if not job.outcomes and (call := _share(session, job)):
+        return call
+    if job.tools:
+        return use_tools(session, job)
+    if not job.outcomes and (steps := _orders(session, job)):
+        return delegation(steps)
+    compose(session, job)
+    return None
+
+
+def use_tools(session: Session, job: Job) -> Call | None:
+    if job.work and job.work[0].call.name == "sql":
+        return analyse(session, job)
+    chosen = _choose(session, job)
+    if "sql" in chosen and not job.work:
+        try:
+            return analyse(session, job)
+        except Unanswerable as reason:
+            return _give_back(session, job, str(reason))
+    for name, text in chosen.items():
+        if name == "sql" or any(outcome.failed for outcome in job.work[:-1]):
+            continue
+        earlier = [outcome for outcome in job.work if outcome.call.name == name]
+        if earlier and (not earlier[-1].failed or len(earlier) > 1):
+            continue
+        try:
+            call = fill(session, job.tools[name], text, job, earlier[-1] if earlier else None)
+        except Missing as missing:
+            if job.may_ask:
+                return Call("ask_user", {"question": missing.question})
+            session.emit(f"I cannot go on without knowing this: {missing.question}\n\n")
+            continue
+        if not any(outcome.call == call for outcome in earlier):
+            return call
+    if job.work:
+        report(session, job)
+    elif not chosen:
+        return _without_tools(session, job)
+    return None
+
+
+def _choose(session: Session, job: Job) -> dict[str, str]:
+    """The tools that the task calls for, each with the words that call for it."""
+    if list(job.tools) == ["sql"]:
+        return {"sql": job.text}
+    options = {name: tool.description or " ".join(terms(name)) for name, tool in job.tools.items()}
+
+    def best(text: str, doubt: float) -> str:
+        chances = weigh(session, text, options, {OTHER: doubt})
+        return max(chances, key=chances.__getitem__)
+
+    task = job.situation.brief or job.situation.request
+    parts = clauses(task)
+    if len(options) > 1 and 1 < len(parts) <= _MOST_PARTS:
+        # A statement beside a demand is its background, and calls for no tool of its own.
+        demands = {best(part, 1.0): part for part in parts if is_demand(part)}
+        demands.pop(OTHER, None)
+        if len(demands) > 1:
+            return {name: " ".join([part, *job.answers]) for name, part in demands.items()}
+    name = best(job.text, _NO_TOOL)
+    return {} if name == OTHER else {name: job.text}
+
+
+def _share(session: Session, job: Job) -> Call | None:
+    """A router may give one agent a request that is work for several."""
+    situation = job.situation
+    if situation.brief or situation.handoffs or not situation.colleagues:
+        return None
+    if not asks_for_writing(job.text) and sum(map(is_demand, clauses(job.text))) < 2:
+        return None
+    steps = _staffing(session, job).plan(job.text)
+    if steps and all(step.agent in job.reach("delegate") for step in steps):
+        return delegation(steps)
+    if steps and "handoff" in job.functions:
+        return Call("handoff", {"agent": SUPERVISOR, "note": "This takes several specialists."})
+    return None
+
+
+def _orders(session: Session, job: Job) -> list[Step]:
+    """A lead with no tools works through the agents that its instructions name, or the best one."""
+    team = job.reach("delegate")
+    if not team or job.situation.results:
+        return []
+    phrases = re.split(r"[.,;\n]| and ", job.situation.instructions)
+    named = {name: p.strip() for p in phrases for name in team if says(p, re.escape(name))}
+    if named:
+        return [Step(name, f"{job.text} ({phrase})") for name, phrase in named.items()]
+    staffing = Staffing(session, team, job.situation.files)
+    steps = staffing.plan(job.text)
+    agent = None if steps else staffing.pick(job.text)
+    return [Step(agent, job.text)] if agent in team else steps
+
+
+def _without_tools(session: Session, job: Job) -> Call | None:
+    others = job.reach("handoff")
+    if others and not job.situation.handoffs and not job.calls_to("handoff"):
+        agent = _staffing(session, job).pick(job.text, _BEYOND_DOUBT)
+        if agent in others:
+            return Call("handoff", {"agent": agent, "note": "None of my tools fits this."})
+    compose(session, job)
+    return None
+
+
+def _give_back(session: Session, job: Job, reason: str) -> Call | None:
+    if "handoff" in job.functions and job.situation.agent != SUPERVISOR and not job.outcomes:
+        return Call("handoff", {"agent": SUPERVISOR, "note": reason})
+    session.emit(reason)
+    return None
+
+
+def _staffing(session: Session, job: Job) -> Staffing:
+    situation = job.situation
+    team = {**situation.colleagues, situation.agent: situation.description}
+    team.pop(SUPERVISOR, None)
+    return Staffing(session, team, situation.files)
