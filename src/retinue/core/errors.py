@@ -19,6 +19,10 @@ class RetinueError(Exception):
 class ConfigError(RetinueError, ValueError):
     """The team, its file or the installation is wrong."""
 
+    def __init__(self, message: str, *, at: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self._at = at  # the keys that lead to the bad value, so that a file can name its line
+
 
 class InputError(RetinueError, ValueError):
     """A request, answer, file or run id is wrong. Nothing was changed."""

@@ -20,6 +20,8 @@ class Situation:
     instructions: str
     request: str
     """The user's request, word for word."""
+    task: str = ""
+    """The task's id."""
     colleagues: Mapping[str, str] = field(default_factory=dict)
     """Name to description, for the agents that it may hand off or delegate to."""
     unlisted: int = 0

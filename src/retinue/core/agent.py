@@ -1,0 +1,102 @@
+"""An agent is plain data: a persona, its tools and its reach."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, PositiveInt, StringConstraints
+
+from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.units import parse_rate
+from retinue.core.validation import OneOrMany, settings
+
+# The team graph has nodes of these names, and "all" stands for every agent.
+_RESERVED = (SUPERVISOR, "clarify", "handoff", "subtask", "join", "all")
+
+
+def _usable_name(name: str) -> str:
+    name = name.strip()
+    if not name_key(name) or len(name) > 64:
+        raise ValueError("a name needs 1 to 64 characters")
+    if not name.isprintable() or {":", "|"} & set(name) or name.startswith("__"):
+        raise ValueError(f"{name!r} cannot hold ':', '|' or control characters, or start with '__'")
+    if name_key(name) in _RESERVED:
+        raise ValueError(f"{name!r} is reserved. Pick a name other than {', '.join(_RESERVED)}")
+    return name
+
+
+def _usable_rate(rate: str) -> str:
+    parse_rate(rate)
+    return rate
+
+
+Name = Annotated[str, AfterValidator(_usable_name)]
+Rate = Annotated[str, AfterValidator(_usable_rate)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
+Instructions = Annotated[str, StringConstraints(max_length=200_000)]
+Words = Annotated[Sequence[Text], OneOrMany]
+Approval = str | Mapping[str, str | Callable[..., bool]]
+
+
+@settings
+class Agent:
+    """A specialist. Only the name and the description are needed."""
+
+    name: Name
+    description: Text
+    """What it is for. The supervisor and its colleagues choose by this."""
+    _: KW_ONLY
+    instructions: Instructions = ""
+    """Goes into the system message word for word."""
+    model: Any = None
+    """A LangChain chat model, "provider:NAME", "local", an `Endpoint`, or a list of those."""
+    tools: Annotated[Sequence[Any], OneOrMany] = ()
+    """Functions, LangChain tools, names of built-in tools, or "module:function"."""
+    approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
+    """The tools whose calls a person must approve."""
+    keywords: Words = ()
+    patterns: Words = ()
+    examples: Annotated[Sequence[Text | Path], OneOrMany] = ()
+    delegates_to: Words = ()
+    """Names of agents, or "all"."""
+    hands_off_to: Words = ("all",)
+    handoff_filter: Literal["findings", "note"] | Callable[[str, Sequence[str]], str] = "findings"
+    """What goes along when it hands off: note and findings, the note, or `f(note, findings)`."""
+    result_type: type[BaseModel] | None = None
+    subscribes: Words = ()
+    """The topics whose messages it gets."""
+    pool: Name | None = None
+    """A name that it shares with the agents that can stand in for it."""
+    concurrency: PositiveInt | None = None
+    """The most calls that it has under way at once, across runs."""
+    rate: Rate | None = None
+    """The most model calls that it starts, such as "60/min", across runs."""
+    graph: Any = None
+    """A compiled LangGraph graph, LangChain agent or `Team` that does the work instead."""
+
+
+@settings
+class Supervisor:
+    """What a team may add to its supervisor."""
+
+    _: KW_ONLY
+    instructions: Instructions = ""
+    model: Any = None
+    tools: Annotated[Sequence[Any], OneOrMany] = ()
+    approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
+
+
+@settings
+class Endpoint:
+    """A model, where to reach it, and how hard to press it. Its limits hold across runs."""
+
+    model: Any
+    _: KW_ONLY
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The environment variable that holds the key."""
+    concurrency: PositiveInt | None = None
+    rate: Rate | None = None
+    price: tuple[float, float] | None = None
+    """US dollars per million input tokens and per million output tokens."""

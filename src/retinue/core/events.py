@@ -1,0 +1,267 @@
+"""The journal's events. Streams, traces, the budget and resume all read these and nothing else."""
+
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from retinue.core.decision import Decision
+from retinue.core.run import Question, RunStatus, TaskStatus
+from retinue.core.situation import Exchange
+
+JOURNAL_VERSION = 1
+
+
+class Event(BaseModel):
+    """Something that happened in a run. `type` says what, and which other fields it has."""
+
+    type: str
+    run: str = ""
+    seq: int = 0
+    """Its place in the journal, from 1. Tokens are not journaled and have 0."""
+    time: float = 0
+    task: str | None = None
+    parent: str | None = None
+    agent: str | None = None
+
+
+class Token(Event):
+    type: Literal["token"] = "token"
+    text: str
+
+
+class RunStarted(Event):
+    type: Literal["run_started"] = "run_started"
+    version: int = JOURNAL_VERSION
+    thread: str
+    request: str
+    limits: dict[str, Any] = {}
+    """Those that differ from the team's."""
+    files: dict[str, str] = {}
+    history: list[Exchange] = []
+    """Only under a host. In Retinue's own stores, the thread's runs are its history."""
+    planned: bool = False
+    team: str | None = None
+    model: str | None = None
+
+
+class RunResumed(Event):
+    type: Literal["run_resumed"] = "run_resumed"
+    limits: dict[str, Any] = {}
+    team: str | None = None
+    model: str | None = None
+
+
+class RunEnded(Event):
+    """The work came to rest, for good or until it is resumed."""
+
+    type: Literal["run_ended"] = "run_ended"
+    status: RunStatus
+    reason: str | None = None
+
+
+class Routed(Event):
+    type: Literal["routed"] = "routed"
+    decision: Decision
+
+
+class TaskCreated(Event):
+    type: Literal["task_created"] = "task_created"
+    brief: str
+    label: str = ""
+    """Its id inside its plan."""
+    call: str | None = None
+    """The parent's call that waits for it; None when it came from Python."""
+    needs: list[str] = []
+    rank: int = 0
+    """The length of the longest chain of work that waits for it."""
+    checklist: list[str] = []
+    result_type: str | None = None
+    settle: Literal["vote", "ask", "judge"] | None = None
+
+
+class TaskChanged(Event):
+    type: Literal["task_changed"] = "task_changed"
+    status: TaskStatus
+    result: str | None = None
+    data: Any = None
+    error: str | None = None
+
+
+class Assigned(Event):
+    """A member of a pool took the task."""
+
+    type: Literal["assigned"] = "assigned"
+    to: str
+
+
+class HandedOff(Event):
+    type: Literal["handed_off"] = "handed_off"
+    to: str
+    note: str = ""
+
+
+class Briefed(Event):
+    """What an agent is given once, as it takes up a task."""
+
+    type: Literal["briefed"] = "briefed"
+    briefings: dict[str, str] = {}
+    shortlist: list[str] | None = None
+
+
+Notice = Literal["correction", "result", "checklist", "warning", "messages", "outcomes", "answer"]
+
+
+class Told(Event):
+    """Retinue says something to the task's agent."""
+
+    type: Literal["told"] = "told"
+    kind: Notice
+    text: str
+
+
+class Summarised(Event):
+    """A summary now stands in for the first entries of a task's transcript, or of the thread."""
+
+    type: Literal["summarised"] = "summarised"
+    of: Literal["task", "thread"]
+    covers: int
+    text: str
+
+
+class ToolCall(BaseModel):
+    id: str
+    name: str
+    arguments: dict[str, Any] = {}
+    problem: str | None = None
+    """Why it cannot be run as the model wrote it."""
+
+
+Purpose = Literal["turn", "checklist", "summary", "graph"]
+
+
+class ModelCalled(Event):
+    type: Literal["model_called"] = "model_called"
+    model: str
+    purpose: Purpose = "turn"
+
+
+class ModelReplied(Event):
+    type: Literal["model_replied"] = "model_replied"
+    model: str = ""
+    purpose: Purpose = "turn"
+    id: str | None = None
+    text: str = ""
+    calls: list[ToolCall] = []
+    flaw: Literal["cut_off", "refusal"] | None = None
+    echo: dict[str, Any] = {}
+    """Fields of the reply that the provider wants back, such as its reasoning."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    estimated: bool = False
+    cost: float | None = None
+    seconds: float = 0
+
+
+class ModelFailed(Event):
+    type: Literal["model_failed"] = "model_failed"
+    model: str
+    error: str
+    retry_in: float | None = None
+    seconds: float = 0
+
+
+class ToolStarted(Event):
+    type: Literal["tool_started"] = "tool_started"
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+Fault = Literal["error", "mistake", "unknown_agent", "refused", "unknown_outcome"]
+
+
+class ToolFinished(Event):
+    type: Literal["tool_finished"] = "tool_finished"
+    call: str
+    tool: str
+    result: str
+    fault: Fault | None = None
+    seconds: float = 0
+
+
+class QuestionAsked(Event):
+    type: Literal["question_asked"] = "question_asked"
+    question: Question
+    call: str | None = None
+
+
+class QuestionAnswered(Event):
+    type: Literal["question_answered"] = "question_answered"
+    question: str
+    text: str
+    """The answer or, for an approval, the reason given."""
+    approved: bool | None = None
+    arguments: dict[str, Any] | None = None
+
+
+class AgentAdded(Event):
+    type: Literal["agent_added"] = "agent_added"
+    name: str
+    description: str
+    instructions: str
+    tools: list[str]
+    delegates_to: list[str] | None = None
+
+
+class MessageSent(Event):
+    """To one task, or to a topic's subscribers."""
+
+    type: Literal["message_sent"] = "message_sent"
+    to: str | None = None
+    topic: str | None = None
+    text: str
+    data: Any = None
+
+
+class ContextRead(Event):
+    type: Literal["context_read"] = "context_read"
+    keys: list[str]
+
+
+class ContextWritten(Event):
+    type: Literal["context_written"] = "context_written"
+    key: str
+    value: Any = None
+    """What was written. Under a reducer, that is only the new part."""
+
+
+class GraphPaused(Event):
+    """An agent that is a graph of its own asked something. This is where it stood."""
+
+    type: Literal["graph_paused"] = "graph_paused"
+    snapshot: str
+    interrupts: dict[str, str]
+    """Question id to the graph's own id for it."""
+
+
+class GraphReplied(Event):
+    type: Literal["graph_replied"] = "graph_replied"
+    text: str
+    seconds: float = 0
+
+
+@cache
+def _any_event() -> TypeAdapter[Event]:
+    kinds: Any = reduce(or_, Event.__subclasses__())
+    any_kind: Any = Annotated[kinds, Field(discriminator="type")]
+    return TypeAdapter(any_kind)
+
+
+def parse_event(stored: str | bytes) -> Event:
+    return _any_event().validate_json(stored)
+
+
+def dump_event(event: Event) -> str:
+    return event.model_dump_json(exclude_none=True)

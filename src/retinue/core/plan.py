@@ -1,0 +1,120 @@
+"""A plan is subtasks and what each needs. Models and Python programs make the same kind."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from retinue.core.errors import ConfigError, choices
+from retinue.core.limits import MAX_PLAN_SUBTASKS, MAX_REQUEST_CHARS
+from retinue.core.names import SUPERVISOR
+from retinue.core.validation import OneOrMany, settings
+
+Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Brief = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_REQUEST_CHARS)
+]
+
+
+@settings
+class Subtask:
+    id: Id
+    """Unique in its plan."""
+    agent: Id
+    task: Brief
+    _: KW_ONLY
+    needs: Annotated[Sequence[Id], OneOrMany] = ()
+    """The ids of the subtasks whose results it waits for."""
+    checklist: Annotated[Sequence[Brief], OneOrMany, Field(max_length=50)] = ()
+    """What must be true before it counts as done."""
+    result_type: type[BaseModel] | None = None
+    settle: Literal["vote", "ask", "judge"] | None = None
+    """How it picks among the answers of its needs; see `Plan.poll`."""
+
+
+Step = Subtask | tuple[str, str]
+
+
+@settings
+class Plan:
+    """Any graph of subtasks. Each starts as soon as its own needs are done."""
+
+    subtasks: Annotated[Sequence[Subtask], Field(min_length=1, max_length=MAX_PLAN_SUBTASKS)]
+
+    def __post_init__(self) -> None:
+        ids = Counter(subtask.id for subtask in self.subtasks)
+        if repeated := [id for id, uses in ids.items() if uses > 1]:
+            raise ValueError(f"the id {repeated[0]!r} is repeated. Give each subtask its own")
+        for subtask in self.subtasks:
+            for need in subtask.needs:
+                if need not in ids:
+                    raise ValueError(
+                        f"{subtask.id!r} needs {need!r}, which is not in this plan. "
+                        + choices(need, ids)
+                    )
+        chain_lengths({subtask.id: subtask.needs for subtask in self.subtasks})
+
+    @classmethod
+    def sequence(cls, *steps: Step) -> Self:
+        """Each step, a `Subtask` or `(agent, task)`, gets the result of the one before."""
+        subtasks = _as_subtasks(steps)
+        return cls(subtasks[:1] + list(map(_after, subtasks[1:], subtasks)))
+
+    @classmethod
+    def parallel(cls, *steps: Step, synthesis: Step | None = None) -> Self:
+        """All steps at once, and then the synthesis, which gets all their results."""
+        if synthesis is None:
+            return cls(_as_subtasks(steps))
+        *subtasks, last = _as_subtasks([*steps, synthesis])
+        return cls([*subtasks, _after(last, *subtasks)])
+
+    @classmethod
+    def poll(cls, question: str, agents: Sequence[str], *, settle: str = "vote") -> Self:
+        """Put one question to several agents.
+
+        `settle` says what ends a disagreement: "vote", "ask" (the user), or a judge agent's name.
+        """
+        if isinstance(agents, str) or len(agents) < 2:
+            raise ConfigError("a poll needs a list of two or more agents")
+        form = "Put your answer alone on the first line, and any reasons below it."
+        votes = _as_subtasks([(agent, f"{question}\n\n{form}") for agent in agents])
+        if settle in ("vote", "ask"):
+            how: Literal["vote", "ask"] = "vote" if settle == "vote" else "ask"
+            verdict = Subtask("verdict", SUPERVISOR, question, settle=how)
+        else:
+            brief = f"Judge between the answers to: {question}\n\n{form}"
+            verdict = Subtask("verdict", settle, brief, settle="judge")
+        return cls([*votes, _after(verdict, *votes)])
+
+
+def _after(subtask: Subtask, *earlier: Subtask) -> Subtask:
+    return replace(subtask, needs=[*subtask.needs, *(other.id for other in earlier)])
+
+
+def _as_subtasks(steps: Sequence[Step]) -> list[Subtask]:
+    uses: Counter[str] = Counter()
+    subtasks = []
+    for step in steps:
+        if not isinstance(step, Subtask):
+            agent, task = step
+            uses[agent] += 1
+            step = Subtask(agent if uses[agent] == 1 else f"{agent}-{uses[agent]}", agent, task)
+        subtasks.append(step)
+    return subtasks
+
+
+def chain_lengths(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """For each id, the length of the longest chain that starts with it."""
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1][:20])
+        raise ValueError(f"the needs form a cycle: {cycle}. Remove one of them") from None
+    lengths = dict.fromkeys(order, 1)
+    for id in reversed(order):
+        for need in needs[id]:
+            lengths[need] = max(lengths[need], lengths[id] + 1)
+    return lengths

@@ -1,0 +1,239 @@
+"""Where a run stands: its journal, folded one event at a time."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from retinue.core import events
+from retinue.core.run import Question, Route, RunStatus, Usage
+from retinue.core.situation import Exchange
+from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord, Turn
+
+ROOT = "root"
+
+
+class RunRecord:
+    def __init__(self, started: events.RunStarted) -> None:
+        self.id = started.run
+        self.started = started
+        self.status: RunStatus = "running"
+        self.reason: str | None = None
+        self.limits = dict(started.limits)
+        self.team, self.model = started.team, started.model
+        self.routes: list[events.Routed] = []
+        self.tasks: dict[str, TaskRecord] = {}
+        self.questions: dict[str, QuestionRecord] = {}
+        self.answered: list[QuestionRecord] = []
+        self.agents: list[events.AgentAdded] = []
+        self.published: list[events.MessageSent] = []
+        self.messages_between: Counter[frozenset[str]] = Counter()
+        self.context: dict[str, list[events.ContextWritten]] = {}
+        self.recap: events.Summarised | None = None
+        self.usage = Usage()
+        self.spent = 0.0
+        """The cost of the calls whose price is known."""
+        self.length = 1
+        self.active_seconds = 0.0
+        self._last_time = started.time
+
+    @classmethod
+    def of(cls, journal: Iterable[events.Event]) -> "RunRecord":
+        first, *rest = journal
+        assert isinstance(first, events.RunStarted)
+        record = cls(first)
+        for event in rest:
+            record.apply(event)
+        return record
+
+    @property
+    def root(self) -> TaskRecord:
+        return self.tasks[ROOT]
+
+    @property
+    def route(self) -> Route | None:
+        for routed in self.routes:
+            if routed.decision.agent and routed.decision.by:
+                return Route(agent=routed.decision.agent, by=routed.decision.by)
+        return None
+
+    def open_questions(self) -> list[Question]:
+        return [
+            asked.question
+            for asked in self.questions.values()
+            if asked.answer is None and not self.tasks[asked.question.task].ended
+        ]
+
+    def exchanges(self, questions: Iterable[QuestionRecord]) -> list[Exchange]:
+        return [Exchange(q.question.text, q.answer.text) for q in questions if q.answer]
+
+    def apply(self, event: events.Event) -> None:
+        self.length += 1
+        if self.status == "running" and not isinstance(event, events.RunResumed):
+            self.active_seconds += max(0, event.time - self._last_time)
+        self._last_time = event.time
+        match event:
+            case events.RunResumed():
+                self._resume(event)
+            case events.RunEnded():
+                self._end(event)
+            case events.TaskCreated():
+                self._create(event)
+            case events.ContextWritten():
+                writes = self.context.setdefault(event.key, [])
+                writes.append(event)
+                if event.task:
+                    self.tasks[event.task].context_seen[event.key] = len(writes)
+            case events.MessageSent(to=None):
+                self.published.append(event)
+            case _ if event.task:
+                self._advance(self.tasks[event.task], event)
+
+    def _resume(self, event: events.RunResumed) -> None:
+        self.status, self.reason = "running", None
+        self.limits |= event.limits
+        self.team, self.model = event.team or self.team, event.model or self.model
+        for task in self.tasks.values():  # parents come before their subtasks
+            if task.status == "done" or task.reported or (task.parent and task.parent.ended):
+                continue
+            if task.ended:
+                task.start_afresh()
+                task.tried.clear()
+                task.worked = 0
+            task.status = "needs_input" if task.open_questions else "waiting"
+            task.result = task.error = None
+
+    def _end(self, event: events.RunEnded) -> None:
+        self.status, self.reason = event.status, event.reason
+        if event.status != "needs_input":
+            for task in self.tasks.values():
+                if not task.ended:
+                    task.status = "cancelled" if event.status == "cancelled" else "stopped"
+                    task.error = event.reason
+
+    def _create(self, event: events.TaskCreated) -> None:
+        assert event.task and event.agent
+        parent = self.tasks[event.parent] if event.parent else None
+        needs = [self.tasks[need] for need in event.needs]
+        task = TaskRecord(event.task, event, parent, needs, event.agent, event.agent)
+        self.tasks[task.id] = task
+        for need in needs:
+            need.dependents.append(task)
+        if parent:
+            task.depth = parent.depth + 1
+            parent.subtasks.append(task)
+            (parent.calls[event.call].subtasks if event.call else parent.unreported).append(task)
+
+    def _advance(self, task: TaskRecord, event: events.Event) -> None:
+        match event:
+            case events.TaskChanged():
+                task.status, task.error = event.status, event.error
+                task.result, task.data = event.result, event.data
+            case events.Routed():
+                self.routes.append(event)
+            case events.Assigned():
+                task.agent = event.to
+                task.tried.add(event.to)
+            case events.HandedOff():
+                task.handoffs.append(event)
+                task.hops.append((task.addressee, event.to))
+                task.pass_to(event.to)
+            case events.Briefed():
+                task.briefed, task.answers_heard = event, len(self.answered)
+            case events.Told():
+                self._tell(task, event)
+            case events.Summarised(of="task"):
+                task.summary = event
+            case events.Summarised():
+                self.recap = event
+            case events.ModelReplied():
+                self._reply(task, event)
+            case events.ModelFailed():
+                task.worked += event.seconds
+            case events.ToolStarted():
+                task.calls[event.call].started = True
+            case events.ToolFinished():
+                self._finish_call(task, event)
+            case events.QuestionAsked():
+                asked = self.questions[event.question.id] = QuestionRecord(
+                    event.question, event.call
+                )
+                task.questions.append(asked)
+                if event.call:
+                    task.calls[event.call].questions.append(asked)
+            case events.QuestionAnswered():
+                asked = self.questions[event.question]
+                asked.answer = event
+                task.hops.clear()
+                if asked.question.kind == "question":
+                    self.answered.append(asked)
+                if asked.call is None:
+                    task.unheard = event
+            case events.AgentAdded():
+                self.agents.append(event)
+            case events.MessageSent(to=str(recipient)):
+                self.tasks[recipient].inbox.append(event)
+                self.messages_between[frozenset({task.id, recipient})] += 1
+            case events.ContextRead():
+                task.context_seen |= {key: len(self.context.get(key, ())) for key in event.keys}
+            case events.GraphPaused():
+                task.paused = event
+            case events.GraphReplied():
+                task.paused = None
+                task.transcript.append(Turn(events.ModelReplied(text=event.text), []))
+                task.turns += 1
+                task.worked += event.seconds
+
+    def _tell(self, task: TaskRecord, event: events.Told) -> None:
+        task.transcript.append(event)
+        if event.kind == "messages":
+            task.inbox.clear()
+            task.published_heard = len(self.published)
+        elif event.kind == "outcomes":
+            for subtask in task.unreported:
+                subtask.reported = True
+            task.unreported.clear()
+        elif event.kind == "answer":
+            task.unheard = None
+            task.start_afresh()
+
+    def _reply(self, task: TaskRecord, event: events.ModelReplied) -> None:
+        used = self.usage
+        priced = event.cost is not None and (used.cost is not None or not used.model_calls)
+        self.spent += event.cost or 0
+        self.usage = Usage(
+            model_calls=used.model_calls + 1,
+            input_tokens=used.input_tokens + event.input_tokens,
+            output_tokens=used.output_tokens + event.output_tokens,
+            cost=self.spent if priced else None,
+            estimated=used.estimated or event.estimated,
+        )
+        task.worked += event.seconds if event.purpose != "graph" else 0
+        if event.purpose == "turn":
+            calls = [CallRecord(c.id, c.name, c.arguments, c.problem) for c in event.calls]
+            task.calls |= {call.id: call for call in calls}
+            task.transcript.append(Turn(event, calls))
+            task.turns += 1
+
+    def _finish_call(self, task: TaskRecord, event: events.ToolFinished) -> None:
+        call = task.calls[event.call]
+        call.outcome = event
+        sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
+        task.sightings[sighting] += 1
+        call.repeats = task.sightings[sighting]
+        for subtask in call.subtasks:
+            subtask.reported = True
+        if call.subtasks:
+            task.answers_heard = len(self.answered)
+        if turn := task.last_turn:  # the calls of a turn run together, so the longest counts
+            task.worked += max(0, event.seconds - turn.tool_seconds)
+            turn.tool_seconds = max(turn.tool_seconds, event.seconds)
+
+
+def _canonical(arguments: dict[str, Any]) -> str:
+    return json.dumps(arguments, sort_keys=True)
+
+
+def _gist(call: CallRecord, finished: events.ToolFinished) -> object:
+    """A result without the task ids that make each run of one plan look new."""
+    return tuple((task.status, task.result) for task in call.subtasks) or finished.result

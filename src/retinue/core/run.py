@@ -1,0 +1,87 @@
+"""A run as its users see it: the same in Python, from `--json` and over HTTP."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from retinue.core.decision import Tier
+
+RunStatus = Literal["queued", "running", "needs_input", "done", "failed", "stopped", "cancelled"]
+TaskStatus = Literal[
+    "waiting", "running", "needs_input", "done", "failed", "skipped", "stopped", "cancelled"
+]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Route(_Frozen):
+    agent: str
+    by: Tier
+
+
+class Question(_Frozen):
+    id: str
+    task: str
+    agent: str
+    kind: Literal["question", "approval"] = "question"
+    text: str
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+
+
+class Task(_Frozen):
+    id: str
+    parent: str | None
+    agent: str
+    status: TaskStatus
+    brief: str
+    needs: list[str]
+    result: str | None
+    data: Any
+    error: str | None
+
+
+class Usage(_Frozen):
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars; None unless the price of every call is known."""
+    estimated: bool = False
+    """Whether some token counts are estimates, because a provider gave none."""
+
+
+class Run(_Frozen):
+    """One request and all the work that followed from it, at one moment."""
+
+    id: str
+    thread: str
+    request: str
+    status: RunStatus
+    answer: str | None
+    data: Any
+    reason: str | None
+    route: Route | None
+    questions: list[Question]
+    """The open ones."""
+    tasks: list[Task]
+    usage: Usage
+    context: dict[str, Any]
+    """The shared context."""
+
+
+class RunSummary(_Frozen):
+    """What a store keeps beside a journal, to list runs and to recall a thread."""
+
+    id: str
+    thread: str
+    status: RunStatus
+    started: float
+    request: str
+    """With the user's answers to the run's questions."""
+    answer: str | None = None
+    files: dict[str, str] = {}
+    recap: tuple[int, str] | None = None
+    """How many of the thread's first runs a summary covers, and that summary."""

@@ -1,0 +1,30 @@
+"""Everything that defines a team. The team file has the same keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from retinue.core.agent import Agent, Supervisor, Text
+from retinue.core.limits import Limits, Orchestration
+from retinue.core.routing import Routing
+from retinue.core.sharing import ContextKey
+from retinue.core.validation import OneOrMany, settings
+
+MAX_AGENTS = 10_000
+
+
+@settings
+class TeamSettings:
+    agents: Annotated[Sequence[Agent], OneOrMany, Field(min_length=1, max_length=MAX_AGENTS)]
+    _: KW_ONLY
+    model: Any = None
+    supervisor: Supervisor = field(default_factory=Supervisor)
+    fallback: Text = "clarify"
+    orchestration: Orchestration = field(default_factory=Orchestration)
+    limits: Limits = field(default_factory=Limits)
+    routing: Routing = field(default_factory=Routing)
+    context: Mapping[Text, ContextKey] = field(default_factory=dict)
+    topics: Mapping[Text, type[BaseModel]] = field(default_factory=dict)
+    """The type that a topic's messages must have. Other topics carry text."""

@@ -1,0 +1,42 @@
+"""The keys of the shared context: who may use each, and how parallel writes combine."""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import Any, Literal
+
+from retinue.core.agent import Words
+from retinue.core.validation import settings
+
+Reducer = Callable[[Any, Any], Any]
+
+# Each takes all the writes at once, so that a thousand of them cost no more than their size.
+_REDUCERS: dict[str, Callable[[Sequence[Any]], Any]] = {
+    "append": lambda writes: [x for w in writes for x in (w if isinstance(w, list) else [w])],
+    "merge": lambda writes: {key: value for w in writes for key, value in w.items()},
+    "sum": sum,
+    "max": max,
+    "min": min,
+}
+
+
+@settings
+class ContextKey:
+    _: KW_ONLY
+    description: str = ""
+    read: Words = ("all",)
+    write: Words = ()
+    """Those who may write may also read."""
+    reducer: Literal["append", "merge", "sum", "max", "min"] | Reducer | None = None
+    """Without one, writing over a value that the writer has not seen is a conflict."""
+
+    def value(self, writes: Sequence[Any]) -> Any:
+        if not writes:
+            return None
+        if self.reducer is None:
+            return writes[-1]
+        if isinstance(self.reducer, str):
+            return _REDUCERS[self.reducer](writes)
+        # On copies, since a reducer may change what it is given.
+        return functools.reduce(self.reducer, json.loads(json.dumps(writes)))

@@ -1,0 +1,135 @@
+"""Where one task stands, as its run's journal tells it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from retinue.core import events
+from retinue.core.run import Question, TaskStatus
+
+ENDED = frozenset({"done", "failed", "skipped", "stopped", "cancelled"})
+
+
+@dataclass(eq=False)
+class QuestionRecord:
+    question: Question
+    call: str | None
+    answer: events.QuestionAnswered | None = None
+
+
+@dataclass(eq=False)
+class CallRecord:
+    """A tool call, and whatever its result is waiting for."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    problem: str | None
+    started: bool = False
+    questions: list[QuestionRecord] = field(default_factory=list)
+    subtasks: list["TaskRecord"] = field(default_factory=list)
+    outcome: events.ToolFinished | None = None
+    repeats: int = 0
+    """How many times the task has now made this call and got this result."""
+
+    @property
+    def ready(self) -> bool:
+        return (
+            self.outcome is None
+            and all(asked.answer for asked in self.questions)
+            and all(subtask.ended for subtask in self.subtasks)
+        )
+
+
+@dataclass(eq=False)
+class Turn:
+    reply: events.ModelReplied
+    calls: list[CallRecord]
+    tool_seconds: float = 0
+
+
+@dataclass(eq=False)
+class TaskRecord:
+    id: str
+    created: events.TaskCreated
+    parent: "TaskRecord | None"
+    needs: list["TaskRecord"]
+    agent: str
+    addressee: str
+    """The name that it was last given to: `agent`, or the pool that `agent` is in."""
+    depth: int = 0
+    status: TaskStatus = "waiting"
+    result: str | None = None
+    data: Any = None
+    error: str | None = None
+    dependents: list["TaskRecord"] = field(default_factory=list)
+    subtasks: list["TaskRecord"] = field(default_factory=list)
+    unreported: list["TaskRecord"] = field(default_factory=list)
+    """Subtasks that came from Python and whose outcome its agent has not been told."""
+    reported: bool = False
+    """Whether its parent has seen how it ended. From then on that cannot change."""
+
+    briefed: events.Briefed | None = None
+    transcript: list[Turn | events.Told] = field(default_factory=list)
+    """That of the agent who holds it now. A handoff starts a new one."""
+    summary: events.Summarised | None = None
+    calls: dict[str, CallRecord] = field(default_factory=dict)
+    """Every call made for it, by any agent."""
+    handoffs: list[events.HandedOff] = field(default_factory=list)
+    hops: list[tuple[str, str]] = field(default_factory=list)
+    """The handoffs since the user last said something to it."""
+    tried: set[str] = field(default_factory=set)
+    """The members of a pool that have had it."""
+    questions: list[QuestionRecord] = field(default_factory=list)
+    unheard: events.QuestionAnswered | None = None
+    """The answer to a question that Retinue asked for it, until its agent is told."""
+    answers_heard: int = 0
+    inbox: list[events.MessageSent] = field(default_factory=list)
+    published_heard: int = 0
+    context_seen: dict[str, int] = field(default_factory=dict)
+    paused: events.GraphPaused | None = None
+
+    turns: int = 0
+    worked: float = 0
+    fresh_from: int = 0
+    """Where in the transcript the monitor starts counting: after a retry or a clarification."""
+    sightings: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def brief(self) -> str:
+        return self.created.brief
+
+    @property
+    def last_turn(self) -> Turn | None:
+        """The model's latest turn, unless the agent has been told something since."""
+        last = self.transcript[-1] if self.transcript else None
+        return last if isinstance(last, Turn) else None
+
+    @property
+    def pending_calls(self) -> list[CallRecord]:
+        turn = self.last_turn
+        return [call for call in turn.calls if call.outcome is None] if turn else []
+
+    @property
+    def open_questions(self) -> list[Question]:
+        return [asked.question for asked in self.questions if asked.answer is None]
+
+    def lineage(self) -> list["TaskRecord"]:
+        """Itself, its parent, and so on up to the root."""
+        return [self, *self.parent.lineage()] if self.parent else [self]
+
+    def start_afresh(self) -> None:
+        self.fresh_from = len(self.transcript)
+        self.sightings.clear()
+        self.hops.clear()
+
+    def pass_to(self, agent: str) -> None:
+        self.agent = self.addressee = agent
+        self.briefed = self.summary = self.paused = self.unheard = None
+        self.transcript, self.fresh_from, self.published_heard = [], 0, 0
+        self.tried.clear()
+        self.context_seen.clear()

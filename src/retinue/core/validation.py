@@ -1,0 +1,90 @@
+"""Turning Pydantic's complaints into errors that name the cause and the fix."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, dataclass_transform
+
+from pydantic import BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import dataclasses as pydantic_dataclasses
+from pydantic_core import ArgsKwargs, ErrorDetails
+
+from retinue.core.errors import ConfigError, choices
+from retinue.core.text import clip
+from retinue.core.units import Duration
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, list | tuple | set | frozenset) else (value,)
+
+
+OneOrMany = BeforeValidator(_listed)
+"""Takes a lone value where a list is meant."""
+
+
+def describe(error: ValidationError, most: int = 5) -> str:
+    """One line on what is wrong, fit for a person or a model."""
+    return "; ".join(_sentence(problem) for problem in error.errors()[:most])
+
+
+def _sentence(problem: ErrorDetails) -> str:
+    where = ".".join(str(key) for key in problem["loc"])
+    if problem["type"].startswith("missing"):
+        return f"{where} is missing"
+    if problem["type"] == "value_error":
+        what = str(problem["ctx"]["error"])
+    elif problem["type"] == "dataclass_type":
+        what = f"needs keys and values, not {clip(repr(problem['input']), 60)}"
+    else:
+        what = f"{problem['msg']}, not {clip(repr(problem['input']), 60)}"
+    return f"{where}: {what}" if where else what
+
+
+@contextmanager
+def as_config_error(subject: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error")
+        at = (*first["loc"], *(cause._at if isinstance(cause, ConfigError) else ()))
+        if first["type"] == "extra_forbidden":
+            message = f"unknown key {'.'.join(map(str, first['loc']))!r}"
+        else:
+            message = describe(error, most=1)
+        raise ConfigError(f"{subject}: {message}" if subject else message, at=at) from None
+
+
+@dataclass_transform(frozen_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make a frozen, validated dataclass that answers a wrong key with the nearest right one."""
+    keys = [key for key in cls.__annotations__ if key != "_"]
+    blank_is_a_value = {key for key in keys if cls.__annotations__[key] is Duration}
+
+    def known_keys_only(_: Any, given: Any) -> Any:
+        named = given.kwargs if isinstance(given, ArgsKwargs) else given
+        if not isinstance(named, dict):
+            return given
+        for key in named:
+            if key not in keys:
+                raise ConfigError(f"unknown key {key!r}. {choices(str(key), keys, 40)}", at=(key,))
+        # A key left blank, or None, means its default.
+        filled = {k: v for k, v in named.items() if v is not None or k in blank_is_a_value}
+        return ArgsKwargs(given.args, filled) if isinstance(given, ArgsKwargs) else filled
+
+    cls._known_keys_only = model_validator(mode="before")(classmethod(known_keys_only))  # type: ignore[attr-defined,arg-type]
+    config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    made: Any = pydantic_dataclasses.dataclass(cls, frozen=True, config=config)
+    validate = made.__init__
+
+    @functools.wraps(validate)
+    def __init__(self: T, /, *args: Any, **kwargs: Any) -> None:
+        with as_config_error(cls.__name__):
+            validate(self, *args, **kwargs)
+
+    made.__init__ = __init__
+    return made  # type: ignore[no-any-return]

@@ -1,0 +1,97 @@
+"""What users and stores see of a run's record."""
+
+from collections.abc import Iterable, Mapping
+
+from retinue.core.record import RunRecord
+from retinue.core.run import Run, RunSummary, Task
+from retinue.core.sharing import ContextKey
+from retinue.core.task_record import TaskRecord
+from retinue.core.text import clip, count, one_line
+
+_MOST_NAMED = 50
+
+
+def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
+    askable = record.status in ("running", "needs_input")
+    return Run(
+        id=record.id,
+        thread=record.started.thread,
+        request=record.started.request,
+        status=record.status,
+        answer=answer_of(record),
+        data=record.root.data,
+        reason=record.reason,
+        route=record.route,
+        questions=record.open_questions() if askable else [],
+        tasks=[_as_task(task) for task in record.tasks.values()],
+        usage=record.usage,
+        context={
+            key: keys.get(key, ContextKey()).value([write.value for write in writes])
+            for key, writes in record.context.items()
+        },
+    )
+
+
+def _as_task(task: TaskRecord) -> Task:
+    return Task(
+        id=task.id,
+        parent=task.parent.id if task.parent else None,
+        agent=task.agent,
+        status=task.status,
+        brief=task.brief,
+        needs=task.created.needs,
+        result=task.result,
+        data=task.data,
+        error=task.error,
+    )
+
+
+def as_summary(record: RunRecord) -> RunSummary:
+    clarified = (
+        f"\n(Asked: {e.said} Answered: {e.reply})" for e in record.exchanges(record.answered)
+    )
+    return RunSummary(
+        id=record.id,
+        thread=record.started.thread,
+        status=record.status,
+        started=record.started.time,
+        request=record.started.request + "".join(clarified),
+        answer=record.root.result if record.status == "done" else None,
+        files=record.started.files,
+        recap=(record.recap.covers, record.recap.text) if record.recap else None,
+    )
+
+
+def answer_of(record: RunRecord) -> str | None:
+    """The answer or, for a stopped run, the work so far."""
+    if record.status != "stopped":
+        return record.root.result
+    return work_so_far(record.root)
+
+
+def work_so_far(task: TaskRecord) -> str | None:
+    notes = [f"{handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note]
+    results = [f"[{done.id}] {done.result}" for done in _finished_below(task)]
+    parts = [clip(part, 4_000) for part in [*notes, *results][:_MOST_NAMED]]
+    if left_out := len(notes) + len(results) - len(parts):
+        parts.append(f"({left_out:,} more are in the run's tasks.)")
+    return "\n\n".join(["Work so far:", *parts]) if parts else None
+
+
+def _finished_below(task: TaskRecord) -> Iterable[TaskRecord]:
+    for subtask in task.subtasks:
+        yield from [subtask] if subtask.status == "done" else _finished_below(subtask)
+
+
+def unfinished(tasks: Iterable[TaskRecord]) -> str | None:
+    """Name the subtasks that did not finish, if any."""
+    missed = [task for task in tasks if task.parent and task.status != "done"]
+    if not missed:
+        return None
+    named = [
+        f"{task.id} ({task.status}: {one_line(task.error or '', 200)})"
+        if place < _MOST_NAMED
+        else task.id
+        for place, task in enumerate(missed)
+    ]
+    return f"{count(len(missed), 'subtask')} did not finish: {', '.join(named)}"

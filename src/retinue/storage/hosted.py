@@ -1,0 +1,75 @@
+"""Journals kept in what a LangGraph host supplies: its store, or else its checkpointer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+from langgraph.store.base import BaseStore, GetOp, Op, PutOp
+from langgraph.store.memory import InMemoryStore
+
+from retinue.core.events import Event, dump_event
+from retinue.core.run import RunSummary
+from retinue.core.threads import in_thread
+from retinue.storage.memory import MemoryStore
+from retinue.storage.store import JournalStore, parse_journal
+
+
+def hosted_store(
+    store: BaseStore | None, checkpointer: BaseCheckpointSaver[Any] | None, thread: str
+) -> JournalStore:
+    # A journal must last as long as the checkpoints that point at it.
+    if store and not (checkpointer and type(store) is InMemoryStore):
+        return _InStore(store)
+    return _InCheckpointer(checkpointer, thread) if checkpointer else MemoryStore()
+
+
+class _InStore(JournalStore):
+    """Each commit is an item, whose key is the number of its first event."""
+
+    def __init__(self, store: BaseStore) -> None:
+        self._store = store
+
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        value = {"events": [dump_event(event) for event in events]}
+        await self._do(PutOp(("retinue", "runs", run), str(events[0].seq), value, index=False))
+
+    async def load(self, run: str) -> list[Event]:
+        stored: list[str] = []
+        while item := await self._do(GetOp(("retinue", "runs", run), str(len(stored) + 1))):
+            stored += item.value["events"]
+        return parse_journal(run, stored)
+
+    async def _do(self, operation: Op) -> Any:
+        try:
+            return (await self._store.abatch([operation]))[0]
+        except NotImplementedError:  # a store with a blocking API only
+            return (await in_thread(self._store.batch, [operation]))[0]
+
+
+class _InCheckpointer(JournalStore):
+    """Each commit is a write on one empty checkpoint, in a namespace of the run's own."""
+
+    def __init__(self, checkpointer: BaseCheckpointSaver[Any], thread: str) -> None:
+        self._checkpointer = checkpointer
+        self._thread = thread
+        self._anchors: dict[str, RunnableConfig] = {}
+
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        if run not in self._anchors:
+            self._anchors[run] = await self._checkpointer.aput(
+                self._place(run), empty_checkpoint(), {"source": "update", "step": -1}, {}
+            )
+        writes = [("events", [dump_event(event) for event in events])]
+        await self._checkpointer.aput_writes(self._anchors[run], writes, f"{events[0].seq:012}")
+
+    async def load(self, run: str) -> list[Event]:
+        saved = await self._checkpointer.aget_tuple(self._place(run))
+        if saved is None:
+            return []
+        self._anchors[run] = saved.config
+        commits = sorted(saved.pending_writes or (), key=lambda write: write[0])
+        return parse_journal(run, [line for _, _, lines in commits for line in lines])
+
+    def _place(self, run: str) -> RunnableConfig:
+        return {"configurable": {"thread_id": self._thread, "checkpoint_ns": f"retinue-{run}"}}

@@ -1,0 +1,62 @@
+"""What the engine needs from a place that keeps runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from retinue.core.errors import InputError, StoreError
+from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
+from retinue.core.run import RunSummary
+
+
+class JournalStore(ABC):
+    """Keeps journals. Under a LangGraph host this is all that there is."""
+
+    @abstractmethod
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        """Commit all of the events or none of them."""
+
+    @abstractmethod
+    async def load(self, run: str) -> list[Event]:
+        """The run's journal, in order; empty if there is no such run."""
+
+
+class Store(JournalStore):
+    """Also knows threads, keeps each run's files, and lets one process at a time advance a run."""
+
+    home: Path | None = None
+    """The folder for whatever else the team keeps; None when it keeps nothing."""
+
+    @abstractmethod
+    async def thread(self, thread: str) -> list[RunSummary]:
+        """The thread's runs, oldest first."""
+
+    @abstractmethod
+    def claim(self, run: str) -> AbstractAsyncContextManager[None]:
+        """Hold the sole right to advance the run, or raise `RunBusy`. Dying lets go of it."""
+
+    @abstractmethod
+    def folder(self, run: str) -> Path:
+        """Where the run's files go. It need not exist yet."""
+
+
+class RunBusy(InputError):
+    def __init__(self, run: str) -> None:
+        super().__init__(f"Run {run} is at work already. Wait for it to end, or cancel it.")
+
+
+def parse_journal(run: str, stored: Sequence[str]) -> list[Event]:
+    events: list[Event] = []
+    for line in stored:
+        try:
+            event = parse_event(line)
+        except ValueError:
+            raise StoreError(
+                f"Event {len(events) + 1} of run {run} cannot be read. "
+                "The store is damaged, or a newer Retinue wrote it."
+            ) from None
+        if isinstance(event, RunStarted) and event.version > JOURNAL_VERSION:
+            raise StoreError(f"A newer Retinue wrote run {run}. Upgrade Retinue to open it.")
+        events.append(event)
+    return events
