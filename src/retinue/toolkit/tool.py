@@ -17,6 +17,8 @@ class ToolContext:
     """What the task is about: a subtask's brief, else the user's request."""
     files: Mapping[str, Path]
     """The run's attached files, by name."""
+    call: str = ""
+    """The id of this call, which is unique in its task."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,130 @@
+"""A model that is ready to call: its client, its load, its health and its price."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+
+from retinue.core.agent import Endpoint
+from retinue.core.balance import Candidate
+from retinue.core.errors import ConfigError
+from retinue.core.situation import Situation
+from retinue.core.threads import in_thread
+from retinue.models.providers import base_url, build_model, split_name
+
+logger = logging.getLogger("retinue")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: Sequence[BaseMessage]
+    situation: Situation
+    tools: Sequence[dict[str, Any]] = field(default_factory=list)
+
+
+class Connection(Candidate):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint.concurrency, endpoint.rate)
+        self.endpoint = endpoint
+        model = endpoint.model
+        if isinstance(model, str):
+            self.provider, self.model_name = split_name(model)
+            self.name = model.strip()
+        elif isinstance(model, Runnable) and hasattr(_unbound(model), "bind_tools"):
+            inner = _unbound(model)
+            self.provider = ""
+            self.model_name = str(getattr(inner, "model_name", None) or getattr(inner, "model", ""))
+            self.name = self.model_name or type(inner).__name__
+        else:
+            raise ConfigError(
+                f'a model is a LangChain chat model, "provider:NAME" or "local", not {model!r}'
+            )
+        self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
+        self._warned = False
+
+    @property
+    def embedded(self) -> bool:
+        return self.provider == "local"
+
+    @property
+    def priced(self) -> bool:
+        """Whether it has a price of its own, or its provider's list price can be taken to apply."""
+        own_server = (
+            base_url(self.endpoint) if self.provider == "openai" else self.endpoint.base_url
+        )
+        return bool(self.endpoint.price or (self.provider and not own_server))
+
+    @property
+    def calls_tools(self) -> bool:
+        model = _unbound(self.endpoint.model)
+        return getattr(type(model), "bind_tools", None) is not BaseChatModel.bind_tools
+
+    async def client(self) -> Any:
+        """The chat model. One that is named gets a client for each event loop."""
+        if not self.provider:
+            return self.endpoint.model
+        loop = asyncio.get_running_loop()
+        building = self._clients.get(loop)
+        if building is None or (building.done() and (building.cancelled() or building.exception())):
+            self._clients = {key: c for key, c in self._clients.items() if not key.is_closed()}
+            building = self._clients[loop] = loop.create_task(in_thread(build_model, self.endpoint))
+        return await asyncio.shield(building)
+
+    async def complete(self, prompt: Prompt, on_token: Callable[[str], None] | None) -> AIMessage:
+        model = await self.client()
+        situation = prompt.situation
+        wants_situation = self.embedded or getattr(model, "reads_situation", False)
+        extras = {"situation": situation} if wants_situation else {}
+        if prompt.tools and self.calls_tools:
+            model = model.bind_tools(prompt.tools)
+        elif prompt.tools and not self._warned:
+            self._warned = True
+            logger.warning("%s cannot call tools, so it can neither hand off nor ask.", self.name)
+        config: RunnableConfig = {
+            "run_name": situation.agent,
+            "metadata": {"retinue_agent": situation.agent, "retinue_task": situation.task},
+        }
+        if on_token is None:
+            reply: AIMessage = await model.ainvoke(prompt.messages, config, **extras)
+            return reply
+        chunks = []
+        async for chunk in model.astream(prompt.messages, config, **extras):
+            chunks.append(chunk)
+            if text := chunk.text:
+                on_token(str(text))
+        if isinstance(chunks[0], AIMessageChunk):
+            return add_ai_message_chunks(*chunks)
+        return chunks[0]  # type: ignore[no-any-return]
+
+
+def _unbound(model: Any) -> Any:
+    return _unbound(model.bound) if isinstance(model, RunnableBinding) else model
+
+
+class Connections:
+    """Agents that name the same model share one connection, and with it its limits."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Connection] = {}
+
+    def pool(self, model: Any) -> list[Connection]:
+        options = model if isinstance(model, list | tuple) else [model]
+        if not options:
+            raise ConfigError("a list of models needs at least one")
+        return [self._connect(option) for option in options]
+
+    def _connect(self, option: Any) -> Connection:
+        if isinstance(option, dict):
+            option = Endpoint(**option)
+        endpoint = option if isinstance(option, Endpoint) else Endpoint(option)
+        named = isinstance(endpoint.model, str)
+        key = endpoint if named else replace(endpoint, model=id(endpoint.model))
+        if key not in self._known:
+            self._known[key] = Connection(endpoint)
+        return self._known[key]

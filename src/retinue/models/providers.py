@@ -1,0 +1,81 @@
+"""From a model's name to a LangChain chat model."""
+
+import os
+from importlib.util import find_spec
+
+from langchain_core.language_models import BaseChatModel
+
+from retinue.core.agent import Endpoint
+from retinue.core.errors import ConfigError, missing_extra
+
+DEFAULT_OPENAI_MODEL = "openai:gpt-5-mini"
+
+
+def default_model() -> str:
+    chosen = os.environ.get("RETINUE_MODEL", "").strip()
+    return chosen or (DEFAULT_OPENAI_MODEL if os.environ.get("OPENAI_API_KEY") else "local")
+
+
+def split_name(name: str) -> tuple[str, str]:
+    provider, _, model = name.strip().partition(":")
+    if provider != "local" and not (provider and model):
+        raise ConfigError(
+            f'{name!r} is not a model name. Write "provider:NAME", such as '
+            f'"{DEFAULT_OPENAI_MODEL}", or "local"'
+        )
+    return provider, model
+
+
+def base_url(endpoint: Endpoint) -> str | None:
+    return endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or None
+
+
+def build_model(endpoint: Endpoint) -> BaseChatModel:
+    """Blocks, since it imports the provider's package. Retries are Retinue's, so they are off."""
+    provider, model = split_name(endpoint.model)
+    if provider == "local":
+        from retinue.models.local import LocalChat
+
+        return LocalChat(source=model or None)
+    key = os.environ.get(endpoint.api_key_env) if endpoint.api_key_env else None
+    if endpoint.api_key_env and not key:
+        raise ConfigError(f"{endpoint.model} needs a key. Set {endpoint.api_key_env}.")
+    if provider == "openai":
+        return _openai(model, base_url(endpoint), key or os.environ.get("OPENAI_API_KEY"))
+    return _other(provider, model, {"base_url": endpoint.base_url, "api_key": key})
+
+
+def _openai(model: str, url: str | None, key: str | None) -> BaseChatModel:
+    if not key and not url:
+        raise ConfigError(
+            f"openai:{model} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server "
+            'that takes none, or use the model "local".'
+        )
+    import openai
+    from langchain_openai import ChatOpenAI
+    from pydantic import SecretStr
+
+    return ChatOpenAI(
+        model=model,
+        base_url=url,
+        api_key=SecretStr(key or "none"),
+        max_retries=0,
+        stream_usage=True,
+        use_responses_api=False if url else None,
+        # The default client is shared by the process, and breaks once its first loop closes.
+        http_async_client=openai.DefaultAsyncHttpxClient(),
+        http_socket_options=(),
+    )
+
+
+def _other(provider: str, model: str, options: dict[str, str | None]) -> BaseChatModel:
+    if not find_spec("langchain"):
+        raise missing_extra(f"The provider {provider!r}", "providers")
+    from langchain.chat_models import init_chat_model
+
+    given = {key: value for key, value in options.items() if value}
+    try:
+        built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)  # type: ignore[call-overload]
+    except Exception as error:
+        raise ConfigError(f"Cannot set up {provider}:{model}: {error}") from error
+    return built

@@ -1,0 +1,63 @@
+"""Accepting tool arguments that are malformed, but can only mean one thing."""
+
+import json
+from typing import Any
+
+from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
+from retinue.core.text import as_json, storable
+
+_LONGEST_REPAIRED = 50_000
+
+
+def read_arguments(written: Any) -> dict[str, Any]:
+    """Raises ValueError, with a message for the model, if there is no sure reading."""
+    try:
+        for _ in range(2):  # some models encode twice
+            if isinstance(written, str):
+                written = _parse(written)
+        if written is None:
+            return {}
+        if not isinstance(written, dict):
+            raise ValueError("the arguments must be a JSON object")
+        if _too_deep(written):
+            raise RecursionError
+        text = storable(as_json(written))
+    except RecursionError:
+        raise ValueError(f"the arguments are nested over {MAX_NESTING} deep") from None
+    _check_size(text)
+    arguments: dict[str, Any] = json.loads(text)
+    return arguments
+
+
+def unfenced(text: str) -> str:
+    """The text without a Markdown code fence around it."""
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        return text[3:-3].removeprefix("json").strip()
+    return text
+
+
+def _parse(text: str) -> Any:
+    _check_size(text)
+    text = unfenced(text)
+    try:
+        return json.loads(text, strict=False) if text else None
+    except json.JSONDecodeError as error:
+        # Text that does not close may have lost its end, and a repair would hide that.
+        if not (text.startswith("{") and text.endswith("}")) or len(text) > _LONGEST_REPAIRED:
+            raise ValueError(f"the arguments are not valid JSON: {error}") from None
+        import json_repair
+
+        return json_repair.loads(text)
+
+
+def _check_size(text: str) -> None:
+    if len(text) > MAX_ARGUMENT_CHARS:
+        raise ValueError(f"the arguments are over {MAX_ARGUMENT_CHARS:,} characters long")
+
+
+def _too_deep(value: Any, room: int = MAX_NESTING) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return room == 0 or any(_too_deep(item, room - 1) for item in inside)

@@ -1,0 +1,133 @@
+"""Making a `Tool` of a plain function or a LangChain tool."""
+
+import functools
+import inspect
+import re
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import Tool as SimpleTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic_core import to_jsonable_python
+
+from retinue.core.errors import ConfigError, Mistake
+from retinue.core.text import as_json
+from retinue.core.threads import in_thread
+from retinue.core.validation import describe
+from retinue.toolkit.tool import Tool, ToolContext
+
+_USABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def as_tool(source: Any) -> Tool:
+    if isinstance(source, Tool):
+        return source
+    if isinstance(source, BaseTool):
+        tool = _from_langchain(source)
+    elif callable(source):
+        tool = _from_function(source)
+    else:
+        raise ConfigError(f"a tool is a function, a LangChain tool or a name, not {source!r}")
+    if not _USABLE_NAME.fullmatch(tool.name):
+        raise ConfigError(
+            f"providers refuse the tool name {tool.name!r}. Name it with up to 64 ASCII "
+            "letters, digits, '_' or '-'"
+        )
+    return tool
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return as_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"))
+
+
+def lean_schema(schema: Any, of_properties: bool = False) -> Any:
+    """A JSON Schema without its titles, which cost bytes and tell a model nothing."""
+    if isinstance(schema, list):
+        return [lean_schema(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if of_properties:
+        return {name: lean_schema(part) for name, part in schema.items()}
+    return {
+        key: part if key in ("default", "enum", "const") else lean_schema(part, key == "properties")
+        for key, part in schema.items()
+        if key != "title"
+    }
+
+
+def _from_function(function: Callable[..., Any]) -> Tool:
+    original = function.func if isinstance(function, functools.partial) else function
+    name = getattr(original, "__name__", type(original).__name__)
+    body = original if inspect.isroutine(original) else type(original).__call__
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    try:
+        hints = typing.get_type_hints(body, include_extras=True)
+        parameters = [
+            parameter
+            for parameter in inspect.signature(function).parameters.values()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            and parameter.name not in bound
+        ]
+        offered = [p for p in parameters if hints.get(p.name) is not ToolContext]
+        # Fields go by aliases, so that a parameter may be called `schema` or `model_config`.
+        fields: dict[str, Any] = {
+            f"field_{p.name}": _field(p, hints.get(p.name, Any)) for p in offered
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        arguments_type = create_model(name, __config__=config, **fields)
+        schema = lean_schema(arguments_type.model_json_schema())
+    except (NameError, TypeError, ValueError, RuntimeError) as error:
+        raise ConfigError(
+            f"the parameters of {name} cannot be offered to a model: {error}"
+        ) from error
+    del schema["additionalProperties"]
+
+    async def call(arguments: dict[str, Any], context: ToolContext) -> str:
+        try:
+            valid = arguments_type.model_validate(arguments)
+        except ValidationError as error:
+            raise Mistake(describe(error)) from None
+        values = {p.name: getattr(valid, f"field_{p.name}", context) for p in parameters}
+        leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        if inspect.iscoroutinefunction(body):
+            result = function(*leading, **values)
+        else:
+            result = await in_thread(function, *leading, **values)
+        return as_text(await result if inspect.isawaitable(result) else result)
+
+    return Tool(name, inspect.getdoc(original) or "", schema, call)
+
+
+def _field(parameter: inspect.Parameter, hint: Any) -> Any:
+    notes = [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
+    about: dict[str, Any] = {"description": notes[0]} if notes else {}
+    aliased = Annotated[hint, Field(alias=parameter.name, **about)]
+    return aliased, ... if parameter.default is parameter.empty else parameter.default
+
+
+def _from_langchain(tool: BaseTool) -> Tool:
+    described = convert_to_openai_tool(tool)["function"]
+    if isinstance(tool, StructuredTool | SimpleTool):
+        blocking = tool.coroutine is None
+    else:
+        blocking = type(tool)._arun is BaseTool._arun
+
+    async def call(arguments: dict[str, Any], context: ToolContext) -> str:
+        request = {"type": "tool_call", "id": context.call, "name": tool.name, "args": arguments}
+        try:
+            reply = await (in_thread(tool.invoke, request) if blocking else tool.ainvoke(request))
+        except ValidationError as error:
+            raise Mistake(describe(error)) from None
+        if not isinstance(reply, ToolMessage):
+            return as_text(reply)
+        if reply.status == "error":
+            raise RuntimeError(reply.text)
+        return str(reply.text) or as_text(reply.content)
+
+    return Tool(tool.name, tool.description, described.get("parameters", {}), call)

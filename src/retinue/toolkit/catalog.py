@@ -1,0 +1,13 @@
+"""The built-in tools by name. Each is imported when an agent first lists it."""
+
+from retinue.core.references import load_reference
+from retinue.toolkit.tool import Tool
+
+_WHERE = {"sql": "retinue.toolkit.sql:SQL"}
+
+BUILT_IN_TOOLS = tuple(_WHERE)
+
+
+def built_in_tool(name: str) -> Tool:
+    tool: Tool = load_reference(_WHERE[name])
+    return tool
