@@ -1,0 +1,97 @@
+"""The tools step: carry out the calls of the model's turn. Each gets exactly one result."""
+
+import asyncio
+import time
+
+from langgraph.errors import GraphBubbleUp
+
+from retinue.core.errors import Mistake, UnknownAgent, choices
+from retinue.core.events import Fault, ToolStarted
+from retinue.core.limits import MAX_RESULT_CHARS
+from retinue.core.task_record import TaskRecord
+from retinue.core.text import as_json, storable
+from retinue.engine.actions import available
+from retinue.engine.actions.action import Act
+from retinue.engine.session import Session
+from retinue.engine.steps import ready_calls
+from retinue.toolkit.tool import Tool
+
+_UNKNOWN_OUTCOME = (
+    "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
+    "taken effect. Find out, or ask the user, before you make it again."
+)
+
+
+async def act(session: Session, task: TaskRecord) -> None:
+    member = session.staff[task.agent]
+    session.count_towards_load(task, member)
+    while calls := ready_calls(task):
+        acts = [Act(session, task, member, call) for call in calls]
+        # A plan may use an agent that the same turn creates.
+        for own in sorted(acts, key=lambda each: each.call.name != "add_agent"):
+            if own.call.name not in member.tools:
+                await _carry_out(own)
+        if using_tools := [each for each in acts if each.call.name in member.tools]:
+            async with member.workload.gate, session.clock(task):
+                await asyncio.gather(*map(_carry_out, using_tools))
+        if task.ended:
+            return
+
+
+async def _carry_out(act: Act) -> None:
+    call, actions = act.call, available(act.session, act.member)
+    try:
+        if call.problem:
+            raise Mistake(call.problem)
+        if call.name not in act.member.tools and call.name not in actions:
+            known = choices(call.name, [*act.member.tools, *actions], 40)
+            raise Mistake(f"you have no tool named {call.name!r}. {known}")
+        if not _approved(act):
+            return
+        if tool := act.member.tools.get(call.name):
+            await _use(act, tool)
+        elif (result := await actions[call.name].run(act)) is not None:
+            act.finish(result)
+    except Mistake as mistake:
+        fault: Fault = "unknown_agent" if isinstance(mistake, UnknownAgent) else "mistake"
+        act.finish(f"Error: {mistake}", fault)
+
+
+def _approved(act: Act) -> bool:
+    """Whether the call may run now. If not, a person is asked or has refused."""
+    call, rule = act.call, act.member.approvals.get(act.call.name)
+    if approval := act.approval:
+        if not approval.approved:
+            act.finish(f"The user refused this call. {approval.text}".strip(), "refused")
+        return bool(approval.approved)
+    try:
+        needed = rule is not None and rule(call.arguments)
+    except Exception:
+        needed = True  # what a rule cannot decide, a person does
+    if needed:
+        text = f"Approve {call.name} with {as_json(call.arguments)}?"
+        act.session.ask(
+            act.task, text, call, kind="approval", tool=call.name, arguments=call.arguments
+        )
+    return not needed
+
+
+async def _use(act: Act, tool: Tool) -> None:
+    session, task, call = act.session, act.task, act.call
+    if call.started and not tool.repeatable:
+        return act.finish(_UNKNOWN_OUTCOME, "unknown_outcome")
+    session.add(task, ToolStarted(call=call.id, tool=tool.name, arguments=act.arguments))
+    await session.journal.commit()
+    started = time.monotonic()
+    fault: Fault | None = "error"
+    try:
+        result, fault = await tool.call(act.arguments, session.tool_context(task, call.id)), None
+    except Mistake as mistake:
+        result, fault = f"Error: {mistake}", "mistake"
+    except GraphBubbleUp:
+        result = "Error: a tool cannot interrupt. List it under `approve`, or use ask_user."
+    except Exception as error:
+        result = f"Error: {type(error).__name__}: {error}"
+    if len(result) > MAX_RESULT_CHARS:
+        result = f"{result[:MAX_RESULT_CHARS]}\n[The rest is past the limit on a result's size.]"
+    return act.finish(storable(result), fault, time.monotonic() - started)

@@ -1,0 +1,48 @@
+"""The engine's own tools, and who is offered which."""
+
+from retinue.core.situation import Situation
+from retinue.core.task_record import TaskRecord
+from retinue.engine.actions import add_agent, ask_user, context, delegate, handoff, lookup, messages
+from retinue.engine.actions.action import Action, Schema, tool_schema
+from retinue.engine.member import Member
+from retinue.engine.session import Session
+
+_LISTED = {
+    "add_agent": add_agent.ADD_AGENT,
+    "talk": messages.TALK,
+    "publish": messages.PUBLISH,
+    "consult": delegate.CONSULT,
+}
+
+
+def available(session: Session, member: Member) -> dict[str, Action]:
+    """The actions that an agent may take."""
+    actions = {"handoff": handoff.HANDOFF}
+    if member.delegates:
+        actions |= {"delegate": delegate.DELEGATE, "find_agents": lookup.FIND_AGENTS}
+    actions["ask_user"] = ask_user.ASK_USER
+    actions |= {name: _LISTED[name] for name in member.actions}
+    if context.readable(session, member.name):
+        actions["read_context"] = context.READ_CONTEXT
+    if context.writable(session, member.name):
+        actions["write_context"] = context.WRITE_CONTEXT
+    return actions | {"read_result": lookup.READ_RESULT}
+
+
+def offered(
+    session: Session, task: TaskRecord, situation: Situation, clipped: bool
+) -> list[Schema]:
+    """The tools in a prompt. Those that could be of no use yet cost no bytes."""
+    member = session.staff[task.agent]
+    useless = {"find_agents": not situation.unlisted, "read_result": not clipped}
+    return [
+        *(
+            tool_schema(tool.name, tool.description, tool.parameters)
+            for tool in member.tools.values()
+        ),
+        *(
+            action.schema(session, task)
+            for name, action in available(session, member).items()
+            if not useless.get(name)
+        ),
+    ]

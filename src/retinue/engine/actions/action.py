@@ -1,0 +1,88 @@
+"""An action is a tool that works on the run itself, such as `handoff`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from retinue.core.errors import Mistake
+from retinue.core.events import Fault, QuestionAnswered, ToolFinished
+from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.task_record import CallRecord, TaskRecord
+from retinue.core.text import as_json
+from retinue.engine.member import Member
+from retinue.engine.session import Session
+
+Schema = dict[str, Any]
+
+STRING: Schema = {"type": "string"}
+STRINGS: Schema = {"type": "array", "items": STRING}
+
+
+@dataclass(frozen=True)
+class Act:
+    """One call being carried out."""
+
+    session: Session
+    task: TaskRecord
+    member: Member
+    call: CallRecord
+
+    @property
+    def approval(self) -> QuestionAnswered | None:
+        asked = (q for q in self.call.questions if q.question.kind == "approval")
+        return next((question.answer for question in asked), None)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As the model wrote them, or as the person who approved them changed them."""
+        edited = self.approval.arguments if self.approval else None
+        return self.call.arguments if edited is None else edited
+
+    def text(self, name: str, *, optional: bool = False) -> str:
+        value = self.arguments.get(name)
+        text = "" if value is None else value if isinstance(value, str) else as_json(value)
+        if not text.strip() and not optional:
+            raise Mistake(f"{name} is missing")
+        if len(text) > MAX_REQUEST_CHARS:
+            raise Mistake(f"{name} is over {MAX_REQUEST_CHARS:,} characters long")
+        return text
+
+    def texts(self, name: str) -> list[str]:
+        value = self.arguments.get(name) or []
+        return [str(item) for item in (value if isinstance(value, list) else [value])]
+
+    def finish(self, result: str, fault: Fault | None = None, seconds: float = 0) -> None:
+        if self.arguments != self.call.arguments:
+            result = f"(The user changed the arguments to {as_json(self.arguments)}.)\n{result}"
+        call = self.call
+        finished = ToolFinished(
+            call=call.id, tool=call.name, result=result, fault=fault, seconds=seconds
+        )
+        self.session.add(self.task, finished)
+
+
+@dataclass(frozen=True)
+class Action:
+    run: Callable[[Act], Awaitable[str | None]]
+    """Gives the result; or None, to be run again once its questions or subtasks are through."""
+    schema: Callable[[Session, TaskRecord], Schema]
+
+
+def function(
+    name: str, description: str, /, optional: Sequence[str] = (), **properties: Schema
+) -> Schema:
+    required = [key for key in properties if key not in optional]
+    return tool_schema(
+        name, description, {"type": "object", "properties": properties, "required": required}
+    )
+
+
+def tool_schema(name: str, description: str, parameters: Schema) -> Schema:
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
+
+
+def one_of(names: Sequence[str], most: int) -> Schema:
+    return {"type": "string", "enum": list(names)} if 0 < len(names) <= most else STRING

@@ -1,0 +1,16 @@
+"""`ask_user`: the answer comes back as the call's result."""
+
+from retinue.engine.actions.action import STRING, Act, Action, function
+
+
+async def _ask_user(act: Act) -> str | None:
+    for asked in act.call.questions:
+        if asked.answer:
+            return asked.answer.text
+    act.session.ask(act.task, act.text("question"), act.call)
+    return None
+
+
+ASK_USER = Action(
+    _ask_user, lambda *_: function("ask_user", "Ask what only the user knows.", question=STRING)
+)

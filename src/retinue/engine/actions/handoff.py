@@ -1,0 +1,92 @@
+"""`handoff`: the task moves on with a note and the findings so far, never the transcript."""
+
+from retinue.core.decision import Decision
+from retinue.core.events import HandedOff, Routed
+from retinue.core.names import SUPERVISOR
+from retinue.core.plan import Plan, Subtask
+from retinue.core.task_record import TaskRecord, Turn
+from retinue.engine import digest, monitor
+from retinue.engine.actions.action import STRING, Act, Action, Schema, function, one_of
+from retinue.engine.colleagues import MOST_LISTED
+from retinue.engine.plans import start_plan
+from retinue.engine.session import Session, TaskEnded
+from retinue.engine.steps import splits_work
+from retinue.tracing.lines import call_text
+
+_ROOM_FOR_FINDINGS = 6_000
+_MOST_FINDINGS = 20
+
+
+async def _handoff(act: Act) -> str | None:
+    session, task = act.session, act.task
+    if act.call.subtasks:
+        return digest.outcomes(act.call.subtasks, act.call.id)
+    to = session.staff.resolve(act.text("agent"), session.staff.handoff_targets(task), *_back(task))
+    note = act.text("note", optional=True).strip()
+    if splits_work(task):
+        start_plan(session, task, Plan([Subtask(to, to, note or task.brief)]), act.call)
+        return None
+    if loop := monitor.handoff_loop(task, to):
+        raise TaskEnded("stopped", loop)
+    note = _filtered(act, note)
+    act.finish(f"Handed off to {to}.")
+    for other in task.pending_calls:
+        lost = f"Not made: a task has one holder, and this one went to {to}."
+        Act(session, task, act.member, other).finish(lost, "refused")
+        if wanted := other.arguments.get("note"):
+            note += f"\nFor {other.arguments.get('agent')}, who was not called: {wanted}"
+    if to == SUPERVISOR and task.parent:
+        raise TaskEnded("failed", f"{task.agent} gave it back: {note or 'it is outside its role'}")
+    if task.agent == SUPERVISOR:
+        scores = session.record.routes[0].decision.scores if session.record.routes else {}
+        session.add(
+            task, Routed(decision=Decision(agent=to, by="model", scores=scores, reason=note))
+        )
+    elif to == SUPERVISOR:
+        note = note or "This is outside my role."
+    session.add(task, HandedOff(to=to, note=note))
+    return None
+
+
+def _back(task: TaskRecord) -> list[str]:
+    return [] if task.agent == SUPERVISOR else [SUPERVISOR]
+
+
+def _filtered(act: Act, note: str) -> str:
+    keep = act.member.agent.handoff_filter
+    if keep == "note":
+        return note
+    findings = _findings(act)
+    if callable(keep):
+        return keep(note, findings)
+    return "\n".join([note, "Its findings:", *findings]).strip() if findings else note
+
+
+def _findings(act: Act) -> list[str]:
+    found = [
+        (call, call.outcome.result)
+        for turn in act.task.transcript
+        if isinstance(turn, Turn)
+        for call in turn.calls
+        if call.outcome and not call.outcome.fault and (call.started or call.subtasks)
+    ][-_MOST_FINDINGS:]
+    share = digest.fair_share([len(result) for _, result in found], _ROOM_FOR_FINDINGS)
+    return [
+        f"- {call_text(call.name, call.arguments)}: {digest.excerpt(result, share, call.id)}"
+        for call, result in found
+    ]
+
+
+def _schema(session: Session, task: TaskRecord) -> Schema:
+    names = [*session.roster.collapsed(session.staff.handoff_targets(task)), *_back(task)]
+    description = (
+        "Pass the task on."
+        if task.agent == SUPERVISOR
+        else "Pass the task on; supervisor if unsure."
+    )
+    return function(
+        "handoff", description, agent=one_of(names, MOST_LISTED + len(_back(task))), note=STRING
+    )
+
+
+HANDOFF = Action(_handoff, _schema)

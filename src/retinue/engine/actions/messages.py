@@ -1,0 +1,135 @@
+"""`talk` and `publish`. Neither waits for a reply, so agents cannot deadlock on each other."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from retinue.core.errors import Mistake, choices
+from retinue.core.events import MessageSent
+from retinue.core.names import name_key
+from retinue.core.task_record import TaskRecord
+from retinue.core.text import as_json, clip, count
+from retinue.core.validation import describe
+from retinue.engine.actions.action import STRING, Act, Action, Schema, function
+from retinue.engine.digest import fair_share
+from retinue.engine.session import Session
+from retinue.models.repair import unfenced
+from retinue.toolkit.adapters import as_text, lean_schema
+
+MOST_BETWEEN_TWO = 12
+LONGEST_MESSAGE = 12_000
+_ROOM_FOR_MESSAGES = 36_000
+
+
+async def _talk(act: Act) -> str:
+    recipient = _recipient(act, act.text("to").strip())
+    if (
+        act.session.record.messages_between[frozenset({act.task.id, recipient.id})]
+        >= MOST_BETWEEN_TWO
+    ):
+        raise Mistake(
+            f"not sent: two tasks may trade {MOST_BETWEEN_TWO} messages. Finish with what you have."
+        )
+    act.session.add(act.task, MessageSent(to=recipient.id, text=_bounded(act.text("message"))))
+    return f"Sent. {recipient.id} reads it on its next turn."
+
+
+def _recipient(act: Act, to: str) -> TaskRecord:
+    task, tasks = act.task, act.session.record.tasks
+    live = [other for other in tasks.values() if not other.ended and other is not task]
+    # Ids are local to a plan, so a sibling's comes before one from elsewhere in the run.
+    siblings = [t for t in (task.parent.subtasks if task.parent else ()) if t.created.label == to]
+    named = siblings[-1] if siblings else tasks.get(to)
+    if named in live:
+        return named
+    holders = [t for t in live if name_key(to) in (name_key(t.agent), name_key(t.addressee))]
+    if len(holders) == 1:
+        return holders[0]
+    if holders:
+        raise Mistake(
+            f"not sent: {to} has several tasks. Name one. {choices(to, [t.id for t in holders])}"
+        )
+    why = f"{to} has ended" if named and named.ended else f"no other live task is {to!r}"
+    raise Mistake(
+        f"not sent, as nobody is there to get it: {why}. {choices(to, [t.id for t in live])}"
+    )
+
+
+async def _publish(act: Act) -> str:
+    session, topic = act.session, act.text("topic").strip()
+    session.add(act.task, topic_message(session, topic, act.text("message")))
+    agents = [
+        member.name
+        for member in session.roster.members.values()
+        if topic in member.agent.subscribes
+    ]
+    if agents or session.roster.shared.subscriptions.has(topic):
+        return "Published."
+    return f"Published, but nobody subscribes to {topic!r}. {choices(topic, _topics(session))}"
+
+
+def topic_message(session: Session, topic: str, message: Any) -> MessageSent:
+    text = _bounded(as_text(message))
+    if not (kind := session.roster.settings.topics.get(topic)):
+        return MessageSent(topic=topic, text=text)
+    try:
+        data = kind.model_validate_json(unfenced(text)).model_dump(mode="json", by_alias=True)
+    except ValidationError as error:
+        raise Mistake(
+            f"not published: a message on {topic} must be a {kind.__name__}: {describe(error)}"
+        ) from None
+    return MessageSent(topic=topic, text=as_json(data), data=data)
+
+
+def deliver_messages(session: Session, task: TaskRecord) -> None:
+    topics = session.staff[task.agent].agent.subscribes
+    published = session.record.published[task.published_heard :] if topics else []
+    waiting = [*task.inbox, *(m for m in published if m.topic in topics and m.task != task.id)]
+    if not waiting:
+        return
+    share = max(200, fair_share([len(message.text) for message in waiting], _ROOM_FOR_MESSAGES))
+    shown = waiting[: _ROOM_FOR_MESSAGES // 200]
+    lines = [f"{_heading(message)}: {clip(message.text, share)}" for message in shown]
+    if len(shown) < len(waiting):
+        lines.append(f"({count(len(waiting) - len(shown), 'more message')} did not fit.)")
+    session.tell(task, "messages", "\n\n".join(lines))
+
+
+def _heading(message: MessageSent) -> str:
+    sender = f"{message.agent} (task {message.task})" if message.agent else "the application"
+    return f"Message from {sender}" + (f" on {message.topic}" if message.topic else "")
+
+
+def _bounded(text: str) -> str:
+    if len(text) > LONGEST_MESSAGE:
+        raise Mistake(f"not sent: a message can have {LONGEST_MESSAGE:,} characters")
+    return text
+
+
+def _topics(session: Session) -> list[str]:
+    roster = session.roster
+    subscribed = [topic for agent in roster.settings.agents for topic in agent.subscribes]
+    return sorted({*roster.settings.topics, *subscribed, *roster.shared.subscriptions.topics()})
+
+
+def _publish_schema(session: Session, task: TaskRecord) -> Schema:
+    kinds = session.roster.settings.topics
+    topics = [
+        f"{topic} (JSON: {as_json(lean_schema(kinds[topic].model_json_schema()))})"
+        if topic in kinds
+        else topic
+        for topic in _topics(session)
+    ]
+    description = f"Send a message to a topic's subscribers. Topics: {', '.join(topics) or 'any'}"
+    return function("publish", description, topic=STRING, message=STRING)
+
+
+_TALK_SCHEMA = function(
+    "talk",
+    "Send a message to another live task. Any reply comes on a later turn.",
+    to=STRING | {"description": "a task's id, or an agent's name"},
+    message=STRING,
+)
+
+TALK = Action(_talk, lambda *_: _TALK_SCHEMA)
+PUBLISH = Action(_publish, _publish_schema)

@@ -1,0 +1,63 @@
+"""The subgraph in which every agent works. It is compiled once; the agent is data.
+
+START -> model <-> tools -+-> Send x N -> subtask -> tools
+           |              +-> clarify (interrupt) -> tools
+           +-> END
+"""
+
+from functools import cache
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Send
+
+from retinue.engine.act import act
+from retinue.engine.fanout import clarify, run_subtask, send_questions, send_subtasks
+from retinue.engine.host import locate
+from retinue.engine.state import Nothing, TaskState
+from retinue.engine.steps import next_step, take_step
+from retinue.engine.think import think
+from retinue.engine.verdict import settle
+
+# The team's limits bound a run, so LangGraph's own count of steps must not end it first.
+NO_STEP_LIMIT = 1_000_000
+
+
+async def model(state: TaskState) -> None:
+    await take_step(*locate(state), "model", think)
+
+
+async def tools(state: TaskState) -> None:
+    await take_step(*locate(state), "tools", act)
+
+
+async def subtask(state: TaskState) -> None:
+    await run_subtask(*locate(state), agent_graph)
+
+
+async def what_next(state: TaskState) -> str | list[Send]:
+    session, task = locate(state)
+    if task.parent is None and task.addressee != state["agent"]:
+        return END  # handed off: the team graph takes it to its next specialist
+    if task.created.settle and task.unheard and not task.ended:
+        settle(session, task)
+    match step := next_step(session, task):
+        case "subtasks":
+            return send_subtasks(session, task)
+        case "questions":
+            return send_questions(session, task)
+    return END if step == "end" else step
+
+
+@cache
+def agent_graph() -> CompiledStateGraph[Any, Any, Any, Any]:
+    graph = StateGraph(TaskState, output_schema=Nothing)
+    for node in (model, tools, subtask, clarify):
+        graph.add_node(node)
+    graph.add_conditional_edges(START, what_next, ["model", "tools", "subtask", "clarify", END])
+    graph.add_conditional_edges("model", what_next, ["model", "tools", "subtask", "clarify", END])
+    graph.add_conditional_edges("tools", what_next, ["model", "subtask", "clarify", END])
+    graph.add_edge("subtask", "tools")
+    graph.add_edge("clarify", "tools")
+    return graph.compile(name="agent").with_config(recursion_limit=NO_STEP_LIMIT)

@@ -1,0 +1,94 @@
+"""Deciding whether a reply in plain text ends the task."""
+
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from retinue.core.errors import ConfigError
+from retinue.core.events import Notice, Told
+from retinue.core.names import SUPERVISOR
+from retinue.core.references import load_reference
+from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.text import as_json, one_line
+from retinue.core.validation import describe
+from retinue.engine import digest, monitor
+from retinue.engine.actions.messages import deliver_messages
+from retinue.engine.checklist import unmet_items
+from retinue.engine.session import Session, TaskEnded
+from retinue.engine.verdict import finish_poll
+from retinue.models.repair import unfenced
+from retinue.toolkit.adapters import lean_schema
+
+
+async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
+    """Finish the task, or tell its agent why the answer will not do."""
+    text = turn.reply.text
+    if turn.reply.flaw == "refusal":
+        raise TaskEnded(
+            "failed", f"the model refused: {one_line(text, 500) or 'it gave no reason'}"
+        )
+    if monitor.says_nothing(turn):
+        return _ask_again(session, task, "cut off" if turn.reply.flaw else "empty")
+    if task.unreported:
+        return _report_added_tasks(session, task)
+    data: Any = None
+    if result_type := result_type_of(session, task):
+        try:
+            result = result_type.model_validate_json(unfenced(text))
+        except ValidationError as error:
+            problem = f"not a valid {result_type.__name__}: {describe(error)}"
+            return _send_back(session, task, "result", problem, "Reply with the mended JSON alone.")
+        data, text = result.model_dump(mode="json", by_alias=True), unfenced(text)
+    if unmet := await unmet_items(session, task, text):
+        problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
+        return _send_back(session, task, "checklist", problem, "Do what is missing, then answer.")
+    if task.inbox:  # it came while the model was answering, and may change the answer
+        return deliver_messages(session, task)
+    if task.created.settle:
+        return finish_poll(session, task, text, f"the judge, {task.agent}")
+    return session.finish(task, "done", result=text, data=data)
+
+
+def result_type_of(session: Session, task: TaskRecord) -> type[BaseModel] | None:
+    if not (reference := task.created.result_type):
+        return session.staff[task.agent].agent.result_type
+    try:
+        return session.roster.shared.result_types.get(reference) or load_reference(reference)
+    except ConfigError as error:
+        raise TaskEnded("failed", f"its result type cannot be found: {error}") from None
+
+
+def result_briefing(session: Session, task: TaskRecord) -> str:
+    if not (result_type := result_type_of(session, task)):
+        return ""
+    schema = as_json(lean_schema(result_type.model_json_schema()))
+    return f"Give your final answer as JSON alone, in this schema: {schema}"
+
+
+def _ask_again(session: Session, task: TaskRecord, flaw: str) -> None:
+    routing = task.agent == SUPERVISOR and not task.subtasks  # then the monitor falls back
+    if monitor.streak(task, monitor.says_nothing) > monitor.CORRECTIONS and not routing:
+        raise TaskEnded("failed", f"the model's reply was {flaw}, {monitor.CORRECTIONS + 1} times")
+    advice = "Give a shorter one." if flaw == "cut off" else "Answer, or call a tool."
+    session.tell(task, "correction", f"Your reply was {flaw}. {advice}")
+
+
+def _report_added_tasks(session: Session, task: TaskRecord) -> None:
+    if all(subtask.ended for subtask in task.unreported):
+        briefs = "\n".join(f"[{t.id}] {one_line(t.brief, 300)}" for t in task.unreported[:100])
+        session.tell(
+            task,
+            "outcomes",
+            f"Meanwhile the user added these tasks:\n{briefs}\n\n"
+            f"{digest.outcomes(task.unreported, task.id)}\n\nAnswer again, taking them in.",
+        )
+
+
+def _send_back(session: Session, task: TaskRecord, kind: Notice, problem: str, advice: str) -> None:
+    earlier = task.transcript[task.fresh_from :]
+    if (
+        sum(isinstance(entry, Told) and entry.kind == kind for entry in earlier)
+        >= monitor.CORRECTIONS
+    ):
+        raise TaskEnded("failed", problem)
+    session.tell(task, kind, f"Your answer was not accepted: {problem}\n{advice}")

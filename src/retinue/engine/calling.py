@@ -1,0 +1,94 @@
+"""One model call: within the budget, on the least loaded endpoint, retried in this layer only."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from functools import partial
+from itertools import count
+
+from retinue.core.balance import least_loaded
+from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
+from retinue.core.task_record import TaskRecord
+from retinue.engine.budget import OverBudget
+from retinue.engine.session import Session, TaskEnded
+from retinue.models.connection import Connection, Prompt
+from retinue.models.failures import Failure, diagnose
+from retinue.models.prices import cost_of
+from retinue.models.replies import estimate_tokens, read_reply
+
+
+class ModelGaveUp(TaskEnded):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__("failed", failure.message)
+        self.failure = failure
+
+
+async def call_model(
+    session: Session,
+    task: TaskRecord,
+    prompt: Prompt,
+    purpose: Purpose = "turn",
+    *,
+    patient: bool = True,
+) -> ModelReplied:
+    """Try each of the agent's endpoints. If the trouble may pass, wait and try them again."""
+    pool: Sequence[Connection] = session.staff[task.agent].models
+    retries = patient and session.orchestration.retry_policy != "none"
+    for attempt in count(1):
+        untried, passing = list(pool), None
+        while untried:
+            connection = least_loaded(untried)
+            untried.remove(connection)
+            outcome, seconds = await _attempt(session, task, prompt, purpose, connection)
+            if isinstance(outcome, ModelReplied):
+                return outcome
+            passing = outcome if outcome.passing else passing
+            wait = 0 if untried else passing.wait(attempt) if passing and retries else None
+            session.add(
+                task,
+                ModelFailed(
+                    model=connection.name, error=outcome.message, retry_in=wait, seconds=seconds
+                ),
+            )
+            if wait is None:
+                raise ModelGaveUp(outcome)
+            await asyncio.sleep(wait)
+    raise AssertionError("unreachable")
+
+
+async def _attempt(
+    session: Session, task: TaskRecord, prompt: Prompt, purpose: Purpose, connection: Connection
+) -> tuple[ModelReplied | Failure, float]:
+    size, agent_gate = estimate_tokens(prompt), session.staff[task.agent].workload.gate
+    on_token = (
+        partial(session.stream, task) if session.streams_tokens and purpose == "turn" else None
+    )
+    async with agent_gate, connection.gate, session.budget.reserve(size, connection):
+        if session.halted:
+            raise OverBudget(session.halted)
+        await agent_gate.pace()
+        await connection.gate.pace()
+        session.add(task, ModelCalled(model=connection.name, purpose=purpose))
+        await session.journal.commit()
+        async with session.clock(task):
+            started = time.monotonic()
+            try:
+                message = await connection.complete(prompt, on_token)
+            except AssertionError:
+                raise  # a test's own check, such as the scripted model's
+            except Exception as error:
+                failure = diagnose(error, connection)
+                connection.mark(healthy=failure.overflow)
+                return failure, time.monotonic() - started
+        connection.mark(healthy=True)
+        reply = read_reply(message, prompt, task.calls)
+        reply.model, reply.purpose, reply.seconds = (
+            connection.name,
+            purpose,
+            time.monotonic() - started,
+        )
+        if connection.priced or session.limits.cost is not None:
+            reply.cost = await cost_of(connection, reply.input_tokens, reply.output_tokens)
+        session.budget.learn(size, reply)
+        session.add(task, reply)
+        return reply, reply.seconds

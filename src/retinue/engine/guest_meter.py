@@ -1,0 +1,101 @@
+"""Holding a guest graph's model calls to the run's budget, through LangChain's callbacks."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any, Self
+from uuid import UUID
+
+from langchain_core.callbacks import AsyncCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import LLMResult
+
+from retinue.core.agent import Endpoint
+from retinue.core.events import ModelCalled
+from retinue.core.situation import Situation
+from retinue.core.task_record import TaskRecord
+from retinue.engine.budget import OverBudget
+from retinue.engine.session import Session
+from retinue.models.connection import Connection, Prompt
+from retinue.models.prices import cost_of
+from retinue.models.replies import estimate_tokens, read_reply
+
+
+@dataclass
+class _Call:
+    prompt: Prompt
+    connection: Connection
+    reservation: AsyncExitStack
+    started: float
+
+
+class Meter(AsyncCallbackHandler):
+    raise_error = True
+
+    def __init__(self, session: Session, task: TaskRecord) -> None:
+        self._session, self._task = session, task
+        self._calls: dict[UUID, _Call] = {}
+        self._refusal: OverBudget | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for id in list(self._calls):
+            await self._end(id, None)
+
+    def raise_refusal(self) -> None:
+        """A guest may swallow the error that refused its call, but the run must still stop."""
+        if self._refusal:
+            raise self._refusal
+
+    async def on_chat_model_start(
+        self,
+        serialized: dict[str, Any],
+        messages: list[list[BaseMessage]],
+        *,
+        run_id: UUID,
+        **more: Any,
+    ) -> None:
+        name = (more.get("metadata") or {}).get("ls_model_name") or serialized.get("name", "model")
+        await self._on_the_loop(self._start(run_id, str(name), messages[0]))
+
+    async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        message = getattr(response.generations[0][0], "message", None)
+        await self._on_the_loop(self._end(run_id, message))
+
+    async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        await self._on_the_loop(self._end(run_id, None))
+
+    async def _on_the_loop(self, work: Coroutine[Any, Any, None]) -> None:
+        """A guest's blocking nodes call back from other threads."""
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._session.loop))
+
+    async def _start(self, id: UUID, name: str, messages: list[BaseMessage]) -> None:
+        prompt = Prompt(messages, Situation(self._task.agent, "", "", ""))
+        connection, reservation = Connection(Endpoint(f"guest:{name}")), AsyncExitStack()
+        try:
+            await reservation.enter_async_context(
+                self._session.budget.reserve(estimate_tokens(prompt), connection)
+            )
+        except OverBudget as refusal:
+            self._refusal = refusal
+            raise
+        self._calls[id] = _Call(prompt, connection, reservation, time.monotonic())
+        self._session.add(self._task, ModelCalled(model=name, purpose="graph"))
+
+    async def _end(self, id: UUID, message: AIMessage | None) -> None:
+        if not (call := self._calls.pop(id, None)):
+            return
+        async with call.reservation:
+            if message is not None:
+                reply = read_reply(message, call.prompt, ())
+                reply.model, reply.purpose = call.connection.model_name, "graph"
+                reply.seconds = time.monotonic() - call.started
+                if self._session.limits.cost is not None:
+                    reply.cost = await cost_of(
+                        call.connection, reply.input_tokens, reply.output_tokens
+                    )
+                self._session.add(self._task, reply)

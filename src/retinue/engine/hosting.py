@@ -1,0 +1,132 @@
+"""Running under a LangGraph host: Studio, a user's own graph, or `team.graph` invoked directly."""
+
+import contextvars
+import copy
+import uuid
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AnyMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.config import get_config, get_stream_writer
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
+
+from retinue.core.errors import InputError, StoreError
+from retinue.core.events import Event, RunResumed, RunStarted
+from retinue.core.record import RunRecord
+from retinue.core.situation import Exchange
+from retinue.core.text import storable
+from retinue.core.threads import in_thread, iterate
+from retinue.engine.host import Host
+from retinue.engine.opening import checked_request, open_journal
+from retinue.engine.roster import Roster
+from retinue.engine.session import Session
+from retinue.storage.hosted import hosted_store
+from retinue.storage.journal import Journal
+from retinue.storage.store import JournalStore
+
+_CHECKPOINTER = "__pregel_checkpointer"
+
+
+class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
+    """A compiled graph that closes its run however an invocation ends, blocking or not."""
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> AsyncGenerator[Any, None]:
+        async with Host() as host:
+            inherited = config if config and "configurable" in config else ensure_config(config)
+            chunks: Any = super().astream(input, host.config(inherited), **options)
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    yield chunk
+
+    def stream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Iterator[Any]:
+        config = ensure_config(config)
+        if inherited := config["configurable"].get(_CHECKPOINTER):
+            config["configurable"][_CHECKPOINTER] = _awaitable(inherited)
+        graph = self.copy({"checkpointer": _awaitable(self.checkpointer)})
+        yield from iterate(graph.astream(input, config, **options))
+
+
+def _awaitable(checkpointer: Any) -> Any:
+    """A checkpointer's blocking methods behind its async ones, which some do not implement."""
+    if not isinstance(checkpointer, BaseCheckpointSaver):
+        return checkpointer
+    twin = copy.copy(checkpointer)
+    for name in ("get_tuple", "put", "put_writes"):
+        setattr(twin, f"a{name}", partial(in_thread, getattr(checkpointer, name)))
+    return twin
+
+
+async def begin_hosted(roster: Roster, messages: Sequence[AnyMessage]) -> None:
+    if not messages:
+        raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
+    # The step's own id names the run, so a host that runs the step again finds its journal.
+    step = get_runtime().execution_info
+    id = uuid.UUID(step.task_id).hex if step else uuid.uuid4().hex
+    store = _store()
+    if await store.load(id):
+        await reopen_hosted(roster, id)
+        return
+    thread = str(get_config()["configurable"].get("thread_id", id))
+    request, history = _split(messages)
+    _serve(
+        roster,
+        open_journal(store, RunStarted(run=id, thread=thread, request=request, history=history)),
+    )
+
+
+async def reopen_hosted(roster: Roster, id: str) -> Session:
+    host = Host.current()
+    async with host.opening:
+        if host.session:
+            return host.session
+        store = _store()
+        if not (events := await store.load(id)):
+            raise StoreError(
+                f"The journal of run {id} is gone. Resume with the store that it began with."
+            )
+        journal = Journal(store, RunRecord.of(events))
+        journal.add(RunResumed())
+        return _serve(roster, journal)
+
+
+def _serve(roster: Roster, journal: Journal) -> Session:
+    write, this_node = get_stream_writer(), contextvars.copy_context()
+
+    def to_custom_stream(event: Event) -> None:
+        this_node.run(write, event.model_dump(mode="json", exclude_none=True))
+
+    journal.listeners.append(to_custom_stream)
+    session = Host.current().session = Session(roster, journal)
+    return session
+
+
+def _store() -> JournalStore:
+    settings = get_config()["configurable"]
+    return hosted_store(
+        get_runtime().store, settings.get(_CHECKPOINTER), str(settings.get("thread_id"))
+    )
+
+
+def _split(messages: Sequence[AnyMessage]) -> tuple[str, list[Exchange]]:
+    """The request, which is what has been said since the last answer, and the thread before it."""
+    history, said = [], []
+    for message in messages:
+        text = storable(str(message.text))
+        if message.type in ("human", "system"):
+            said.append(text)
+        elif message.type == "ai" and text and said:
+            history.append(Exchange("\n\n".join(said), text))
+            said = []
+    if not said and history:  # an earlier node of the user's graph has replied already
+        last = history.pop()
+        said = [last.said, f"(Said so far in reply: {last.reply})"]
+    return checked_request("\n\n".join(said)), history

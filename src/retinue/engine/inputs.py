@@ -1,0 +1,71 @@
+"""Checking what a caller gives along with a request, before anything is stored."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from retinue.core.errors import ConfigError, InputError, choices
+from retinue.core.limits import Limits
+from retinue.core.names import name_key
+from retinue.core.plan import Plan, Subtask
+from retinue.engine.roster import Roster
+
+_RUN_ID = re.compile(r"\w[\w.@+=-]{0,63}", re.ASCII)
+_LONGEST_THREAD_ID = 256
+
+
+def checked_id(id: object, kind: str) -> str:
+    text = str(id)
+    if kind == "run" and not _RUN_ID.fullmatch(text):
+        raise InputError(
+            f"{text[:80]!r} cannot be a run's id. Use up to 64 letters, digits and . _ - @ + ="
+        )
+    if not text.strip() or len(text) > _LONGEST_THREAD_ID or not text.isprintable():
+        raise InputError(f"A thread's id needs 1 to {_LONGEST_THREAD_ID} printable characters.")
+    return text
+
+
+def checked_limits(roster: Roster, given: Mapping[str, Any] | Limits | None) -> dict[str, Any]:
+    if is_dataclass(given):
+        given = {field.name: getattr(given, field.name) for field in fields(given)}
+    assert not isinstance(given, Limits)
+    try:
+        limits = replace(roster.settings.limits, **(given or {}))
+    except ConfigError as error:
+        raise InputError(str(error)) from None
+    return {name: getattr(limits, name) for name in given or {}}
+
+
+def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any]) -> Plan:
+    most = replace(roster.settings.limits, **limits).subtasks
+    if len(plan.subtasks) > most:
+        raise InputError(
+            f"The plan has {len(plan.subtasks):,} subtasks. Raise the subtasks limit from {most:,}."
+        )
+    return Plan([checked_subtask(roster, subtask) for subtask in plan.subtasks])
+
+
+def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
+    if subtask.agent in roster.everyone or subtask.settle in ("vote", "ask"):
+        return subtask
+    if name := roster.by_key.get(name_key(subtask.agent)):
+        return replace(subtask, agent=name)
+    known = choices(subtask.agent, roster.everyone)
+    raise InputError(
+        f"Subtask {subtask.id!r} is for {subtask.agent!r}, who is not in the team. {known}"
+    )
+
+
+def checked_context(roster: Roster, values: Mapping[str, Any]) -> dict[str, Any]:
+    keys = roster.settings.context
+    for key, value in values.items():
+        if key not in keys:
+            raise InputError(f"The team declares no context key {key!r}. {choices(key, keys)}")
+        try:
+            keys[key].value([to_jsonable_python(value)])
+        except Exception as error:
+            raise InputError(f"That value does not suit the context key {key!r}: {error}") from None
+    return {key: to_jsonable_python(value) for key, value in values.items()}

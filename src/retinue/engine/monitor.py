@@ -1,0 +1,95 @@
+"""Noticing, in code, that a task is getting nowhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal
+
+from retinue.core.names import SUPERVISOR
+from retinue.core.task_record import TaskRecord, Turn
+
+CORRECTIONS = 2
+_WARN_AT_REPEAT = 3
+_STOP_AT_REPEAT = 5
+_STALLED_AFTER_TURNS = 8
+_MOST_HANDOFFS = 7
+
+
+@dataclass(frozen=True)
+class Finding:
+    action: Literal["warn", "stop", "fall_back"]
+    text: str = ""
+
+
+def review(task: TaskRecord, turn_limit: int) -> Finding | None:
+    """What to do about the task before its next turn."""
+    if task.agent == SUPERVISOR and not task.subtasks and streak(task, _names_nobody) > CORRECTIONS:
+        return Finding("fall_back")
+    turn = task.last_turn if len(task.transcript) > task.fresh_from else None
+    repeated = max(turn.calls, key=lambda call: call.repeats, default=None) if turn else None
+    if repeated and repeated.repeats >= _STOP_AT_REPEAT:
+        return Finding(
+            "stop",
+            f"it repeated one {repeated.name} call, with one result, {repeated.repeats} times",
+        )
+    if streak(task, _fruitless) >= _STALLED_AFTER_TURNS:
+        return Finding("stop", f"it stalled: {_STALLED_AFTER_TURNS} turns brought nothing new")
+    if task.turns >= turn_limit:
+        return Finding("stop", f"it reached its limit of {turn_limit} turns")
+    if repeated and repeated.repeats >= _WARN_AT_REPEAT:
+        return Finding(
+            "warn",
+            f"You have made the same {repeated.name} call {repeated.repeats} times, with the same "
+            "result. Do something else or answer, or this task will be stopped.",
+        )
+    return None
+
+
+def handoff_loop(task: TaskRecord, to: str) -> str | None:
+    if (task.addressee, to) not in task.hops and len(task.hops) < _MOST_HANDOFFS:
+        return None
+    path = [task.hops[0][0], *(target for _, target in task.hops), to]
+    return f"a loop of handoffs: {' -> '.join(path)}"
+
+
+def circle(task: TaskRecord, agent: str, brief: str) -> TaskRecord | None:
+    """The ancestor that already has this very agent on this very brief."""
+    words = brief.casefold().split()
+    for ancestor in task.lineage():
+        if (
+            agent in (ancestor.agent, ancestor.addressee)
+            and ancestor.brief.casefold().split() == words
+        ):
+            return ancestor
+    return None
+
+
+def streak(task: TaskRecord, holds: Callable[[Turn], bool]) -> int:
+    """For how many of the latest turns in a row something holds."""
+    latest = (task.transcript[i] for i in reversed(range(task.fresh_from, len(task.transcript))))
+    return len(list(takewhile(holds, (entry for entry in latest if isinstance(entry, Turn)))))
+
+
+def says_nothing(turn: Turn) -> bool:
+    return not turn.calls and (turn.reply.flaw is not None or not turn.reply.text.strip())
+
+
+def _names_nobody(turn: Turn) -> bool:
+    return says_nothing(turn) or (
+        bool(turn.calls)
+        and all(
+            call.outcome
+            and (
+                call.outcome.fault == "unknown_agent"
+                or (call.name == "handoff" and call.outcome.fault == "mistake")
+            )
+            for call in turn.calls
+        )
+    )
+
+
+def _fruitless(turn: Turn) -> bool:
+    return bool(turn.calls) and all(
+        call.repeats > 1 or (call.outcome and call.outcome.fault in ("mistake", "unknown_agent"))
+        for call in turn.calls
+    )

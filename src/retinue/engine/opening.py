@@ -1,0 +1,29 @@
+"""Starting a run's journal."""
+
+from retinue.core.errors import InputError
+from retinue.core.events import RunStarted, TaskCreated
+from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.names import SUPERVISOR
+from retinue.core.record import ROOT
+from retinue.core.text import storable
+from retinue.storage.journal import Journal
+from retinue.storage.store import JournalStore
+
+
+def checked_request(request: object) -> str:
+    if not isinstance(request, str):
+        raise InputError(f"A request is text, not a {type(request).__name__}.")
+    if not request.strip():
+        raise InputError("The request is empty. Say what the team should do.")
+    if len(request) > MAX_REQUEST_CHARS:
+        raise InputError(
+            f"The request has {len(request):,} characters, and the limit is "
+            f"{MAX_REQUEST_CHARS:,}. Attach the long part as a file."
+        )
+    return storable(request)
+
+
+def open_journal(store: JournalStore, started: RunStarted) -> Journal:
+    journal = Journal.begin(store, started)
+    journal.add(TaskCreated(task=ROOT, agent=SUPERVISOR, brief=started.request))
+    return journal

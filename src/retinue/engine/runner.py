@@ -1,0 +1,226 @@
+"""Runs in Retinue's own store: starting, resuming and cancelling them."""
+
+import asyncio
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
+from os import PathLike
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph.state import CompiledStateGraph
+
+from retinue.core import events
+from retinue.core.errors import InputError
+from retinue.core.plan import Plan
+from retinue.core.record import RunRecord
+from retinue.core.run import Run
+from retinue.core.text import storable
+from retinue.core.threads import in_thread
+from retinue.core.views import as_run
+from retinue.engine.agent_graph import agent_graph
+from retinue.engine.fanout import start_side_work
+from retinue.engine.host import Host
+from retinue.engine.inputs import checked_context, checked_id, checked_limits, checked_plan
+from retinue.engine.learning import learn_from
+from retinue.engine.opening import checked_request, open_journal
+from retinue.engine.plans import create_plan
+from retinue.engine.roster import Roster
+from retinue.engine.session import Session
+from retinue.engine.staff import Staff
+from retinue.engine.team_graph import build_team_graph
+from retinue.engine.user_answers import read_answers
+from retinue.storage.attachments import check_attachments, copy_attachments
+from retinue.storage.journal import Journal, Listener
+from retinue.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Options:
+    """What starting and resuming have in common."""
+
+    limits: Mapping[str, Any] | None = None
+    on_event: Listener | None = None
+    tokens: bool = False
+
+
+@dataclass
+class LiveRun:
+    session: Session
+    work: asyncio.Task[Any]
+    cancelled: bool = False
+
+
+@dataclass
+class Runner:
+    roster: Roster
+    store: Store
+    source: str | None = None
+    """Where the command line can find this team again."""
+    model: str | None = None
+    """The model that it needs to be given again: one that the team itself does not name."""
+    live: dict[str, LiveRun] = field(default_factory=dict)
+
+    @cached_property
+    def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
+        return build_team_graph(self.roster)
+
+    async def start(
+        self,
+        request: str,
+        options: Options,
+        *,
+        id: str | None,
+        thread: str | None,
+        files: Iterable[str | PathLike[str]],
+        plan: Plan | None,
+        context: Mapping[str, Any] | None,
+    ) -> Run:
+        request = checked_request(request)
+        id = checked_id(id, "run") if id is not None else uuid.uuid4().hex[:12]
+        thread = checked_id(thread, "thread") if thread is not None else id
+        limits = checked_limits(self.roster, options.limits)
+        plan = plan and checked_plan(self.roster, plan, limits)
+        values = checked_context(self.roster, context or {})
+        attachments = await in_thread(check_attachments, files) if files else {}
+        await self._connect()
+        async with self.store.claim(id):
+            if stored := await self.store.load(id):
+                return await self._rejoin(RunRecord.of(stored), request, options)
+            earlier = await self.store.thread(thread)
+            known = dict(earlier[-1].files) if earlier else {}
+            if attachments:
+                folder = await in_thread(self.store.folder, id)
+                await in_thread(copy_attachments, attachments, folder)
+                known |= {storable(name): str(folder / name) for name in attachments}
+            started = events.RunStarted(
+                run=id,
+                thread=thread,
+                request=request,
+                limits=limits,
+                files=known,
+                planned=plan is not None,
+                team=self.source,
+                model=self.model,
+            )
+            session = Session(self.roster, open_journal(self.store, started), earlier)
+            for key, value in values.items():
+                session.journal.add(events.ContextWritten(key=key, value=value))
+            if plan:
+                create_plan(session, session.record.root, plan, None)
+            return await self._drive(session, options)
+
+    async def resume(self, id: str, answers: Any, options: Options) -> Run:
+        async with self.store.claim(checked_id(id, "run")):
+            return await self._resume(await self.record(id), answers, options)
+
+    async def cancel(self, id: str) -> Run:
+        if live := self.live.get(id):
+            self.interrupt(live)
+            while self.live.get(id) is live:  # noqa: ASYNC110 - it may be on another loop
+                await asyncio.sleep(0.01)
+            return await self.get(id)
+        async with self.store.claim(checked_id(id, "run")):
+            journal = Journal(self.store, await self.record(id))
+            if journal.record.status in ("running", "needs_input"):
+                journal.add(events.RunEnded(status="cancelled", reason="The run was cancelled."))
+                await journal.commit()
+            return self._view(journal.record)
+
+    def interrupt(self, live: LiveRun) -> None:
+        if not live.cancelled:
+            live.cancelled = True
+            live.session.loop.call_soon_threadsafe(live.work.cancel)
+
+    async def get(self, id: str) -> Run:
+        return self._view(await self.record(id))
+
+    async def record(self, id: str) -> RunRecord:
+        return RunRecord.of(await load_journal(self.store, id))
+
+    async def _rejoin(self, record: RunRecord, request: str, options: Options) -> Run:
+        """The same id again starts no second run. It finishes one that a crash left open."""
+        if record.started.request != request:
+            raise InputError(f"Run {record.id} exists, with another request. Pick another id.")
+        return (
+            await self._resume(record, None, options)
+            if record.status == "running"
+            else self._view(record)
+        )
+
+    async def _resume(self, record: RunRecord, answers: Any, options: Options) -> Run:
+        limits = checked_limits(self.roster, options.limits)
+        if record.status == "done":
+            if answers:
+                raise InputError(f"Run {record.id} is done, and has no open question.")
+            return self._view(record)
+        resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
+        # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
+        trial = await self.record(record.id)
+        trial.apply(resumed)
+        Staff(self.roster, trial)
+        given = [] if answers is None else read_answers(trial.open_questions(), answers)
+        await self._connect()
+        thread = await self.store.thread(record.started.thread)
+        earlier = list(takewhile(lambda run: run.id != record.id, thread))
+        journal = Journal(self.store, record)
+        journal.add(resumed)
+        session = Session(self.roster, journal, earlier)
+        for answer in given:
+            session.add(record.tasks[record.questions[answer.question].question.task], answer)
+        if not record.started.planned:
+            for added in record.root.unreported:
+                start_side_work(session, added, agent_graph)
+        return await self._drive(session, options)
+
+    async def _connect(self) -> None:
+        """A missing key or extra is found before the run starts."""
+        for connection in self.roster.connections:
+            await connection.client()
+
+    async def _drive(self, session: Session, options: Options) -> Run:
+        record = session.record
+        if options.on_event:
+            session.journal.listeners.append(options.on_event)
+            session.streams_tokens = options.tokens
+
+        async def work() -> None:
+            # Called from a tool or a node, the run is still its own and no subgraph of theirs.
+            var_child_runnable_config.set(None)
+            config: RunnableConfig = {"run_name": "retinue", "metadata": {"retinue_run": record.id}}
+            async with Host(session) as host:
+                self.live[record.id] = live
+                await self.graph.ainvoke(
+                    {"messages": [HumanMessage(record.started.request)]}, host.config(config)
+                )
+
+        live = LiveRun(session, asyncio.create_task(work()))
+        try:
+            await live.work
+        except asyncio.CancelledError:
+            caller = asyncio.current_task()
+            if not live.cancelled or (caller and caller.cancelling()):
+                raise
+        finally:
+            self.live.pop(record.id, None)
+        if self.roster.settings.routing.learn:
+            await in_thread(learn_from, record, self.roster.router)
+        return self._view(record)
+
+    def _view(self, record: RunRecord) -> Run:
+        return as_run(record, self.roster.settings.context)
+
+
+async def load_journal(store: Store, id: str) -> list[events.Event]:
+    if journal := await store.load(storable(id)):
+        return journal
+    where = (
+        f"in {store.home}"
+        if store.home
+        else "in this team's memory. Give the team a store= to keep runs"
+    )
+    raise InputError(f"There is no run {id!r} {where}.")

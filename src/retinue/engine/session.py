@@ -1,0 +1,182 @@
+"""A run at work in this process: its journal, and what its tasks share while they run."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from retinue.core import events
+from retinue.core.limits import DEFAULT_TIMEOUT_SECONDS
+from retinue.core.run import Question, RunStatus, RunSummary, TaskStatus
+from retinue.core.situation import Exchange
+from retinue.core.task_record import CallRecord, TaskRecord
+from retinue.core.views import unfinished
+from retinue.engine.budget import Budget
+from retinue.engine.member import Member, Workload
+from retinue.engine.roster import Roster
+from retinue.engine.slots import Slots
+from retinue.engine.staff import Staff
+from retinue.storage.journal import Journal
+from retinue.toolkit.tool import ToolContext
+
+
+class TaskEnded(Exception):
+    """The task cannot go on. Its siblings do."""
+
+    def __init__(self, status: TaskStatus, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Session:
+    def __init__(
+        self, roster: Roster, journal: Journal, earlier: Sequence[RunSummary] = ()
+    ) -> None:
+        self.roster, self.journal = roster, journal
+        self.record = record = journal.record
+        self.history = record.started.history or [
+            Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
+            for run in earlier
+        ]
+        self._earlier_recap = max((run.recap for run in earlier if run.recap), default=(0, ""))
+        self.orchestration = roster.settings.orchestration
+        self.limits = replace(roster.settings.limits, **record.limits)
+        self.staff = Staff(roster, record)
+        self.budget = Budget(self.limits, record)
+        self.slots = Slots(self.orchestration.max_agents)
+        self.files = {name: Path(path) for name, path in record.started.files.items()}
+        self.board: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        """Set for a subtask once it has ended or stepped aside."""
+        self.side_work: dict[str, asyncio.Task[Any]] = {}
+        """The tasks that were added from Python while the run was at work."""
+        self.summarising = asyncio.Lock()
+        self.halted: str | None = None
+        self.streams_tokens = False
+        self.loop = asyncio.get_running_loop()
+        allowed = self.limits.deadline
+        self.deadline = allowed and self.loop.time() + allowed - record.active_seconds
+        self._working: dict[str, Workload] = {}
+        journal.listeners.append(roster.shared.subscriptions.deliver)
+
+    @property
+    def recap(self) -> tuple[int, str]:
+        """How many of the thread's first exchanges are summarised, and the summary."""
+        own = self.record.recap
+        return (own.covers, own.text) if own else self._earlier_recap
+
+    def add(self, task: TaskRecord, event: events.Event) -> None:
+        """Journal an event of the task's."""
+        self.journal.add(self._stamped(task, event))
+
+    def tell(self, task: TaskRecord, kind: events.Notice, text: str) -> None:
+        self.add(task, events.Told(kind=kind, text=text))
+
+    def ask(self, task: TaskRecord, text: str, call: CallRecord | None = None, **more: Any) -> str:
+        id = f"q{len(self.record.questions) + 1}"
+        question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
+        self.add(task, events.QuestionAsked(question=question, call=call.id if call else None))
+        return id
+
+    def stream(self, task: TaskRecord, text: str) -> None:
+        token = events.Token(text=text, run=self.record.id, time=time.time())
+        self.journal.announce(self._stamped(task, token))
+
+    def tool_context(self, task: TaskRecord, call: str = "") -> ToolContext:
+        return ToolContext(self.record.id, task.id, task.agent, task.brief, self.files, call)
+
+    async def start_work(self, task: TaskRecord) -> None:
+        await self.slots.claim(task)
+        if task.status != "running" and not self.halted:
+            self.add(task, events.TaskChanged(status="running"))
+
+    def count_towards_load(self, task: TaskRecord, member: Member | None) -> None:
+        if before := self._working.pop(task.id, None):
+            before.tasks.discard(task)
+        if member:
+            self._working[task.id] = member.workload
+            member.workload.tasks.add(task)
+
+    def rest(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
+        """Give up the task's slot, while it waits or for good."""
+        if status and task.status != status:
+            self.add(task, events.TaskChanged(status=status))
+        self.count_towards_load(task, None)
+        self.slots.release(task)
+
+    def finish(self, task: TaskRecord, status: TaskStatus, **outcome: Any) -> None:
+        self.add(task, events.TaskChanged(status=status, **outcome))
+        for unread in task.inbox:
+            if unread.task and not self.record.tasks[unread.task].ended:
+                text = f"Your message to {task.id} was not read: that task has ended."
+                self.journal.add(events.MessageSent(task=task.id, to=unread.task, text=text))
+        # Work that this frees joins the queue first, so that its rank counts for this slot.
+        for dependent in task.dependents:
+            if dependent.id in self.board and all(n.status == "done" for n in dependent.needs):
+                self.slots.claim(dependent)
+        self.rest(task)
+
+    @asynccontextmanager
+    async def clock(self, task: TaskRecord) -> AsyncIterator[None]:
+        """Count the time inside towards the task's `timeout`."""
+        allowed = self.orchestration.timeout
+        if allowed is DEFAULT_TIMEOUT_SECONDS and any(
+            m.embedded for m in self.staff[task.agent].models
+        ):
+            allowed = None
+        try:
+            async with asyncio.timeout(allowed and allowed - task.worked) as timer:
+                yield
+        except TimeoutError:
+            if not timer.expired():
+                raise
+            raise TaskEnded(
+                "stopped", f"timed out: it reached its timeout of {allowed:g} s"
+            ) from None
+
+    async def close(self, error: BaseException | None) -> None:
+        """Record how the run came to rest."""
+        root = self.record.root
+        try:
+            while not error and not root.ended and (busy := self._busy_side_work()):
+                await asyncio.gather(*busy)
+        except BaseException as interruption:
+            error = interruption
+            raise
+        finally:
+            for work in self._busy_side_work():
+                work.cancel()
+            await asyncio.gather(*self.side_work.values(), return_exceptions=True)
+            for id in list(self._working):
+                self.count_towards_load(self.record.tasks[id], None)
+            if ending := self.ending(error):
+                self.journal.add(events.RunEnded(status=ending[0], reason=ending[1]))
+            await self.journal.commit()
+
+    def ending(self, error: BaseException | None = None) -> tuple[RunStatus, str | None] | None:
+        """The run's status and reason; None if it is only paused, as by a host's breakpoint."""
+        root = self.record.root
+        if root.status == "done":
+            return "done", unfinished(self.record.tasks.values())
+        if root.ended:
+            return (
+                "stopped" if root.status == "stopped" else "failed",
+                f"{root.agent}: {root.error}",
+            )
+        if isinstance(error, Exception):
+            return "failed", f"{type(error).__name__}: {error}"
+        if error:
+            return "cancelled", "The run was cancelled."
+        if self.halted:
+            return "stopped", self.halted
+        return ("needs_input", None) if self.record.open_questions() else None
+
+    def _busy_side_work(self) -> list[asyncio.Task[Any]]:
+        return [work for work in self.side_work.values() if not work.done()]
+
+    def _stamped(self, task: TaskRecord, event: events.Event) -> events.Event:
+        event.task, event.agent, event.parent = task.id, task.agent, task.created.parent
+        return event

@@ -1,0 +1,99 @@
+"""The agents of one run, declared or created, and whom each may reach."""
+
+from collections import ChainMap
+from dataclasses import replace
+from typing import Any
+
+from retinue.core.agent import Agent
+from retinue.core.errors import ConfigError, UnknownAgent, choices
+from retinue.core.events import AgentAdded
+from retinue.core.names import name_key
+from retinue.core.record import RunRecord
+from retinue.core.task_record import TaskRecord
+from retinue.core.text import clip
+from retinue.engine.member import Member, Reach
+from retinue.engine.roster import Roster
+
+
+class Staff:
+    def __init__(self, roster: Roster, record: RunRecord) -> None:
+        self._roster = roster
+        self._members = ChainMap({}, roster.members)
+        self._by_key = ChainMap({}, roster.by_key)
+        self._creations: dict[str, dict[str, str]] = {}
+        self._founders: dict[str, str] = {}
+        needed = {task.agent for task in record.tasks.values() if not task.ended}
+        for added in record.agents:
+            if added.agent in self._members:
+                self.add(added)
+        if missing := sorted(needed - self._members.keys() - roster.pools.keys()):
+            raise ConfigError(
+                f"Run {record.id} has work for {', '.join(missing)}, which this team lacks. "
+                "Resume it with a team that has them."
+            )
+
+    def __getitem__(self, name: str) -> Member:
+        return self._members[name]
+
+    def named(self, written: str) -> str | None:
+        return self._by_key.get(name_key(written))
+
+    def founder(self, name: str) -> str:
+        """The declared agent whose grants it has: itself, or the one that it descends from."""
+        return self._founders.get(name, name)
+
+    def add(self, added: AgentAdded) -> None:
+        """A created agent is its creator, narrowed: it shares the models, limits and approvals."""
+        assert added.agent
+        creator = self[added.agent]
+        reach = creator.delegates_to
+        if added.delegates_to is not None:
+            allowed = self._delegable_by(creator)
+            reach = {name: allowed[name] for name in added.delegates_to if name in allowed}
+        self._members[added.name] = replace(
+            creator,
+            name=added.name,
+            agent=Agent(added.name, added.description, instructions=added.instructions),
+            tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
+            actions=[action for action in creator.actions if action in added.tools],
+            delegates_to=reach,
+        )
+        self._by_key[name_key(added.name)] = added.name
+        self._creations.setdefault(creator.name, {})[added.name] = added.description
+        self._founders[added.name] = self.founder(creator.name)
+
+    def delegable(self, task: TaskRecord) -> Reach:
+        return self._delegable_by(self[task.agent])
+
+    def handoff_targets(self, task: TaskRecord) -> Reach:
+        own = {task.agent, task.addressee}
+        return {name: about for name, about in self._passable(task).items() if name not in own}
+
+    def resolve(self, written: Any, reach: Reach, *also: str) -> str:
+        """The agent that a model means. Never a guess: an unknown name is its mistake to mend."""
+        text = clip(str(written), 100)
+        name = self.named(text)
+        if name and name in reach:
+            return name
+        if special := [other for other in also if name_key(other) == name_key(text)]:
+            return special[0]
+        problem = f"you cannot pass work to {name}" if name else f"no agent is named {text!r}"
+        raise UnknownAgent(f"{problem}. {choices(text, [*self._roster.collapsed(reach), *also])}")
+
+    def _delegable_by(self, member: Member) -> Reach:
+        return _joined(self._creations.get(member.name, {}), member.delegates_to)
+
+    def _passable(self, task: TaskRecord) -> Reach:
+        """A subtask hands off only within its delegator's reach."""
+        own = self[task.agent].hands_off_to
+        if task.parent is None or task.created.call is None:
+            return own
+        inherited = self._passable(task.parent)
+        if inherited is self._roster.everyone:
+            return own
+        delegable = self.delegable(task.parent)
+        return {name: own[name] for name in own if name in inherited or name in delegable}
+
+
+def _joined(first: Any, second: Any) -> Reach:
+    return ChainMap(first, second) if first else second

@@ -1,0 +1,47 @@
+"""The team graph.
+
+START -> supervisor -+-> <specialist> -+-> END
+             ^       |        ^        +-> handoff -+-> <another specialist> | supervisor
+             |       +-> clarify (interrupt) --> supervisor
+             |       +-> Send x N -> subtask -> join --+
+             +-----------------------------------------+
+"""
+
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from retinue.core.names import SUPERVISOR
+from retinue.engine.agent_graph import NO_STEP_LIMIT, agent_graph
+from retinue.engine.roster import Roster
+from retinue.engine.state import Conversation, QuestionState, TaskState, TeamState
+from retinue.engine.team_nodes import TeamNodes, after_handoff, after_specialist, after_supervisor
+
+
+def build_team_graph(roster: Roster) -> CompiledStateGraph[Any, Any, Any, Any]:
+    nodes, specialists = TeamNodes(roster), list(roster.everyone)
+    graph = StateGraph(TeamState, input_schema=Conversation, output_schema=Conversation)
+
+    graph.add_node(SUPERVISOR, nodes.supervisor, input_schema=TeamState)
+    graph.add_node("clarify", nodes.clarify, input_schema=QuestionState)
+    graph.add_node("subtask", nodes.subtask, input_schema=TaskState)
+    graph.add_node("join", nodes.join, input_schema=TaskState)
+    graph.add_node("handoff", nodes.handoff, input_schema=TaskState)
+
+    graph.add_edge(START, SUPERVISOR)
+    graph.add_conditional_edges(
+        SUPERVISOR, after_supervisor, [*specialists, "clarify", "subtask", END]
+    )
+    graph.add_edge("clarify", SUPERVISOR)
+    graph.add_edge("subtask", "join")
+    graph.add_edge("join", SUPERVISOR)
+    graph.add_conditional_edges("handoff", after_handoff, [*specialists, SUPERVISOR])
+    for name in specialists:
+        graph.add_node(name, nodes.specialist, input_schema=TaskState)
+        graph.add_conditional_edges(name, after_specialist, ["handoff", END])
+
+    compiled = graph.compile(name="team")
+    for name in (*specialists, "subtask"):
+        compiled.nodes[name].subgraphs = [agent_graph()]
+    return compiled.with_config(recursion_limit=NO_STEP_LIMIT)

@@ -1,0 +1,100 @@
+"""The team graph's nodes and conditional edges."""
+
+from typing import Any
+
+from langchain_core.messages import LC_ID_PREFIX, AIMessage
+from langgraph.graph import END
+from langgraph.types import Send
+
+from retinue.core.names import SUPERVISOR
+from retinue.core.task_record import TaskRecord
+from retinue.core.views import work_so_far
+from retinue.engine import fanout
+from retinue.engine.act import act
+from retinue.engine.agent_graph import NO_STEP_LIMIT, agent_graph
+from retinue.engine.host import Host, checkpointed, locate
+from retinue.engine.hosting import begin_hosted, reopen_hosted
+from retinue.engine.roster import Roster
+from retinue.engine.session import Session
+from retinue.engine.state import QuestionState, TaskState, TeamState
+from retinue.engine.steps import next_step, take_step
+from retinue.engine.supervisor import supervise
+
+Update = dict[str, Any]
+
+
+class TeamNodes:
+    """A host may enter at any of these, so each first makes sure that the run is open."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+
+    async def supervisor(self, state: TeamState) -> Update:
+        request = state["messages"][-1].id if state["messages"] else None
+        if Host.current().foreign and (request is None or request != state.get("request")):
+            await begin_hosted(self._roster, state["messages"])
+        session = await self._session(state)
+        root = session.record.root
+        while root.agent == SUPERVISOR and (step := next_step(session, root)) in ("model", "tools"):
+            await take_step(session, root, step, supervise if step == "model" else act)
+        return {"request": request, **await _progress(session, root)}
+
+    async def specialist(self, state: TaskState) -> Update:
+        session = await self._session(state)
+        await agent_graph().ainvoke(state, {"recursion_limit": NO_STEP_LIMIT})
+        return await _progress(session, session.record.root)
+
+    async def handoff(self, state: TaskState) -> Update:
+        session = await self._session(state)
+        return {"agent": session.record.root.addressee}
+
+    async def clarify(self, state: QuestionState) -> None:
+        await self._session(state)
+        await fanout.clarify(state)
+
+    async def subtask(self, state: TaskState) -> None:
+        await self._session(state)
+        await fanout.run_subtask(*locate(state), agent_graph)
+
+    async def join(self, state: TaskState) -> None:
+        await self._session(state)
+        await take_step(*locate(state), "tools", act)
+
+    async def _session(self, state: TaskState) -> Session:
+        return Host.current().session or await reopen_hosted(self._roster, state["run"])
+
+
+async def after_supervisor(state: TaskState) -> str | list[Send]:
+    session, root = locate(state)
+    step = next_step(session, root)
+    if step == "end":
+        return END
+    if root.agent != SUPERVISOR:
+        return root.addressee
+    return (fanout.send_subtasks if step == "subtasks" else fanout.send_questions)(session, root)
+
+
+async def after_specialist(state: TaskState) -> str:
+    return END if next_step(*locate(state)) == "end" else "handoff"
+
+
+async def after_handoff(state: TaskState) -> str:
+    return state["agent"]
+
+
+async def _progress(session: Session, root: TaskRecord) -> Update:
+    await checkpointed()
+    update: Update = {**fanout.state_of(session, root)}
+    if next_step(session, root) == "end" and (ending := session.ending()):
+        status, reason = ending
+        text = root.result or "\n\n".join(
+            filter(None, [f"The run {status}. {reason}", work_so_far(root)])
+        )
+        # With the id of the reply that was streamed, a chat view shows the answer once.
+        # A provider's own ids are not used, since a repeated one would replace an earlier answer.
+        id = (root.last_turn.reply.id or "") if root.last_turn and status == "done" else ""
+        about = {"run": session.record.id, "status": status, "reason": reason, "data": root.data}
+        update["messages"] = [
+            AIMessage(text, id=id if id.startswith(LC_ID_PREFIX) else None, response_metadata=about)
+        ]
+    return update

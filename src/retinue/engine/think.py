@@ -1,0 +1,80 @@
+"""The model step: bring the agent up to date, ask its model, and weigh any answer."""
+
+from retinue.core.balance import least_loaded
+from retinue.core.events import Assigned, Briefed
+from retinue.core.task_record import TaskRecord
+from retinue.engine import monitor
+from retinue.engine.actions.context import context_briefing
+from retinue.engine.actions.messages import deliver_messages
+from retinue.engine.answer import result_briefing, weigh_answer
+from retinue.engine.calling import ModelGaveUp, call_model
+from retinue.engine.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
+from retinue.engine.guest import run_guest
+from retinue.engine.prompt import build_prompt
+from retinue.engine.routing import fall_back
+from retinue.engine.session import Session, TaskEnded
+from retinue.engine.summary import summarise_if_long
+
+
+async def think(session: Session, task: TaskRecord) -> None:
+    if task.agent in session.roster.pools:
+        _assign(session, task)
+    member = session.staff[task.agent]
+    session.count_towards_load(task, member)
+    if task.briefed is None:
+        await _brief(session, task)
+    if task.last_turn is None or task.last_turn.calls:
+        match monitor.review(task, session.limits.turns):
+            case monitor.Finding("fall_back"):
+                return await fall_back(session, task)
+            case monitor.Finding("stop", reason):
+                raise TaskEnded("stopped", reason)
+            case monitor.Finding("warn", warning):
+                session.tell(task, "warning", warning)
+        deliver_messages(session, task)
+        await (run_guest if member.agent.graph is not None else _take_turn)(session, task)
+    if task.last_turn and not task.last_turn.calls:
+        await weigh_answer(session, task, task.last_turn)
+    return None
+
+
+async def _take_turn(session: Session, task: TaskRecord) -> None:
+    await summarise_if_long(session, task)
+    workload = session.staff[task.agent].workload
+    can_fail_over = bool(_stand_ins(session, task))
+    try:
+        await call_model(session, task, build_prompt(session, task), patient=not can_fail_over)
+    except ModelGaveUp:
+        workload.mark(healthy=False)
+        if not can_fail_over:
+            raise
+        _assign(session, task)
+    else:
+        workload.mark(healthy=True)
+
+
+def _stand_ins(session: Session, task: TaskRecord) -> list[str]:
+    return [name for name in session.roster.pools.get(task.addressee, ()) if name not in task.tried]
+
+
+def _assign(session: Session, task: TaskRecord) -> None:
+    workloads = [session.staff[name].workload for name in _stand_ins(session, task)]
+    session.add(task, Assigned(to=least_loaded(workloads).name))
+
+
+async def _brief(session: Session, task: TaskRecord) -> None:
+    member, briefings = session.staff[task.agent], {}
+    for tool in member.tools.values():
+        if tool.brief:
+            try:
+                briefings[tool.name] = await tool.brief(session.tool_context(task))
+            except Exception as error:
+                briefings[tool.name] = f"The {tool.name} tool reports a problem: {error}"
+    shortlist = None
+    if member.delegates and len(reach := declared_reach(session, task)) > MOST_LISTED:
+        shortlist = await likeliest(session, task.brief, reach, SHORTLIST)
+    briefings["read_context"] = context_briefing(session, task)
+    briefings["result_type"] = result_briefing(session, task)
+    session.add(
+        task, Briefed(briefings={k: v for k, v in briefings.items() if v}, shortlist=shortlist)
+    )

@@ -1,0 +1,55 @@
+"""The words of the system message and of the message that opens a task."""
+
+from retinue.core.names import SUPERVISOR
+from retinue.core.situation import Situation
+from retinue.core.text import one_line
+
+_SUPERVISOR = """\
+You supervise a team of specialists. For each request, do one of these:
+- One specialist fits: handoff. It answers the user itself.
+- It has several parts: delegate the whole plan at once, then answer from the outcomes.
+- It is unclear, or no specialist fits: ask_user. Never guess.
+- It is small talk, or you can answer it fully yourself: answer."""
+
+_SPECIALIST = """\
+You are {name}, one specialist in a team. Your role: {description}
+A plain reply is your final answer. If the task is outside your role, use handoff."""
+
+# Descriptions help an agent to hand off well, but it pays for them on every turn.
+_ROOM_FOR_COLLEAGUES = 320
+
+
+def system_message(situation: Situation, delegates: bool) -> str:
+    """What is the same for all of an agent's tasks comes first, so that providers can cache it."""
+    if situation.agent == SUPERVISOR:
+        role = _SUPERVISOR
+    else:
+        role = _SPECIALIST.format(name=situation.agent, description=situation.description)
+    team = "\n".join(f"- {n}: {one_line(about, 500)}" for n, about in situation.colleagues.items())
+    if situation.unlisted and delegates:
+        team += f"\n(There are {situation.unlisted:,} more. Search them with find_agents.)"
+    shown = team if delegates or len(team) <= _ROOM_FOR_COLLEAGUES else ""
+    return "\n\n".join(filter(None, [role, situation.instructions, _section("Team:\n", shown)]))
+
+
+def opening_message(situation: Situation) -> str:
+    answers = [f"Q: {said.said}\nA: {said.reply}" for said in situation.answers]
+    results = [f"[{id}]\n{result}" for id, result in situation.results.items()]
+    checklist = [f"- {item}" for item in situation.checklist]
+    parts = [
+        *situation.briefings.values(),
+        _section("Attached files: ", ", ".join(situation.files)),
+        f"The user's request, for context:\n{situation.request}"
+        if situation.brief
+        else situation.request,
+        _section("The user has also answered:\n", "\n".join(answers)),
+        _section("Results that you need:\n", "\n\n".join(results)),
+        _section("Your task:\n", situation.brief),
+        _section("It is done only when:\n", "\n".join(checklist)),
+        *situation.handoffs,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _section(heading: str, body: str | None) -> str:
+    return heading + body if body else ""

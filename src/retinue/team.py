@@ -1,0 +1,256 @@
+"""The team: agents, a supervisor and their limits."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.store.base import BaseStore
+
+from retinue.core.agent import Agent
+from retinue.core.decision import Decision
+from retinue.core.errors import choices
+from retinue.core.events import Event
+from retinue.core.plan import Plan, Subtask
+from retinue.core.run import Run
+from retinue.core.settings import TeamSettings
+from retinue.core.threads import iterate, wait_for
+from retinue.engine import live
+from retinue.engine.hosting import HostedGraph
+from retinue.engine.opening import checked_request
+from retinue.engine.roster import Roster, Shared
+from retinue.engine.runner import Options, Runner, load_journal
+from retinue.models.providers import default_model
+from retinue.routing.learning import Examples
+from retinue.routing.router import Router
+from retinue.storage.open import open_store
+
+FilePath = str | PathLike[str]
+
+
+class ResumeOptions(TypedDict, total=False):
+    limits: Mapping[str, Any] | None
+    """Limits for this run in place of the team's."""
+    on_event: Callable[[Event], object] | None
+    """Called with each event once it is stored. It must not block."""
+    tokens: bool
+    """Whether `on_event` also gets the models' text as it is written."""
+
+
+class RunOptions(ResumeOptions, total=False):
+    thread: str | None
+    """The conversation to carry on; a new one by default."""
+    id: str | None
+    """The run's id. The same id again starts no second run."""
+    files: Iterable[FilePath] | FilePath
+    plan: Plan | None
+    """Run this, with no routing and no planning call."""
+    context: Mapping[str, Any] | None
+    """First values for the shared context."""
+
+
+class Team:
+    """Specialists under a supervisor. Every key of the team file is an argument here."""
+
+    def __init__(
+        self,
+        agents: Sequence[Agent | Mapping[str, Any]],
+        *,
+        model: Any = None,
+        store: FilePath | None = None,
+        supervisor: Mapping[str, Any] | None = None,
+        fallback: str | None = None,
+        orchestration: Mapping[str, Any] | None = None,
+        limits: Mapping[str, Any] | None = None,
+        routing: Mapping[str, Any] | None = None,
+        context: Mapping[str, Mapping[str, Any]] | None = None,
+        topics: Mapping[str, type] | None = None,
+        **orchestration_keys: Any,
+    ) -> None:
+        """`max_agents`, `timeout`, `retry_policy` and `engine` may also be given directly."""
+        given: dict[str, Any] = {
+            "model": model,
+            "supervisor": supervisor,
+            "fallback": fallback,
+            "orchestration": {**(orchestration or {}), **orchestration_keys}
+            if orchestration_keys
+            else orchestration,
+            "limits": limits,
+            "routing": routing,
+            "context": context,
+            "topics": topics,
+        }
+        settings = TeamSettings(agents=agents, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
+        self._assemble(settings, store)
+
+    def _assemble(
+        self,
+        settings: TeamSettings,
+        store: FilePath | None,
+        model: Any = None,
+        source: str | None = None,
+        shared: Shared | None = None,
+    ) -> None:
+        opened = open_store(store)
+        if model is None and settings.model is None:
+            model = default_model()
+        settings = settings if model is None else replace(settings, model=model)
+        roster = Roster(settings, replace(shared or Shared(), home=opened.home))
+        self._runner = Runner(roster, opened, source, model if isinstance(model, str) else None)
+        self._graph: CompiledStateGraph[Any, Any, Any, Any] | None = None
+
+    @classmethod
+    def from_file(cls, path: FilePath, *, model: Any = None, store: FilePath | None = None) -> Self:
+        """Build the team that a YAML or JSON file describes. `model` replaces the file's own."""
+        from retinue.teamfile import read_team_file
+
+        with read_team_file(path) as settings:
+            team = cls.__new__(cls)
+            team._assemble(settings, store, model, str(Path(path).expanduser().resolve()))
+            return team
+
+    def _rebuilt(self, source: str, model: Any, store: FilePath) -> Self:
+        """The same team for the command line, whose runs record where it came from."""
+        roster, team = self._runner.roster, type(self).__new__(type(self))
+        team._assemble(roster.settings, store, model or self._runner.model, source, roster.shared)
+        return team
+
+    @property
+    def agents(self) -> Sequence[Agent]:
+        return self._runner.roster.settings.agents
+
+    def add(self, agent: Agent) -> None:
+        """Add an agent, for the runs that start or resume from now on."""
+        runner, roster = self._runner, self._runner.roster
+        settings = replace(roster.settings, agents=[*self.agents, agent])
+        self._runner, self._graph = replace(runner, roster=Roster(settings, roster.shared)), None
+
+    @property
+    def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """The team as a LangGraph graph over `messages`, with no checkpointer or store."""
+        if self._graph is None:
+            self._graph = self.compile()
+        return self._graph
+
+    def compile(
+        self,
+        *,
+        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        store: BaseStore | None = None,
+    ) -> CompiledStateGraph[Any, Any, Any, Any]:
+        graph = self._runner.graph.copy({"checkpointer": checkpointer, "store": store})
+        graph.__class__ = HostedGraph
+        return graph
+
+    def run(self, request: str, **options: Unpack[RunOptions]) -> Run:
+        """Work on a request until it ends or needs an answer. Also works inside a running loop."""
+        return wait_for(self.arun(request, **options))
+
+    async def arun(self, request: str, **options: Unpack[RunOptions]) -> Run:
+        files = options.get("files") or ()
+        return await self._runner.start(
+            request,
+            self._options(options, RunOptions),
+            id=options.get("id"),
+            thread=options.get("thread"),
+            files=[files] if isinstance(files, str | PathLike) else files,
+            plan=options.get("plan"),
+            context=options.get("context"),
+        )
+
+    def resume(self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]) -> Run:
+        """Carry on a run that asked, stopped, failed or was cut short. Nothing finished repeats.
+
+        `answers` maps the ids of any of its open questions to their answers.
+        """
+        return wait_for(self.aresume(run_id, answers, **options))
+
+    async def aresume(
+        self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]
+    ) -> Run:
+        return await self._runner.resume(run_id, answers, self._options(options, ResumeOptions))
+
+    def stream(self, request: str, **options: Unpack[RunOptions]) -> Iterator[Event]:
+        """A run's events and tokens as they happen. Leaving early cancels the run."""
+        return iterate(self.astream(request, **options))
+
+    async def astream(
+        self, request: str, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event, None]:
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        streaming: RunOptions = {"tokens": True, **options, "on_event": events.put_nowait}
+        run = asyncio.create_task(self.arun(request, **streaming))
+        run.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            await run
+        finally:
+            if run.cancel():
+                with suppress(asyncio.CancelledError):
+                    await run
+
+    def get(self, run_id: str) -> Run:
+        """A run as it stands, also while it is at work."""
+        return wait_for(self.aget(run_id))
+
+    async def aget(self, run_id: str) -> Run:
+        return await self._runner.get(run_id)
+
+    def events(self, run_id: str) -> list[Event]:
+        """A run's journal."""
+        return wait_for(load_journal(self._runner.store, run_id))
+
+    def cancel(self, run_id: str) -> Run:
+        """Stop a run and all of its tasks. It can be resumed."""
+        if (running := self._runner.live.get(run_id)) and live.is_on_its_loop(running):
+            self._runner.interrupt(running)  # waiting here would keep it from ending
+            return self.get(run_id)
+        return wait_for(self.acancel(run_id))
+
+    async def acancel(self, run_id: str) -> Run:
+        return await self._runner.cancel(run_id)
+
+    def add_task(self, run_id: str, subtask: Subtask) -> str:
+        """Add a task to a run that is at work, and return its id. The answer will take it in."""
+        return live.inside(
+            self._runner.live.get(run_id), run_id, lambda s: live.add_task(s, subtask)
+        )
+
+    def subscribe(self, topic: str, callback: Callable[[Any], object]) -> Callable[[], None]:
+        """Call back with each message event on a topic, off the run. Returns what unsubscribes."""
+        return self._runner.roster.shared.subscriptions.add(topic, callback)
+
+    def publish(self, run_id: str, topic: str, message: Any) -> None:
+        """Send a message to a topic's subscribers in a run that is at work."""
+        live.inside(
+            self._runner.live.get(run_id), run_id, lambda s: live.publish(s, topic, message)
+        )
+
+    def route(self, text: str) -> Decision:
+        """Where rules and examples would send a request. Calls no chat model."""
+        return self._router.decide(checked_request(text))
+
+    @property
+    def examples(self) -> Examples:
+        """What the router has learned: candidates to list, accept and drop."""
+        return self._router.examples
+
+    @property
+    def _router(self) -> Router:
+        return self._runner.roster.router
+
+    def _options(self, given: ResumeOptions, kind: type) -> Options:
+        if unknown := [key for key in given if key not in kind.__annotations__]:
+            raise TypeError(
+                f"Unknown option {unknown[0]!r}. {choices(unknown[0], kind.__annotations__)}"
+            )
+        return Options(given.get("limits"), given.get("on_event"), given.get("tokens", False))
+
+    def __repr__(self) -> str:
+        return f"Team({', '.join(agent.name for agent in self.agents)})"

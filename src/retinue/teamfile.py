@@ -1,0 +1,205 @@
+"""The team file: YAML or JSON, as people type it, with errors that name their line."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from retinue.core.errors import ConfigError
+from retinue.core.limits import MAX_NESTING
+from retinue.core.references import load_reference
+from retinue.core.settings import TeamSettings
+
+MAX_BYTES = 5_000_000
+MAX_VALUES = 500_000
+"""With every alias spelled out."""
+
+_EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl|ndjson|csv|tsv|txt)", re.IGNORECASE)
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+Place = tuple[str | int, ...]
+
+
+@contextmanager
+def read_team_file(file: str | PathLike[str]) -> Iterator[TeamSettings]:
+    """The file's settings. A ConfigError raised inside the block also gets the file's line."""
+    path, reader = Path(file).expanduser(), _Reader()
+    try:
+        data = reader.read(_bytes(path))
+        yield TeamSettings(**_resolved(data, path.resolve().parent))
+    except ConfigError as error:
+        line = reader.line_of(error._at)
+        message = str(error).removeprefix("TeamSettings: ")
+        raise ConfigError(
+            f"{path}{f', line {line}' if line else ''}: {message}"
+        ) from error.__cause__
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read the team file: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(
+            f"a team file can have {MAX_BYTES:,} bytes. Move examples to their own files"
+        )
+    return content
+
+
+class _Reader:
+    """Keeps every value as text, for its key's type to read: `no` and `404` can be keywords."""
+
+    def __init__(self) -> None:
+        self._lines: dict[Place, int] = {}
+        self._values = 0
+
+    def read(self, content: bytes) -> dict[str, Any]:
+        try:
+            _check_nesting(content)
+            document = yaml.compose(content, _Loader)
+        except yaml.MarkedYAMLError as error:
+            self._lines[()] = error.problem_mark.line + 1 if error.problem_mark else 0
+            raise ConfigError(
+                f"this is not valid YAML: {error.problem}. "
+                "Indent with spaces, and quote text that has ': ' in it"
+            ) from None
+        except yaml.YAMLError as error:
+            raise ConfigError(f"save the file as UTF-8: {' '.join(str(error).split())}") from None
+        data = self._value(document, ()) if document else None
+        if not isinstance(data, dict):
+            raise ConfigError(
+                "a team file needs the key agents, listing each one's name and description"
+            )
+        return data
+
+    def line_of(self, place: Place) -> int:
+        while place and place not in self._lines:
+            place = place[:-1]
+        return self._lines.get(place, 0)
+
+    def _value(self, node: yaml.Node, place: Place) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or len(place) > MAX_NESTING:
+            raise ConfigError(
+                f"its aliases spell out to over {MAX_VALUES:,} values or {MAX_NESTING} levels",
+                at=place,
+            )
+        if place:
+            self._lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            items = (self._value(item, (*place, n)) for n, item in enumerate(node.value))
+            return [item for item in items if item is not None]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        return None if node.tag.endswith(":null") else node.value
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise ConfigError("a key must be a word. Quote text that starts with {", at=place)
+            key, first = key_node.value, self._lines.get((*place, key_node.value))
+            self._lines[(*place, key)] = key_node.start_mark.line + 1
+            if key in own:
+                raise ConfigError(
+                    f"the key {key!r} is repeated; it is on line {first} too", at=(*place, key)
+                )
+            value = self._value(value_node, (*place, key))
+            if key != "<<":
+                own[key] = value
+                continue
+            for other in value if isinstance(value, list) else [value]:
+                if not isinstance(other, dict):
+                    raise ConfigError("<< takes the alias of keys and values", at=(*place, key))
+                merged = other | merged
+        return merged | own
+
+
+def _check_nesting(content: bytes) -> None:
+    """Before composing, which recurses."""
+    depth = 0
+    for event in yaml.parse(content, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+            event, yaml.CollectionEndEvent
+        )
+        if depth > MAX_NESTING:
+            raise ConfigError(f"it is nested more than {MAX_NESTING} levels deep")
+
+
+def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With the code and the files that it names, found beside it."""
+    agents = data.get("agents")
+    if isinstance(agents, dict) and "name" in agents:
+        agents = data["agents"] = [agents]
+    for place, agent in enumerate(agents if isinstance(agents, list) else ()):
+        _resolve_agent(agent, folder, ("agents", place))
+    _resolve_agent(data.get("supervisor"), folder, ("supervisor",))
+    for topic, kind in _items(data.get("topics")):
+        data["topics"][topic] = _code(kind, folder, ("topics", topic))
+    for key, grants in _items(data.get("context")):
+        if isinstance(grants, dict):
+            grants["reducer"] = _code(grants.get("reducer"), folder, ("context", key, "reducer"))
+        elif grants is None:
+            data["context"][key] = {}
+    _resolve_routing(data.get("routing"), folder)
+    return data
+
+
+def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
+    if not isinstance(agent, dict):
+        return
+    for key in agent.keys() & {"result_type", "graph", "handoff_filter"}:
+        agent[key] = _code(agent[key], folder, (*at, key))
+    if agent.get("tools"):
+        agent["tools"] = [
+            _code(tool, folder, (*at, "tools", n)) for n, tool in enumerate(_list(agent["tools"]))
+        ]
+    for entry in _list(agent.get("approve")):
+        for tool, rule in _items(entry):
+            is_code = isinstance(rule, str) and re.fullmatch(r"[\w./]+:[\w.]+", rule)
+            entry[tool] = _code(rule, folder, (*at, "approve")) if is_code else rule
+    if agent.get("examples"):
+        agent["examples"] = [_example(example, folder) for example in _list(agent["examples"])]
+
+
+def _resolve_routing(routing: Any, folder: Path) -> None:
+    if isinstance(routing, dict):
+        if isinstance(name := routing.get("embeddings"), str) and name:
+            is_folder = os.path.isdir(folder / name)  # noqa: PTH112 - Path.is_dir raises on odd names
+            routing["embeddings"] = (
+                folder / name if is_folder else _code(name, folder, ("routing", "embeddings"))
+            )
+        with suppress(KeyError, TypeError, ValueError):
+            routing["margin"] = float(routing["margin"])
+
+
+def _example(example: Any, folder: Path) -> Any:
+    """A file's name stands for the file. A sentence that only ends in one stays a sentence."""
+    if not isinstance(example, str) or not _EXAMPLE_FILE.fullmatch(example):
+        return example
+    return folder / example if " " not in example or os.path.isfile(folder / example) else example  # noqa: PTH113
+
+
+def _code(value: Any, folder: Path, at: Place) -> Any:
+    if not isinstance(value, str) or ":" not in value:
+        return value
+    try:
+        return load_reference(value, folder)
+    except ConfigError as error:
+        raise ConfigError(str(error), at=at) from error.__cause__
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _items(value: Any) -> list[tuple[str, Any]]:
+    return list(value.items()) if isinstance(value, dict) else []
