@@ -1,0 +1,42 @@
+"""The command line. Commands import the library when they run, so that `--help` is instant."""
+
+import logging
+import sys
+
+import typer
+
+from retinue.cli import routing, runs, teams
+from retinue.core.errors import RetinueError
+from retinue.tracing.text import plain
+
+app = typer.Typer(
+    help="Run a team of specialist agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (runs.run, runs.resume, runs.chat, teams.check, teams.init, routing.route):
+    app.command()(command)
+app.command("eval")(routing.evaluate)
+app.add_typer(routing.examples_app, name="examples")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looks stderr up each time, since the live tree stands in for it while it is shown.
+        print(plain(self.format(record)), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("retinue")
+    logger.addHandler(_Notices())
+    logger.propagate = False
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="retinue")
+    except RetinueError as error:
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,89 @@
+"""The options that commands share, and finding the team and the store that they name."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retinue.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from retinue.team import Team
+
+TeamOption = Annotated[
+    str | None,
+    typer.Option(
+        "--team",
+        metavar="T",
+        help="A team file or module:attribute. Default: RETINUE_TEAM, else team.yaml or "
+        "graph:team in this folder, else the built-in team.",
+    ),
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", metavar="M", help='The team\'s model: "provider:NAME" or "local".'),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+BUILT_IN = "builtin"
+_IN_FOLDER = " in "
+
+
+@cache
+def read_env_file() -> None:
+    """As under `langgraph dev`, what .env sets wins over the shell."""
+    if Path(".env").is_file():
+        from dotenv import load_dotenv
+
+        try:
+            load_dotenv(".env", override=True, encoding="utf-8-sig")
+        except (ValueError, OSError) as error:
+            raise ConfigError(f"Cannot read .env: {error}. Save it as UTF-8.") from None
+
+
+def store_location() -> str:
+    read_env_file()
+    home = Path(os.environ.get("RETINUE_HOME") or ".retinue")
+    return os.environ.get("RETINUE_STORE") or str(home / "runs.sqlite")
+
+
+def load_team(team: str | None, model: str | None = None) -> "Team":
+    from retinue.team import Team
+
+    store = store_location()
+    source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder()
+    if model and model.startswith("local:") and Path(model[6:]).is_file():
+        model = f"local:{Path(model[6:]).resolve()}"
+    with redirect_stdout(sys.stderr):  # a module that prints must not spoil the results
+        if source == BUILT_IN:
+            from retinue.builtin import agents
+
+            return Team(agents())._rebuilt(source, model, store)
+        if _names_a_file(source):
+            return Team.from_file(source, model=model, store=store)
+        from retinue.core.references import load_reference
+
+        reference, _, folder = source.partition(_IN_FOLDER)
+        found = load_reference(reference, Path(folder).absolute())
+    if not isinstance(found, Team):
+        raise ConfigError(f"{reference} is a {type(found).__name__}. Name a Team.")
+    return found._rebuilt(f"{reference}{_IN_FOLDER}{Path(folder).absolute()}", model, store)
+
+
+def _names_a_file(source: str) -> bool:
+    return ":" not in source or source.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def _team_in_this_folder() -> str:
+    for name in ("team.yaml", "team.yml"):
+        if Path(name).is_file():
+            return name
+    for module in (Path("graph/__init__.py"), Path("graph.py")):
+        # Many projects have a module of this name that is no team, and it should not be run.
+        if module.is_file() and b"team" in module.read_bytes():
+            return "graph:team"
+    return BUILT_IN

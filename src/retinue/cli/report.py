@@ -1,0 +1,64 @@
+"""Showing a run: its progress on stderr while it works, then its result on stdout."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from retinue.cli.progress import Progress
+from retinue.core.errors import InputError, StoreError
+from retinue.core.run import Run
+from retinue.team import Team
+from retinue.tracing.text import plain
+
+_EXIT_STATUS = {"done": 0, "needs_input": 3}
+
+
+def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **options: Any) -> Run:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        earlier = team.events(id)
+    except InputError:
+        earlier = []
+    try:
+        # What a tool prints is progress, not a result.
+        with Progress(earlier) as progress, redirect_stdout(sys.stderr):
+            return work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
+    except KeyboardInterrupt:
+        return team.get(id)
+    except StoreError as error:
+        if not progress.started:
+            raise
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def report(run: Run, as_json: bool) -> int:
+    """Print the run, and return the exit status."""
+    if as_json:
+        print(json.dumps(run.model_dump(mode="json")), flush=True)
+    else:
+        lines = [f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions]
+        if text := "\n".join(lines) or run.answer:
+            print(plain(text), flush=True)
+    if advice := _advice(run):
+        print(plain(advice), file=sys.stderr)
+    return _EXIT_STATUS.get(run.status, 1)
+
+
+def _advice(run: Run) -> str | None:
+    resume = f"retinue resume {run.id}"
+    if run.questions:
+        samples = {q.id: "yes" if q.kind == "approval" else '"..."' for q in run.questions[:3]}
+        answers = [f"--answer {id}={sample}" for id, sample in samples.items()]
+        return f"To answer: {resume} {' '.join(answers)}"
+    if run.status == "done":
+        return run.reason
+    option = (
+        " --limit NAME=N" if run.status == "stopped" and " limit of " in (run.reason or "") else ""
+    )
+    return f"{run.status.capitalize()}. {run.reason or ''}\nTo carry on: {resume}{option}"

@@ -1,0 +1,140 @@
+"""`retinue run`, `resume` and `chat`."""
+
+import sys
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from retinue.cli.options import JsonOption, ModelOption, TeamOption, load_team, store_location
+from retinue.core.errors import InputError
+from retinue.tracing.text import plain
+
+if TYPE_CHECKING:
+    from retinue.core.run import Question, Run
+    from retinue.team import Team
+
+FileOption = Annotated[
+    list[Path] | None,
+    typer.Option("--file", metavar="PATH", help="Copy a file into the run's workspace."),
+]
+ThreadOption = Annotated[
+    str | None, typer.Option("--thread", metavar="ID", help="The conversation to carry on.")
+]
+LimitOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--limit", metavar="NAME=N", help="Set a limit for this run, as in model_calls=50."
+    ),
+]
+
+
+def run(
+    request: Annotated[str, typer.Argument(help="What the team should do.")],
+    team: TeamOption = None,
+    model: ModelOption = None,
+    file: FileOption = None,
+    thread: ThreadOption = None,
+    id: Annotated[str | None, typer.Option("--id", metavar="RUN_ID", help="Name the run.")] = None,
+    limit: LimitOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Give a request to the team."""
+    from retinue.cli.report import report, watch
+
+    loaded, limits = load_team(team, model), _limits(limit)
+    id = id if id is not None else uuid.uuid4().hex[:12]
+    options: dict[str, Any] = {"id": id, "thread": thread, "files": file or (), "limits": limits}
+    raise typer.Exit(report(watch(loaded, id, loaded.run, request, **options), json))
+
+
+def resume(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
+    answer: Annotated[
+        list[str] | None,
+        typer.Option("--answer", metavar="[QUESTION_ID=]TEXT", help="An approval takes yes or no."),
+    ] = None,
+    team: TeamOption = None,
+    model: ModelOption = None,
+    limit: LimitOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Carry on a run that asked, stopped, failed or was cut short."""
+    from retinue.cli.report import report, watch
+    from retinue.core.record import RunRecord
+    from retinue.core.threads import wait_for
+    from retinue.engine.runner import load_journal
+    from retinue.storage.open import open_store
+
+    record = RunRecord.of(wait_for(load_journal(open_store(store_location()), run_id)))
+    loaded = load_team(team or record.team, model or record.model)
+    asked = [asked.question for asked in record.questions.values() if asked.answer is None]
+    answers = _answers(answer or [], asked, set(record.questions))
+    outcome = watch(loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit))
+    raise typer.Exit(report(outcome, json))
+
+
+def chat(
+    team: TeamOption = None,
+    model: ModelOption = None,
+    file: FileOption = None,
+    thread: ThreadOption = None,
+) -> None:
+    """Talk with the team, and answer its questions in place. Ctrl-D ends it."""
+    from retinue.cli.report import report, watch
+
+    loaded, thread = load_team(team, model), thread or uuid.uuid4().hex[:12]
+    print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
+    try:
+        while (request := _read("you> ")) not in ("exit", "quit"):
+            id = uuid.uuid4().hex[:12]
+            outcome = watch(loaded, id, loaded.run, request, id=id, thread=thread, files=file or ())
+            file = None  # the thread keeps them
+            while outcome.status == "needs_input":
+                outcome = _answer_in_place(loaded, outcome)
+            report(outcome, as_json=False)
+    except (EOFError, KeyboardInterrupt):
+        print(file=sys.stderr)
+
+
+def _answer_in_place(team: "Team", waiting: "Run") -> "Run":
+    from retinue.cli.report import watch
+
+    question = waiting.questions[0]
+    print(plain(f"{question.agent} asks: {question.text}"), flush=True)
+    try:
+        answer = _read("yes or no> " if question.kind == "approval" else "you> ")
+        return watch(team, waiting.id, team.resume, waiting.id, {question.id: answer})
+    except InputError as error:
+        print(plain(str(error)), file=sys.stderr)
+        return waiting
+
+
+def _read(prompt: str) -> str:
+    while True:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        if line := input().strip():
+            return line
+
+
+def _answers(given: list[str], open_ones: list["Question"], ever_asked: set[str]) -> Any:
+    """An answer splits at "=" only after a question's id, so that "x=1" can be one."""
+    answers: dict[str, str] = {}
+    for text in given:
+        id, equals, answer = text.partition("=")
+        if not (equals and id in ever_asked):
+            if len(given) == 1:
+                return text
+            ids = ", ".join(question.id for question in open_ones) or "none"
+            raise InputError(f"Give each of several answers as QUESTION_ID=TEXT. Open: {ids}.")
+        if answers.setdefault(id, answer) != answer:
+            raise InputError(f"{id} is answered twice. Give it one answer.")
+    return answers or None
+
+
+def _limits(given: list[str] | None) -> dict[str, str]:
+    if malformed := [text for text in given or () if "=" not in text]:
+        raise InputError(f"--limit takes NAME=N, as in model_calls=1000, not {malformed[0]!r}.")
+    pairs = (text.split("=", 1) for text in given or ())
+    return {name.strip().replace("-", "_"): value for name, value in pairs}
