@@ -1,0 +1,1 @@
+"""The desk's specialists, one file each."""

@@ -1,0 +1,14 @@
+"""A brokerage's desk: the team that `retinue` runs here, and the graph that Studio loads."""
+
+from agents.analyst import analyst
+from agents.auditor import auditor
+from agents.care import care
+from agents.reviewer import reviewer
+from agents.technical import technical
+from agents.trader import trader
+from retinue import Team
+
+AGENTS = [auditor, trader, analyst, technical, care, reviewer]
+
+team = Team(AGENTS)
+graph = team.graph

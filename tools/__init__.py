@@ -1,0 +1,1 @@
+"""The desk's tools. They compute on one seeded, synthetic ledger."""
