@@ -10,6 +10,7 @@ import typer
 
 from retinue.cli.options import TeamOption, load_team
 from retinue.core.errors import InputError
+from retinue.core.text import one_line
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
@@ -75,7 +76,8 @@ def list_examples(
         typer.echo(json.dumps([example.model_dump() for example in found]))
         return
     for example in found:
-        typer.echo(plain(f"{example.id}\t{example.agent}\t{example.source}\t{_flat(example.text)}"))
+        text = " ".join(example.text.split())
+        typer.echo(plain(f"{example.id}\t{example.agent}\t{example.source}\t{text}"))
     if not found:
         typer.echo("There are none. A team gathers them with `routing: {learn: true}`.", err=True)
 
@@ -128,7 +130,7 @@ def _describe(report: "Report") -> Iterator[str]:
         yield "\nWorst confusions"
     for worst in report.confusions:
         pair = f"{worst.expected or 'out of scope'} -> {worst.got}"
-        yield f"{worst.count:>5}  {pair}, as on line {worst.line}: {_flat(worst.example)[:80]}"
+        yield f"{worst.count:>5}  {pair}, as on line {worst.line}: {one_line(worst.example, 80)}"
     yield f"\n{_advice(report.target_precision, report.suggested)}"
 
 
@@ -143,7 +145,3 @@ def _advice(target: float, best: "Result | None") -> str:
 
 def _percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
-
-
-def _flat(text: str) -> str:
-    return " ".join(text.split())

@@ -14,7 +14,7 @@ class Routing(BaseModel):
 
     embeddings: str | Path | Embeddings = "Xenova/all-MiniLM-L6-v2"
     """A Hugging Face repository or a folder with an ONNX encoder, or LangChain `Embeddings`."""
-    margin: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.29
+    margin: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.34
     """How far the best agent must lead. Higher routes fewer requests, more precisely."""
     learn: bool = False
     """Keep routed requests as candidate examples."""

@@ -1,7 +1,7 @@
 """Kernel ridge regression from texts to a score for each agent.
 
-An example's target is 1 for its agent and 0 for the rest. A background sentence's is all 0,
-so a request that resembles no example scores near 0 everywhere.
+An example's target is 1 for its agent and 0 for the rest. Background sentences belong to nobody,
+so a request that resembles no example scores near 0 for every agent.
 """
 
 from collections import Counter
@@ -20,6 +20,8 @@ SHARPNESS = 2.0  # the kernel is exp(SHARPNESS * (likeness - 1))
 SPELLING_SHARE = 0.15  # of likeness; the rest is the cosine of the vectors
 RIDGE = 0.03
 TOO_CLOSE = 0.6  # a background sentence with this cosine to an example may be in scope
+NEAREST_WEIGHT = 0.6
+NOBODY_WEIGHT = 0.6
 NOBODY = -1
 
 _BLOCK = 500  # rows handled at once, so that only one square matrix is ever in memory
@@ -60,6 +62,12 @@ class Fit:
         self._points = self.place(vectors)
         self._spelling = Spelling(lesson.texts)
         self.weights = self._solve() if weights is None else weights
+        self.richness = 1 - len(background()) / len(self._labels)
+        """The team's share of the lesson: near 0 with few examples, near 1 with thousands."""
+        self._kept = self.weights.any(axis=0)
+        columns = self._labels % len(self.weights)
+        self._by_label = np.argsort(columns)
+        self._label_starts = np.searchsorted(columns[self._by_label], range(len(self.weights)))
 
     def place(self, vectors: Matrix) -> Matrix:
         """An encoder's vectors, as points whose dot products are comparable cosines."""
@@ -71,10 +79,17 @@ class Fit:
         return self._points[[rows[text] for text in texts]]
 
     def scores(self, texts: Sequence[str], points: Matrix) -> Matrix:
-        """A row for each text, a column for each agent."""
+        """A row for each text. A column for each agent, and a last one for nobody."""
         # einsum stays on this thread; BLAS would wake others, which then spin for milliseconds.
-        kernel = self._kernel(texts, np.einsum("qd,nd->qn", points, self._points))
-        return np.asarray(np.einsum("qn,an->qa", kernel, self.weights))
+        likeness = self._likeness(texts, np.einsum("qd,nd->qn", points, self._points))
+        scores: Matrix = np.einsum("qn,an->qa", _kernel(likeness), self.weights)
+        # The regression follows the crowd. One very near example should count as well.
+        grouped = (likeness * self._kept)[:, self._by_label]
+        nearest = np.maximum.reduceat(grouped, self._label_starts, axis=1)
+        scores[:, :NOBODY] += NEAREST_WEIGHT * (nearest[:, :NOBODY] - np.sort(nearest)[:, [-2]])
+        # Few examples leave gaps in their own subjects, which the background must not claim.
+        scores[:, NOBODY] = NOBODY_WEIGHT * self.richness * np.maximum(scores[:, NOBODY], 0)
+        return scores
 
     def neighbours(self) -> Counter[tuple[str, str]]:
         """How many texts of one agent have a text of another as their nearest."""
@@ -89,9 +104,8 @@ class Fit:
                     pairs[names[row], names[nearest]] += 1
         return pairs
 
-    def _kernel(self, texts: Sequence[str], cosines: Matrix) -> Matrix:
-        likeness = (1 - SPELLING_SHARE) * cosines + SPELLING_SHARE * self._spelling.cosines(texts)
-        return np.asarray(np.exp(SHARPNESS * (likeness - 1)), dtype=np.float32)
+    def _likeness(self, texts: Sequence[str], cosines: Matrix) -> Matrix:
+        return (1 - SPELLING_SHARE) * cosines + SPELLING_SHARE * self._spelling.cosines(texts)
 
     def _solve(self) -> Matrix:
         generic = len(background())
@@ -105,12 +119,16 @@ class Fit:
             block = rows[start : start + _BLOCK]
             texts = [self.lesson.texts[row] for row in block]
             cosines = self._points[block] @ self._points.T
-            kernel[start : start + _BLOCK] = self._kernel(texts, cosines)[:, rows]
+            kernel[start : start + _BLOCK] = _kernel(self._likeness(texts, cosines)[:, rows])
         np.fill_diagonal(kernel, 1 + RIDGE)
 
-        targets = self._labels[rows, None] == np.arange(len(self.lesson.agents))
+        targets = self._labels[rows, None] == [*range(len(self.lesson.agents)), NOBODY]
         # The transpose is the same matrix, in the order that LAPACK can factor in place.
         factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-        weights = np.zeros((len(self.lesson.agents), len(kept)), dtype=np.float32)
+        weights = np.zeros((targets.shape[1], len(kept)), dtype=np.float32)
         weights[:, rows] = cho_solve(factor, targets.astype(np.float32), check_finite=False).T
         return weights
+
+
+def _kernel(likeness: Matrix) -> Matrix:
+    return np.asarray(np.exp(SHARPNESS * (likeness - 1)), dtype=np.float32)

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict
 
 from retinue.core.errors import InputError, StoreError, choices
 from retinue.core.names import name_key
-from retinue.routing.words import fold, well_formed
+from retinue.core.text import storable
+from retinue.routing.words import fold
 
 Source = Literal["clarification", "correction", "model"]
 
@@ -106,7 +107,7 @@ class Shelf:
         return count, turn or 0
 
     def propose(self, text: str, agent: str, source: Source) -> Example:
-        text = well_formed(text).strip()
+        text = storable(text).strip()
         if not 0 < len(text) <= MAX_LENGTH:
             raise InputError(f"An example needs 1 to {MAX_LENGTH:,} characters, not {len(text):,}.")
         if (name := self._agents.get(name_key(agent))) is None:

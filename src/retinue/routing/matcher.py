@@ -8,14 +8,13 @@ import numpy as np
 from retinue.core.agent import Agent
 from retinue.routing.cache import cached_fit
 from retinue.routing.encoder import Encoder, Matrix
-from retinue.routing.fit import Lesson
+from retinue.routing.fit import NOBODY, Lesson
 from retinue.routing.phrasing import clauses, count_words, is_follow_up, joins_clauses
 from retinue.routing.verdict import Verdict
 from retinue.routing.words import profile, terms
 
 MAX_CLAUSES = 8
 RUNNERS_UP = 4
-SECOND_INTENT = 0.2  # the evidence at which a clause counts as a request of its own
 
 
 class Matcher:
@@ -38,9 +37,9 @@ class Matcher:
     def judge(self, text: str, *, in_thread: bool, margin: float) -> Verdict:
         """The best agent and its lead. Below `margin`, doubts are not worth looking for."""
         [point], [scores] = self._score([text])
-        order = np.argsort(-scores, kind="stable")[: RUNNERS_UP + 1].tolist()
+        order = np.argsort(-scores[:NOBODY], kind="stable")[: RUNNERS_UP + 1].tolist()
         best, name = order[0], self._names[order[0]]
-        lead = float(scores[best] - scores[order[1:]].max(initial=0))
+        lead = float(scores[best] - np.delete(scores, best).max())
 
         doubt = self._encoder.cannot_read(text)
         if doubt is None and not count_words(text):
@@ -58,7 +57,7 @@ class Matcher:
     def relevance(self, text: str) -> dict[str, float]:
         """Each agent's best score on the request or on any of its clauses."""
         _, scores = self._score([text, *clauses(text[:2_000])[:MAX_CLAUSES]])
-        return dict(zip(self._names, scores.max(axis=0).tolist(), strict=True))
+        return dict(zip(self._names, scores.max(axis=0)[:NOBODY].tolist(), strict=True))
 
     def overlaps(self) -> list[str]:
         pairs = self._fit.neighbours()
@@ -95,17 +94,18 @@ class Matcher:
             return f"It has {len(parts)} clauses, so it may ask for several things."
         points, scores = self._score(parts)
         main = scores[:, best].argmax()
-        others = np.where(np.arange(len(self._names)) == best, 0, scores)
+        others = np.delete(scores, [best, NOBODY], axis=1)
         # A clause that merely picks another agent is common in a story about one problem.
-        # The weights are those of a logistic fit on public requests, single and joined, rounded.
+        # The weights come from a logistic fit on public requests, single and joined.
         evidence = (
-            others.max(axis=1)  # the clause suits another agent,
-            - points @ points[main]  # is on another subject than the main clause,
-            + 0.02 * np.minimum([count_words(part) for part in parts], 9)  # and is no fragment;
-            + 0.7 * (scores[main, best] - score)  # the main clause is clearer alone;
-            + 0.15 * joins_clauses(text)
+            others.max(axis=1, initial=0)  # the clause suits another agent,
+            - 1.25 * (points @ points[main])  # is not on the main clause's subject,
+            + 0.035 * np.minimum([count_words(part) for part in parts], 9)  # and is no fragment;
+            + (scores[main, best] - score)  # the main clause is clearer alone;
+            + 0.25 * joins_clauses(text)
             - 0.35 * lead
         )
-        if evidence.max() < SECOND_INTENT:
+        # With few examples, other agents score lower, so less evidence is asked for.
+        if evidence.max() < 0.24 + 0.2 * self._fit.richness:
             return None
         return f'It may ask for several things: "{parts[evidence.argmax()]}" stands apart.'

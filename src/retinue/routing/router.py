@@ -8,13 +8,14 @@ from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import InputError, StoreError
 from retinue.core.routing import Routing
+from retinue.core.text import storable
 from retinue.routing.declared import Declared
 from retinue.routing.learning import MAX_LENGTH, Examples, Shelf, Source
 from retinue.routing.phrasing import is_follow_up
 from retinue.routing.rules import Rules
 from retinue.routing.tier import ExampleTier
 from retinue.routing.verdict import Verdict
-from retinue.routing.words import fold, listed, well_formed
+from retinue.routing.words import fold, listed
 
 FEW_EXAMPLES = 5
 
@@ -49,7 +50,7 @@ class Router:
         """A decision that no margin changes, or a verdict that holds from this margin up."""
         if decision := self._rules.decide(text):
             return decision
-        text = well_formed(text).strip()
+        text = storable(text).strip()
         if verdict := self._tier.ask(lambda m: m.judge(text, in_thread=in_thread, margin=margin)):
             return verdict
         if self._tier.examples():
@@ -59,7 +60,7 @@ class Router:
     def shortlist(self, text: str, among: Sequence[str], size: int) -> list[str]:
         """The likeliest of these agents, best first. Ties keep their order."""
         ruled = set(self._rules.matching(text))
-        text = well_formed(text[:_SHORTLIST_READS])
+        text = storable(text[:_SHORTLIST_READS])
         words = self._tier.directory().relevance(text)
         scores = self._tier.ask(lambda matcher: matcher.relevance(text)) or {}
 

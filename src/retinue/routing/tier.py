@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, TypeVar
 from retinue.core.agent import Agent
 from retinue.core.errors import StoreError, missing_extra
 from retinue.core.routing import Routing
+from retinue.core.text import storable
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
 from retinue.routing.learning import Shelf
-from retinue.routing.words import fold, well_formed
+from retinue.routing.words import fold
 
 if TYPE_CHECKING:
     from retinue.routing.matcher import Matcher
@@ -82,7 +83,7 @@ class ExampleTier:
                     from retinue.routing.encoder import load_encoder
                     from retinue.routing.matcher import Matcher
 
-                    rows = [(well_formed(text), agent) for text, agent in examples]
+                    rows = [(storable(text), agent) for text, agent in examples]
                     self._matcher = Matcher(self._agents, rows, load_encoder(self._embeddings))
                 except Exception:
                     self._retry_at = time.monotonic() + RETRY_SECONDS

@@ -9,7 +9,7 @@ from retinue.core.decision import Decision
 class Verdict:
     agent: str
     lead: float
-    """The agent's score, less the runner-up's if that is above 0."""
+    """The agent's score, less the runner-up's or that of "none of them", whichever is higher."""
     scores: dict[str, float]
     doubt: str | None = None
     """Why it must not be routed, however large the lead."""
@@ -20,8 +20,10 @@ class Verdict:
         if self.lead >= margin:
             reason = f"It resembles the examples of {self.agent}, which leads by {self.lead:.2f}."
             return Decision(agent=self.agent, by="examples", scores=self.scores, reason=reason)
-        if self.scores[self.agent] < margin or len(self.scores) == 1:
-            return Decision(scores=self.scores, reason="It is not close to any agent's examples.")
+        best, second, *_ = *self.scores.values(), 0
+        if best < margin or best - second >= margin:
+            reason = "It is not close enough to any agent's examples."
+            return Decision(scores=self.scores, reason=reason)
         reason = (
             f"{self.agent} leads {list(self.scores)[1]} by only {self.lead:.2f}, "
             f"and the margin is {margin:g}."

@@ -19,11 +19,6 @@ _PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 _LOOKALIKES = str.maketrans("’‘ʼ‐‑ı", "'''--i")
 
 
-def well_formed(text: str) -> str:
-    """The text without lone surrogates, which neither a tokenizer nor SQLite accepts."""
-    return text.encode(errors="replace").decode()
-
-
 def compose(text: str) -> str:
     """The text with its accents in one standard form."""
     return unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))

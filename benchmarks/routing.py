@@ -1,0 +1,226 @@
+"""Measures routing by examples, with default settings. docs/routing.md has the results.
+
+    python benchmarks/routing.py DATA quality [--peer PYTHON] [--only WORD]
+    python benchmarks/routing.py DATA learning
+    python benchmarks/routing.py DATA scale
+
+DATA holds clinc-train.jsonl, clinc-val.jsonl and banking77-train.jsonl. PYTHON is an interpreter
+that has semantic-router. Tune with --dev, which leaves the reported splits unseen.
+"""
+
+import argparse
+import json
+import os
+import random
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from routing_sets import Data, Trial
+
+from retinue.core.routing import Routing
+from retinue.routing.encoder import Matrix, load_encoder
+from retinue.routing.fit import background
+from retinue.routing.router import Router
+from retinue.routing.words import terms
+
+OUT_OF_SCOPE_SHARE = 0.18
+MODEL_ERROR = 0.03  # of the simulated supervisor
+
+Picks = Sequence[str | None]
+
+
+@dataclass
+class Tally:
+    """Sums over trials. Out-of-scope requests are weighted to their share."""
+
+    trials: int = 0
+    right: float = 0
+    covered: float = 0
+    strays: float = 0
+    split: float = 0
+
+    def add(self, trial: Trial, picks: Picks) -> None:
+        """The picks are for `asked(trial)`."""
+        inside, outside = len(trial.requests), len(trial.out_of_scope)
+        self.trials += 1
+        self.right += _share([pick == agent for pick, (_, agent) in zip(picks, trial.requests)])  # noqa: B905
+        self.covered += _share(picks[:inside])
+        self.strays += _share(picks[inside : inside + outside])
+        self.split += _share(picks[inside + outside :])
+
+    def __str__(self) -> str:
+        routed = self.covered + self.strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
+        return (
+            f"precision {self.right / (routed or 1):6.2%}  coverage {self.covered / self.trials:6.1%}"
+            f"  out of scope routed {self.strays / self.trials:6.1%}"
+            f"  two intents routed {self.split / self.trials:6.1%}"
+        )
+
+
+def _share(items: Sequence[object]) -> float:
+    return sum(map(bool, items)) / (len(items) or 1)
+
+
+def asked(trial: Trial) -> list[str]:
+    return [text for text, _ in trial.requests] + trial.out_of_scope + trial.two_intents()
+
+
+def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
+    rows = data.train + data.validation + data.banking
+    copied = {(*terms(row["text"]),) for row in rows} & {(*terms(text),) for text in background()}
+    assert not copied, f"These background sentences are rows of the data: {copied}"
+    for name, draw in data.sets().items():
+        if only not in name:
+            continue
+        tallies: dict[str, Tally] = {}
+        milliseconds: list[float] = []
+        for trial in map(draw, seeds):
+            picks = {"Retinue": _retinue(trial, milliseconds)}
+            if peer:
+                coverage = _share(picks["Retinue"][: len(trial.requests)])
+                picks |= {"plain kernel ridge": _plain_ridge(trial)} | _peer(trial, peer, coverage)
+            for method, found in picks.items():
+                tallies.setdefault(method, Tally()).add(trial, found)
+        print(name, *(f"  {method:32}{tally}" for method, tally in tallies.items()), sep="\n")
+        median, p95, p99 = np.percentile(milliseconds, [50, 95, 99])
+        print(
+            f"  ms of CPU for a decision: mean {np.mean(milliseconds):.1f}, median {median:.1f}, "
+            f"95% {p95:.1f}, 99% {p99:.1f}, most {max(milliseconds):.1f}",
+            flush=True,
+        )
+
+
+def _retinue(trial: Trial, milliseconds: list[float]) -> Picks:
+    router = Router(trial.agents(), Routing(), None)
+    router.decide("Load the encoder and fit")
+    time.sleep(0.3)  # the threads that solved the fit spin for a moment
+    picks = []
+    for text in asked(trial):
+        start = time.process_time()
+        picks.append(router.decide(text).agent)
+        if len(picks) <= len(trial.requests) + len(trial.out_of_scope):
+            milliseconds.append(1000 * (time.process_time() - start))
+    return picks
+
+
+@cache
+def _vector(text: str) -> Matrix:
+    return load_encoder(Routing().embeddings).embed([text])[0]
+
+
+def _vectors(texts: Sequence[str]) -> Matrix:
+    return np.array([_vector(text) for text in texts])
+
+
+def _plain_ridge(trial: Trial) -> Picks:
+    """Sentence vectors alone, a third of the background, margin 0.35 and no clause check."""
+    names = list(trial.examples)
+    examples = _vectors([text for texts in trial.examples.values() for text in texts])
+    labels = [i for i, name in enumerate(names) for _ in trial.examples[name]]
+    generic = _vectors(background()[::3])
+    points = np.concatenate([examples, generic[(generic @ examples.T).max(axis=1) < 0.5]])
+    targets = np.zeros((len(points), len(names) + 1))  # the spare column is the floor of 0
+    targets[range(len(labels)), labels] = 1
+    kernel = np.exp(2 * (points @ points.T - 1)) + 0.05 * np.eye(len(points))
+    scores = np.exp(2 * (_vectors(asked(trial)) @ points.T - 1)) @ np.linalg.solve(kernel, targets)
+    sure = np.diff(np.sort(scores)[:, -2:])[:, 0] >= 0.35
+    return [names[i] if ok else None for i, ok in zip(scores.argmax(axis=1), sure, strict=True)]
+
+
+def _peer(trial: Trial, python: str, coverage: float) -> dict[str, Picks]:
+    """By default semantic-router never abstains, so it is also shown with two thresholds."""
+    requests = asked(trial)
+    texts = requests + [text for texts in trial.examples.values() for text in texts]
+    with tempfile.TemporaryDirectory() as folder:
+        job = {"examples": trial.examples, "requests": requests, "texts": texts}
+        Path(folder, "job.json").write_text(json.dumps(job))
+        np.save(Path(folder, "vectors.npy"), _vectors(texts))
+        script = Path(__file__).with_name("routing_peer.py")
+        found = json.loads(subprocess.check_output([python, script, folder]))
+    matched = np.quantile([sure for _, sure in found[: len(trial.requests)]], 1 - coverage)
+    bars = {"defaults": -np.inf, "threshold 0.5": 0.5, "same coverage": matched}
+    return {
+        f"semantic-router, {name}": [pick if sure >= bar else None for pick, sure in found]
+        for name, bar in bars.items()
+    }
+
+
+def learning(data: Data, seeds: range) -> None:
+    """What the router passes on, a fallible supervisor routes. Every candidate is accepted."""
+    starts = {
+        "CLINC, 10 x 10": lambda seed: data.clinc(seed, "agent", 10),
+        "BANKING77, 77 x 5": lambda seed: data.bank(seed, 5),
+    }
+    for name, draw in starts.items():
+        served = [0, 250, 1000, 3000]
+        tallies = [Tally() for _ in served]
+        for seed in seeds[:2]:
+            trial, rng = draw(seed), random.Random(seed)
+            router = Router(trial.agents(), Routing(learn=True), None)
+            traffic = rng.sample(trial.unused, served[-1])
+            for tally, start, end in zip(tallies, [0, *served[:-1]], served, strict=True):
+                for text, agent in traffic[start:end]:
+                    if router.decide(text).agent is None:
+                        erred = rng.random() < MODEL_ERROR
+                        router.observe(text, rng.choice(router.names) if erred else agent, "model")
+                router.examples.accept(*(found.id for found in router.examples.candidates()))
+                tally.add(trial, [router.decide(text).agent for text in asked(trial)])
+        lines = (f"  after {n:>5} requests  {t}" for n, t in zip(served, tallies, strict=True))
+        print(name, *lines, sep="\n", flush=True)
+
+
+def scale(data: Data) -> None:
+    trial = data.clinc(0, "intent", 67)
+    encoder, embedding = load_encoder(Routing().embeddings), [0.0]
+    embed = encoder.embed_examples
+
+    def timed(texts: Sequence[str]) -> Matrix:
+        start = time.perf_counter()
+        vectors = embed(texts)
+        embedding[0] += time.perf_counter() - start
+        return vectors
+
+    encoder.embed_examples = timed
+    for label in ("first start", "cached start"):
+        start, embedding[0] = time.perf_counter(), 0
+        Router(trial.agents(), Routing(), None).decide("Load and fit")
+        seconds = time.perf_counter() - start - embedding[0]
+        print(f"{label}: {seconds:.1f} s, and {embedding[0]:.1f} s of embedding")
+    milliseconds: list[float] = []
+    _retinue(trial, milliseconds)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    count = sum(map(len, trial.examples.values()))
+    print(f"{count:,} examples: peak {peak:.0f} MB, {np.mean(milliseconds):.1f} ms a decision")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("part", choices=["quality", "learning", "scale"])
+    parser.add_argument("--peer")
+    parser.add_argument("--only", default="")
+    parser.add_argument("--dev", action="store_true")
+    parser.add_argument("--seeds", type=int, default=5)
+    args = parser.parse_args()
+    data = Data(args.data, final=not args.dev)
+    first = 1 if args.dev else 101
+    seeds = range(first, first + args.seeds)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["RETINUE_CACHE"] = scratch
+        if args.part == "quality":
+            quality(data, seeds, args.peer, args.only)
+        elif args.part == "learning":
+            learning(data, seeds)
+        else:
+            scale(data)
+
+
+if __name__ == "__main__":
+    main()
