@@ -50,7 +50,8 @@ class Tally:
         """The picks are for `asked(trial)`."""
         inside, outside = len(trial.requests), len(trial.out_of_scope)
         self.trials += 1
-        self.right += _share([pick == agent for pick, (_, agent) in zip(picks, trial.requests)])  # noqa: B905
+        pairs = zip(picks[:inside], trial.requests, strict=True)
+        self.right += _share([pick == agent for pick, (_, agent) in pairs])
         self.covered += _share(picks[:inside])
         self.strays += _share(picks[inside : inside + outside])
         self.split += _share(picks[inside + outside :])
@@ -58,7 +59,8 @@ class Tally:
     def __str__(self) -> str:
         routed = self.covered + self.strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
         return (
-            f"precision {self.right / (routed or 1):6.2%}  coverage {self.covered / self.trials:6.1%}"
+            f"precision {self.right / (routed or 1):6.2%}"
+            f"  coverage {self.covered / self.trials:6.1%}"
             f"  out of scope routed {self.strays / self.trials:6.1%}"
             f"  two intents routed {self.split / self.trials:6.1%}"
         )

@@ -16,8 +16,8 @@ from scipy.linalg import cho_factor, cho_solve
 from retinue.routing.encoder import Matrix, unit
 from retinue.routing.spelling import Spelling
 
-SHARPNESS = 2.0  # the kernel is exp(SHARPNESS * (likeness - 1))
-SPELLING_SHARE = 0.15  # of likeness; the rest is the cosine of the vectors
+SHARPNESS = 1.7  # the kernel is exp(SHARPNESS * (likeness - 1))
+SPELLING_SHARE = 0.17  # of likeness; the rest is the cosine of the vectors
 RIDGE = 0.03
 TOO_CLOSE = 0.6  # a background sentence with this cosine to an example may be in scope
 NEAREST_WEIGHT = 0.6

@@ -1,9 +1,12 @@
 """Files of requests, with or without the agent that each is for."""
 
+import codecs
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +22,7 @@ _TEXT = ("text", "request", "utterance", "query", "question", "message", "exampl
 _LABEL = ("agent", "label", "expected", "specialist", "route", "category", "intent")
 _NOBODY = ("", "null", "none", "n/a", "na", "oos", "outofscope", SUPERVISOR)
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}")
 _HEADER_WITHIN = 20  # rows
 
 
@@ -62,8 +65,6 @@ def read_rows(path: Path, labels: Labels) -> list[Row]:
 
 
 def _read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -71,11 +72,20 @@ def _read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Use a sample of it.")
-    # A threshold of 1 keeps it from refusing real requests for their odd punctuation.
-    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None or "\0" in str(decoded) or data.startswith((b"PK\3\4", b"\xd0\xcf\x11")):
-        raise InputError(f"{path} is not a text file. Save it as CSV or JSON Lines, in UTF-8.")
-    return io.StringIO(str(decoded).lstrip("\ufeff"), newline=None).read()
+    content = _decode(data)
+    if content is None or "\0" in content:
+        raise InputError(f"{path} is not text in UTF-8. Save it as CSV UTF-8 or as JSON Lines.")
+    return io.StringIO(content, newline=None).read()
+
+
+def _decode(data: bytes) -> str | None:
+    """Unicode, or the Western code page that Excel uses. Detection misreads short files."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    with suppress(UnicodeDecodeError):
+        return data.decode("utf-16" if is_wide else "utf-8-sig")
+    with suppress(UnicodeDecodeError):
+        return None if _NOT_WESTERN.search(data) else data.decode("cp1252")
+    return None
 
 
 def _json_rows(content: str) -> Iterator[Row]:

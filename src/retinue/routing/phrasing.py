@@ -25,7 +25,7 @@ _POINTS_BACK = regex.compile(
 _PRONOUN = regex.compile(
     r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|ones"
     r"|again|instead|too|either|else|the (?:other|same|previous|above))\b"
-    r"|\b(?:that|this|there|one)\W*$"
+    r"|\b(?:that|this|one|(?<!(?:hi|hey|hello) )there)\W*$"
     r"|^(?:\S+ ){0,3}(?:that|this)\b(?! (?:morning|afternoon|evening|week|month|quarter|year))"
     r"|^(?:yes|yeah|no|nope|ok|okay|sure|actually|sorry|i meant?)\b"
 )
@@ -50,8 +50,7 @@ def is_follow_up(text: str, *, in_thread: bool) -> bool:
     """Whether the request needs earlier ones to make sense. In a thread, a hint is enough."""
     # Later clauses may point back at the first, which is no reason for doubt.
     opening = fold((clauses(text) or [text])[0])
-    if _CONTINUES.match(fold(text)) and (in_thread or count_words(text) <= 7):
-        return True
-    if _POINTS_BACK.search(opening) and (in_thread or count_words(text) <= 7):
-        return True
-    return in_thread and (count_words(text) <= 2 or _PRONOUN.search(opening) is not None)
+    leans = bool(_CONTINUES.match(fold(text)) or _POINTS_BACK.search(opening))
+    if in_thread:
+        return leans or count_words(text) <= 2 or _PRONOUN.search(opening) is not None
+    return leans and count_words(text) <= 7

@@ -1,0 +1,131 @@
+"""Candidates for examples: how they arise, and how they are kept."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from retinue import Agent, InputError, StoreError, Team
+from retinue.core.routing import Routing
+from retinue.routing import learning
+from retinue.routing.router import Router
+from retinue.testing import ScriptedModel, ask_user, handoff
+
+AGENTS = [Agent("billing", "Money", examples=["Refund me"]), Agent("tech", "Bugs")]
+FAKE = DeterministicFakeEmbedding(size=64)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RETINUE_CACHE", str(tmp_path / "cache"))
+
+
+def router(home=None, learn=True, agents=AGENTS):
+    return Router(agents, Routing(embeddings=FAKE, learn=learn), home)
+
+
+def noted(examples):
+    return [(example.text, example.agent, example.source) for example in examples]
+
+
+def test_runs_leave_candidates_that_route_once_accepted():
+    script = {
+        "supervisor": [handoff("tech"), ask_user("Which?"), handoff("billing")],
+        "*": lambda seen: "Done.",
+    }
+    team = Team(AGENTS, model=ScriptedModel(script), routing={"embeddings": FAKE, "learn": True})
+    team.run("The screen flickers")
+    team.resume(team.run("My voucher was refused").id, "Billing")
+    first, second = team.examples.candidates()
+    assert noted([first, second]) == [
+        ("The screen flickers", "tech", "model"),
+        ("My voucher was refused", "billing", "clarification"),
+    ]
+    assert team.route("The screen flickers").agent is None
+    team.examples.accept(first.id)
+    assert team.route("The screen flickers").agent == "tech"
+    team.examples.drop(first.id)
+    assert team.route("The screen flickers").agent is None
+
+
+def test_nothing_is_kept_unless_learning_is_on(tmp_path):
+    quiet = router(tmp_path / "store", learn=False)
+    quiet.observe("The screen flickers", "tech", "model")
+    assert quiet.examples.candidates() == []
+    assert not (tmp_path / "store").exists()
+
+
+def test_repeats_follow_ups_and_dropped_requests_are_not_proposed():
+    learner = router()
+    for text in ("It froze", "it  FROZE", "and the other one?", "word " * 300, " "):
+        learner.observe(text, "tech", "model")
+    [only] = learner.examples.candidates()
+    learner.examples.drop(only.id)
+    learner.observe("It froze", "tech", "model")
+    assert learner.examples.candidates() == []
+
+
+def test_an_accepted_correction_outranks_a_declared_example():
+    learner = router()
+    learner.examples.accept(learner.examples.correct("Refund me", "TECH").id)
+    assert learner.decide("Refund me").agent == "tech"
+
+
+def test_a_wrong_id_or_agent_changes_nothing():
+    examples = router().examples
+    good = examples.correct("It froze", "tech")
+    with pytest.raises(InputError, match="no example nope"):
+        examples.accept(good.id, "nope")
+    with pytest.raises(InputError, match="Did you mean tech"):
+        examples.correct("It broke", "teck")
+    assert (examples.candidates(), examples.accepted()) == ([good], [])
+
+
+def test_the_oldest_of_the_models_candidates_make_room(monkeypatch):
+    monkeypatch.setattr(learning, "MAX_CANDIDATES", 2)
+    learner = router()
+    for text, source in [("first", "correction"), ("second", "model"), ("third", "model")]:
+        learner.observe(text, "tech", source)
+    assert [example.text for example in learner.examples.candidates()] == ["first", "third"]
+
+
+def test_routers_that_share_a_home_share_what_is_learned(tmp_path):
+    watcher = router(tmp_path)
+    assert watcher.decide("Fault 3").agent is None
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: router(tmp_path).observe(f"Fault {n}", "tech", "model"), range(16)))
+    reviewer = router(tmp_path).examples
+    reviewer.accept(*(example.id for example in reviewer.candidates()))
+    assert len(watcher.examples.accepted()) == 16
+    assert watcher.decide("Fault 3").agent == "tech"
+    assert router(tmp_path, agents=[Agent("other", "Another team")]).examples.accepted() == []
+
+
+def store_with(home, script):
+    with closing(sqlite3.connect(home / "examples.sqlite")) as db:
+        db.executescript(script)
+
+
+def test_format_1_is_still_read(tmp_path):
+    store_with(tmp_path, (Path(__file__).parent / "fixtures/examples-v1.sql").read_text())
+    old = router(tmp_path)
+    old.observe("Lovely weather", "tech", "model")
+    assert noted(old.examples.accepted()) == [("My voucher was refused", "billing", "correction")]
+    assert noted(old.examples.candidates()) == [("The screen flickers", "tech", "model")]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    store_with(tmp_path, "PRAGMA user_version = 2")
+    with pytest.raises(StoreError, match="has format 2"):
+        router(tmp_path).examples.candidates()
+
+
+def test_a_damaged_store_does_not_stop_routing(tmp_path, caplog):
+    (tmp_path / "examples.sqlite").write_text("not a database, " * 20)
+    damaged = router(tmp_path)
+    damaged.observe("It froze", "tech", "model")
+    assert damaged.decide("Refund me").agent == "billing"
+    assert caplog.text.count("move the file away") == 1
