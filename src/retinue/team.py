@@ -70,6 +70,7 @@ class Team:
         routing: Mapping[str, Any] | None = None,
         context: Mapping[str, Mapping[str, Any]] | None = None,
         topics: Mapping[str, type] | None = None,
+        secrets: Sequence[str] | None = None,
         **orchestration_keys: Any,
     ) -> None:
         """`max_agents`, `timeout`, `retry_policy` and `engine` may also be given directly."""
@@ -84,6 +85,7 @@ class Team:
             "routing": routing,
             "context": context,
             "topics": topics,
+            "secrets": secrets,
         }
         settings = TeamSettings(agents=agents, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
         self._assemble(settings, store)

@@ -153,6 +153,7 @@ class ModelReplied(Event):
     purpose: Purpose = "turn"
     id: str | None = None
     text: str = ""
+    reasoning: str | None = None
     calls: list[ToolCall] = []
     flaw: Literal["cut_off", "refusal"] | None = None
     echo: dict[str, Any] = {}
@@ -168,6 +169,8 @@ class ModelFailed(Event):
     type: Literal["model_failed"] = "model_failed"
     model: str
     error: str
+    overflow: bool = False
+    """The prompt was too long, so the task's later ones are shorter."""
     retry_in: float | None = None
     seconds: float = 0
 

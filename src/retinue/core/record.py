@@ -33,6 +33,8 @@ class RunRecord:
         self.usage = Usage()
         self.spent = 0.0
         """The cost of the calls whose price is known."""
+        self.most_read = self.most_written = 0
+        """The most tokens in one call."""
         self.length = 1
         self.active_seconds = 0.0
         self._last_time = started.time
@@ -93,15 +95,11 @@ class RunRecord:
         self.status, self.reason = "running", None
         self.limits |= event.limits
         self.team, self.model = event.team or self.team, event.model or self.model
-        for task in self.tasks.values():  # parents come before their subtasks
-            if task.status == "done" or task.reported or (task.parent and task.parent.ended):
-                continue
-            if task.ended:
-                task.start_afresh()
-                task.tried.clear()
-                task.worked = 0
-            task.status = "needs_input" if task.open_questions else "waiting"
-            task.result = task.error = None
+        if self.root.ended and not self.root.suspended:
+            self.root.retry()
+        for task in self.tasks.values():
+            if task.suspended or not task.ended:
+                task.reopen()
 
     def _end(self, event: events.RunEnded) -> None:
         self.status, self.reason = event.status, event.reason
@@ -109,7 +107,7 @@ class RunRecord:
             for task in self.tasks.values():
                 if not task.ended:
                     task.status = "cancelled" if event.status == "cancelled" else "stopped"
-                    task.error = event.reason
+                    task.error, task.suspended = event.reason, True
 
     def _create(self, event: events.TaskCreated) -> None:
         assert event.task and event.agent
@@ -149,6 +147,7 @@ class RunRecord:
             case events.ModelReplied():
                 self._reply(task, event)
             case events.ModelFailed():
+                task.overflows += event.overflow
                 task.worked += event.seconds
             case events.ToolStarted():
                 task.calls[event.call].started = True
@@ -190,8 +189,6 @@ class RunRecord:
             task.inbox.clear()
             task.published_heard = len(self.published)
         elif event.kind == "outcomes":
-            for subtask in task.unreported:
-                subtask.reported = True
             task.unreported.clear()
         elif event.kind == "answer":
             task.unheard = None
@@ -201,6 +198,8 @@ class RunRecord:
         used = self.usage
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
         self.spent += event.cost or 0
+        self.most_read = max(self.most_read, event.input_tokens)
+        self.most_written = max(self.most_written, event.output_tokens)
         self.usage = Usage(
             model_calls=used.model_calls + 1,
             input_tokens=used.input_tokens + event.input_tokens,
@@ -221,8 +220,6 @@ class RunRecord:
         sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
         task.sightings[sighting] += 1
         call.repeats = task.sightings[sighting]
-        for subtask in call.subtasks:
-            subtask.reported = True
         if call.subtasks:
             task.answers_heard = len(self.answered)
         if turn := task.last_turn:  # the calls of a turn run together, so the longest counts

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from retinue.core.agent import Agent, Supervisor, Text
 from retinue.core.limits import Limits, Orchestration
@@ -13,6 +13,15 @@ from retinue.core.sharing import ContextKey
 from retinue.core.validation import OneOrMany, settings
 
 MAX_AGENTS = 10_000
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():  # not quoted in the error, since it may be the secret itself
+        raise ValueError("give the name of an environment variable, not its value")
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
 @settings
@@ -28,3 +37,5 @@ class TeamSettings:
     context: Mapping[Text, ContextKey] = field(default_factory=dict)
     topics: Mapping[Text, type[BaseModel]] = field(default_factory=dict)
     """The type that a topic's messages must have. Other topics carry text."""
+    secrets: Annotated[Sequence[VariableName], OneOrMany] = ()
+    """Environment variables whose values must never be stored or shown to a model."""

@@ -66,8 +66,8 @@ class TaskRecord:
     subtasks: list["TaskRecord"] = field(default_factory=list)
     unreported: list["TaskRecord"] = field(default_factory=list)
     """Subtasks that came from Python and whose outcome its agent has not been told."""
-    reported: bool = False
-    """Whether its parent has seen how it ended. From then on that cannot change."""
+    suspended: bool = False
+    """Whether it ended only because its run did."""
 
     briefed: events.Briefed | None = None
     transcript: list[Turn | events.Told] = field(default_factory=list)
@@ -90,6 +90,7 @@ class TaskRecord:
     paused: events.GraphPaused | None = None
 
     turns: int = 0
+    overflows: int = 0
     worked: float = 0
     fresh_from: int = 0
     """Where in the transcript the monitor starts counting: after a retry or a clarification."""
@@ -121,6 +122,25 @@ class TaskRecord:
     def lineage(self) -> list["TaskRecord"]:
         """Itself, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]
+
+    def reopen(self) -> None:
+        self.status = "needs_input" if self.open_questions else "waiting"
+        self.result, self.error, self.suspended = None, None, False
+
+    def retry(self) -> None:
+        """Try again, along with the subtasks whose failure its model has not yet answered to."""
+        if self.status == "done":
+            return
+        self.reopen()
+        self.start_afresh()
+        self.tried.clear()
+        self.worked = 0
+        for subtask in self.unreported:
+            subtask.retry()
+        for call in self.last_turn.calls if self.last_turn else ():
+            for subtask in call.subtasks:
+                call.outcome = call.outcome if subtask.status == "done" else None
+                subtask.retry()
 
     def start_afresh(self) -> None:
         self.fresh_from = len(self.transcript)

@@ -8,9 +8,12 @@ from retinue.core.events import ModelReplied
 from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
 from retinue.models.connection import Connection
-from retinue.models.prices import cost_of
+from retinue.models.prices import cost_of, load_prices
 
-_FIRST_GUESS_AT_OUTPUT = 200
+# Nobody knows how long a reply will be. Calls that run beside others assume a long one, so the
+# last of a budget is spent one call at a time.
+_SHORT_REPLY = 100
+_LONG_REPLY = 4_000
 
 
 class OverBudget(Exception):
@@ -28,13 +31,14 @@ class Budget:
         self._cost = 0.0
         self._settled = asyncio.Event()
         self._undercount = 1.0
-        self._longest_output: int | None = None
 
     @asynccontextmanager
     async def reserve(self, prompt_tokens: int, connection: Connection) -> AsyncIterator[None]:
         """Wait until the call fits beside those in flight, or raise if it never will."""
+        if self._limits.cost is not None:
+            await load_prices(connection)  # from here on, nothing awaits between check and hold
         while True:
-            tokens, cost = await self._expected(prompt_tokens, connection)
+            tokens, cost = self._expected(prompt_tokens, connection)
             if (refusal := self._refusal(tokens, cost)) is None:
                 break
             if not self._calls:
@@ -49,16 +53,15 @@ class Budget:
             self._settled = asyncio.Event()
 
     def learn(self, prompt_tokens: int, reply: ModelReplied) -> None:
-        """Let later reservations be as large as the calls so far turned out."""
-        self._undercount = max(self._undercount, reply.input_tokens / prompt_tokens)
-        self._longest_output = max(self._longest_output or 0, reply.output_tokens)
+        """Correct later estimates by what this prompt turned out to weigh."""
+        self._undercount = reply.input_tokens / prompt_tokens
 
-    async def _expected(self, prompt_tokens: int, connection: Connection) -> tuple[int, float]:
-        reading = round(prompt_tokens * self._undercount)
-        writing = _FIRST_GUESS_AT_OUTPUT if self._longest_output is None else self._longest_output
+    def _expected(self, prompt_tokens: int, connection: Connection) -> tuple[int, float]:
+        reading = max(round(prompt_tokens * self._undercount), self._record.most_read)
+        writing = max(_LONG_REPLY if self._calls else _SHORT_REPLY, self._record.most_written)
         if self._limits.cost is None:
             return reading + writing, 0
-        cost = await cost_of(connection, reading, writing)
+        cost = cost_of(connection, reading, writing)
         if cost is None:
             raise OverBudget(
                 f"The run has a cost limit, but no price is known for {connection.name}. "

@@ -13,7 +13,7 @@ from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection, Prompt
 from retinue.models.failures import Failure, diagnose
-from retinue.models.prices import cost_of
+from retinue.models.prices import cost_of, load_prices
 from retinue.models.replies import estimate_tokens, read_reply
 
 
@@ -47,7 +47,11 @@ async def call_model(
             session.add(
                 task,
                 ModelFailed(
-                    model=connection.name, error=outcome.message, retry_in=wait, seconds=seconds
+                    model=connection.name,
+                    error=outcome.message,
+                    overflow=outcome.overflow,
+                    retry_in=wait,
+                    seconds=seconds,
                 ),
             )
             if wait is None:
@@ -63,6 +67,8 @@ async def _attempt(
     on_token = (
         partial(session.stream, task) if session.streams_tokens and purpose == "turn" else None
     )
+    if connection.priced:
+        await load_prices(connection)
     async with agent_gate, connection.gate, session.budget.reserve(size, connection):
         if session.halted:
             raise OverBudget(session.halted)
@@ -73,7 +79,7 @@ async def _attempt(
         async with session.clock(task):
             started = time.monotonic()
             try:
-                message = await connection.complete(prompt, on_token)
+                reply = read_reply(await connection.complete(prompt, on_token), prompt, task.calls)
             except AssertionError:
                 raise  # a test's own check, such as the scripted model's
             except Exception as error:
@@ -81,14 +87,13 @@ async def _attempt(
                 connection.mark(healthy=failure.overflow)
                 return failure, time.monotonic() - started
         connection.mark(healthy=True)
-        reply = read_reply(message, prompt, task.calls)
         reply.model, reply.purpose, reply.seconds = (
             connection.name,
             purpose,
             time.monotonic() - started,
         )
         if connection.priced or session.limits.cost is not None:
-            reply.cost = await cost_of(connection, reply.input_tokens, reply.output_tokens)
+            reply.cost = cost_of(connection, reply.input_tokens, reply.output_tokens)
         session.budget.learn(size, reply)
         session.add(task, reply)
         return reply, reply.seconds

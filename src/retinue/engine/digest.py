@@ -31,10 +31,12 @@ def fair_share(sizes: Sequence[int], room: int) -> int:
     return max(sizes, default=0)
 
 
-def results(tasks: Sequence[TaskRecord], whole: str) -> dict[str, str]:
+def results(tasks: Sequence[TaskRecord], whole: str, squeeze: int = 1) -> dict[str, str]:
     """Task id to result, within one bound. `whole` is the id under which all can be read."""
-    share = fair_share([len(task.result or "") + len(task.id) + 20 for task in tasks], _FAN_IN)
-    shown, room = {}, _FAN_IN + _FAN_IN // 4
+    share = fair_share(
+        [len(task.result or "") + len(task.id) + 20 for task in tasks], _FAN_IN // squeeze
+    )
+    shown, room = {}, _FAN_IN * 5 // 4 // squeeze
     for task in tasks:
         text = excerpt(task.result or "", max(share, _SMALLEST_SHARE), task.id)
         room -= len(text) + len(task.id) + len(task.agent) + 12

@@ -95,7 +95,5 @@ class Meter(AsyncCallbackHandler):
                 reply.model, reply.purpose = call.connection.model_name, "graph"
                 reply.seconds = time.monotonic() - call.started
                 if self._session.limits.cost is not None:
-                    reply.cost = await cost_of(
-                        call.connection, reply.input_tokens, reply.output_tokens
-                    )
+                    reply.cost = cost_of(call.connection, reply.input_tokens, reply.output_tokens)
                 self._session.add(self._task, reply)

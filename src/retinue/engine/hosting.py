@@ -79,7 +79,11 @@ async def begin_hosted(roster: Roster, messages: Sequence[AnyMessage]) -> None:
     request, history = _split(messages)
     _serve(
         roster,
-        open_journal(store, RunStarted(run=id, thread=thread, request=request, history=history)),
+        open_journal(
+            store,
+            RunStarted(run=id, thread=thread, request=request, history=history),
+            roster.redactor(),
+        ),
     )
 
 
@@ -93,7 +97,7 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
             raise StoreError(
                 f"The journal of run {id} is gone. Resume with the store that it began with."
             )
-        journal = Journal(store, RunRecord.of(events))
+        journal = Journal(store, RunRecord.of(events), roster.redactor())
         journal.add(RunResumed())
         return _serve(roster, journal)
 
@@ -117,16 +121,15 @@ def _store() -> JournalStore:
 
 
 def _split(messages: Sequence[AnyMessage]) -> tuple[str, list[Exchange]]:
-    """The request, which is what has been said since the last answer, and the thread before it."""
-    history, said = [], []
+    """The request, which is the user's last message, and the thread before it."""
+    turns: list[tuple[str, list[str]]] = []
     for message in messages:
-        text = storable(str(message.text))
         if message.type in ("human", "system"):
-            said.append(text)
-        elif message.type == "ai" and text and said:
-            history.append(Exchange("\n\n".join(said), text))
-            said = []
-    if not said and history:  # an earlier node of the user's graph has replied already
-        last = history.pop()
-        said = [last.said, f"(Said so far in reply: {last.reply})"]
-    return checked_request("\n\n".join(said)), history
+            turns.append((storable(str(message.text)), []))
+        elif message.type == "ai" and message.text and turns:
+            turns[-1][1].append(storable(str(message.text)))
+    *earlier, (request, replies) = turns or [("", [])]
+    history = [Exchange(said, "\n\n".join(reply) or "(No answer.)") for said, reply in earlier]
+    if replies:  # from an earlier node of the user's graph
+        history.append(Exchange(request, "\n\n".join(replies)))
+    return checked_request(request), history

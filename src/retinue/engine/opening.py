@@ -5,6 +5,7 @@ from retinue.core.events import RunStarted, TaskCreated
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import ROOT
+from retinue.core.secrets import Redactor
 from retinue.core.text import storable
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
@@ -23,7 +24,7 @@ def checked_request(request: object) -> str:
     return storable(request)
 
 
-def open_journal(store: JournalStore, started: RunStarted) -> Journal:
-    journal = Journal.begin(store, started)
+def open_journal(store: JournalStore, started: RunStarted, redactor: Redactor) -> Journal:
+    journal = Journal.begin(store, started, redactor)
     journal.add(TaskCreated(task=ROOT, agent=SUPERVISOR, brief=started.request))
     return journal

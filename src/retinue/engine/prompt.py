@@ -20,6 +20,9 @@ _ROOM_FOR_A_TURN = 36_000
 _ROOM_FOR_WHOLE_TURNS = 48_000
 _CONDENSED = 200
 
+MOST_SQUEEZES = 3
+"""Each time that a model finds a prompt too long, what varies in it gets a quarter of the room."""
+
 
 def build_prompt(session: Session, task: TaskRecord) -> Prompt:
     member, situation = session.staff[task.agent], situation_of(session, task)
@@ -53,12 +56,12 @@ def situation_of(session: Session, task: TaskRecord) -> Situation:
         unlisted=unlisted,
         brief=task.brief if task.parent else None,
         checklist=task.created.checklist,
-        results=digest.results(task.needs, task.id),
+        results=digest.results(task.needs, task.id, _squeeze(task)),
         handoffs=[
             f"From {handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note
         ],
         answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
-        history=thread_so_far(session),
+        history=_latest(thread_so_far(session), task),
         files=list(session.files),
         briefings=task.briefed.briefings if task.briefed else {},
     )
@@ -73,18 +76,32 @@ def thread_so_far(session: Session) -> Sequence[Exchange]:
     return [Exchange("Summarise our conversation so far.", summary), *recent] if covers else recent
 
 
+def _squeeze(task: TaskRecord) -> int:
+    return 1 << 2 * task.overflows
+
+
+def _latest(thread: Sequence[Exchange], task: TaskRecord) -> Sequence[Exchange]:
+    if not task.overflows:
+        return thread
+    size, kept = digest.PAGE // _squeeze(task), len(thread) // _squeeze(task) + 1
+    return [Exchange(clip(e.said, size), clip(e.reply, size)) for e in thread[-kept:]]
+
+
 def own_turns(task: TaskRecord, upto: int | None = None) -> list[BaseMessage]:
     """Each call is followed by exactly one result. Old results shrink, a batch at a time."""
     entries = task.transcript[task.summary.covers if task.summary else 0 : upto]
-    whole_from = _first_whole(entries)
+    whole_from = len(entries) - 1 if task.overflows else _first_whole(entries)
     messages: list[BaseMessage] = []
     if task.summary:
         messages.append(HumanMessage(f"A summary of your work so far:\n{task.summary.text}"))
-    for place, entry in enumerate(entries):
+    first = max(0, len(entries) - 64 // _squeeze(task) - 1) if task.overflows else 0
+    if first:
+        messages.append(HumanMessage(f"(Your first {first} turns are left out, for lack of room.)"))
+    for place, entry in enumerate(entries[first:], first):
         if isinstance(entry, Told):
             messages.append(HumanMessage(entry.text))
         elif entry.calls or entry.reply.text.strip():
-            messages += _turn(entry, condensed=place < whole_from)
+            messages += _turn(entry, place < whole_from, _squeeze(task))
     return messages
 
 
@@ -100,7 +117,7 @@ def _first_whole(entries: Sequence[Turn | Told]) -> int:
     return first
 
 
-def _turn(turn: Turn, condensed: bool) -> list[BaseMessage]:
+def _turn(turn: Turn, condensed: bool, squeeze: int) -> list[BaseMessage]:
     reply = as_message(turn.reply)
     share = digest.fair_share([len(_result(call)) for call in turn.calls], _ROOM_FOR_A_TURN)
     if condensed:
@@ -109,11 +126,12 @@ def _turn(turn: Turn, condensed: bool) -> list[BaseMessage]:
     messages: list[BaseMessage] = [reply]
     for call in turn.calls:
         text = _result(call)
+        # The outcome of a lone plan is a digest already, so it is cut only under pressure.
         if condensed:
             text = digest.excerpt(text, _CONDENSED, call.id)
-        elif not call.subtasks or len(turn.calls) > 1:  # a lone plan's outcome is a digest already
+        elif not call.subtasks or len(turn.calls) > 1 or squeeze > 1:
             size = share if call.subtasks else min(share, digest.PAGE)
-            text = digest.excerpt(text, max(size, _CONDENSED), call.id)
+            text = digest.excerpt(text, max(size // squeeze, _CONDENSED), call.id)
         failed = call.outcome is not None and call.outcome.fault is not None
         messages.append(
             ToolMessage(text, tool_call_id=call.id, status="error" if failed else "success")

@@ -1,5 +1,6 @@
 """A team's wiring, checked once when the team is built."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, choices
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.references import load_reference
+from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
 from retinue.engine.member import (
     LISTED_ACTIONS,
@@ -72,6 +74,11 @@ class Roster:
         """Whom requests are routed to. A pool stands for its members."""
         routable = [self._routable(name) for name in self.addressable]
         self.router = Router(routable, settings.routing, shared.home)
+
+    def redactor(self) -> Redactor:
+        declared = [os.environ.get(name, "") for name in self.settings.secrets]
+        keys = (key for connection in self.connections for key in connection.api_keys())
+        return Redactor([*declared, *filter(looks_like_a_key, keys), *keys_in(os.environ)])
 
     def collapsed(self, reach: Reach) -> Reach:
         pooled = {name for pool in self.pools if pool in reach for name in self.pools[pool]}

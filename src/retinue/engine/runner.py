@@ -107,7 +107,9 @@ class Runner:
                 team=self.source,
                 model=self.model,
             )
-            session = Session(self.roster, open_journal(self.store, started), earlier)
+            session = Session(
+                self.roster, open_journal(self.store, started, self.roster.redactor()), earlier
+            )
             for key, value in values.items():
                 session.journal.add(events.ContextWritten(key=key, value=value))
             if plan:
@@ -125,7 +127,7 @@ class Runner:
                 await asyncio.sleep(0.01)
             return await self.get(id)
         async with self.store.claim(checked_id(id, "run")):
-            journal = Journal(self.store, await self.record(id))
+            journal = Journal(self.store, await self.record(id), self.roster.redactor())
             if journal.record.status in ("running", "needs_input"):
                 journal.add(events.RunEnded(status="cancelled", reason="The run was cancelled."))
                 await journal.commit()
@@ -144,7 +146,7 @@ class Runner:
 
     async def _rejoin(self, record: RunRecord, request: str, options: Options) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""
-        if record.started.request != request:
+        if record.started.request != self.roster.redactor().text(request):
             raise InputError(f"Run {record.id} exists, with another request. Pick another id.")
         return (
             await self._resume(record, None, options)
@@ -167,7 +169,7 @@ class Runner:
         await self._connect()
         thread = await self.store.thread(record.started.thread)
         earlier = list(takewhile(lambda run: run.id != record.id, thread))
-        journal = Journal(self.store, record)
+        journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
         session = Session(self.roster, journal, earlier)
         for answer in given:

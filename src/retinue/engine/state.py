@@ -1,9 +1,10 @@
 """What the graphs pass from node to node. It points into the journal, which holds the rest."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
+from typing_extensions import TypedDict  # before Python 3.12, Pydantic reads only this one
 
 
 class Conversation(TypedDict):

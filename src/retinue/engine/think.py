@@ -10,7 +10,7 @@ from retinue.engine.answer import result_briefing, weigh_answer
 from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
 from retinue.engine.guest import run_guest
-from retinue.engine.prompt import build_prompt
+from retinue.engine.prompt import MOST_SQUEEZES, build_prompt
 from retinue.engine.routing import fall_back
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.summary import summarise_if_long
@@ -44,7 +44,9 @@ async def _take_turn(session: Session, task: TaskRecord) -> None:
     can_fail_over = bool(_stand_ins(session, task))
     try:
         await call_model(session, task, build_prompt(session, task), patient=not can_fail_over)
-    except ModelGaveUp:
+    except ModelGaveUp as gave_up:
+        if gave_up.failure.overflow and task.overflows <= MOST_SQUEEZES:
+            return  # the next step's prompt is shorter
         workload.mark(healthy=False)
         if not can_fail_over:
             raise

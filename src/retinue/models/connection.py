@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,13 +11,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
 from retinue.core.balance import Candidate
 from retinue.core.errors import ConfigError
 from retinue.core.situation import Situation
 from retinue.core.threads import in_thread
-from retinue.models.providers import base_url, build_model, split_name
+from retinue.models.providers import adopt, base_url, build_model, split_name
 
 logger = logging.getLogger("retinue")
 
@@ -38,7 +40,7 @@ class Connection(Candidate):
             self.name = model.strip()
         elif isinstance(model, Runnable) and hasattr(_unbound(model), "bind_tools"):
             inner = _unbound(model)
-            self.provider = ""
+            self.provider, self._adopted = "", adopt(model)
             self.model_name = str(getattr(inner, "model_name", None) or getattr(inner, "model", ""))
             self.name = self.model_name or type(inner).__name__
         else:
@@ -65,10 +67,16 @@ class Connection(Candidate):
         model = _unbound(self.endpoint.model)
         return getattr(type(model), "bind_tools", None) is not BaseChatModel.bind_tools
 
+    def api_keys(self) -> list[str]:
+        """The API keys that it may hold, to be kept out of the journal."""
+        held = getattr(_unbound(self.endpoint.model), "__dict__", {}).values()
+        keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
+        return [*keys, os.environ.get(self.endpoint.api_key_env or "", "")]
+
     async def client(self) -> Any:
         """The chat model. One that is named gets a client for each event loop."""
         if not self.provider:
-            return self.endpoint.model
+            return self._adopted
         loop = asyncio.get_running_loop()
         building = self._clients.get(loop)
         if building is None or (building.done() and (building.cancelled() or building.exception())):

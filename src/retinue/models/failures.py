@@ -1,11 +1,13 @@
 """Telling a provider's passing trouble from what no retry will mend."""
 
 import random
+import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from langchain_core.exceptions import ContextOverflowError, ModelError
+from langchain_core.exceptions import ContextOverflowError, ModelError, ModelRefusalError
 
 from retinue.core.errors import RetinueError
 from retinue.core.text import one_line
@@ -14,6 +16,13 @@ from retinue.models.connection import Connection
 ATTEMPTS = 6
 LONGEST_WAIT_SECONDS = 120
 _FIRST_WAIT_SECONDS = 0.25
+
+_TOO_LONG = re.compile(
+    "maximum context length|context_length_exceeded|exceeds the (available )?context"
+    "|exceeds the maximum number of tokens"
+)
+# By name, since each SDK has its own HTTP library. A reply that is no JSON was cut on its way.
+_PASSING = {"ConnectionError", "TimeoutError", "TransportError", "APIError", "JSONDecodeError"}
 
 
 @dataclass(frozen=True)
@@ -33,31 +42,44 @@ class Failure:
 
 
 def diagnose(error: Exception, connection: Connection) -> Failure:
-    if isinstance(error, ContextOverflowError):
-        return Failure(f"The prompt is too long for {connection.name}.", overflow=True)
     if isinstance(error, RetinueError):
         return Failure(str(error))
-    status = getattr(error, "status_code", None)
-    if status in (401, 403):
+    name, status, said = connection.name, _status(error), one_line(str(error), 500)
+    code, setting = getattr(error, "code", None), _key_setting(connection)
+    if (
+        isinstance(error, ContextOverflowError)
+        or status == 413
+        or (status != 429 and _TOO_LONG.search(f"{code} {said}"))
+    ):
+        return Failure(f"The prompt is too long for {name}.", overflow=True)
+    if (
+        isinstance(error, ModelRefusalError)
+        or code == "content_filter"
+        or (status == 403 and "flagged" in said)
+    ):
+        return Failure(f"the model refused: {said}")
+    if status in (401, 403) or (status == 400 and "API key" in said):
         # The provider's own words are left out, because some quote the key.
-        return Failure(
-            f"{connection.name} refused the key ({status}). Check {_key_setting(connection)}."
-        )
-    said = f"{connection.name} failed: {one_line(str(error), 500) or type(error).__name__}"
-    if getattr(error, "code", None) == "insufficient_quota" or status == 402:
-        return Failure(
-            f"{said}. The quota is used up: top up, or change {_key_setting(connection)}."
-        )
-    if isinstance(status, int):
+        return Failure(f"{name} refused the key ({status}). Check {setting}.")
+    if code == "insufficient_quota" or status == 402:
+        return Failure(f"The quota for {name} is used up. Top it up, or change {setting}.")
+    if status:
         passing = status in (408, 409, 429) or status >= 500
     elif isinstance(error, ModelError):
         passing = error.is_retryable
     else:
-        names = {kind.__name__ for kind in type(error).__mro__}
-        passing = bool(
-            names & {"ConnectionError", "TimeoutError", "TransportError", "APIConnectionError"}
-        )
-    return Failure(said, passing, _retry_after(error))
+        passing = any(kind.__name__ in _PASSING for kind in type(error).__mro__)
+    return Failure(f"{name} failed: {said or type(error).__name__}", passing, _retry_after(error))
+
+
+def _status(error: Exception) -> int | None:
+    """From the response or, for an error inside a reply of status 200, from its body."""
+    body = getattr(error, "body", None) or (error.args[0] if error.args else None)
+    found = [
+        getattr(error, "status_code", None),
+        body.get("code") if isinstance(body, dict) else None,
+    ]
+    return next((status for status in found if isinstance(status, int)), None)
 
 
 def _key_setting(connection: Connection) -> str:
@@ -66,11 +88,11 @@ def _key_setting(connection: Connection) -> str:
 
 
 def _retry_after(error: Exception) -> float:
-    value = getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "0")
-    try:
-        return max(0, float(value))
-    except ValueError:
-        try:
-            return max(0, parsedate_to_datetime(value).timestamp() - time.time())
-        except ValueError:
-            return 0
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return 0

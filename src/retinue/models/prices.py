@@ -6,20 +6,19 @@ from retinue.models.connection import Connection
 _loaded = False
 
 
-async def load_prices() -> None:
-    """Reading the price list takes half a second, so it happens once, off the loop."""
+async def load_prices(connection: Connection) -> None:
+    """Call before `cost_of`. Reading the price list takes half a second, so it is off the loop."""
     global _loaded
-    if not _loaded:
-        await in_thread(list_price, "gpt-5-mini", 1, 1)
+    if not (_loaded or connection.embedded or connection.endpoint.price):
+        await in_thread(list_price, connection.model_name, 1, 1)
         _loaded = True
 
 
-async def cost_of(connection: Connection, input_tokens: int, output_tokens: int) -> float | None:
+def cost_of(connection: Connection, input_tokens: int, output_tokens: int) -> float | None:
     if connection.embedded:
         return 0.0
     if price := connection.endpoint.price:
         return (input_tokens * price[0] + output_tokens * price[1]) / 1e6
-    await load_prices()
     return list_price(connection.model_name, input_tokens, output_tokens)
 
 

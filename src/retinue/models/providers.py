@@ -2,6 +2,7 @@
 
 import os
 from importlib.util import find_spec
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
@@ -52,15 +53,17 @@ def _openai(model: str, url: str | None, key: str | None) -> BaseChatModel:
             'that takes none, or use the model "local".'
         )
     import openai
-    from langchain_openai import ChatOpenAI
     from pydantic import SecretStr
 
-    return ChatOpenAI(
+    from retinue.models.openai_chat import CompatibleChat
+
+    return CompatibleChat(
         model=model,
         base_url=url,
         api_key=SecretStr(key or "none"),
         max_retries=0,
         stream_usage=True,
+        require_finish_signal=True,
         use_responses_api=False if url else None,
         # The default client is shared by the process, and breaks once its first loop closes.
         http_async_client=openai.DefaultAsyncHttpxClient(),
@@ -73,9 +76,20 @@ def _other(provider: str, model: str, options: dict[str, str | None]) -> BaseCha
         raise missing_extra(f"The provider {provider!r}", "providers")
     from langchain.chat_models import init_chat_model
 
-    given = {key: value for key, value in options.items() if value}
+    given: dict[str, Any] = {key: value for key, value in options.items() if value}
     try:
-        built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)  # type: ignore[call-overload]
+        built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)
+        if "max_retries" in type(built).model_fields:
+            built = init_chat_model(model, model_provider=provider, max_retries=0, **given)
     except Exception as error:
         raise ConfigError(f"Cannot set up {provider}:{model}: {error}") from error
     return built
+
+
+def adopt(model: Any) -> Any:
+    """A user's own model, with its retries off where that can be done from outside."""
+    if getattr(model, "root_async_client", None) is None or not hasattr(model, "openai_api_base"):
+        return model
+    from retinue.models.openai_chat import without_retries
+
+    return without_retries(model)

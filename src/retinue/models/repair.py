@@ -1,6 +1,7 @@
 """Accepting tool arguments that are malformed, but can only mean one thing."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
@@ -27,6 +28,39 @@ def read_arguments(written: Any) -> dict[str, Any]:
     _check_size(text)
     arguments: dict[str, Any] = json.loads(text)
     return arguments
+
+
+def calls_in_text(text: str, offered: Container[str]) -> list[dict[str, Any]]:
+    """The calls in a reply that is nothing but calls, written out instead of made."""
+    text = unfenced(text)
+    tagged = text.startswith("<tool_call>")
+    if not (tagged or text.startswith(("{", "[{"))):
+        return []
+    calls = []
+    for part in text.replace("</tool_call>", "").split("<tool_call>")[tagged:]:
+        try:
+            found = json.loads(part, strict=False)
+        except (ValueError, RecursionError):
+            found = None
+        for call in found if isinstance(found, list) else [found]:
+            if _is_a_call(call) and (tagged or call["name"] in offered):
+                calls.append(
+                    {"name": call["name"], "args": call.get("arguments", call.get("parameters"))}
+                )
+            elif tagged:  # plainly meant as a call, so it must not pass for an answer
+                calls.append({"name": "tool_call", "args": part.strip().removesuffix("}")})
+            else:
+                return []
+    return calls
+
+
+def _is_a_call(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("name"), str)
+        and bool(value.keys() & {"arguments", "parameters"})
+        and value.keys() <= {"name", "arguments", "parameters", "id", "type"}
+    )
 
 
 def unfenced(text: str) -> str:

@@ -1,41 +1,63 @@
 """Reading a model's reply into the journal's terms, and writing it back for the next turn."""
 
 import json
+import re
 import uuid
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
+from langchain_core.exceptions import ModelAPIError
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from retinue.core.events import ModelReplied, ToolCall
+from retinue.core.limits import MAX_CALLS_PER_TURN
 from retinue.core.text import as_json, storable
 from retinue.models.connection import Prompt
-from retinue.models.repair import read_arguments
+from retinue.models.repair import calls_in_text, read_arguments
 
-_CUT_OFF = {"length", "max_tokens", "MAX_TOKENS", "incomplete"}
+_CUT_OFF = re.compile("length|max_tokens|incomplete")
+_REFUSED = re.compile("refusal|content_filter")
+_BROKEN = re.compile("error|insufficient_system_resource")
+_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 _CHARS_PER_TOKEN = 4
 
 
 def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> ModelReplied:
+    """Raises if the provider says that it broke off, so that the call is tried again."""
     about = message.response_metadata
-    ending = {str(about.get(key)) for key in ("finish_reason", "stop_reason", "status")}
-    refusal = message.additional_kwargs.get("refusal")
+    ending = " ".join(
+        str(about.get(key)) for key in ("finish_reason", "stop_reason", "status")
+    ).lower()
+    if _BROKEN.search(ending):
+        raise ModelAPIError("the provider broke off its reply")
+    refusal = message.additional_kwargs.get("refusal") or _in_blocks(message, "refusal")
+    text, reasoning = storable(str(refusal or message.text)), _reasoning(message)
+    if thinking := _THINKING.match(text):
+        text, reasoning = text[thinking.end() :], thinking[1].strip()
+    # A stream's parsed calls hide broken JSON, so its raw text is read instead.
+    streamed = message.tool_call_chunks if isinstance(message, AIMessageChunk) else None
+    written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    if not written and (
+        written := calls_in_text(text, [tool["function"]["name"] for tool in prompt.tools])
+    ):
+        text = ""
     reply = ModelReplied(
         id=message.id,
-        text=storable(str(refusal or message.text)),
-        calls=_calls(message, used_ids, cut_off=bool(ending & _CUT_OFF)),
+        text=text,
+        reasoning=storable(reasoning) or None,
+        calls=_calls(streamed or written, used_ids, cut_off=bool(_CUT_OFF.search(ending))),
         echo=_echo(message),
     )
-    if refusal or ending & {"refusal", "content_filter"}:
-        reply.flaw = "refusal"
-    elif ending & _CUT_OFF:
+    if refusal or _REFUSED.search(ending):
+        reply.flaw, reply.calls = "refusal", []
+    elif _CUT_OFF.search(ending):
         reply.flaw = "cut_off"
     if usage := message.usage_metadata:
         reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
     else:
-        written = reply.text + "".join(as_json(call.arguments) for call in reply.calls)
+        output = reply.text + "".join(as_json(call.arguments) for call in reply.calls)
         reply.input_tokens = estimate_tokens(prompt)
-        reply.output_tokens = len(written) // _CHARS_PER_TOKEN + 1
+        reply.output_tokens = len(output) // _CHARS_PER_TOKEN + 1
         reply.estimated = True
     return reply
 
@@ -58,12 +80,23 @@ def estimate_tokens(prompt: Prompt) -> int:
     return size // _CHARS_PER_TOKEN + 1
 
 
-def _calls(message: AIMessage, used_ids: Container[str], cut_off: bool) -> list[ToolCall]:
-    # A stream's parsed calls hide broken JSON, so its raw text is read instead.
-    streamed = message.tool_call_chunks if isinstance(message, AIMessageChunk) else None
-    parsed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+def _reasoning(message: AIMessage) -> str:
+    given = (message.additional_kwargs.get(field) for field in ("reasoning_content", "reasoning"))
+    return next((text for text in given if text and isinstance(text, str)), "") or _in_blocks(
+        message, "reasoning"
+    )
+
+
+def _in_blocks(message: AIMessage, kind: str) -> str:
+    if isinstance(message.content, str):
+        return ""
+    blocks: list[Any] = message.content_blocks
+    return "\n".join(block.get(kind, "") for block in blocks if block["type"] == kind)
+
+
+def _calls(written: Sequence[Any], used_ids: Container[str], cut_off: bool) -> list[ToolCall]:
     calls: dict[str, ToolCall] = {}
-    for raw in streamed or parsed:
+    for raw in written:
         id = storable(raw.get("id") or "")
         if not id or id in used_ids or id in calls:
             id = f"call_{uuid.uuid4().hex[:12]}"
@@ -71,6 +104,8 @@ def _calls(message: AIMessage, used_ids: Container[str], cut_off: bool) -> list[
         try:
             if cut_off:
                 raise ValueError("your reply was cut off, so this call was not run. Be shorter")
+            if len(written) > MAX_CALLS_PER_TURN:
+                raise ValueError(f"one turn can make {MAX_CALLS_PER_TURN:,} calls")
             call.arguments = read_arguments(raw.get("args"))
         except ValueError as error:
             call.problem = str(error)
@@ -81,7 +116,7 @@ def _echo(message: AIMessage) -> dict[str, Any]:
     extras = {
         key: value
         for key, value in message.additional_kwargs.items()
-        if value and key not in ("tool_calls", "function_call", "refusal", "parsed")
+        if value is not None and key not in ("tool_calls", "function_call", "refusal", "parsed")
     }
     echo: dict[str, Any] = {"additional_kwargs": extras} if extras else {}
     if isinstance(message.content, list):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from retinue.core import events
 from retinue.core.record import RunRecord
+from retinue.core.secrets import Redactor
 from retinue.core.views import as_summary
 from retinue.storage.store import JournalStore
 
@@ -20,8 +21,8 @@ _CHANGE_THE_SUMMARY = (events.RunStarted, events.RunResumed, events.RunEnded)
 class Journal:
     """The record changes at once; the store follows in order, and then listeners hear of it."""
 
-    def __init__(self, store: JournalStore, record: RunRecord) -> None:
-        self.record = record
+    def __init__(self, store: JournalStore, record: RunRecord, redactor: Redactor) -> None:
+        self.record, self.redactor = record, redactor
         self.listeners: list[Listener] = []
         self._store = store
         self._unwritten: list[events.Event] = []
@@ -31,15 +32,17 @@ class Journal:
         self._failure: BaseException | None = None
 
     @classmethod
-    def begin(cls, store: JournalStore, started: events.RunStarted) -> "Journal":
+    def begin(
+        cls, store: JournalStore, started: events.RunStarted, redactor: Redactor
+    ) -> "Journal":
         started.seq, started.time = 1, time.time()
-        journal = cls(store, RunRecord(started))
+        journal = cls(store, RunRecord(redactor.scrub(started)), redactor)
         journal._queue(started)
         return journal
 
     def add(self, event: events.Event) -> None:
         event.run, event.seq, event.time = self.record.id, self.record.length + 1, time.time()
-        self.record.apply(event)
+        self.record.apply(self.redactor.scrub(event))
         self._queue(event)
 
     async def commit(self) -> None:

@@ -1,0 +1,51 @@
+"""Keeping keys and declared secrets out of the journal, and so out of every store and trace."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from retinue.core.situation import Exchange
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
+_KEY_SHAPED = re.compile(r"\bsk-(?=[\w-]{0,200}[0-9])[\w-]{20,}")
+_STRUCTURE = frozenset({"type", "run", "task", "parent", "agent", "call", "id", "status", "kind"})
+
+
+def looks_like_a_key(value: str) -> bool:
+    """Placeholders such as "none" or "not-needed" are words that a run may well use."""
+    return len(value) >= 16 or (len(value) >= 8 and any(map(str.isdigit, value)))
+
+
+def keys_in(environment: Mapping[str, str]) -> list[str]:
+    names = (name for name in environment if _SECRET_NAME.fullmatch(name))
+    return [environment[name] for name in names if looks_like_a_key(environment[name])]
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets = sorted(set(filter(None, secrets)), key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            if secret in text:
+                text = text.replace(secret, REDACTED)
+        return _KEY_SHAPED.sub(REDACTED, text) if "sk-" in text else text
+
+    def scrub(self, value: Any) -> Any:
+        """The value with no secret in it. A model is changed in place."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self.scrub(item) for item in value]
+        if isinstance(value, dict):
+            return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+        if isinstance(value, BaseModel | Exchange):
+            fields = vars(value)
+            for name in fields.keys() - _STRUCTURE:
+                if fields[name]:
+                    fields[name] = self.scrub(fields[name])
+        return value
