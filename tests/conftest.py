@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from desk import wired
+from provider import Provider
+
+os.environ |= {
+    "LANGSMITH_TRACING": "false",
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path):
+    """No test sees the developer's keys or runs."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "RETINUE_")) and name != "RETINUE_CACHE":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("RETINUE_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with Provider() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", server.key)
+        monkeypatch.setenv("RETINUE_MODEL", "openai:test-model")
+        yield server
+    assert server.rejected == []
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def retinue(tmp_path):
+    """The real command, in a process of its own."""
+
+    def run(*arguments, stdin="", cwd=tmp_path):
+        command = [sys.executable, "-P", "-m", "retinue", *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=120
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return Finished(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def run(request, provider):
+    """Runs a request whose specialist gets these turns from the strict server."""
+
+    def run(*turns, **settings):
+        provider.script = {"billing": list(turns)}
+        return wired(**settings).run(
+            "My invoice is wrong", on_event=lambda _: None, tokens=request.param
+        )
+
+    return run

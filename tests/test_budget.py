@@ -1,0 +1,103 @@
+"""One budget for the whole tree. Failure 8."""
+
+import pytest
+from desk import desk, forever, statuses
+from langchain_core.messages import AIMessage
+
+from retinue import Agent, Endpoint, InputError, Plan, Team
+from retinue.testing import ScriptedModel, call, delegate
+
+WIDE = delegate(*[(f"t{n}", "tech", "Work") for n in range(50)])
+FIFTY = Plan.parallel(*[("tech", "Work")] * 50)
+
+
+def costly(_):
+    return AIMessage(
+        "Ok", usage_metadata={"input_tokens": 900, "output_tokens": 100, "total_tokens": 1000}
+    )
+
+
+def test_fifty_parallel_tasks_make_exactly_the_calls_allowed_and_resume_with_more():
+    script = {"supervisor": [WIDE, "Done."], "tech": lambda _: "Ok"}
+    team, model = desk(script, delay=0.01, max_agents=50, limits={"model_calls": 11})
+    run = team.run("Go")
+    assert (run.status, len(model.seen), run.usage.model_calls) == ("stopped", 11, 11)
+    assert "model_calls limit of 11" in run.reason and "[t0] Ok" in run.answer
+    assert sorted(statuses(run).values()) == ["done"] * 10 + ["stopped"] * 40
+
+    assert team.resume(run.id).status == "stopped"
+    run = team.resume(run.id, limits={"model_calls": 52})
+    assert (run.status, run.reason, len(model.seen)) == ("done", None, 52)
+
+
+def test_tokens_are_reserved_by_what_calls_have_turned_out_to_use():
+    first = costly(None).model_copy(update={"tool_calls": [{**WIDE, "id": "1"}]})
+    team, _ = desk(
+        {"supervisor": [first], "tech": costly}, delay=0.01, max_agents=50, limits={"tokens": 7500}
+    )
+    run = team.run("Go")
+    assert run.status == "stopped" and "tokens limit" in run.reason
+    assert 6000 <= run.usage.input_tokens + run.usage.output_tokens <= 7500
+
+
+def test_cost_is_counted_at_an_endpoints_own_price():
+    priced = Endpoint(ScriptedModel(costly, delay=0.01), price=(10, 10))
+    team = Team([Agent("tech", "Bugs")], model=priced, max_agents=50, limits={"cost": 0.055})
+    run = team.run("Go", plan=FIFTY)
+    assert run.status == "stopped" and "cost limit of $0.055" in run.reason
+    assert run.usage.cost == pytest.approx(0.05)
+
+
+def test_cost_is_counted_at_the_list_price(provider):
+    provider.script = {"supervisor": ["Hello."]}
+    run = Team([Agent("tech", "Bugs")], model="openai:gpt-5-mini", limits={"cost": 1}).run("Hi")
+    assert run.usage.cost == pytest.approx(
+        (provider.tokens[0] * 0.25 + provider.tokens[1] * 2) / 1e6
+    )
+
+
+def test_a_cost_limit_is_not_ignored_when_no_price_is_known():
+    run = desk({}, limits={"cost": 1})[0].run("invoice")
+    assert run.status == "stopped" and "no price is known" in run.reason
+
+
+@pytest.mark.parametrize("limit", ["depth", "subtasks"])
+def test_a_plan_past_a_limit_stops_the_run_until_the_limit_is_raised(limit):
+    script = {
+        "supervisor": [delegate(("a", "tech", "Lead")), "Done."],
+        "tech": [delegate(("b", "billing", "Do")), "A"],
+        "billing": ["B"],
+    }
+    team, model = desk(script, tech={"delegates_to": "billing"}, limits={limit: 1})
+    run = team.run("Go")
+    assert (run.status, statuses(run)) == ("stopped", {"a": "stopped"})
+    assert f"{limit} limit of 1" in run.reason
+    assert statuses(team.resume(run.id, limits={limit: 2})) == {"a": "done", "b": "done"}
+    model.assert_finished()
+
+
+def test_a_deadline_stops_calls_in_flight():
+    script = {
+        "supervisor": [delegate(("a", "tech", "x"), ("b", "billing", "y")), "Done."],
+        "a": [forever, "A"],
+        "b": ["B"],
+    }
+    team, _ = desk(script)
+    run = team.run("Go", limits={"deadline": "1s"})
+    assert (run.status, statuses(run)) == ("stopped", {"a": "stopped", "b": "done"})
+    assert team.resume(run.id, limits={"deadline": "1 hour"}).answer == "Done."
+
+
+def test_turns_bound_one_task():
+    team, model = desk(
+        {"billing": lambda seen: call("refund", order=len(seen.messages))}, limits={"turns": 3}
+    )
+    run = team.run("invoice")
+    assert (run.status, len(model.seen)) == ("stopped", 3)
+    assert "limit of 3 turns" in run.reason
+    assert team.resume(run.id, limits={"turns": 5}).usage.model_calls == 5
+
+
+def test_a_misspelled_limit_is_refused():
+    with pytest.raises(InputError, match="Did you mean model_calls"):
+        desk({})[0].run("Go", limits={"modelcalls": 3})

@@ -1,0 +1,124 @@
+"""Seeded random trees, plans, failures, questions and limits."""
+
+import random
+
+import pytest
+from desk import Crowd
+
+from retinue import Agent, Team
+from retinue.testing import ScriptedModel, ask_user, call, delegate, handoff
+
+NAMES = ["a", "b", "c", "d"]
+TOOLS = ["red", "green", "blue"]
+ENDED = {"done", "failed", "skipped", "stopped", "cancelled"}
+
+
+def tool(name):
+    def use() -> str:
+        return name
+
+    use.__name__ = name
+    return use
+
+
+def some(dice, items):
+    return [item for item in items if dice.random() < 0.6]
+
+
+def random_turn(seed, seen):
+    dice = random.Random(f"{seed} {seen.task} {seen.agent} {len(seen.messages)}")
+    anyone = [*NAMES, *NAMES, "made0", "made1"]
+    plan = [
+        (
+            f"s{n}",
+            dice.choice(NAMES if seen.agent == "supervisor" else anyone),
+            f"{dice.random()}",
+            some(dice, [f"s{m}" for m in range(n)]),
+        )
+        for n in range(dice.randint(1, 4))
+    ]
+    if seen.agent == "supervisor" and len(seen.messages) == 2:
+        return delegate(*plan)
+    made = f"made{dice.randrange(2)}"
+    creation = call(
+        "add_agent", name=made, description="x", instructions="x", tools=some(dice, TOOLS)[:1]
+    )
+    turns = [
+        *["Answer"] * 4,
+        ValueError("boom"),
+        delegate(*plan),
+        delegate(*plan[:1]),
+        [creation, delegate(("m", made, "Made work"))],
+        call(dice.choice(TOOLS)),
+        [call(dice.choice(TOOLS)), ask_user("Hm?")],
+        handoff(dice.choice(anyone)),
+    ]
+    return dice.choice(turns)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_invariants_hold(seed):
+    dice, crowd = random.Random(seed), Crowd()
+    grants = {name: (some(dice, TOOLS), some(dice, NAMES), some(dice, NAMES)) for name in NAMES}
+    agents = [
+        Agent(
+            name,
+            "x",
+            tools=[*map(tool, tools), "add_agent"],
+            delegates_to=delegates,
+            hands_off_to=passes,
+        )
+        for name, (tools, delegates, passes) in grants.items()
+    ]
+    limits = {
+        "model_calls": dice.randint(2, 40),
+        "depth": dice.randint(1, 4),
+        "subtasks": dice.randint(3, 30),
+        "tokens": dice.randint(3000, 40000),
+    }
+    model = ScriptedModel(crowd.around(lambda seen: random_turn(seed, seen)))
+    team = Team(agents, model=model, limits=limits, max_agents=(slots := dice.randint(1, 5)))
+
+    run = team.run("Go")
+    for raised in (False, True):
+        if raised and run.status == "stopped":
+            limits = {name: 2 * value for name, value in limits.items()}
+            run = team.resume(run.id, limits=limits)
+        while run.status == "needs_input":
+            run = team.resume(run.id, {dice.choice(run.questions).id: "So"})
+        assert {task.status for task in run.tasks} <= ENDED
+        assert run.usage.model_calls <= limits["model_calls"]
+        assert run.usage.input_tokens + run.usage.output_tokens <= limits["tokens"]
+        assert len(run.tasks) - 1 <= limits["subtasks"]
+    assert crowd.most <= slots
+    check_journal(team.events(run.id), grants, limits["depth"])
+
+
+def check_journal(events, grants, deepest):
+    tools = {name: set(grant[0]) for name, grant in grants.items()} | {"supervisor": set()}
+    delegates = {name: set(grant[1]) for name, grant in grants.items()} | {"supervisor": set(NAMES)}
+    passes = {name: set(grant[2]) for name, grant in grants.items()} | {"supervisor": set(NAMES)}
+    holder, needs, depth, fence, done = {}, {}, {None: -1}, {}, set()
+    for event in events:
+        if event.type == "task_created":
+            holder[event.task], needs[event.task] = event.agent, event.needs
+            depth[event.task] = depth[event.parent] + 1
+            assert depth[event.task] <= deepest
+            if boss := holder.get(event.parent):
+                assert event.agent in delegates[boss]
+                fence[event.task] = delegates[boss] | passes[boss]
+        elif event.type == "agent_added":
+            assert set(event.tools) <= tools[event.agent]
+            tools[event.name], passes[event.name] = set(event.tools), passes[event.agent]
+            delegates[event.name] = delegates[event.agent] & set(NAMES)
+            delegates[event.agent].add(event.name)
+        elif event.type == "handed_off":
+            assert event.to in passes[event.agent] | {"supervisor"}
+            assert event.to in fence.get(event.task, {event.to})
+            holder[event.task] = event.to
+        elif event.type == "tool_started":
+            assert event.tool in tools[event.agent]
+        elif event.type == "model_called":
+            assert set(needs[event.task]) <= done and event.task not in done
+        elif event.type == "task_changed" and event.status == "done":
+            done.add(event.task)

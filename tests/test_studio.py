@@ -1,0 +1,101 @@
+"""The application under `langgraph dev`, through its API, with its blocking-call check on."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from retinue.testing import ask_user, call, delegate
+
+
+@pytest.fixture
+def studio(retinue, provider, tmp_path):
+    retinue("init", "app")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("langgraph"),
+        "dev",
+        "--no-browser",
+        "--no-reload",
+        "--port",
+        str(port),
+    ]
+    log = tmp_path / "studio.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, cwd=tmp_path / "app", stdout=output, stderr=output, start_new_session=True
+        )
+    url = f"http://127.0.0.1:{port}"
+    try:
+        while not is_up(url):
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.2)
+        yield get_sync_client(url=url)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+    assert "Blocking call" not in log.read_text()
+
+
+def is_up(url):
+    with contextlib.suppress(httpx.TransportError):
+        return httpx.get(f"{url}/ok").is_success
+    return False
+
+
+def test_a_run_a_fan_out_and_a_clarification(studio, provider):
+    assistant = studio.assistants.search(graph_id="desk")[0]["assistant_id"]
+    assert {"auditor", "trader", "analyst", "technical", "care"} <= set(
+        studio.assistants.get_subgraphs(assistant, recurse=True)
+    )
+    assert "auditor:model" in [
+        node["id"] for node in studio.assistants.get_graph(assistant, xray=True)["nodes"]
+    ]
+    assert list(studio.assistants.get_schemas(assistant)["input_schema"]["properties"]) == [
+        "messages"
+    ]
+    thread = studio.threads.create()["thread_id"]
+
+    def say(text):
+        return {"messages": [{"role": "user", "content": text}]}
+
+    provider.script = {"auditor": [call("check_compliance", last=5), lambda request: request.last]}
+    modes = ["messages-tuple", "debug", "updates", "values", "custom"]
+    parts = list(
+        studio.runs.stream(
+            thread, "desk", input=say("Check compliance"), stream_mode=modes, stream_subgraphs=True
+        )
+    )
+    assert "error" not in [part.event for part in parts]
+    assert (
+        "wash sale"
+        in [part for part in parts if part.event == "values"][-1].data["messages"][-1]["content"]
+    )
+
+    provider.script = {
+        "supervisor": [
+            ask_user("About what?"),
+            delegate(("t", "technical", "Look"), ("c", "care", "Help", ["t"])),
+            "Both done.",
+        ],
+        "technical": [ask_user("Which phone?"), lambda request: f"A {request.last}"],
+        "care": ["Sorry"],
+    }
+    output = studio.runs.wait(thread, "desk", input=say("An outage, and a complaint"))
+    for question, answer in (("About what?", "The app"), ("Which phone?", "Pixel")):
+        assert [asked["value"]["text"] for asked in output["__interrupt__"]] == [question]
+        assert studio.threads.get_state(thread, subgraphs=True)["next"]
+        output = studio.runs.wait(thread, "desk", command={"resume": answer})
+    assert [message["type"] for message in output["messages"]] == ["human", "ai"] * 2
+    assert output["messages"][-1]["content"] == "Both done."
+    assert "A Pixel" in provider.requests[-1].last and len(provider.requests) == 8

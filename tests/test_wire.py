@@ -1,0 +1,137 @@
+"""Against a strict OpenAI-compatible server. Failures 3 and 4."""
+
+import asyncio
+
+import pytest
+from desk import wired
+from provider import HANG_UP, Raw, Refusal, raw_call
+
+from retinue import Endpoint
+from retinue.testing import ask_user, call, delegate, handoff
+
+
+def test_a_rule_routed_request_costs_two_calls_and_under_3000_bytes(run, provider):
+    assert run(call("refund", order=42), "Refunded.").answer == "Refunded."
+    assert len(provider.requests) == 2
+    assert sum(request.size for request in provider.requests) < 3000
+
+
+def test_a_model_routed_request_costs_three_calls(provider):
+    provider.script = {
+        "supervisor": [handoff("billing")],
+        "billing": [call("refund", order=1), "Ok."],
+    }
+    assert wired().run("I paid twice").usage.model_calls == len(provider.requests) == 3
+
+
+def test_tokens_are_counted_once_as_the_server_counted_them(run, provider):
+    usage = run(call("refund", order=42), "It is refunded now.").usage
+    assert ([usage.input_tokens, usage.output_tokens], usage.estimated) == (provider.tokens, False)
+
+
+def test_missing_usage_is_estimated_and_marked(run):
+    usage = run(Raw({"content": "Refunded."}, usage=False)).usage
+    assert usage.estimated and usage.input_tokens > 100
+
+
+def test_every_history_is_valid_through_handoffs_refusals_and_questions(provider):
+    provider.script = {
+        "supervisor": [
+            [handoff("billing", "a"), handoff("nobody"), delegate(("t", "tech", "b"))],
+            handoff("billing"),
+        ],
+        "billing": [
+            [call("refund", order=1), call("nothing"), ask_user("Sure?")],
+            "",
+            "B",
+            [handoff("tech"), handoff("supervisor")],
+        ],
+        "tech": ["T", "Fixed.", "Again."],
+    }
+    team = wired()
+    assert team.resume(team.run("Go", thread="t").id, "yes").answer == "Fixed."
+    provider.script["supervisor"] = [handoff("tech")]
+    assert team.run("More", thread="t").answer == "Again."
+
+
+@pytest.mark.parametrize("ids", [["", ""], ["same", "same"], [None, "x"]])
+def test_missing_or_repeated_call_ids_are_mended(run, provider, ids):
+    turn = Raw(
+        {"tool_calls": [raw_call("refund", f'{{"order": {n}}}', id) for n, id in enumerate(ids)]}
+    )
+    assert run(turn, turn, "Ok.").status == "done"
+    results = [m["content"] for m in provider.requests[-1].messages if m["role"] == "tool"]
+    assert results == ["order 0 refunded", "order 1 refunded"] * 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "{'order': 7}",
+        '{"order": 7,}',
+        "{order: 7}",
+        '"{\\"order\\": 7}"',
+        '```json\n{"order": 7}\n```',
+        {"order": 7},
+    ],
+)
+def test_arguments_that_can_mean_one_thing_are_repaired(run, provider, arguments):
+    run(Raw({"tool_calls": [raw_call("refund", arguments)]}), "Ok.")
+    assert provider.requests[-1].last == "order 7 refunded"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "finish", "told"),
+    [
+        ('{"order": 7', "stop", "not valid JSON"),
+        ("[7]", "stop", "JSON object"),
+        ('{"order": 7}', "length", "cut off"),
+    ],
+)
+def test_a_broken_or_cut_off_call_is_never_run(run, provider, arguments, finish, told):
+    run(Raw({"tool_calls": [raw_call("refund", arguments)]}, finish), "Ok.")
+    assert told in provider.requests[-1].last
+
+
+@pytest.mark.parametrize(
+    "bad", [Raw({"content": " "}), Raw({"content": "The total is 1"}, "length")]
+)
+def test_an_empty_or_cut_off_reply_is_never_an_answer(run, bad):
+    assert run(bad, "The total is 120.").answer == "The total is 120."
+    failed = run(bad, bad, bad)
+    assert (failed.status, failed.answer) == ("failed", None)
+
+
+@pytest.mark.parametrize("trouble", [Refusal(429), Refusal(503), HANG_UP])
+def test_passing_trouble_is_retried_unless_the_policy_is_none(run, provider, trouble):
+    assert run(trouble, "Ok.").usage.model_calls == 1
+    assert run(trouble, retry_policy="none").status == "failed"
+    assert len(provider.requests) == 3
+
+
+def test_a_bad_key_fails_at_once_and_names_the_setting(run, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-wrong-0123456789")
+    failed = run()
+    assert (failed.status, len(provider.requests)) == ("failed", 1)
+    assert "OPENAI_API_KEY" in failed.reason and "sk-wrong" not in failed.model_dump_json()
+
+
+def test_an_endpoint_has_its_own_address_and_key(provider, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-somewhere-else")
+    monkeypatch.setenv("OTHER_KEY", provider.key)
+    provider.script = {"billing": ["Ok."]}
+    model = Endpoint("openai:other", base_url=provider.url, api_key_env="OTHER_KEY")
+    assert wired(model=model).run("invoice").answer == "Ok."
+    assert provider.requests[0].body["model"] == "other"
+
+
+def test_one_team_serves_one_event_loop_after_another(provider):
+    provider.script = lambda _: "Ok."
+    team = wired(retry_policy="none")
+    runs = [
+        asyncio.run(team.arun("invoice")),
+        team.run("invoice"),
+        asyncio.run(team.arun("invoice")),
+    ]
+    assert [run.answer for run in runs] == ["Ok."] * 3
