@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from retinue.core.agent import Agent, Endpoint
+    from retinue.core.caller import Caller
     from retinue.core.decision import Decision
     from retinue.core.errors import ConfigError, InputError, RetinueError, StoreError
     from retinue.core.events import Event
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Caller",
     "ConfigError",
     "Decision",
     "Endpoint",
@@ -31,6 +33,7 @@ __all__ = [
 
 _MODULES = (
     "core.errors",
+    "core.caller",
     "core.agent",
     "core.decision",
     "core.run",

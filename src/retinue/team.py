@@ -28,6 +28,7 @@ from retinue.engine.runner import Options, Runner, load_journal
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
+from retinue.storage.attachments import find_file, save
 from retinue.storage.open import open_store
 
 FilePath = str | PathLike[str]
@@ -45,6 +46,8 @@ class ResumeOptions(TypedDict, total=False):
 class RunOptions(ResumeOptions, total=False):
     thread: str | None
     """The conversation to carry on; a new one by default."""
+    user: str | None
+    """Whose memories the run's agents may keep and recall."""
     id: str | None
     """The run's id. The same id again starts no second run."""
     files: Iterable[FilePath] | FilePath
@@ -160,6 +163,7 @@ class Team:
             self._options(options, RunOptions),
             id=options.get("id"),
             thread=options.get("thread"),
+            user=options.get("user"),
             files=[files] if isinstance(files, str | PathLike) else files,
             plan=options.get("plan"),
             context=options.get("context"),
@@ -207,6 +211,16 @@ class Team:
     def events(self, run_id: str) -> list[Event]:
         """A run's journal."""
         return wait_for(load_journal(self._runner.store, run_id))
+
+    def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
+        """A file of a run's workspace; its latest version by default."""
+        return self._runner.store.blobs.path(
+            find_file(self.events(run_id), path, version).digest
+        ).read_bytes()
+
+    def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
+        """Copy the files that a run wrote into a folder."""
+        return save(self.get(run_id).files, self._runner.store.blobs, Path(folder).expanduser())
 
     def cancel(self, run_id: str) -> Run:
         """Stop a run and all of its tasks. It can be resumed."""

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -12,6 +13,7 @@ import typer
 from retinue.cli.progress import Progress
 from retinue.core.errors import InputError, StoreError
 from retinue.core.run import Run
+from retinue.core.text import one_line
 from retinue.team import Team
 from retinue.tracing.text import plain
 
@@ -37,7 +39,7 @@ def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **option
         raise typer.Exit(1) from None
 
 
-def report(run: Run, as_json: bool) -> int:
+def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
     """Print the run, and return the exit status."""
     if as_json:
         print(json.dumps(run.model_dump(mode="json")), flush=True)
@@ -45,6 +47,14 @@ def report(run: Run, as_json: bool) -> int:
         lines = [f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions]
         if text := "\n".join(lines) or run.answer:
             print(plain(text), flush=True)
+    if out:
+        for path in team.save_files(run.id, out):
+            print(plain(f"Saved {path}"), file=sys.stderr)
+    elif run.files:
+        names = one_line(", ".join(file.path for file in run.files), 300)
+        print(
+            plain(f"It wrote {names}. To save: retinue resume {run.id} --out DIR"), file=sys.stderr
+        )
     if advice := _advice(run):
         print(plain(advice), file=sys.stderr)
     return _EXIT_STATUS.get(run.status, 1)

@@ -22,6 +22,15 @@ FileOption = Annotated[
 ThreadOption = Annotated[
     str | None, typer.Option("--thread", metavar="ID", help="The conversation to carry on.")
 ]
+OutOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--out", metavar="DIR", file_okay=False, help="Save the files that the run wrote."
+    ),
+]
+UserOption = Annotated[
+    str | None, typer.Option("--user", metavar="ID", help="Whose memories agents keep and recall.")
+]
 LimitOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,7 +46,9 @@ def run(
     file: FileOption = None,
     thread: ThreadOption = None,
     id: Annotated[str | None, typer.Option("--id", metavar="RUN_ID", help="Name the run.")] = None,
+    user: UserOption = None,
     limit: LimitOption = None,
+    out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
     """Give a request to the team."""
@@ -45,8 +56,14 @@ def run(
 
     loaded, limits = load_team(team, model), _limits(limit)
     id = id if id is not None else uuid.uuid4().hex[:12]
-    options: dict[str, Any] = {"id": id, "thread": thread, "files": file or (), "limits": limits}
-    raise typer.Exit(report(watch(loaded, id, loaded.run, request, **options), json))
+    options: dict[str, Any] = {
+        "id": id,
+        "thread": thread,
+        "user": user,
+        "files": file or (),
+        "limits": limits,
+    }
+    raise typer.Exit(report(loaded, watch(loaded, id, loaded.run, request, **options), json, out))
 
 
 def resume(
@@ -58,6 +75,7 @@ def resume(
     team: TeamOption = None,
     model: ModelOption = None,
     limit: LimitOption = None,
+    out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
     """Carry on a run that asked, stopped, failed or was cut short."""
@@ -72,7 +90,7 @@ def resume(
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
     answers = _answers(answer or [], asked, set(record.questions))
     outcome = watch(loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit))
-    raise typer.Exit(report(outcome, json))
+    raise typer.Exit(report(loaded, outcome, json, out))
 
 
 def chat(
@@ -80,6 +98,8 @@ def chat(
     model: ModelOption = None,
     file: FileOption = None,
     thread: ThreadOption = None,
+    user: UserOption = None,
+    out: OutOption = None,
 ) -> None:
     """Talk with the team, and answer its questions in place. Ctrl-D ends it."""
     from retinue.cli.report import report, watch
@@ -89,11 +109,13 @@ def chat(
     try:
         while (request := _read("you> ")) not in ("exit", "quit"):
             id = uuid.uuid4().hex[:12]
-            outcome = watch(loaded, id, loaded.run, request, id=id, thread=thread, files=file or ())
+            outcome = watch(
+                loaded, id, loaded.run, request, id=id, thread=thread, user=user, files=file or ()
+            )
             file = None  # the thread keeps them
             while outcome.status == "needs_input":
                 outcome = _answer_in_place(loaded, outcome)
-            report(outcome, as_json=False)
+            report(loaded, outcome, as_json=False, out=out)
     except (EOFError, KeyboardInterrupt):
         print(file=sys.stderr)
 

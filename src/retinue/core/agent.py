@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, PositiveInt, StringConstraints
 
+from retinue.core.errors import Mistake
+from retinue.core.files import workspace_path
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.units import parse_rate
 from retinue.core.validation import OneOrMany, settings
@@ -31,6 +33,14 @@ def _usable_rate(rate: str) -> str:
     return rate
 
 
+def _usable_folder(folder: str) -> str:
+    try:
+        return workspace_path(folder)
+    except Mistake as error:
+        raise ValueError(str(error)) from None
+
+
+Folders = Annotated[Sequence[Annotated[str, AfterValidator(_usable_folder)]], OneOrMany]
 Name = Annotated[str, AfterValidator(_usable_name)]
 Rate = Annotated[str, AfterValidator(_usable_rate)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
@@ -55,6 +65,11 @@ class Agent:
     """Functions, LangChain tools, names of built-in tools, or "module:function"."""
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
     """The tools whose calls a person must approve."""
+    repeatable: Words = ()
+    """The tools that are safe to call again when a crash cut a call short."""
+    reads: Folders = ("",)
+    """The folders of the workspace that it may read; all by default."""
+    writes: Folders = ("",)
     keywords: Words = ()
     patterns: Words = ()
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()

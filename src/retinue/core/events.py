@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from retinue.core.decision import Decision
+from retinue.core.files import File
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange
 
@@ -38,7 +39,9 @@ class RunStarted(Event):
     request: str
     limits: dict[str, Any] = {}
     """Those that differ from the team's."""
-    files: dict[str, str] = {}
+    files: list[File] = []
+    """The workspace as the run starts: what is attached, and what its thread left."""
+    user: str | None = None
     history: list[Exchange] = []
     """Only under a host. In Retinue's own stores, the thread's runs are its history."""
     planned: bool = False
@@ -238,6 +241,22 @@ class ContextWritten(Event):
     key: str
     value: Any = None
     """What was written. Under a reducer, that is only the new part."""
+
+
+class FileWritten(Event):
+    type: Literal["file_written"] = "file_written"
+    file: File
+
+
+class FileRead(Event):
+    type: Literal["file_read"] = "file_read"
+    path: str
+    version: int
+
+
+class FileDeleted(Event):
+    type: Literal["file_deleted"] = "file_deleted"
+    path: str
 
 
 class GraphPaused(Event):

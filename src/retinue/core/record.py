@@ -29,6 +29,10 @@ class RunRecord:
         self.published: list[events.MessageSent] = []
         self.messages_between: Counter[frozenset[str]] = Counter()
         self.context: dict[str, list[events.ContextWritten]] = {}
+        self.inherited = set(started.files)
+        self.files = {file.path: file for file in started.files}
+        self.last_versions = {file.path: file.version for file in started.files}
+        self.bytes_written = 0
         self.recap: events.Summarised | None = None
         self.usage = Usage()
         self.spent = 0.0
@@ -175,6 +179,14 @@ class RunRecord:
                 self.messages_between[frozenset({task.id, recipient})] += 1
             case events.ContextRead():
                 task.context_seen |= {key: len(self.context.get(key, ())) for key in event.keys}
+            case events.FileWritten(file=file):
+                self.files[file.path] = file
+                self.last_versions[file.path] = task.files_seen[file.path] = file.version
+                self.bytes_written += file.size
+            case events.FileRead():
+                task.files_seen[event.path] = event.version
+            case events.FileDeleted():
+                del self.files[event.path]
             case events.GraphPaused():
                 task.paused = event
             case events.GraphReplied():

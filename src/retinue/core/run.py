@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from retinue.core.decision import Tier
+from retinue.core.files import File
 
 RunStatus = Literal["queued", "running", "needs_input", "done", "failed", "stopped", "cancelled"]
 TaskStatus = Literal[
@@ -70,6 +71,8 @@ class Run(_Frozen):
     usage: Usage
     context: dict[str, Any]
     """The shared context."""
+    files: list[File]
+    """The latest version of each file that it wrote."""
 
 
 class RunSummary(_Frozen):
@@ -82,6 +85,6 @@ class RunSummary(_Frozen):
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None
-    files: dict[str, str] = {}
+    files: list[File] = []
     recap: tuple[int, str] | None = None
     """How many of the thread's first runs a summary covers, and that summary."""

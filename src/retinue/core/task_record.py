@@ -87,6 +87,7 @@ class TaskRecord:
     inbox: list[events.MessageSent] = field(default_factory=list)
     published_heard: int = 0
     context_seen: dict[str, int] = field(default_factory=dict)
+    files_seen: dict[str, int] = field(default_factory=dict)
     paused: events.GraphPaused | None = None
 
     turns: int = 0
@@ -153,3 +154,4 @@ class TaskRecord:
         self.transcript, self.fresh_from, self.published_heard = [], 0, 0
         self.tried.clear()
         self.context_seen.clear()
+        self.files_seen.clear()

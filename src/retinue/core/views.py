@@ -25,6 +25,7 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
         questions=record.open_questions() if askable else [],
         tasks=[_as_task(task) for task in record.tasks.values()],
         usage=record.usage,
+        files=[file for file in record.files.values() if file not in record.inherited],
         context={
             key: keys.get(key, ContextKey()).value([write.value for write in writes])
             for key, writes in record.context.items()
@@ -57,7 +58,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         started=record.started.time,
         request=record.started.request + "".join(clarified),
         answer=record.root.result if record.status == "done" else None,
-        files=record.started.files,
+        files=list(record.files.values()),
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
     )
 

@@ -5,7 +5,7 @@ import time
 
 from langgraph.errors import GraphBubbleUp
 
-from retinue.core.errors import Mistake, UnknownAgent, choices
+from retinue.core.errors import Mistake, StoreError, UnknownAgent, choices
 from retinue.core.events import Fault, ToolStarted
 from retinue.core.limits import MAX_RESULT_CHARS
 from retinue.core.task_record import TaskRecord
@@ -78,7 +78,7 @@ def _approved(act: Act) -> bool:
 
 async def _use(act: Act, tool: Tool) -> None:
     session, task, call = act.session, act.task, act.call
-    if call.started and not tool.repeatable:
+    if call.started and not (tool.repeatable or tool.name in act.member.agent.repeatable):
         return act.finish(_UNKNOWN_OUTCOME, "unknown_outcome")
     session.add(task, ToolStarted(call=call.id, tool=tool.name, arguments=act.arguments))
     await session.journal.commit()
@@ -88,6 +88,8 @@ async def _use(act: Act, tool: Tool) -> None:
         result, fault = await tool.call(act.arguments, session.tool_context(task, call.id)), None
     except Mistake as mistake:
         result, fault = f"Error: {mistake}", "mistake"
+    except StoreError:
+        raise
     except GraphBubbleUp:
         result = "Error: a tool cannot interrupt. List it under `approve`, or use ask_user."
     except Exception as error:

@@ -21,6 +21,8 @@ _USING = set("call calls called run runs ran use uses used using invoke invoked 
 _MAKING = set("exist exists write writes wrote written create created save saved".split())
 _FILLER = set("a an and at be been file files has have in is it least must once the to was".split())
 
+_FILE_TOOLS = frozenset({"write_file", "edit_file", "exec_python", "chart"})
+
 _INSTRUCTIONS = (
     "You check whether an agent met its checklist. Its tool calls are what really happened; its "
     "answer is only its claim. An item that takes an action is met only if the calls show it. "
@@ -78,12 +80,14 @@ def _against_record(
     for tool in tools if plain & _USING or not rest else [t for t in tools if "_" in t]:
         if not any(call.name == tool for call in succeeded):
             return f"no call of {tool} has succeeded", True
-    settled = bool(tools or files) and rest <= _USING | _MAKING and not (files and plain & _USING)
-    for name in files if plain & _MAKING else ():
-        named_in_a_call = any(name in as_json(call.arguments) for call in succeeded)
-        if not named_in_a_call and not succeeded:
-            return f"nothing has written {name}", True
-    return None, settled and not files
+    paths = session.record.files
+    # A file may be meant that lies outside the workspace, but only a tool could have made it.
+    in_workspace = not succeeded or not _FILE_TOOLS.isdisjoint(session.staff[task.agent].tools)
+    for name in files if in_workspace and (plain & _MAKING or not rest) else ():
+        if not any(f"/{path}".endswith(f"/{name.removeprefix('./')}") for path in paths):
+            return f"the workspace has no file {name}", True
+    merely = _MAKING if files else _USING
+    return None, bool(tools or files) and rest <= merely and (in_workspace or not files)
 
 
 async def _judge(
@@ -99,6 +103,7 @@ async def _judge(
         [
             f"Task:\n{clip(task.brief, 4_000)}",
             "Tool calls:\n" + ("\n".join(clip(line, share) for line in lines) or "(none)"),
+            f"Workspace files: {one_line(', '.join(session.workspace(task).files()), 2_000)}",
             f"Answer:\n{clip(answer, 12_000)}",
             "Checklist:\n" + "\n".join(f"{n}. {item}" for n, item in enumerate(items, 1)),
         ]

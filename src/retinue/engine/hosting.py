@@ -25,7 +25,7 @@ from retinue.engine.host import Host
 from retinue.engine.opening import checked_request, open_journal
 from retinue.engine.roster import Roster
 from retinue.engine.session import Session
-from retinue.storage.hosted import hosted_store
+from retinue.storage.hosted import hosted_blobs, hosted_store
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
 
@@ -109,7 +109,7 @@ def _serve(roster: Roster, journal: Journal) -> Session:
         this_node.run(write, event.model_dump(mode="json", exclude_none=True))
 
     journal.listeners.append(to_custom_stream)
-    session = Host.current().session = Session(roster, journal)
+    session = Host.current().session = Session(roster, journal, hosted_blobs())
     return session
 
 

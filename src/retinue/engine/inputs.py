@@ -24,7 +24,7 @@ def checked_id(id: object, kind: str) -> str:
             f"{text[:80]!r} cannot be a run's id. Use up to 64 letters, digits and . _ - @ + ="
         )
     if not text.strip() or len(text) > _LONGEST_THREAD_ID or not text.isprintable():
-        raise InputError(f"A thread's id needs 1 to {_LONGEST_THREAD_ID} printable characters.")
+        raise InputError(f"A {kind}'s id needs 1 to {_LONGEST_THREAD_ID} printable characters.")
     return text
 
 

@@ -10,7 +10,7 @@ from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
 from retinue.core.errors import ConfigError, choices
 from retinue.models.connection import Connection
-from retinue.toolkit.tool import Tool
+from retinue.toolkit.tool import Tool, Toolset
 
 Reach = Mapping[str, str]
 """Names of agents and pools, with their descriptions."""
@@ -48,7 +48,9 @@ class Workload(Candidate):
 class Member:
     name: str
     agent: Agent
-    tools: Mapping[str, Tool]
+    tools: dict[str, Tool]
+    toolsets: Sequence[Toolset]
+    """Their tools join `tools` when the agent first needs them."""
     actions: Sequence[str]
     approvals: Mapping[str, ApprovalRule]
     delegates_to: Reach

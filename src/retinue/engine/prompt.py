@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from retinue.core.events import Told
+from retinue.core.files import within
 from retinue.core.situation import Exchange, Situation
 from retinue.core.task_record import CallRecord, TaskRecord, Turn
 from retinue.core.text import clip
@@ -19,6 +20,7 @@ from retinue.models.replies import as_message
 _ROOM_FOR_A_TURN = 36_000
 _ROOM_FOR_WHOLE_TURNS = 48_000
 _CONDENSED = 200
+_MOST_FILES = 50
 
 MOST_SQUEEZES = 3
 """Each time that a model finds a prompt too long, what varies in it gets a quarter of the room."""
@@ -62,8 +64,22 @@ def situation_of(session: Session, task: TaskRecord) -> Situation:
         ],
         answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
         history=_latest(thread_so_far(session), task),
-        files=list(session.files),
+        files=_attached(session, task),
         briefings=task.briefed.briefings if task.briefed else {},
+    )
+
+
+def _attached(session: Session, task: TaskRecord) -> list[str]:
+    agent = session.staff[task.agent].agent
+    paths = [
+        f.path
+        for f in session.record.started.files
+        if within(f.path, [*agent.reads, *agent.writes])
+    ]
+    return (
+        paths
+        if len(paths) <= _MOST_FILES
+        else [*paths[:_MOST_FILES], f"and {len(paths) - _MOST_FILES:,} more"]
     )
 
 

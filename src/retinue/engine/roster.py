@@ -128,11 +128,16 @@ class Roster:
             parameters = {t.name: list(t.parameters.get("properties", ())) for t in tools.values()}
             parameters |= {action: [] for action in [*actions, "delegate", "handoff"]}
             approvals = approval_rules(agent.approve, parameters)
+        with _about(name, *at, "repeatable"):
+            if unknown := [tool for tool in agent.repeatable if tool not in parameters]:
+                raise ConfigError(
+                    f"{unknown[0]!r} is not one of its tools. {choices(unknown[0], tools)}"
+                )
         with _about(name, *at, "graph"):
             _check_graph(agent)
         workload = self.shared.workloads.setdefault(name, Workload(agent))
         return Member(
-            name, agent, tools, actions, approvals, delegates_to, hands_off_to, models, workload
+            name, agent, tools, (), actions, approvals, delegates_to, hands_off_to, models, workload
         )
 
     def _tools(self, sources: Sequence[Any]) -> dict[str, Tool]:

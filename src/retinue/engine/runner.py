@@ -34,7 +34,7 @@ from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.user_answers import read_answers
-from retinue.storage.attachments import check_attachments, copy_attachments
+from retinue.storage.attachments import attach, check_attachments
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import Store
 
@@ -76,6 +76,7 @@ class Runner:
         *,
         id: str | None,
         thread: str | None,
+        user: str | None,
         files: Iterable[str | PathLike[str]],
         plan: Plan | None,
         context: Mapping[str, Any] | None,
@@ -92,23 +93,25 @@ class Runner:
             if stored := await self.store.load(id):
                 return await self._rejoin(RunRecord.of(stored), request, options)
             earlier = await self.store.thread(thread)
-            known = dict(earlier[-1].files) if earlier else {}
+            workspace = earlier[-1].files if earlier else []
             if attachments:
-                folder = await in_thread(self.store.folder, id)
-                await in_thread(copy_attachments, attachments, folder)
-                known |= {storable(name): str(folder / name) for name in attachments}
+                workspace = await in_thread(attach, attachments, workspace, self.store.blobs)
             started = events.RunStarted(
                 run=id,
                 thread=thread,
                 request=request,
                 limits=limits,
-                files=known,
+                files=workspace,
+                user=user and checked_id(user, "user"),
                 planned=plan is not None,
                 team=self.source,
                 model=self.model,
             )
             session = Session(
-                self.roster, open_journal(self.store, started, self.roster.redactor()), earlier
+                self.roster,
+                open_journal(self.store, started, self.roster.redactor()),
+                self.store.blobs,
+                earlier,
             )
             for key, value in values.items():
                 session.journal.add(events.ContextWritten(key=key, value=value))
@@ -171,7 +174,7 @@ class Runner:
         earlier = list(takewhile(lambda run: run.id != record.id, thread))
         journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
-        session = Session(self.roster, journal, earlier)
+        session = Session(self.roster, journal, self.store.blobs, earlier)
         for answer in given:
             session.add(record.tasks[record.questions[answer.question].question.task], answer)
         if not record.started.planned:

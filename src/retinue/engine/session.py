@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from retinue.core import events
@@ -16,12 +16,15 @@ from retinue.core.situation import Exchange
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.views import unfinished
 from retinue.engine.budget import Budget
+from retinue.engine.equipment import Equipment
 from retinue.engine.member import Member, Workload
 from retinue.engine.roster import Roster
 from retinue.engine.slots import Slots
 from retinue.engine.staff import Staff
+from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
-from retinue.toolkit.tool import ToolContext
+from retinue.toolkit.tool import Services, ToolContext
+from retinue.toolkit.workspace import Workspace
 
 
 class TaskEnded(Exception):
@@ -34,9 +37,9 @@ class TaskEnded(Exception):
 
 class Session:
     def __init__(
-        self, roster: Roster, journal: Journal, earlier: Sequence[RunSummary] = ()
+        self, roster: Roster, journal: Journal, blobs: Blobs, earlier: Sequence[RunSummary] = ()
     ) -> None:
-        self.roster, self.journal = roster, journal
+        self.roster, self.journal, self.blobs = roster, journal, blobs
         self.record = record = journal.record
         self.history = record.started.history or [
             Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
@@ -48,7 +51,7 @@ class Session:
         self.staff = Staff(roster, record)
         self.budget = Budget(self.limits, record)
         self.slots = Slots(self.orchestration.max_agents)
-        self.files = {name: Path(path) for name, path in record.started.files.items()}
+        self.equipment = Equipment(record)
         self.board: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         """Set for a subtask once it has ended or stepped aside."""
         self.side_work: dict[str, asyncio.Task[Any]] = {}
@@ -85,8 +88,17 @@ class Session:
         token = events.Token(text=text, run=self.record.id, time=time.time())
         self.journal.announce(self._stamped(task, token))
 
+    def workspace(self, task: TaskRecord) -> Workspace:
+        agent = self.staff[task.agent].agent
+        return Workspace(
+            self.record, task, self.blobs, partial(self.add, task), agent.reads, agent.writes
+        )
+
     def tool_context(self, task: TaskRecord, call: str = "") -> ToolContext:
-        return ToolContext(self.record.id, task.id, task.agent, task.brief, self.files, call)
+        workspace = self.workspace(task)
+        files = {path: workspace.content_of(file) for path, file in workspace.files().items()}
+        services = Services(workspace, self.equipment.of(task), self.roster.settings)
+        return ToolContext(self.record.id, task.id, task.agent, task.brief, files, call, services)
 
     async def start_work(self, task: TaskRecord) -> None:
         await self.slots.claim(task)
@@ -117,6 +129,7 @@ class Session:
         for dependent in task.dependents:
             if dependent.id in self.board and all(n.status == "done" for n in dependent.needs):
                 self.slots.claim(dependent)
+        self.equipment.put_away(task)
         self.rest(task)
 
     @asynccontextmanager
@@ -150,6 +163,7 @@ class Session:
             for work in self._busy_side_work():
                 work.cancel()
             await asyncio.gather(*self.side_work.values(), return_exceptions=True)
+            await self.equipment.put_all_away()
             for id in list(self._working):
                 self.count_towards_load(self.record.tasks[id], None)
             if ending := self.ending(error):

@@ -53,9 +53,17 @@ class Staff:
         self._members[added.name] = replace(
             creator,
             name=added.name,
-            agent=Agent(added.name, added.description, instructions=added.instructions),
+            agent=Agent(
+                added.name,
+                added.description,
+                instructions=added.instructions,
+                reads=creator.agent.reads,
+                writes=creator.agent.writes,
+                repeatable=creator.agent.repeatable,
+            ),
             tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
             actions=[action for action in creator.actions if action in added.tools],
+            toolsets=(),
             delegates_to=reach,
         )
         self._by_key[name_key(added.name)] = added.name

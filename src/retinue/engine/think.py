@@ -31,6 +31,8 @@ async def think(session: Session, task: TaskRecord) -> None:
                 raise TaskEnded("stopped", reason)
             case monitor.Finding("warn", warning):
                 session.tell(task, "warning", warning)
+        if lost := session.equipment.lost_by(task, member):
+            session.tell(task, "warning", lost)
         deliver_messages(session, task)
         await (run_guest if member.agent.graph is not None else _take_turn)(session, task)
     if task.last_turn and not task.last_turn.calls:

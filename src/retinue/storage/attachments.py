@@ -1,14 +1,15 @@
-"""Copying the files that come with a request into its run's folder."""
+"""Files on their way into a workspace, and out of it."""
 
 import shutil
-import sqlite3
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from retinue.core.errors import InputError, StoreError
+from retinue.core.errors import InputError, Mistake, StoreError, choices
+from retinue.core.events import Event, FileWritten, RunStarted
+from retinue.core.files import File, workspace_path
 from retinue.core.limits import MAX_ATTACHMENT_BYTES
+from retinue.storage.blobs import Blobs
 
 
 def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
@@ -21,28 +22,46 @@ def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
             raise InputError(f"Cannot attach {path}: {problem}.")
         if path.stat().st_size > MAX_ATTACHMENT_BYTES:
             raise InputError(f"Cannot attach {path}: it is over {MAX_ATTACHMENT_BYTES >> 30} GB.")
-        if not named.setdefault(path.name, path).samefile(path):
+        try:
+            name = workspace_path(path.name)
+            path.open("rb").close()
+        except (Mistake, OSError) as error:
+            raise InputError(f"Cannot attach {path}: {error}.") from None
+        if not named.setdefault(name, path).samefile(path):
             raise InputError(f"Two attached files are named {path.name}. Rename one of them.")
     return named
 
 
-def copy_attachments(files: dict[str, Path], folder: Path) -> None:
-    for name, source in files.items():
+def attach(attached: dict[str, Path], earlier: Sequence[File], blobs: Blobs) -> list[File]:
+    """A new run's workspace: what its thread left, with the attached files over it."""
+    files = {file.path: file for file in earlier}
+    for name, source in attached.items():
+        digest, size = blobs.put(source)
+        version = files[name].version + 1 if name in files else 1
+        files[name] = File(path=name, version=version, size=size, digest=digest)
+    return list(files.values())
+
+
+def find_file(journal: Sequence[Event], path: str, version: int | None) -> File:
+    files = [file for event in journal if isinstance(event, RunStarted) for file in event.files]
+    files += [event.file for event in journal if isinstance(event, FileWritten)]
+    versions = {file.version: file for file in files if file.path == path}
+    if not versions:
+        raise InputError(f"The run has no file {path!r}. {choices(path, {f.path for f in files})}")
+    if version is not None and version not in versions:
+        raise InputError(f"The run has versions {min(versions)} to {max(versions)} of {path}.")
+    return versions[version or max(versions)]
+
+
+def save(files: Iterable[File], blobs: Blobs, folder: Path) -> list[Path]:
+    saved = []
+    for file in files:
+        target = folder / workspace_path(file.path)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            _copy(source, folder / name)
-        except (OSError, sqlite3.Error) as error:
-            raise StoreError(f"Cannot copy {source} into the run's workspace: {error}") from error
-
-
-def _copy(source: Path, target: Path) -> None:
-    if not Path(f"{source}-wal").exists():
-        shutil.copyfile(source, target)
-        return
-    # The latest rows of a SQLite database that is in use lie in its log, not in its file.
-    with (
-        closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as original,
-        closing(sqlite3.connect(target)) as copy,
-    ):
-        original.backup(copy)
-        copy.execute("PRAGMA journal_mode = DELETE")
+            if not target.resolve().is_relative_to(folder.resolve()):
+                raise InputError(f"Cannot save {target}: a link leads out of {folder}.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            saved.append(shutil.copyfile(blobs.path(file.digest), target))
+        except OSError as error:
+            raise StoreError(f"Cannot save {target}: {error}") from error
+    return saved

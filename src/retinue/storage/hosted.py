@@ -7,12 +7,18 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp
 from langgraph.store.memory import InMemoryStore
+from platformdirs import user_data_path
 
 from retinue.core.events import Event, dump_event
 from retinue.core.run import RunSummary
 from retinue.core.threads import in_thread
-from retinue.storage.memory import MemoryStore
+from retinue.storage.blobs import Blobs
 from retinue.storage.store import JournalStore, parse_journal
+
+
+def hosted_blobs() -> Blobs:
+    """A host has no place for files, and a temporary one would not outlive a question."""
+    return Blobs(user_data_path("retinue") / "contents")
 
 
 def hosted_store(
@@ -21,7 +27,17 @@ def hosted_store(
     # A journal must last as long as the checkpoints that point at it.
     if store and not (checkpointer and type(store) is InMemoryStore):
         return _InStore(store)
-    return _InCheckpointer(checkpointer, thread) if checkpointer else MemoryStore()
+    return _InCheckpointer(checkpointer, thread) if checkpointer else _Nowhere()
+
+
+class _Nowhere(JournalStore):
+    """Without a checkpointer, nothing can come back to a run."""
+
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        return
+
+    async def load(self, run: str) -> list[Event]:
+        return []
 
 
 class _InStore(JournalStore):

@@ -7,12 +7,14 @@ import uuid
 import weakref
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
 from pathlib import Path
 
 from retinue.core.events import Event
 from retinue.core.run import RunSummary
+from retinue.storage.blobs import Blobs
 from retinue.storage.store import RunBusy, Store
+
+_TEMPORARY = Path(tempfile.gettempdir())
 
 
 class MemoryStore(Store):
@@ -21,6 +23,8 @@ class MemoryStore(Store):
         self._threads: dict[str, dict[str, RunSummary]] = {}
         self._claimed: set[str] = set()
         self._claiming = threading.Lock()
+        self.blobs = Blobs(_TEMPORARY / f"retinue-{uuid.uuid4().hex}")
+        weakref.finalize(self, shutil.rmtree, self.blobs.folder, ignore_errors=True)
 
     async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
         self._journals.setdefault(run, []).extend(events)
@@ -43,13 +47,3 @@ class MemoryStore(Store):
             yield
         finally:
             self._claimed.discard(run)
-
-    def folder(self, run: str) -> Path:
-        return self._scratch / run
-
-    @cached_property
-    def _scratch(self) -> Path:
-        folder = Path(tempfile.gettempdir(), f"retinue-{uuid.uuid4().hex}")
-        folder.mkdir(mode=0o700)
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return folder

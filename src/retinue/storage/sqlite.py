@@ -15,6 +15,7 @@ import filelock
 from retinue.core.errors import StoreError
 from retinue.core.events import Event, dump_event
 from retinue.core.run import RunSummary
+from retinue.storage.blobs import Blobs
 from retinue.storage.store import RunBusy, Store, parse_journal
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class SqliteStore(Store):
         self.path = path
         self.home: Path = path.parent
         self._files = path.with_name(f"{path.name}-files")
+        self.blobs = Blobs(self._files / "contents")
         self._worker = ThreadPoolExecutor(1, "retinue-sqlite")
 
     async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
@@ -98,9 +100,6 @@ class SqliteStore(Store):
             yield
         finally:
             await asyncio.shield(self._do(lock.release))
-
-    def folder(self, run: str) -> Path:
-        return self._files / "runs" / _file_name(run)
 
     def _column(self, query: str, *values: object) -> list[str]:
         return [row[0] for row in self._database.execute(query, values)]

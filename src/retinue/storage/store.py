@@ -8,6 +8,7 @@ from pathlib import Path
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
 from retinue.core.run import RunSummary
+from retinue.storage.blobs import Blobs
 
 
 class JournalStore(ABC):
@@ -28,6 +29,8 @@ class Store(JournalStore):
     home: Path | None = None
     """The folder for whatever else the team keeps; None when it keeps nothing."""
 
+    blobs: Blobs
+
     @abstractmethod
     async def thread(self, thread: str) -> list[RunSummary]:
         """The thread's runs, oldest first."""
@@ -35,10 +38,6 @@ class Store(JournalStore):
     @abstractmethod
     def claim(self, run: str) -> AbstractAsyncContextManager[None]:
         """Hold the sole right to advance the run, or raise `RunBusy`. Dying lets go of it."""
-
-    @abstractmethod
-    def folder(self, run: str) -> Path:
-        """Where the run's files go. It need not exist yet."""
 
 
 class RunBusy(InputError):

@@ -1,10 +1,12 @@
 """Making a `Tool` of a plain function or a LangChain tool."""
 
 import functools
+import hashlib
 import inspect
 import re
 import typing
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 from langchain_core.messages import ToolMessage
@@ -14,6 +16,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
+from retinue.core.caller import Caller
 from retinue.core.errors import ConfigError, Mistake
 from retinue.core.text import as_json
 from retinue.core.threads import in_thread
@@ -38,6 +41,11 @@ def as_tool(source: Any) -> Tool:
             "letters, digits, '_' or '-'"
         )
     return tool
+
+
+def built_in(**traits: Any) -> Callable[[Callable[..., Any]], Tool]:
+    """Make a tool of a function, with `traits` for the other fields of `Tool`."""
+    return lambda function: replace(_from_function(function), **traits)
 
 
 def as_text(value: Any) -> str:
@@ -74,7 +82,7 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             and parameter.name not in bound
         ]
-        offered = [p for p in parameters if hints.get(p.name) is not ToolContext]
+        offered = [p for p in parameters if hints.get(p.name) not in (ToolContext, Caller)]
         # Fields go by aliases, so that a parameter may be called `schema` or `model_config`.
         fields: dict[str, Any] = {
             f"field_{p.name}": _field(p, hints.get(p.name, Any)) for p in offered
@@ -93,7 +101,9 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             valid = arguments_type.model_validate(arguments)
         except ValidationError as error:
             raise Mistake(describe(error)) from None
-        values = {p.name: getattr(valid, f"field_{p.name}", context) for p in parameters}
+        values = {p.name: getattr(valid, f"field_{p.name}") for p in offered}
+        for name in (p.name for p in parameters if p not in offered):
+            values[name] = context if hints[name] is ToolContext else _caller(context)
         leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
         if inspect.iscoroutinefunction(body):
             result = function(*leading, **values)
@@ -102,6 +112,11 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         return as_text(await result if inspect.isawaitable(result) else result)
 
     return Tool(name, inspect.getdoc(original) or "", schema, call)
+
+
+def _caller(context: ToolContext) -> Caller:
+    key = hashlib.sha256(f"{context.run}\n{context.task}\n{context.call}".encode()).hexdigest()
+    return Caller(context.run, context.task, context.agent, key[:32], context.files)
 
 
 def _field(parameter: inspect.Parameter, hint: Any) -> Any:

@@ -3,7 +3,12 @@
 from retinue.core.references import load_reference
 from retinue.toolkit.tool import Tool
 
-_WHERE = {"sql": "retinue.toolkit.sql:SQL"}
+_FILE_TOOLS = ("read_file", "write_file", "edit_file", "list_files", "search_files")
+
+_WHERE = {
+    **{name: f"retinue.toolkit.files:{name}" for name in _FILE_TOOLS},
+    "sql": "retinue.toolkit.sql:SQL",
+}
 
 BUILT_IN_TOOLS = tuple(_WHERE)
 

@@ -1,9 +1,45 @@
 """The one shape that every tool has inside Retinue."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
+
+from retinue.core.settings import TeamSettings
+from retinue.toolkit.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Belongings:
+    """What tools keep for as long as a task is at work in this process, such as a sandbox."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Any] = {}
+        self._closing = AsyncExitStack()
+
+    async def keep(self, name: str, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """Enter `make()` on first use. It is left when the task ends or the run comes to rest.
+
+        Entering must not suspend, since a task's tools run side by side; start up lazily instead.
+        """
+        if name not in self._kept:
+            self._kept[name] = await self._closing.enter_async_context(make())
+        kept: T = self._kept[name]
+        return kept
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the built-in tools may use besides their arguments."""
+
+    workspace: Workspace
+    belongings: Belongings
+    settings: TeamSettings
 
 
 @dataclass(frozen=True)
@@ -16,9 +52,19 @@ class ToolContext:
     text: str
     """What the task is about: a subtask's brief, else the user's request."""
     files: Mapping[str, Path]
-    """The run's attached files, by name."""
+    """The files that the task may read: name to where its bytes lie, never to be changed."""
     call: str = ""
     """The id of this call, which is unique in its task."""
+    offered: Services | None = field(default=None, repr=False)
+
+    @property
+    def services(self) -> Services:
+        assert self.offered, "this tool works only inside a run"
+        return self.offered
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.services.workspace
 
 
 @dataclass(frozen=True)
@@ -33,3 +79,13 @@ class Tool:
     """Says what the agent should know before its first turn."""
     repeatable: bool = False
     """Whether a call that a crash cut short may simply be made again."""
+    after_resume: str | None = None
+    """What an agent that has used it is told when its run is resumed."""
+
+
+class Toolset(Protocol):
+    """Tools that are known only once something has been asked for them."""
+
+    name: str
+
+    async def tools(self) -> Sequence[Tool]: ...

@@ -35,6 +35,8 @@ def describe_event(event: events.Event) -> str | None:
             return f"{who} tries again in {event.retry_in:.1f} s: {one_line(event.error, 200)}"
         case events.Told() if event.kind not in ("messages", "outcomes", "answer"):
             return f"{who} is told: {one_line(event.text, 200)}"
+        case events.FileWritten():
+            return f"{who} wrote {event.file.path}"
         case events.AgentAdded():
             return f"{who} creates {event.name}"
         case events.MessageSent():

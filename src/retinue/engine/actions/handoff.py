@@ -44,6 +44,7 @@ async def _handoff(act: Act) -> str | None:
         )
     elif to == SUPERVISOR:
         note = note or "This is outside my role."
+    session.equipment.put_away(task)
     session.add(task, HandedOff(to=to, note=note))
     return None
 

@@ -1,0 +1,53 @@
+"""The files of a workspace, their names, and grants by folder."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+from retinue.core.errors import Mistake
+from retinue.core.text import clip
+
+MAX_FILES = 10_000
+MAX_WRITTEN_BYTES = 1024**3
+"""All versions of all the files that one run's agents write."""
+
+_LONGEST_PATH = 500
+_LONGEST_NAME_BYTES = 255
+
+
+class File(BaseModel):
+    """One version of a file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: str
+    version: int = 1
+    size: int
+    digest: str
+    """The SHA-256 of its content."""
+    author: str | None = None
+    """The agent that wrote it; None for a file that the user attached."""
+    task: str | None = None
+
+
+def workspace_path(written: str) -> str:
+    """The path in its one spelling, if it stays inside the workspace."""
+    text = unicodedata.normalize("NFC", written.strip().replace("\\", "/"))
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    if ".." in parts or re.match(r"/|~/|[A-Za-z]:", text):
+        raise Mistake(
+            f"{clip(written, 100)!r} leads out of the workspace. Use a path such as notes/a.md"
+        )
+    too_long = len(text) > _LONGEST_PATH or any(
+        len(p.encode(errors="replace")) > _LONGEST_NAME_BYTES for p in parts
+    )
+    if too_long or not text.replace("\xa0", " ").replace("\u202f", " ").isprintable():
+        raise Mistake(f"a path can have {_LONGEST_PATH} characters, all printable")
+    return "/".join(parts)
+
+
+def within(path: str, folders: Sequence[str]) -> bool:
+    """The folder "" is the whole workspace."""
+    return any(not folder or f"{path}/".startswith(f"{folder}/") for folder in folders)

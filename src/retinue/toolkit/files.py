@@ -1,0 +1,126 @@
+"""`read_file`, `write_file`, `edit_file`, `list_files` and `search_files`."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from pydantic import Field
+
+from retinue.core.errors import Mistake
+from retinue.core.files import File, within, workspace_path
+from retinue.core.text import count, one_line
+from retinue.core.threads import in_thread
+from retinue.toolkit.adapters import built_in
+from retinue.toolkit.tool import ToolContext
+
+_PAGE = 10_000
+_MOST_LISTED = 200
+_MOST_MATCHES = 50
+_LARGEST_EDITED = 20_000_000
+
+
+@built_in(repeatable=True)
+async def read_file(context: ToolContext, path: str, page: Annotated[int, Field(ge=1)] = 1) -> str:
+    """Read a text file of the workspace."""
+    file = context.workspace.find(path)
+    context.workspace.mark_seen(file)
+    text, more = await in_thread(_read_page, file, context.workspace.content_of(file), page)
+    if not text and page > 1:
+        raise Mistake(f"{file.path} has fewer than {page} pages")
+    if more:
+        pages = file.size // _PAGE + 1
+        return f"{text}\n[Page {page} of about {pages:,}. Read on with page={page + 1}.]"
+    return text or "(The file is empty.)"
+
+
+@built_in(repeatable=True)
+async def write_file(context: ToolContext, path: str, content: str) -> str:
+    """Create or replace a text file in the workspace."""
+    return _wrote(await context.workspace.write(path, content.encode()))
+
+
+@built_in()
+async def edit_file(
+    context: ToolContext, path: str, old: Annotated[str, Field(min_length=1)], new: str
+) -> str:
+    """Replace the one place in a file where the text `old` stands."""
+    file = context.workspace.find(path)
+    if file.size > _LARGEST_EDITED:
+        raise Mistake(f"a file of over {_LARGEST_EDITED:,} bytes cannot be edited")
+    content = await in_thread(context.workspace.content_of(file).read_bytes)
+    if b"\r\n" in content:  # `read_file` shows every line break as \n
+        old, new = (text.replace("\r\n", "\n").replace("\n", "\r\n") for text in (old, new))
+    if (places := content.count(old.encode())) != 1:
+        advice = (
+            "Give more of the text around it."
+            if places
+            else "Read the file, and copy the text exactly."
+        )
+        raise Mistake(f"that text stands in {count(places, 'place')} in {file.path}. {advice}")
+    return _wrote(await context.workspace.write(path, content.replace(old.encode(), new.encode())))
+
+
+@built_in(repeatable=True)
+async def list_files(context: ToolContext, folder: str = "") -> str:
+    """List the workspace's files."""
+    files = _under(context, folder)
+    lines = [
+        f"{f.path} ({f.size:,} bytes, version {f.version} by {f.author or 'the user'})"
+        for f in files[:_MOST_LISTED]
+    ]
+    if len(files) > _MOST_LISTED:
+        lines.append(f"[{len(files) - _MOST_LISTED:,} more. Name a folder to see them.]")
+    return "\n".join(lines) or "There are no files."
+
+
+@built_in(repeatable=True)
+async def search_files(
+    context: ToolContext, text: Annotated[str, Field(min_length=1)], folder: str = ""
+) -> str:
+    """Find the lines that hold a text, in any case."""
+    files = {file: context.workspace.content_of(file) for file in _under(context, folder)}
+    lines = await in_thread(
+        lambda: list(islice(_matches(files, text.casefold()), _MOST_MATCHES + 1))
+    )
+    if len(lines) > _MOST_MATCHES:
+        lines[-1] = "[There are more. Search for a longer text, or name a folder.]"
+    return "\n".join(lines) or "No line holds that text."
+
+
+def _wrote(file: File) -> str:
+    return f"Wrote {file.path}: version {file.version}, {file.size:,} bytes."
+
+
+def _under(context: ToolContext, folder: str) -> list[File]:
+    folders = [workspace_path("" if folder == "/" else folder)]
+    return [
+        file for path, file in sorted(context.workspace.files().items()) if within(path, folders)
+    ]
+
+
+def _open_text(content: Path) -> TextIO | None:
+    """None for a file that is not text."""
+    with content.open("rb") as file:
+        start = file.read(8192)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.open(encoding="utf-16", errors="replace")
+    return None if b"\0" in start else content.open(encoding="utf-8-sig", errors="replace")
+
+
+def _read_page(file: File, content: Path, page: int) -> tuple[str, bool]:
+    with _open_text(content) or io.StringIO(
+        f"({file.path} is not text. It has {file.size:,} bytes.)"
+    ) as text:
+        pages = iter(lambda: text.read(_PAGE), "")
+        return next(islice(pages, min(page - 1, file.size), None), ""), bool(text.read(1))
+
+
+def _matches(files: dict[File, Path], wanted: str) -> Iterator[str]:
+    for file, content in files.items():
+        with _open_text(content) or io.StringIO() as text:
+            for number, line in enumerate(text, 1):
+                if (place := line.casefold().find(wanted)) >= 0:
+                    yield f"{file.path}:{number}: {one_line(line[max(0, place - 80) :], 200)}"
