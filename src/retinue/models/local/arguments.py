@@ -22,8 +22,8 @@ _EXAMPLES = [
     ),
     (
         "Function: flights(airport: string, limit?: integer) Departures, by airport code\n"
-        "Request: What is leaving from Heathrow?",
-        '{"airport": "LHR"}',
+        "Request: What is leaving from Madrid?",
+        '{"airport": "MAD"}',
     ),
 ]
 
@@ -32,10 +32,12 @@ class Missing(Exception):
     """The request does not give something that the tool requires."""
 
     def __init__(self, tool: Function, name: str) -> None:
-        self.question = f"Which {' '.join(terms(name))} should I use for {tool.name}?"
+        self.question = f'What should I give {tool.name} as "{name}"?'
 
 
-def fill(session: Session, tool: Function, text: str, job: Job, failure: Outcome | None) -> Call:
+def fill(
+    session: Session, tool: Function, text: str, job: Job, failure: Outcome | None = None
+) -> Call:
     situation = job.situation
     context = [*situation.results.values(), *(o.result for o in job.work if not o.failed)]
     text = in_digits(clip(text, 2000))
@@ -58,13 +60,12 @@ def fill(session: Session, tool: Function, text: str, job: Job, failure: Outcome
     if failure:
         retry = f"That failed: {clip(failure.result, 400)}\nCorrect the arguments."
         messages += [("assistant", json.dumps(failure.call.arguments)), ("user", retry)]
-        known += f" {failure.result}"
     # A small model skips what it may skip, so it must write every argument that might apply.
     wanted = [name for name in properties if name in required or _is_closed(properties[name])]
     arguments = _write(
         session, messages, tool.parameters | {"properties": properties, "required": wanted}
     )
-    return Call(tool.name, _borne_out(arguments, tool, known))
+    return Call(tool.name, _borne_out(arguments, tool, known, strict=bool(failure)))
 
 
 def fill_exactly(session: Session, tool: Function, messages: Sequence[Message]) -> Call:
@@ -127,7 +128,9 @@ def _numbers(text: str) -> list[float]:
     return [float(number) if "." in number else int(number) for number in plain]
 
 
-def _borne_out(arguments: dict[str, Any], tool: Function, text: str) -> dict[str, Any]:
+def _borne_out(
+    arguments: dict[str, Any], tool: Function, text: str, strict: bool
+) -> dict[str, Any]:
     """Drop the optional values that the model made up. A number in the text serves only once."""
     required = tool.parameters.get("required", [])
     unused = _numbers(text) or [1]
@@ -142,7 +145,9 @@ def _borne_out(arguments: dict[str, Any], tool: Function, text: str) -> dict[str
         elif isinstance(value, str) and "enum" not in _without_null(
             tool.parameters["properties"][name]
         ):
-            given = _mentioned(value, text)
+            # After a failure the model would take any valid code from the error, such as a
+            # stock that nobody asked for.
+            given = _quoted(value, text) or (not strict and _abbreviates(value, text))
             if name in required and not given and _is_one_name(value):
                 raise Missing(tool, name)
         else:
@@ -157,9 +162,11 @@ def _is_one_name(value: str) -> bool:
     return re.fullmatch(r"[\w@.#-]*", value) is not None
 
 
-def _mentioned(value: str, text: str) -> bool:
-    """In the text's own words, or as a code for one of its names, as LHR is for Heathrow."""
-    if value.strip() and says(text, re.escape(value.strip("#$./ "))):
-        return True
-    names = re.findall(r"(?<=\w )[A-Z]\w+", text)
-    return value.isupper() and any(name[0] in value for name in names)
+def _quoted(value: str, text: str) -> bool:
+    core = value.strip("#$./ ")
+    return bool(core) and says(text, re.escape(core))
+
+
+def _abbreviates(value: str, text: str) -> bool:
+    """Whether it may be the code for one of the text's names, as MAD is for Madrid."""
+    return value.isupper() and bool(re.search(rf"\w {re.escape(value[0])}[a-z]", text))

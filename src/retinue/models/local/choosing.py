@@ -91,7 +91,7 @@ def _elsewhere(options: Mapping[str, str]) -> list[str]:
 
 
 def _as_dialogue(text: str, options: Mapping[str, str]) -> Prompt:
-    others = [(example, OTHER) for example in _elsewhere(options)[:3]]
+    others = [(example, OTHER) for example in _elsewhere(options)[:4]]
     own = [(about, name) for name, about in options.items()]
     examples = [pair for pairs in zip_longest(own, others) for pair in pairs if pair]
     turns = [(f"Message: {message}", f"Category: {name}") for message, name in examples]

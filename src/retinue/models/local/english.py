@@ -72,5 +72,9 @@ def is_demand(clause: str) -> bool:
     return clause.rstrip().endswith("?") or re.match(opening, clause, re.IGNORECASE) is not None
 
 
+def is_statement(text: str) -> bool:
+    return not any(map(is_demand, clauses(text))) and bool(re.match(r"(?i)(?:i|my|the|it)\b", text))
+
+
 def figures(text: str) -> set[float]:
     return {float(number.replace(",", "")) for number in NUMBER.findall(text)}

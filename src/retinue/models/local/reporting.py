@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 
 from retinue.models.local.english import figures
 from retinue.models.local.job import Job, Outcome
@@ -14,8 +13,8 @@ _SYSTEM = "Answer the question in one short sentence. Use the result exactly as 
 _EXAMPLES = [
     ("Question: How many rooms are free?\nResult: 14", "14 rooms are free."),
     (
-        "Question: Who has stayed most often?\nResult: Ana Ruiz (9)",
-        "Ana Ruiz has stayed most often (9).",
+        "Question: Who has stayed most often?\nResult: Ana Ruiz",
+        "Ana Ruiz has stayed most often.",
     ),
     ("Question: the mean floor area in Lyon\nResult: 31.5", "The mean floor area in Lyon is 31.5."),
 ]
@@ -26,11 +25,11 @@ def report(session: Session, job: Job) -> None:
     session.emit("\n\n".join(_told(session, job.text, outcome) for outcome in latest))
 
 
-def sentence(session: Session, question: str, result: str, values: Sequence[str]) -> str | None:
-    """The result in words, unless the model's words drop a value or add a figure."""
+def sentence(session: Session, question: str, result: str) -> str | None:
+    """The result in words, unless the model's words drop it or add a figure."""
     ask = f"Question: {clip(question, 400)}\nResult: {result}"
     said = session.think(Prompt(lesson(_SYSTEM, _EXAMPLES, ask), most_tokens=80, stop=["\n"]))
-    faithful = all(holds(said, value) for value in values) and figures(said) <= figures(ask)
+    faithful = holds(said, result) and figures(said) <= figures(ask)
     return said if faithful else None
 
 
@@ -47,7 +46,7 @@ def _told(session: Session, question: str, outcome: Outcome) -> str:
     if result[:1] in ("{", "["):
         return _unpacked(result)
     if len(result.split()) <= _BARE_WORDS and len(result) < 80:
-        return sentence(session, question, result, [result]) or result
+        return sentence(session, question, result) or result
     return result
 
 

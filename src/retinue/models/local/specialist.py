@@ -5,8 +5,15 @@ import re
 from retinue.core.names import SUPERVISOR
 from retinue.models.local.arguments import Missing, fill
 from retinue.models.local.choosing import OTHER, weigh
-from retinue.models.local.english import asks_for_writing, clauses, is_demand, says, terms
-from retinue.models.local.job import Call, Job
+from retinue.models.local.english import (
+    asks_for_writing,
+    clauses,
+    is_demand,
+    is_statement,
+    says,
+    terms,
+)
+from retinue.models.local.job import Call, Function, Job
 from retinue.models.local.plans import conclude, delegation
 from retinue.models.local.prose import compose
 from retinue.models.local.queries.analyst import Unanswerable, analyse
@@ -35,56 +42,76 @@ def work(session: Session, job: Job) -> Call | None:
 
 
 def use_tools(session: Session, job: Job) -> Call | None:
-    if job.work and job.work[0].call.name == "sql":
+    if job.calls_to("sql"):
         return analyse(session, job)
     chosen = _choose(session, job)
+    if not chosen:
+        return _without_tools(session, job)
     if "sql" in chosen and not job.work:
         try:
             return analyse(session, job)
         except Unanswerable as reason:
             return _give_back(session, job, str(reason))
+    chosen.pop("sql", None)
     for name, text in chosen.items():
-        if name == "sql" or any(outcome.failed for outcome in job.work[:-1]):
-            continue
-        earlier = [outcome for outcome in job.work if outcome.call.name == name]
-        if earlier and (not earlier[-1].failed or len(earlier) > 1):
-            continue
-        try:
-            call = fill(session, job.tools[name], text, job, earlier[-1] if earlier else None)
-        except Missing as missing:
-            if job.may_ask:
-                return Call("ask_user", {"question": missing.question})
-            session.emit(f"I cannot go on without knowing this: {missing.question}\n\n")
-            continue
-        if not any(outcome.call == call for outcome in earlier):
+        if job.calls_to(name):
+            call = _second_try(session, job, name, text)
+        else:
+            call = _first_try(session, job, name, text)
+        if call:
             return call
-    if job.work:
-        report(session, job)
-    elif not chosen:
-        return _without_tools(session, job)
+    report(session, job)
     return None
+
+
+def _first_try(session: Session, job: Job, name: str, text: str) -> Call | None:
+    try:
+        return fill(session, job.tools[name], text, job)
+    except Missing as missing:
+        # "It will not start" reports a problem; a tool that needs no details can look into it.
+        ready = {n: tool for n, tool in job.tools.items() if not tool.parameters.get("required")}
+        if ready and not job.outcomes and is_statement(text):
+            other = _best_tool(session, ready, text, _NO_TOOL)
+            if other != OTHER:
+                return fill(session, ready[other], text, job)
+        if job.may_ask:
+            return Call("ask_user", {"question": missing.question})
+        session.emit(f"I cannot go on without knowing this. {missing.question}\n\n")
+        return None
+
+
+def _second_try(session: Session, job: Job, name: str, text: str) -> Call | None:
+    first, *later = job.calls_to(name)
+    if later or not first.failed:
+        return None
+    try:
+        call = fill(session, job.tools[name], text, job, failure=first)
+    except Missing:
+        return None
+    return None if call == first.call else call
 
 
 def _choose(session: Session, job: Job) -> dict[str, str]:
     """The tools that the task calls for, each with the words that call for it."""
     if list(job.tools) == ["sql"]:
         return {"sql": job.text}
-    options = {name: tool.description or " ".join(terms(name)) for name, tool in job.tools.items()}
-
-    def best(text: str, doubt: float) -> str:
-        chances = weigh(session, text, options, {OTHER: doubt})
-        return max(chances, key=chances.__getitem__)
-
-    task = job.situation.brief or job.situation.request
-    parts = clauses(task)
-    if len(options) > 1 and 1 < len(parts) <= _MOST_PARTS:
-        # A statement beside a demand is its background, and calls for no tool of its own.
-        demands = {best(part, 1.0): part for part in parts if is_demand(part)}
-        demands.pop(OTHER, None)
-        if len(demands) > 1:
-            return {name: " ".join([part, *job.answers]) for name, part in demands.items()}
-    name = best(job.text, _NO_TOOL)
+    # A statement beside a demand is its background, and calls for no tool of its own.
+    demands = list(filter(is_demand, clauses(job.situation.brief or job.situation.request)))
+    if len(job.tools) > 1 and 1 < len(demands) <= _MOST_PARTS:
+        chosen = {_best_tool(session, job.tools, demand, 1.0): demand for demand in demands}
+        chosen.pop(OTHER, None)
+        if len(chosen) > 1:
+            return {name: " ".join([demand, *job.answers]) for name, demand in chosen.items()}
+    if job.work:
+        return {job.work[0].call.name: job.text}
+    name = _best_tool(session, job.tools, job.text, _NO_TOOL)
     return {} if name == OTHER else {name: job.text}
+
+
+def _best_tool(session: Session, tools: dict[str, Function], text: str, doubt: float) -> str:
+    options = {name: tool.description or " ".join(terms(name)) for name, tool in tools.items()}
+    chances = weigh(session, text, options, {OTHER: doubt})
+    return max(chances, key=chances.__getitem__)
 
 
 def _share(session: Session, job: Job) -> Call | None:

@@ -69,10 +69,15 @@ class Matcher:
             self._matches.append(Match(table.name, condition, span, exact, len(values)))
 
         listed = {span for span, name in self._names.items() if _in_lists(name, values)}
+        spellings: dict[range, str] = {}
         for value in values:
             span = self._spans.get(stems(value))
-            if span and span not in listed and self._means(span, value, len(values)):
-                add(f"= {literal(value)}", span, exact=True)
+            if not span or span in listed or not self._means(span, value, len(values)):
+                continue
+            if span not in spellings or value in self._request:
+                spellings[span] = value
+        for span, value in spellings.items():
+            add(f"= {literal(value)}", span, exact=True)
         for span, name in self._names.items():
             inside = re.compile(rf"\b{re.escape(name)}\b", re.IGNORECASE)
             akin = [v for v in values if _akin(name, v)] if len(values) <= _SMALL_COLUMN else []

@@ -2,7 +2,7 @@
 
 import re
 
-from retinue.models.local.english import says
+from retinue.models.local.english import says, terms
 from retinue.models.local.job import Call, Job, Outcome
 from retinue.models.local.prompt import Prompt, clip, lesson
 from retinue.models.local.queries.catalog import Catalog
@@ -11,7 +11,6 @@ from retinue.models.local.reporting import sentence
 from retinue.models.local.runtime import Session
 
 _ATTEMPTS = 3
-_CELLS_IN_A_SENTENCE = 4
 _FOLLOW_UP = re.compile(r"(?:and|what about|how about|same for|now for)\b", re.IGNORECASE)
 _IS_SQL = re.compile(r"(?:SELECT\s.+\sFROM|WITH \w+ AS)\s", re.DOTALL)
 _CHANGES = re.compile(r"(?:please )?(?:delete|drop|update(?! me)|insert|remove)\b", re.IGNORECASE)
@@ -86,27 +85,38 @@ def _answer(session: Session, question: str, outcome: Outcome) -> str:
     notes: list[str] = []
     while lines and re.fullmatch(r"\[(?:No rows|Found no|The first) ?.*\]", lines[-1]):
         notes.insert(0, lines.pop()[1:-1])
-    rows = [_cells(header, line) for line in lines]
-    if not rows or rows == [["NULL"]]:
+    rows = [_row(header, line) for line in lines]
+    if not rows or lines == ["NULL"]:
         return " ".join(["The query found nothing.", *(n for n in notes if n != "No rows.")])
-    if len(rows) > 1 or len(rows[0]) > _CELLS_IN_A_SENTENCE:
-        return "\n".join([*(f"- {_row(row)}" for row in rows), *notes])
-    result = _row(rows[0])
-    return " ".join([sentence(session, question, result, rows[0]) or result, *notes])
+    if len(rows) > 1:
+        return "\n".join([*(f"- {value}{aside}" for value, aside in rows), *notes])
+    value, aside = rows[0]
+    said = sentence(session, question, value) or f"{_label(header.split(' | ')[0])}: {value}"
+    return " ".join([f"{said.removesuffix('.')}{aside}." if aside else said, *notes])
 
 
-def _cells(header: str, line: str) -> list[str]:
-    cells = [_readable(cell) for cell in line.split(" | ")]
-    if re.match(r"first.?name \| last.?name", header, re.IGNORECASE):
-        cells[:2] = [" ".join(cells[:2])]
-    return cells
+def _row(header: str, line: str) -> tuple[str, str]:
+    """The first value, and the others in a bracket that says what each is."""
+    names, cells = header.split(" | "), [_readable(cell) for cell in line.split(" | ")]
+    if len(names) != len(cells):  # a value holds the separator
+        return line, ""
+    first = 2 if re.match(r"first.?name \| last.?name", header, re.IGNORECASE) else 1
+    others = [f"{_label(name)}: {cell}" for name, cell in zip(names, cells, strict=True)][first:]
+    return " ".join(cells[:first]), f" ({', '.join(others)})" if others else ""
+
+
+def _label(heading: str) -> str:
+    """`COUNT(orders.id)` is "order count", and `SUM(orders.net_price)` is "sum of net price"."""
+    if counted := re.fullmatch(r"COUNT\((?:DISTINCT )?(\w+)\.\w*id\)", heading, re.IGNORECASE):
+        return f"{' '.join(terms(counted[1]))} count"
+    plain = re.sub(r"\w+\.(?=\D)|\(\*\)|[)\"]", "", heading).replace("AVG(", "average ")
+    plain = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|_", " ", plain.replace("(", " of ").replace(" * ", " times ")
+    )
+    return plain.lower()
 
 
 def _readable(cell: str) -> str:
     if re.fullmatch(r"-?[1-9]\d*\.\d+", cell):
         return f"{float(cell):.2f}"
     return cell.removesuffix(" 00:00:00")
-
-
-def _row(cells: list[str]) -> str:
-    return f"{cells[0]} ({', '.join(cells[1:])})" if len(cells) > 1 else cells[0]

@@ -40,7 +40,9 @@ def assemble(text: str, question: Question) -> str:
     # "How many X have over five Y" counts the groups that pass.
     counts_groups = bool(draft.group_tests) and not draft.shown
     groups = [c.path for c in catalog.columns_in(measures[0])] if counts_groups else draft.shown
-    tests = draft.tests + [f"{m} IS NOT NULL" for m in measures if draft.ranked and not aggregated]
+    # An unknown value wins no ranking.
+    known = _unnamed(draft.shown, catalog) if aggregated else measures
+    tests = draft.tests + [f"{item} IS NOT NULL" for item in known if draft.ranked]
 
     distinct = "DISTINCT " * (
         not measures and not aggregated and _repeats(draft.shown, joins, catalog)
@@ -136,6 +138,11 @@ def _checked(measure: str, tables: list[str], catalog: Catalog) -> str:
     if measure.startswith("COUNT"):
         return measure.replace("(", "(DISTINCT ", 1) if columns[0].kind == "key" else measure
     raise Unsound(measure)
+
+
+def _unnamed(items: list[str], catalog: Catalog) -> list[str]:
+    columns = [catalog.columns[item] for item in items if item in catalog.columns]
+    return [c.path for c in columns if c.kind == "text" and c not in catalog.label(c.table)]
 
 
 def _groups(shown: list[str], catalog: Catalog) -> list[str]:

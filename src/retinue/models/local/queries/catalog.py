@@ -115,6 +115,11 @@ class Catalog:
             reached += [join.far.table for join in route]
         return joins
 
+    def belongs_to(self, table: str, owner: str) -> bool:
+        """Whether each of the table's rows points, directly or not, at one row of the other."""
+        route = self._route([table], owner)
+        return bool(route) and not any(join.multiplies for join in route or ())
+
     def _route(self, starts: list[str], goal: str) -> list[Join] | None:
         links = [
             (c, self.columns[c.target]) for c in self.of_kind("link") if c.target in self.columns

@@ -14,7 +14,7 @@ _COMPARISONS = {
     "<": r"(?:less|fewer|shorter|smaller|lower|cheaper|earlier) than|under|below|before",
     ">": r"than|over|above|after|exceed\w*",
 }
-_UNITS = (
+UNITS = (
     {"millisecond": 1, "ms": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000},
     {"byte": 1, "kb": 10**3, "kilobyte": 10**3, "mb": 10**6, "megabyte": 10**6, "gb": 10**9},
 )
@@ -47,7 +47,7 @@ def conditions(question: str, catalog: Catalog) -> tuple[list[Condition], str]:
             question = f"{before}_{after}"
     for name in _unknown_names(question, catalog):
         found.append(
-            Condition([f"{c.path} = '{name}'" for c in catalog.of_kind("text")], unsure=name)
+            Condition([f"{c.path} = '{name}'" for c in _homes(name, catalog)], unsure=name)
         )
         question = question.replace(name, "_")
     if dates := catalog.of_kind("date"):
@@ -64,8 +64,9 @@ def _value(words: str, forms: list[str], before: str, question: str, catalog: Ca
         labels = [c for table in catalog.named_in(question) for c in catalog.label(table)]
         like = pattern.format(words.replace("'", "''"))
         return Condition([f"{column.path} LIKE '{like}'" for column in [*labels, *columns]])
-    # "The album X" and "the X album" say which column is meant.
-    beside = terms(before)[-1:] + terms(question[len(before) + len(words) :])[:1]
+    # "The book X" and "the X book" say which column is meant; "X books" does not.
+    neighbours = before.split()[-1:] + question[len(before) + len(words) :].split()[:1]
+    beside = [word.lower().strip(".,?!") for word in neighbours]
     forms = [
         form
         for form, column in zip(forms, columns, strict=True)
@@ -89,7 +90,14 @@ def _commonest_sense(
     pointed = [
         f for f, c in pairs if words & {word[:5] for word in terms(c.name)} - {"name", "title"}
     ]
-    return pointed or [f for f, c in pairs if c in catalog.label(c.table) and " = " in f] or forms
+    bearers = {f: c.table for f, c in pairs if c in catalog.label(c.table) and " = " in f}
+    # A work that is named after its maker is the rarer meaning.
+    makers = [
+        form
+        for form, table in bearers.items()
+        if not any(catalog.belongs_to(table, other) for other in bearers.values())
+    ]
+    return pointed or makers or forms
 
 
 def _through_self_link(form: str, before: str, catalog: Catalog) -> str:
@@ -106,10 +114,17 @@ def _through_self_link(form: str, before: str, catalog: Catalog) -> str:
 def _unknown_names(question: str, catalog: Catalog) -> list[str]:
     """Leaving out a name that matches nothing would answer a different question."""
     ordinary = {term for path in catalog.columns for term in terms(path)}
-    ordinary |= {*terms(" ".join([*_MONTHS, *_CAPITALISED])), *_UNITS[0], *_UNITS[1]}
+    ordinary |= {*terms(" ".join([*_MONTHS, *_CAPITALISED])), *UNITS[0], *UNITS[1]}
     names = re.findall(r"(?<=[^.?!:\s] )[A-Z]\w+(?: [A-Z]\w+)*", question)
     shouted = not re.search(r"\b[a-z]", question)
     return [] if shouted else [name for name in names if not ordinary.issuperset(terms(name))]
+
+
+def _homes(name: str, catalog: Catalog) -> list[Column]:
+    """Where an unknown name might belong. A word such as "French" is most likely a country's."""
+    texts = catalog.of_kind("text")
+    countries = [c for c in texts if {"country", "nationality"} & {*terms(c.name)}]
+    return countries if countries and name.endswith(("an", "ch", "ese", "ish")) else texts
 
 
 def _pattern(question: str) -> str | None:
@@ -189,7 +204,7 @@ def _scaled(columns: list[Column], value: float, unit: str) -> dict[str, str]:
     """The value in each column's own unit, where the column's name states one."""
     return {
         column.path: f"{value * units[unit] / units[term]:.15g}"
-        for units in _UNITS
+        for units in UNITS
         if unit in units
         for column in columns
         for term in terms(column.name)
@@ -211,7 +226,9 @@ def _states(question: str, catalog: Catalog, negated: bool) -> Iterator[Conditio
     absent = re.search(rf"\b(?:{_ABSENT})\b(?! (?:more|less|fewer) than)(.*)", question)
     if absent and not negated:
         named = _named_columns(absent[1], catalog)
-        tables = catalog.named_in(absent[1]) or ([] if named else list(catalog.tables))
+        subjects = catalog.named_in(question[: absent.start()])[:1]
+        dependent = [t for t in catalog.tables if any(catalog.belongs_to(t, s) for s in subjects)]
+        tables = catalog.named_in(absent[1]) or ([] if named else dependent)
         forms = [f"{column.path} IS NULL" for column in [*named, *map(catalog.counted, tables)]]
         yield Condition(forms + [f"{c.path} = 0" for c in named if c.kind == "number"])
     elif present := re.search(r"\b(?:have|has|with) an? (\w+)", question):

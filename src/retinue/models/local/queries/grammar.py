@@ -10,6 +10,12 @@ from retinue.models.local.queries.question import Question
 
 DECLINE = "UNRELATED"
 
+_SUBJECT = re.compile(
+    r"\b(?:which|what(?! (?:is|are|was|were|does|do|did)\b)|each|per|top \d+"
+    r"|list(?: all)?(?: the)?) (\w+ ?\w*)",
+    re.IGNORECASE,
+)
+
 
 def grammar(question: Question, banned: set[str]) -> str:
     """`banned` holds measures that an earlier draft showed to be wrong."""
@@ -34,7 +40,7 @@ def _selection(question: Question) -> str:
         return 'subject ", " measure'
     if _asked_for(question) and not question.counts:
         return listing
-    if question.counts or says(question.text, "average|mean|total|sum|how much"):
+    if question.counts or says(question.text, "average|mean|total|sum|how much|how long"):
         return '(subject ", ")? measure' if says(question.text, "by [a-z]+") else "measure"
     return '(column (", " column)? | measure)'
 
@@ -66,31 +72,34 @@ def _shown(question: Question) -> list[str]:
 
 
 def _asked_for(question: Question) -> list[str]:
-    """What "which X", "top 5 X" or "each X" asks to see, if X names a column or a table."""
-    found = re.search(
-        r"\b(?:which|what(?! (?:is|are|was|were)\b|'s)"
-        r"|each|per|top \d+|list(?: all)?(?: the)?) (\w+ ?\w*)",
-        question.text,
-        re.IGNORECASE,
-    )
+    """What the question's own words ask to see, if they name a column or a table."""
+    catalog = question.catalog
+    found = _SUBJECT.search(question.text)
     if not found:
-        dates = [column.path for column in question.catalog.of_kind("date")]
-        return dates if re.match("when", question.text, re.IGNORECASE) else []
-    catalog, words = question.catalog, terms(found[1])
-    if (
-        words
-        and words[0] in ("year", "month")
-        and (dates := [p for p in _shown(question) if "(" in p])
-    ):
+        opening = "".join(terms(question.text)[:1])
+        dates = [column.path for column in catalog.of_kind("date")]
+        return {"when": dates, "who": _people(question)}.get(opening, [])
+    words = terms(found[1])
+    if words[:1] in (["year"], ["month"]) and (dates := [p for p in _shown(question) if "(" in p]):
         return dates
-    for phrase in (words, words[:1], words[1:]):
-        columns = [
-            column.path
-            for column in catalog.of_kind("text", "date", "number")
-            if phrase and terms(column.name)[-len(phrase) :] == phrase
-        ]
+    named = catalog.named_in(question.text)
+    for phrase in filter(None, (words, words[:1], words[1:])):
         tables = [t for t in catalog.named_in(" ".join(phrase)) if len(terms(t)) >= len(phrase)]
-        labels = [(catalog.label(table) or [catalog.counted(table)])[0].path for table in tables]
-        if labels or columns:
-            return labels or columns
+        labels = [(catalog.label(table) or [catalog.counted(table)])[0] for table in tables]
+        plain = catalog.of_kind("text", "date", "number")
+        columns = [column for column in plain if terms(column.name)[-len(phrase) :] == phrase]
+        if best := labels or [column for column in columns if column.table in named] or columns:
+            return [column.path for column in best]
     return []
+
+
+def _people(question: Question) -> list[str]:
+    """The columns that can answer "who": names, links to names, and roles such as `author`."""
+    catalog = question.catalog
+    return [
+        column.path
+        for column in catalog.of_kind("text", "link")
+        if column.kind == "link"
+        or column in catalog.label(column.table)
+        or column.name.lower().endswith(("er", "or", "name", "by", "ist", "ee"))
+    ]

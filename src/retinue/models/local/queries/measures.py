@@ -4,6 +4,7 @@ import re
 
 from retinue.models.local.english import says, terms
 from retinue.models.local.queries.catalog import Catalog, Column
+from retinue.models.local.queries.conditions import UNITS
 from retinue.models.local.queries.question import COUNTING, Question
 
 _IN_TIME = r"latest|last(?! name)|newest|youngest|earliest|first(?! name)|oldest|recent|recently"
@@ -17,10 +18,13 @@ def measures(question: Question) -> list[str]:
     catalog, text = question.catalog, question.text
     if ratio := per_parent(question):
         return [ratio]
+    sizes = _sizes(text, catalog)
     if says(text, "average|mean") and not any("AVG" in c.forms[0] for c in question.conditions):
-        return [f"AVG({amount})" for amount in _amounts(catalog)]
+        return [f"AVG({amount})" for amount in sizes or _amounts(catalog)]
     if question.ranks:
         return _rankings(text, catalog)
+    if sizes and not question.counts:
+        return [f"SUM({size})" for size in sizes]
     if counted := re.search(COUNTING, text, re.IGNORECASE):
         noun = _LEAD_IN.sub("", counted[1])
         kinds = [c for c in catalog.of_kind("text") if {*terms(c.name)[-1:]} & {*terms(noun)[:2]}]
@@ -29,9 +33,8 @@ def measures(question: Question) -> list[str]:
             or [f"COUNT(DISTINCT {column.path})" for column in kinds]
             or _counts(catalog) + _sums(catalog)
         )
-    return _sums(catalog) + (
-        _numbers(catalog) if says(text, "total|sum|how much") else _counts(catalog)
-    )
+    grouped = says(text, "each|every|per|by")
+    return _sums(catalog) + _numbers(catalog) * (not grouped) + _counts(catalog) * grouped
 
 
 def per_parent(question: Question) -> str | None:
@@ -41,6 +44,22 @@ def per_parent(question: Question) -> str | None:
         return None
     child, parent = (question.catalog.counted(table).path for table in tables)
     return f"COUNT({child}) * 1.0 / COUNT(DISTINCT {parent})"
+
+
+def _sizes(text: str, catalog: Catalog) -> list[str]:
+    """For a length or a size, the columns whose names state a unit, in the unit that is asked."""
+    asked = re.search(r"\bin (\w+?)s?\b(?!.*\bin )", text.lower())
+    unit = asked[1] if asked else ""
+    return [
+        f"{column.path} / {units[unit] / units[own]}"
+        if unit in units and unit != own
+        else column.path
+        for units, cue in zip(UNITS, ("duration|length|how long", "size|how big"), strict=True)
+        if unit in units or says(text, cue)
+        for column in catalog.of_kind("number")
+        for own in terms(column.name)
+        if own in units
+    ]
 
 
 def _rankings(text: str, catalog: Catalog) -> list[str]:
