@@ -129,6 +129,12 @@ async def test_a_ranking_is_grouped_and_shows_a_name_for_a_key(tmp_path: Path) -
     assert model.said == "Ben Reed does (lesson count: 2)."
 
 
+async def test_a_ranking_takes_each_subject_whole(tmp_path: Path) -> None:
+    draft = "SELECT lessons.subject, lessons.seconds FROM lessons ORDER BY lessons.seconds"
+    model = await analyse(tmp_path, "Which subject has the highest total?", draft, "Maths.")
+    assert model.said == "Maths (sum of seconds: 5400)."
+
+
 async def test_a_sum_that_a_join_would_inflate_is_drafted_again(tmp_path: Path) -> None:
     draft = "SELECT SUM({}) FROM lessons WHERE lessons.subject = 'Maths'"
     drafts = draft.format("schools.budget"), draft.format("lessons.seconds")

@@ -8,6 +8,7 @@ from retinue.models.local.english import says
 from retinue.models.local.queries.catalog import TEXT, Catalog, Join
 from retinue.models.local.queries.question import Question
 
+_SUMMED = r"total|overall|combined|revenue|sales"
 _AGGREGATE = re.compile(r"(COUNT|SUM|AVG)\(")
 
 
@@ -72,14 +73,33 @@ def _parse(text: str, question: Question) -> _Draft:
     # "The largest total" ranks single rows: a column is not grouped by its own sum.
     if order and order[0] == f"SUM({items[0]})":
         measures = items[:1]
+    shown = _unique(n for item in items if item not in measures for n in _named(item, question))
+    if order:
+        shown, measures = _ranked(shown, measures[0], question)
     return _Draft(
-        shown=_unique(n for item in items if item not in measures for n in _named(item, question)),
+        shown=shown,
         measures=measures,
         tests=[test for test in tests if not _AGGREGATE.match(test)],
         group_tests=[test for test in tests if _AGGREGATE.match(test)],
         ranked=bool(order),
         table=table,
     )
+
+
+def _ranked(shown: list[str], measure: str, question: Question) -> tuple[list[str], list[str]]:
+    """Make sure that what is ranked is the subject as a whole."""
+    catalog = question.catalog
+    column = catalog.columns.get(measure)
+    # A category's total is the sum over its rows, not the largest of them.
+    category = _unnamed(shown[:1], catalog)
+    if category and column and column.kind == "number" and says(question.text, _SUMMED):
+        measure = f"SUM({measure})"
+    subject = catalog.columns_in(" ".join(shown[:1]))
+    if subject and _AGGREGATE.match(measure):
+        # Any column but the subject's own would split its group.
+        own = [] if category else [c.path for c in catalog.tables[subject[0].table]]
+        shown = shown[:1] + [item for item in shown[1:] if item in own]
+    return shown, [measure]
 
 
 def _split(sql: str, separator: str) -> list[str]:
