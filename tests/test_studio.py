@@ -3,15 +3,13 @@
 import contextlib
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import httpx
 import pytest
 from langgraph_sdk import get_sync_client
+from loopback import free_port, wait_for_port
 
 from retinue.testing import ask_user, call, delegate
 
@@ -19,8 +17,7 @@ from retinue.testing import ask_user, call, delegate
 @pytest.fixture
 def studio(retinue, provider, tmp_path):
     retinue("init", "app")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     command = [
         Path(sys.executable).with_name("langgraph"),
         "dev",
@@ -36,21 +33,13 @@ def studio(retinue, provider, tmp_path):
         )
     url = f"http://127.0.0.1:{port}"
     try:
-        while not is_up(url):
-            assert server.poll() is None, log.read_text()
-            time.sleep(0.2)
+        wait_for_port(port, server)
         yield get_sync_client(url=url)
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
     assert "Blocking call" not in log.read_text()
-
-
-def is_up(url):
-    with contextlib.suppress(httpx.TransportError):
-        return httpx.get(f"{url}/ok").is_success
-    return False
 
 
 def test_a_run_a_fan_out_and_a_clarification(studio, provider):

@@ -16,6 +16,7 @@ from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import choices
 from retinue.core.events import Event
+from retinue.core.limits import Orchestration
 from retinue.core.plan import Plan, Subtask
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
@@ -25,6 +26,7 @@ from retinue.engine.hosting import HostedGraph
 from retinue.engine.opening import checked_request
 from retinue.engine.roster import Roster, Shared
 from retinue.engine.runner import Options, Runner, load_journal
+from retinue.memory.memory import Memory
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
@@ -32,6 +34,22 @@ from retinue.storage.attachments import find_file, save
 from retinue.storage.open import open_store
 
 FilePath = str | PathLike[str]
+
+
+class TeamKeys(TypedDict, total=False):
+    name: str
+    routing: Mapping[str, Any]
+    context: Mapping[str, Mapping[str, Any]]
+    topics: Mapping[str, type]
+    mcp: Mapping[str, Mapping[str, Any]]
+    python: Mapping[str, Any]
+    knowledge: FilePath
+    memory: BaseStore
+    secrets: Sequence[str]
+    engine: str
+    max_agents: int
+    timeout: float | str | None
+    retry_policy: str
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -70,28 +88,14 @@ class Team:
         fallback: str | None = None,
         orchestration: Mapping[str, Any] | None = None,
         limits: Mapping[str, Any] | None = None,
-        routing: Mapping[str, Any] | None = None,
-        context: Mapping[str, Mapping[str, Any]] | None = None,
-        topics: Mapping[str, type] | None = None,
-        secrets: Sequence[str] | None = None,
-        **orchestration_keys: Any,
+        **other_keys: Unpack[TeamKeys],
     ) -> None:
-        """`max_agents`, `timeout`, `retry_policy` and `engine` may also be given directly."""
-        given: dict[str, Any] = {
-            "model": model,
-            "supervisor": supervisor,
-            "fallback": fallback,
-            "orchestration": {**(orchestration or {}), **orchestration_keys}
-            if orchestration_keys
-            else orchestration,
-            "limits": limits,
-            "routing": routing,
-            "context": context,
-            "topics": topics,
-            "secrets": secrets,
-        }
-        settings = TeamSettings(agents=agents, **{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
-        self._assemble(settings, store)
+        """The keys of `orchestration`, such as `max_agents`, may also be given directly."""
+        keys: dict[str, Any] = {**other_keys}
+        direct = {key: keys.pop(key) for key in Orchestration.__annotations__ if key in keys}
+        keys |= {"model": model, "supervisor": supervisor, "fallback": fallback, "limits": limits}
+        keys |= {"agents": agents, "orchestration": {**(orchestration or {}), **direct}}
+        self._assemble(TeamSettings(**keys), store)
 
     def _assemble(
         self,
@@ -105,7 +109,7 @@ class Team:
         if model is None and settings.model is None:
             model = default_model()
         settings = settings if model is None else replace(settings, model=model)
-        roster = Roster(settings, replace(shared or Shared(), home=opened.home))
+        roster = Roster(settings, replace(shared or Shared(), home=opened.home, memories={}))
         self._runner = Runner(roster, opened, source, model if isinstance(model, str) else None)
         self._graph: CompiledStateGraph[Any, Any, Any, Any] | None = None
 
@@ -256,6 +260,11 @@ class Team:
     def examples(self) -> Examples:
         """What the router has learned: candidates to list, accept and drop."""
         return self._router.examples
+
+    @property
+    def memory(self) -> Memory:
+        """What its agents have remembered, and its knowledge base: to list, delete and index."""
+        return self._runner.roster.memory()
 
     @property
     def _router(self) -> Router:

@@ -31,10 +31,10 @@ def read_team_file(file: str | PathLike[str]) -> Iterator[TeamSettings]:
     path, reader = Path(file).expanduser(), _Reader()
     try:
         data = reader.read(_bytes(path))
-        yield TeamSettings(**_resolved(data, path.resolve().parent))
+        yield TeamSettings(**{"name": path.stem, **_resolved(data, path.resolve().parent)})
     except ConfigError as error:
         line = reader.line_of(error._at)
-        message = str(error).removeprefix("TeamSettings: ")
+        message = str(error).removeprefix("Team: ")
         raise ConfigError(
             f"{path}{f', line {line}' if line else ''}: {message}"
         ) from error.__cause__
@@ -149,6 +149,12 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
             grants["reducer"] = _code(grants.get("reducer"), folder, ("context", key, "reducer"))
         elif grants is None:
             data["context"][key] = {}
+    for _, server in _items(data.get("mcp")):
+        if isinstance(server, dict) and isinstance(cwd := server.get("cwd") or ".", str):
+            server["cwd"] = folder / cwd
+    if isinstance(data.get("knowledge"), str):
+        data["knowledge"] = folder / os.path.expanduser(data["knowledge"])  # noqa: PTH111
+    data["memory"] = _code(data.get("memory"), folder, ("memory",))
     _resolve_routing(data.get("routing"), folder)
     return data
 
@@ -189,7 +195,7 @@ def _example(example: Any, folder: Path) -> Any:
 
 
 def _code(value: Any, folder: Path, at: Place) -> Any:
-    if not isinstance(value, str) or ":" not in value:
+    if not isinstance(value, str) or ":" not in value or value.startswith("mcp:"):
         return value
     try:
         return load_reference(value, folder)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from retinue.cli import routing, runs, teams
+from retinue.cli import memory, routing, runs, teams
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -21,6 +21,7 @@ for command in (runs.run, runs.resume, runs.chat, teams.check, teams.init, routi
     app.command()(command)
 app.command("eval")(routing.evaluate)
 app.add_typer(routing.examples_app, name="examples")
+app.add_typer(memory.app, name="memory")
 
 
 class _Notices(logging.Handler):

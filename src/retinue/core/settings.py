@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from retinue.core.agent import Agent, Supervisor, Text
 from retinue.core.limits import Limits, Orchestration
 from retinue.core.routing import Routing
+from retinue.core.services import McpServer
 from retinue.core.sharing import ContextKey
 from retinue.core.validation import OneOrMany, settings
 
@@ -28,6 +30,8 @@ VariableName = Annotated[str, AfterValidator(_variable_name)]
 class TeamSettings:
     agents: Annotated[Sequence[Agent], OneOrMany, Field(min_length=1, max_length=MAX_AGENTS)]
     _: KW_ONLY
+    name: Text = "team"
+    """Keeps its memory apart from other teams' in one store."""
     model: Any = None
     supervisor: Supervisor = field(default_factory=Supervisor)
     fallback: Text = "clarify"
@@ -37,5 +41,10 @@ class TeamSettings:
     context: Mapping[Text, ContextKey] = field(default_factory=dict)
     topics: Mapping[Text, type[BaseModel]] = field(default_factory=dict)
     """The type that a topic's messages must have. Other topics carry text."""
+    mcp: Mapping[Text, McpServer] = field(default_factory=dict)
+    knowledge: Path | None = None
+    """The folder that `search_knowledge` searches."""
+    memory: Any = None
+    """A LangGraph store to keep memory in. By default it is kept beside the runs."""
     secrets: Annotated[Sequence[VariableName], OneOrMany] = ()
     """Environment variables whose values must never be stored or shown to a model."""

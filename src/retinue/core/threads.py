@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # How long Ctrl-C waits for the cancelled work to record how it ended.
 _GRACE_SECONDS = 5
+_NEVER_BLOCKED = -1  # the depth of the loop that runs no user code
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -74,6 +75,13 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()
         ended.wait(_GRACE_SECONDS)
         raise
+
+
+async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
+    """For what must outlive the caller's own loop, such as a connection."""
+    with _starting:
+        loop = _background_loop(os.getpid(), _NEVER_BLOCKED)
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
 def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:

@@ -83,7 +83,7 @@ def settings(cls: type[T]) -> type[T]:
 
     @functools.wraps(validate)
     def __init__(self: T, /, *args: Any, **kwargs: Any) -> None:
-        with as_config_error(cls.__name__):
+        with as_config_error(cls.__name__.removesuffix("Settings")):
             validate(self, *args, **kwargs)
 
     made.__init__ = __init__

@@ -25,6 +25,7 @@ _UNKNOWN_OUTCOME = (
 async def act(session: Session, task: TaskRecord) -> None:
     member = session.staff[task.agent]
     session.count_towards_load(task, member)
+    await session.equipment.fetch_tools(member)
     while calls := ready_calls(task):
         acts = [Act(session, task, member, call) for call in calls]
         # A plan may use an agent that the same turn creates.

@@ -110,6 +110,7 @@ def _serve(roster: Roster, journal: Journal) -> Session:
 
     journal.listeners.append(to_custom_stream)
     session = Host.current().session = Session(roster, journal, hosted_blobs())
+    session.memory = roster.memory(get_runtime().store)
     return session
 
 

@@ -7,28 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, choices
 from retinue.core.names import SUPERVISOR, name_key
-from retinue.core.references import load_reference
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
-from retinue.engine.member import (
-    LISTED_ACTIONS,
-    OTHER_ACTIONS,
-    Member,
-    Reach,
-    Workload,
-    approval_rules,
-)
+from retinue.engine.approvals import approval_rules
+from retinue.engine.member import Member, Reach, Workload
 from retinue.engine.subscriptions import Subscriptions
+from retinue.engine.toolbox import MEMORY_ACTIONS, Toolbox
+from retinue.memory.memory import Memory, require_sqlite_store
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
-from retinue.toolkit.adapters import as_tool
-from retinue.toolkit.catalog import BUILT_IN_TOOLS, built_in_tool
-from retinue.toolkit.tool import Tool
 
 
 @dataclass
@@ -38,7 +31,8 @@ class Shared:
     home: Path | None = None
     connections: Connections = field(default_factory=Connections)
     workloads: dict[str, Workload] = field(default_factory=dict)
-    tools: dict[int, Tool] = field(default_factory=dict)
+    toolbox: Toolbox = field(default_factory=Toolbox)
+    memories: dict[BaseStore | None, Memory] = field(default_factory=dict)
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, type[BaseModel]] = field(default_factory=dict)
 
@@ -65,6 +59,9 @@ class Roster:
         with _about("fallback", "fallback"):
             clarifies = name_key(settings.fallback) == "clarify"
             self.fallback = None if clarifies else self._declared(settings.fallback)
+        with _about("knowledge", "knowledge"):
+            if settings.knowledge and not settings.knowledge.is_dir():
+                raise ConfigError(f"{settings.knowledge} is not a folder")
         self.readers, self.writers = {}, {}
         for key, grants in settings.context.items():
             with _about(f"context key {key}", "context", key):
@@ -75,10 +72,20 @@ class Roster:
         routable = [self._routable(name) for name in self.addressable]
         self.router = Router(routable, settings.routing, shared.home)
 
+    def memory(self, hosts_store: BaseStore | None = None) -> Memory:
+        memories = self.shared.memories
+        if hosts_store not in memories:
+            memories[hosts_store] = Memory(self.settings, self.shared.home, hosts_store)
+        return memories[hosts_store]
+
     def redactor(self) -> Redactor:
         declared = [os.environ.get(name, "") for name in self.settings.secrets]
         keys = (key for connection in self.connections for key in connection.api_keys())
-        return Redactor([*declared, *filter(looks_like_a_key, keys), *keys_in(os.environ)])
+        servers = self.settings.mcp.values()
+        lent = (os.environ.get(name, "") for server in servers for name in server.variables())
+        return Redactor(
+            [*declared, *filter(looks_like_a_key, [*keys, *lent]), *keys_in(os.environ)]
+        )
 
     def collapsed(self, reach: Reach) -> Reach:
         pooled = {name for pool in self.pools if pool in reach for name in self.pools[pool]}
@@ -108,12 +115,9 @@ class Roster:
 
     def _wire(self, name: str, agent: Agent, *at: str | int) -> Member:
         with _about(name, *at, "tools"):
-            actions = [
-                tool for tool in agent.tools if isinstance(tool, str) and tool in LISTED_ACTIONS
-            ]
-            tools = self._tools(
-                [tool for tool in agent.tools if not any(tool is a for a in actions)]
-            )
+            kit = self.shared.toolbox.kit(agent.tools, self.settings)
+            if self.shared.home and not self.settings.memory and {*kit.actions} & {*MEMORY_ACTIONS}:
+                require_sqlite_store()
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
                 self._model if agent.model is None else agent.model
@@ -125,46 +129,24 @@ class Roster:
         with _about(name, *at, "hands_off_to"):
             hands_off_to = self._reach([n for n in agent.hands_off_to if name_key(n) != SUPERVISOR])
         with _about(name, *at, "approve"):
-            parameters = {t.name: list(t.parameters.get("properties", ())) for t in tools.values()}
-            parameters |= {action: [] for action in [*actions, "delegate", "handoff"]}
-            approvals = approval_rules(agent.approve, parameters)
+            approvals = approval_rules(agent.approve, kit)
         with _about(name, *at, "repeatable"):
-            if unknown := [tool for tool in agent.repeatable if tool not in parameters]:
-                raise ConfigError(
-                    f"{unknown[0]!r} is not one of its tools. {choices(unknown[0], tools)}"
-                )
+            for tool in agent.repeatable:
+                kit.arguments_of(tool)
         with _about(name, *at, "graph"):
             _check_graph(agent)
-        workload = self.shared.workloads.setdefault(name, Workload(agent))
         return Member(
-            name, agent, tools, (), actions, approvals, delegates_to, hands_off_to, models, workload
+            name=name,
+            agent=agent,
+            tools=kit.tools,
+            toolsets=kit.toolsets,
+            actions=kit.actions,
+            approvals=approvals,
+            delegates_to=delegates_to,
+            hands_off_to=hands_off_to,
+            models=models,
+            workload=self.shared.workloads.setdefault(name, Workload(agent)),
         )
-
-    def _tools(self, sources: Sequence[Any]) -> dict[str, Tool]:
-        tools: dict[str, Tool] = {}
-        for source in sources:
-            tool = self._tool(source)
-            if tool.name in (*OTHER_ACTIONS, *LISTED_ACTIONS):
-                raise ConfigError(f"{tool.name!r} is one of Retinue's own tools. Rename yours")
-            if tools.setdefault(tool.name, tool) is not tool:
-                raise ConfigError(f"two tools are named {tool.name!r}. Rename one of them")
-        return tools
-
-    def _tool(self, source: Any) -> Tool:
-        if isinstance(source, str):
-            if source in BUILT_IN_TOOLS:
-                return built_in_tool(source)
-            if source in OTHER_ACTIONS:
-                raise ConfigError(f"{source!r} is offered when it applies. Leave it out")
-            if ":" not in source:
-                known = choices(source, [*BUILT_IN_TOOLS, *LISTED_ACTIONS], 40)
-                raise ConfigError(
-                    f'no built-in tool is named {source!r}. {known} Yours are "module:function"'
-                )
-            source = load_reference(source)
-        if id(source) not in self.shared.tools:
-            self.shared.tools[id(source)] = as_tool(source)
-        return self.shared.tools[id(source)]
 
     def _declared(self, name: str) -> str:
         if found := self.by_key.get(name_key(name)):

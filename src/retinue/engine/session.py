@@ -51,6 +51,7 @@ class Session:
         self.staff = Staff(roster, record)
         self.budget = Budget(self.limits, record)
         self.slots = Slots(self.orchestration.max_agents)
+        self.memory = roster.memory()
         self.equipment = Equipment(record)
         self.board: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         """Set for a subtask once it has ended or stepped aside."""

@@ -1,7 +1,8 @@
 """The agents of one run, declared or created, and whom each may reach."""
 
 from collections import ChainMap
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from retinue.core.agent import Agent
@@ -13,6 +14,23 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
 from retinue.engine.member import Member, Reach
 from retinue.engine.roster import Roster
+from retinue.engine.toolbox import OTHER_ACTIONS
+from retinue.toolkit.tool import Tool, Toolset
+
+
+@dataclass
+class _Narrowed:
+    """Those of a toolset's tools that a created agent was given."""
+
+    whole: Toolset
+    given: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return self.whole.name
+
+    async def tools(self) -> Sequence[Tool]:
+        return [tool for tool in await self.whole.tools() if tool.name in self.given]
 
 
 class Staff:
@@ -63,7 +81,12 @@ class Staff:
             ),
             tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
             actions=[action for action in creator.actions if action in added.tools],
-            toolsets=(),
+            toolsets=[_Narrowed(toolset, added.tools) for toolset in creator.toolsets],
+            approvals={
+                name: rule
+                for name, rule in creator.approvals.items()
+                if name in (*added.tools, *OTHER_ACTIONS)
+            },
             delegates_to=reach,
         )
         self._by_key[name_key(added.name)] = added.name

@@ -21,8 +21,9 @@ async def think(session: Session, task: TaskRecord) -> None:
         _assign(session, task)
     member = session.staff[task.agent]
     session.count_towards_load(task, member)
+    unavailable = await session.equipment.fetch_tools(member)
     if task.briefed is None:
-        await _brief(session, task)
+        await _brief(session, task, unavailable)
     if task.last_turn is None or task.last_turn.calls:
         match monitor.review(task, session.limits.turns):
             case monitor.Finding("fall_back"):
@@ -66,8 +67,8 @@ def _assign(session: Session, task: TaskRecord) -> None:
     session.add(task, Assigned(to=least_loaded(workloads).name))
 
 
-async def _brief(session: Session, task: TaskRecord) -> None:
-    member, briefings = session.staff[task.agent], {}
+async def _brief(session: Session, task: TaskRecord, unavailable: str) -> None:
+    member, briefings = session.staff[task.agent], {"unavailable": unavailable}
     for tool in member.tools.values():
         if tool.brief:
             try:

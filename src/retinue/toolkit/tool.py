@@ -86,6 +86,7 @@ class Tool:
 class Toolset(Protocol):
     """Tools that are known only once something has been asked for them."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     async def tools(self) -> Sequence[Tool]: ...

@@ -2,7 +2,16 @@
 
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions import add_agent, ask_user, context, delegate, handoff, lookup, messages
+from retinue.engine.actions import (
+    add_agent,
+    ask_user,
+    context,
+    delegate,
+    handoff,
+    lookup,
+    memory,
+    messages,
+)
 from retinue.engine.actions.action import Action, Schema, tool_schema
 from retinue.engine.member import Member
 from retinue.engine.session import Session
@@ -12,6 +21,10 @@ _LISTED = {
     "talk": messages.TALK,
     "publish": messages.PUBLISH,
     "consult": delegate.CONSULT,
+    "remember": memory.REMEMBER,
+    "recall": memory.RECALL,
+    "search_knowledge": memory.SEARCH_KNOWLEDGE,
+    "search_results": memory.SEARCH_RESULTS,
 }
 
 

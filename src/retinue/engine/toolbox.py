@@ -1,0 +1,102 @@
+"""From what an agent lists under `tools` to tools that can be called."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from retinue.core.errors import ConfigError, choices
+from retinue.core.references import load_reference
+from retinue.core.settings import TeamSettings
+from retinue.toolkit.adapters import as_tool
+from retinue.toolkit.catalog import BUILT_IN_TOOLS, built_in_tool
+from retinue.toolkit.mcp import McpConnection, McpToolset
+from retinue.toolkit.tool import Tool, Toolset
+
+MEMORY_ACTIONS = ("remember", "recall", "search_knowledge")
+
+LISTED_ACTIONS = ("add_agent", "talk", "publish", "consult", *MEMORY_ACTIONS, "search_results")
+"""The engine's tools that an agent has only if it lists them."""
+
+OTHER_ACTIONS = (
+    "handoff",
+    "delegate",
+    "ask_user",
+    "find_agents",
+    "read_result",
+    "read_context",
+    "write_context",
+)
+
+
+@dataclass
+class Kit:
+    tools: dict[str, Tool] = field(default_factory=dict)
+    actions: list[str] = field(default_factory=list)
+    toolsets: list[Toolset] = field(default_factory=list)
+
+    def arguments_of(self, tool: str) -> Sequence[str] | None:
+        """Raises if the agent has no such tool. None where they are not known beforehand."""
+        if tool in self.tools:
+            return list(self.tools[tool].parameters.get("properties", ()))
+        others = [*self.actions, "delegate", "handoff"]
+        if tool in others or self.toolsets:
+            return None
+        raise ConfigError(
+            f"{tool!r} is not one of its tools. {choices(tool, [*self.tools, *others])}"
+        )
+
+
+def add_tool(tools: dict[str, Tool], tool: Tool) -> None:
+    if tool.name in (*OTHER_ACTIONS, *LISTED_ACTIONS):
+        raise ConfigError(f"{tool.name!r} is one of Retinue's own tools. Rename yours")
+    if tools.setdefault(tool.name, tool) is not tool:
+        raise ConfigError(f"two tools are named {tool.name!r}. Rename or leave out one of them")
+
+
+class Toolbox:
+    """A tool or an MCP server that several agents list is set up once."""
+
+    def __init__(self) -> None:
+        self._tools: dict[int, Tool] = {}
+        self._servers: dict[str, McpConnection] = {}
+
+    def kit(self, listed: Sequence[Any], settings: TeamSettings) -> Kit:
+        kit = Kit()
+        for entry in listed:
+            if isinstance(entry, str) and entry in LISTED_ACTIONS:
+                kit.actions.append(entry)
+            elif isinstance(entry, str) and entry.startswith("mcp:"):
+                kit.toolsets.append(self._toolset(entry, settings))
+            else:
+                add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
+        if "search_knowledge" in kit.actions and settings.knowledge is None:
+            raise ConfigError("search_knowledge needs a folder, named under the team's knowledge")
+        return kit
+
+    def _tool(self, source: Any) -> Tool:
+        if id(source) not in self._tools:
+            self._tools[id(source)] = as_tool(source)
+        return self._tools[id(source)]
+
+    def _toolset(self, entry: str, settings: TeamSettings) -> Toolset:
+        name, _, pattern = entry.removeprefix("mcp:").partition("/")
+        if name not in settings.mcp:
+            raise ConfigError(f"the team has no MCP server {name!r}. {choices(name, settings.mcp)}")
+        if name not in self._servers:
+            self._servers[name] = McpConnection(name, settings.mcp[name])
+            weakref.finalize(self, self._servers[name].close)
+        return McpToolset(self._servers[name], pattern or "*")
+
+
+def _named(name: str) -> Any:
+    if name in BUILT_IN_TOOLS:
+        return built_in_tool(name)
+    if name in OTHER_ACTIONS:
+        raise ConfigError(f"{name!r} is offered when it applies. Leave it out")
+    if ":" not in name:
+        known = choices(name, [*BUILT_IN_TOOLS, *LISTED_ACTIONS], 40)
+        raise ConfigError(
+            f'no built-in tool is named {name!r}. {known} Yours are "module:function"'
+        )
+    return load_reference(name)

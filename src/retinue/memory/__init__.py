@@ -1,0 +1,1 @@
+"""What a team remembers between runs, and its knowledge base."""

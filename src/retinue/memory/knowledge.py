@@ -1,0 +1,92 @@
+"""A folder of documents, indexed so that only what changed is read again."""
+
+import hashlib
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+from retinue.core.text import storable
+from retinue.memory.documents import SUFFIXES, read_passages
+from retinue.memory.search import Index, Meanings, Passage
+from retinue.memory.shelf import Shelf
+
+logger = logging.getLogger("retinue")
+
+MAX_DOCUMENT_BYTES = 100_000_000
+PLACE = ("knowledge",)
+
+
+class Knowledge:
+    def __init__(self, folder: Path, shelf: Shelf, meanings: Meanings) -> None:
+        self._folder, self._shelf, self._meanings = folder, shelf, meanings
+        self._lock = threading.Lock()
+        self._stamps: dict[str, list[int]] | None = None
+        self._index = Index([], meanings)
+
+    def search(self, query: str, most: int) -> list[Passage]:
+        self.refresh()
+        return self._index.search(query, most)
+
+    def forget(self) -> None:
+        self._stamps = None
+
+    def refresh(self) -> list[str]:
+        """Bring the index up to date. Returns the documents that had to be read."""
+        with self._lock:
+            stamps = self._scan()
+            if stamps == self._stamps:
+                return []
+            stored = {item.key: item for item in self._shelf.items(*PLACE)}
+            for gone in stored.keys() - stamps.keys():
+                self._shelf.remove(stored[gone])
+            read, passages = [], []
+            for name, stamp in stamps.items():
+                known = stored[name].value if name in stored else {}
+                entry = self._entry(name, stamp, known)
+                if entry.get("passages") is not known.get("passages"):
+                    read.append(name)
+                passages += [Passage(f"{name}, {p[0]}", *p[1:]) for p in entry.get("passages", ())]
+            self._stamps, self._index = stamps, Index(passages, self._meanings)
+            return read
+
+    def _scan(self) -> dict[str, list[int]]:
+        stamps, root = {}, self._folder.resolve()
+        for path in sorted(root.rglob("*")):
+            name = path.relative_to(root)
+            hidden = any(part.startswith(".") for part in name.parts)
+            if (
+                path.suffix.lower() in SUFFIXES
+                and not hidden
+                and path.is_file()
+                and not path.is_symlink()
+            ):
+                about = path.stat()
+                stamps[name.as_posix()] = [about.st_mtime_ns, about.st_size]
+        return stamps
+
+    def _entry(self, name: str, stamp: list[int], known: dict[str, Any]) -> dict[str, Any]:
+        path, encoder = self._folder / name, self._meanings.name
+        usable = bool(known) and known["encoder"] == encoder
+        if usable and known["stamp"] == stamp:
+            return known
+        try:
+            if stamp[1] > MAX_DOCUMENT_BYTES:
+                raise ValueError(f"it is over {MAX_DOCUMENT_BYTES:,} bytes")
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            passages = (
+                known["passages"] if usable and known["digest"] == digest else self._read(path)
+            )
+        except Exception as error:  # one bad document must not cost the others
+            logger.warning("The knowledge base leaves out %s: %s", name, error)
+            return {}
+        entry = {"stamp": stamp, "digest": digest, "encoder": encoder, "passages": passages}
+        self._shelf.put(PLACE, name, entry)
+        return entry
+
+    def _read(self, path: Path) -> list[list[str | None]]:
+        found = [(place, storable(text)) for place, text in read_passages(path)]
+        if not found and path.suffix.lower() == ".pdf":
+            raise ValueError("it has no text, and may be a scan")
+        vectors = self._meanings.vectors([text for _, text in found])
+        return [[place, text, vector] for (place, text), vector in zip(found, vectors, strict=True)]
