@@ -1,7 +1,9 @@
 """Team files as people type them."""
 
 import json
+from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
@@ -147,3 +149,17 @@ def test_two_teams_can_each_have_a_module_of_the_same_name(load, tmp_path):
     (other / "team.yaml").write_text(FILE)
     teams = [load(FILE), Team.from_file(other / "team.yaml")]
     assert [team.agents[0].tools[1](1) for team in teams] == ["first shop", "second shop"]
+
+
+def test_the_published_schema_is_current_and_agrees_with_the_reader(retinue):
+    schema = json.loads((Path(__file__).parents[1] / "docs/team.schema.json").read_text())
+    assert retinue("schema").json == schema
+    validator = jsonschema.Draft202012Validator(schema)
+    typed = FILE.replace(", 2026-01-01", "")
+    validator.validate(yaml.safe_load(typed))
+    for old, new in (
+        ("keywords", "keyword"),
+        ("max_agents: 3", "max_agents: x"),
+        ("langchain", "other"),
+    ):
+        assert not validator.is_valid(yaml.safe_load(typed.replace(old, new)))

@@ -25,13 +25,15 @@ from retinue.engine import live
 from retinue.engine.hosting import HostedGraph
 from retinue.engine.opening import checked_request
 from retinue.engine.roster import Roster, Shared
-from retinue.engine.runner import Options, Runner, load_journal
+from retinue.engine.runner import Options, Runner
 from retinue.memory.memory import Memory
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
 from retinue.storage.attachments import find_file, save
 from retinue.storage.open import open_store
+from retinue.storage.store import RunFilter
+from retinue.storage.stored_runs import load_journal
 
 FilePath = str | PathLike[str]
 
@@ -212,6 +214,17 @@ class Team:
     async def aget(self, run_id: str) -> Run:
         return await self._runner.get(run_id)
 
+    def runs(
+        self, *, thread: str | None = None, status: str | None = None, last: int | None = 100
+    ) -> list[Run]:
+        """The latest runs in its store, oldest first."""
+        found = wait_for(self._runner.store.runs(RunFilter(thread, status, last=last)))
+        return [self.get(summary.id) for summary in found]
+
+    def delete(self, *run_ids: str) -> list[str]:
+        """Delete runs from its store, bar those at work. Returns the ids of those deleted."""
+        return wait_for(self._runner.store.delete(run_ids))
+
     def events(self, run_id: str) -> list[Event]:
         """A run's journal."""
         return wait_for(load_journal(self._runner.store, run_id))
@@ -229,7 +242,7 @@ class Team:
     def cancel(self, run_id: str) -> Run:
         """Stop a run and all of its tasks. It can be resumed."""
         if (running := self._runner.live.get(run_id)) and live.is_on_its_loop(running):
-            self._runner.interrupt(running)  # waiting here would keep it from ending
+            running.cancel()  # waiting here would keep it from ending
             return self.get(run_id)
         return wait_for(self.acancel(run_id))
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from retinue.cli import memory, routing, runs, teams
+from retinue.cli import history, memory, routing, runs, teams
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -17,9 +17,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (runs.run, runs.resume, runs.chat, teams.check, teams.init, routing.route):
+for command in (
+    runs.run,
+    runs.resume,
+    runs.chat,
+    history.cancel,
+    teams.check,
+    teams.init,
+    teams.schema,
+    routing.route,
+):
     app.command()(command)
 app.command("eval")(routing.evaluate)
+app.add_typer(history.app, name="runs")
 app.add_typer(routing.examples_app, name="examples")
 app.add_typer(memory.app, name="memory")
 

@@ -12,6 +12,7 @@ import typer
 from retinue.core.errors import ConfigError
 
 if TYPE_CHECKING:
+    from retinue.storage.store import Store
     from retinue.team import Team
 
 TeamOption = Annotated[
@@ -45,16 +46,23 @@ def read_env_file() -> None:
             raise ConfigError(f"Cannot read .env: {error}. Save it as UTF-8.") from None
 
 
-def store_location() -> str:
+def _store_location() -> str:
+    from retinue.storage.open import default_home
+
     read_env_file()
-    home = Path(os.environ.get("RETINUE_HOME") or ".retinue")
-    return os.environ.get("RETINUE_STORE") or str(home / "runs.sqlite")
+    return os.environ.get("RETINUE_STORE") or str(default_home() / "runs.sqlite")
+
+
+def open_the_store() -> "Store":
+    from retinue.storage.open import open_store
+
+    return open_store(_store_location())
 
 
 def load_team(team: str | None, model: str | None = None) -> "Team":
     from retinue.team import Team
 
-    store = store_location()
+    store = _store_location()
     source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder()
     if model and model.startswith("local:") and Path(model[6:]).is_file():
         model = f"local:{Path(model[6:]).resolve()}"

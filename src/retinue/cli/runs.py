@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from retinue.cli.options import JsonOption, ModelOption, TeamOption, load_team, store_location
+from retinue.cli.options import JsonOption, ModelOption, TeamOption, load_team, open_the_store
 from retinue.core.errors import InputError
 from retinue.tracing.text import plain
 
@@ -80,12 +80,10 @@ def resume(
 ) -> None:
     """Carry on a run that asked, stopped, failed or was cut short."""
     from retinue.cli.report import report, watch
-    from retinue.core.record import RunRecord
     from retinue.core.threads import wait_for
-    from retinue.engine.runner import load_journal
-    from retinue.storage.open import open_store
+    from retinue.storage.stored_runs import load_record
 
-    record = RunRecord.of(wait_for(load_journal(open_store(store_location()), run_id)))
+    record = wait_for(load_record(open_the_store(), run_id))
     loaded = load_team(team or record.team, model or record.model)
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
     answers = _answers(answer or [], asked, set(record.questions))

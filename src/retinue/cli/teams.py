@@ -99,3 +99,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     print(
         f"The application is in {folder}. There, try retinue check, retinue chat or langgraph dev."
     )
+
+
+def schema() -> None:
+    """Print the team file's JSON Schema, for editors."""
+    import json
+
+    from retinue.teamfile_schema import team_file_schema
+
+    print(json.dumps(team_file_schema(), indent=2))

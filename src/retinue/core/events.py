@@ -130,6 +130,7 @@ class Summarised(Event):
     type: Literal["summarised"] = "summarised"
     of: Literal["task", "thread"]
     covers: int
+    """Up to which entry. For a thread it counts back from this run, and is negative."""
     text: str
 
 

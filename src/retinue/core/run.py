@@ -87,4 +87,4 @@ class RunSummary(_Frozen):
     answer: str | None = None
     files: list[File] = []
     recap: tuple[int, str] | None = None
-    """How many of the thread's first runs a summary covers, and that summary."""
+    """A summary of the thread up to so many runs before this one; see `Summarised`."""

@@ -89,7 +89,7 @@ def thread_so_far(session: Session) -> Sequence[Exchange]:
         Exchange(clip(e.said, digest.PAGE), clip(e.reply, digest.PAGE))
         for e in session.history[covers:]
     ]
-    return [Exchange("Summarise our conversation so far.", summary), *recent] if covers else recent
+    return [Exchange("Summarise our conversation so far.", summary), *recent] if summary else recent
 
 
 def _squeeze(task: TaskRecord) -> int:

@@ -19,7 +19,6 @@ from retinue.core.errors import InputError
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
-from retinue.core.text import storable
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
 from retinue.engine.agent_graph import agent_graph
@@ -34,9 +33,11 @@ from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.user_answers import read_answers
+from retinue.storage import stored_runs
 from retinue.storage.attachments import attach, check_attachments
 from retinue.storage.journal import Journal, Listener
-from retinue.storage.store import Store
+from retinue.storage.store import RunFilter, Store
+from retinue.storage.stored_runs import load_record
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class LiveRun:
     session: Session
     work: asyncio.Task[Any]
     cancelled: bool = False
+
+    def cancel(self) -> None:
+        """From any thread. Only once, since a second would cut short the recording of the first."""
+        if not self.cancelled:
+            self.cancelled = True
+            self.session.loop.call_soon_threadsafe(self.work.cancel)
 
 
 @dataclass
@@ -92,7 +99,7 @@ class Runner:
         async with self.store.claim(id):
             if stored := await self.store.load(id):
                 return await self._rejoin(RunRecord.of(stored), request, options)
-            earlier = await self.store.thread(thread)
+            earlier = await self.store.runs(RunFilter(thread=thread))
             workspace = earlier[-1].files if earlier else []
             if attachments:
                 workspace = await in_thread(attach, attachments, workspace, self.store.blobs)
@@ -121,31 +128,15 @@ class Runner:
 
     async def resume(self, id: str, answers: Any, options: Options) -> Run:
         async with self.store.claim(checked_id(id, "run")):
-            return await self._resume(await self.record(id), answers, options)
+            return await self._resume(await load_record(self.store, id), answers, options)
 
     async def cancel(self, id: str) -> Run:
         if live := self.live.get(id):
-            self.interrupt(live)
-            while self.live.get(id) is live:  # noqa: ASYNC110 - it may be on another loop
-                await asyncio.sleep(0.01)
-            return await self.get(id)
-        async with self.store.claim(checked_id(id, "run")):
-            journal = Journal(self.store, await self.record(id), self.roster.redactor())
-            if journal.record.status in ("running", "needs_input"):
-                journal.add(events.RunEnded(status="cancelled", reason="The run was cancelled."))
-                await journal.commit()
-            return self._view(journal.record)
-
-    def interrupt(self, live: LiveRun) -> None:
-        if not live.cancelled:
-            live.cancelled = True
-            live.session.loop.call_soon_threadsafe(live.work.cancel)
+            live.cancel()
+        return self._view(await stored_runs.cancel(self.store, id))
 
     async def get(self, id: str) -> Run:
-        return self._view(await self.record(id))
-
-    async def record(self, id: str) -> RunRecord:
-        return RunRecord.of(await load_journal(self.store, id))
+        return self._view(await load_record(self.store, id))
 
     async def _rejoin(self, record: RunRecord, request: str, options: Options) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""
@@ -165,12 +156,12 @@ class Runner:
             return self._view(record)
         resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
         # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
-        trial = await self.record(record.id)
+        trial = await load_record(self.store, record.id)
         trial.apply(resumed)
         Staff(self.roster, trial)
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
         await self._connect()
-        thread = await self.store.thread(record.started.thread)
+        thread = await self.store.runs(RunFilter(thread=record.started.thread))
         earlier = list(takewhile(lambda run: run.id != record.id, thread))
         journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
@@ -204,6 +195,8 @@ class Runner:
                 )
 
         live = LiveRun(session, asyncio.create_task(work()))
+        asked = asyncio.create_task(self.store.cancellation(record.id))
+        asked.add_done_callback(lambda _: None if asked.cancelled() else live.cancel())
         try:
             await live.work
         except asyncio.CancelledError:
@@ -211,6 +204,7 @@ class Runner:
             if not live.cancelled or (caller and caller.cancelling()):
                 raise
         finally:
+            asked.cancel()
             self.live.pop(record.id, None)
         if self.roster.settings.routing.learn:
             await in_thread(learn_from, record, self.roster.router)
@@ -218,14 +212,3 @@ class Runner:
 
     def _view(self, record: RunRecord) -> Run:
         return as_run(record, self.roster.settings.context)
-
-
-async def load_journal(store: Store, id: str) -> list[events.Event]:
-    if journal := await store.load(storable(id)):
-        return journal
-    where = (
-        f"in {store.home}"
-        if store.home
-        else "in this team's memory. Give the team a store= to keep runs"
-    )
-    raise InputError(f"There is no run {id!r} {where}.")

@@ -23,6 +23,7 @@ from retinue.engine.slots import Slots
 from retinue.engine.staff import Staff
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
+from retinue.storage.stored_runs import CANCELLED
 from retinue.toolkit.tool import Services, ToolContext
 from retinue.toolkit.workspace import Workspace
 
@@ -45,7 +46,8 @@ class Session:
             Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
             for run in earlier
         ]
-        self._earlier_recap = max((run.recap for run in earlier if run.recap), default=(0, ""))
+        recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
+        self._earlier_recap = recaps[-1] if recaps else (0, "")
         self.orchestration = roster.settings.orchestration
         self.limits = replace(roster.settings.limits, **record.limits)
         self.staff = Staff(roster, record)
@@ -70,7 +72,8 @@ class Session:
     def recap(self) -> tuple[int, str]:
         """How many of the thread's first exchanges are summarised, and the summary."""
         own = self.record.recap
-        return (own.covers, own.text) if own else self._earlier_recap
+        covers, text = (len(self.history) + own.covers, own.text) if own else self._earlier_recap
+        return max(0, covers), text
 
     def add(self, task: TaskRecord, event: events.Event) -> None:
         """Journal an event of the task's."""
@@ -184,7 +187,7 @@ class Session:
         if isinstance(error, Exception):
             return "failed", f"{type(error).__name__}: {error}"
         if error:
-            return "cancelled", "The run was cancelled."
+            return "cancelled", CANCELLED
         if self.halted:
             return "stopped", self.halted
         return ("needs_input", None) if self.record.open_questions() else None

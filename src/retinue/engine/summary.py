@@ -35,9 +35,7 @@ async def summarise_if_long(session: Session, task: TaskRecord) -> None:
         ):
             lines = [f"User: {e.said}\nAnswer: {e.reply}" for e in thread[:-_KEPT_WHOLE]]
             text = await _summarise(session, task, lines)
-            session.add(
-                task, Summarised(of="thread", covers=len(session.history) - _KEPT_WHOLE, text=text)
-            )
+            session.add(task, Summarised(of="thread", covers=-_KEPT_WHOLE, text=text))
     covers = len(task.transcript) - _KEPT_WHOLE
     if covers > (task.summary.covers if task.summary else 0) + _KEPT_WHOLE and (
         sum(map(len, _lines(own_turns(task)))) > _LONG_TASK

@@ -8,7 +8,8 @@ import os
 import shutil
 import sqlite3
 import uuid
-from contextlib import closing
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from retinue.core.errors import StoreError
@@ -42,6 +43,13 @@ class Blobs:
             draft.unlink(missing_ok=True)
             raise StoreError(f"Cannot keep a file in {self.folder}: {error}") from error
         return digest, size
+
+    def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
+        """One that was put again since may be about to enter a journal."""
+        for path in map(self.path, digests):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime <= unless_put_after:
+                    path.unlink()
 
 
 def _copy(source: Path, target: Path) -> None:

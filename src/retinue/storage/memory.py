@@ -1,27 +1,32 @@
 """Runs that last as long as their team does."""
 
+import asyncio
+import math
 import shutil
 import tempfile
 import threading
 import uuid
 import weakref
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from retinue.core.events import Event
+from retinue.core.events import Event, RunStarted
 from retinue.core.run import RunSummary
 from retinue.storage.blobs import Blobs
-from retinue.storage.store import RunBusy, Store
+from retinue.storage.store import RunBusy, RunFilter, Store
 
 _TEMPORARY = Path(tempfile.gettempdir())
 
 
 class MemoryStore(Store):
+    place = "in this team's memory. Give the team a store= to keep its runs"
+
     def __init__(self) -> None:
         self._journals: dict[str, list[Event]] = {}
         self._threads: dict[str, dict[str, RunSummary]] = {}
-        self._claimed: set[str] = set()
+        self._claimed: dict[str, Future[None]] = {}
         self._claiming = threading.Lock()
         self.blobs = Blobs(_TEMPORARY / f"retinue-{uuid.uuid4().hex}")
         weakref.finalize(self, shutil.rmtree, self.blobs.folder, ignore_errors=True)
@@ -34,16 +39,41 @@ class MemoryStore(Store):
     async def load(self, run: str) -> list[Event]:
         return list(self._journals.get(run, ()))
 
-    async def thread(self, thread: str) -> list[RunSummary]:
-        return list(self._threads.get(thread, {}).values())
+    async def runs(self, wanted: RunFilter) -> list[RunSummary]:
+        threads = (
+            [self._threads.get(wanted.thread, {})] if wanted.thread else [*self._threads.values()]
+        )
+        found = [
+            run
+            for thread in threads
+            for run in [*thread.values()]
+            if wanted.status in (None, run.status)
+            and (wanted.since or 0) <= run.started < (wanted.before or math.inf)
+        ]
+        return sorted(found, key=lambda run: run.started)[-(wanted.last or 0) :]
+
+    async def delete(self, runs: Sequence[str]) -> list[str]:
+        idle = [run for run in runs if run in self._journals and run not in self._claimed]
+        for run in idle:
+            started = self._journals.pop(run)[0]
+            assert isinstance(started, RunStarted)
+            del self._threads[started.thread][run]
+        return idle
+
+    async def ask_to_cancel(self, run: str) -> None:
+        with suppress(KeyError, InvalidStateError):
+            self._claimed[run].set_result(None)
+
+    async def cancellation(self, run: str) -> None:
+        await asyncio.wrap_future(self._claimed[run])
 
     @asynccontextmanager
     async def claim(self, run: str) -> AsyncIterator[None]:
         with self._claiming:
             if run in self._claimed:
                 raise RunBusy(run)
-            self._claimed.add(run)
+            self._claimed[run] = Future()
         try:
             yield
         finally:
-            self._claimed.discard(run)
+            del self._claimed[run]

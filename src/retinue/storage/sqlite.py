@@ -1,126 +1,74 @@
 """Runs in one SQLite file, which several processes can share."""
 
-import asyncio
 import hashlib
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import filelock
 
 from retinue.core.errors import StoreError
-from retinue.core.events import Event, dump_event
-from retinue.core.run import RunSummary
 from retinue.storage.blobs import Blobs
-from retinue.storage.store import RunBusy, Store, parse_journal
+from retinue.storage.sql import FORMAT_VERSION, TABLES, SqlStore, check_version
+from retinue.storage.store import RunBusy
 
-T = TypeVar("T")
+WAIT_FOR_LOCK_SECONDS = 15
 
-FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"RTNU")
-_WAIT_FOR_LOCK_SECONDS = 30
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS runs (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    thread TEXT NOT NULL,
-    status TEXT NOT NULL,
-    started REAL NOT NULL,
-    summary TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS runs_by_thread ON runs (thread);
-CREATE TABLE IF NOT EXISTS events (
-    run TEXT NOT NULL,
-    seq INTEGER NOT NULL,
-    event TEXT NOT NULL,
-    PRIMARY KEY (run, seq)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_ADVICE = {
+    "SQLITE_FULL": "Free some disk space, then resume the run.",
+    "SQLITE_IOERR": "The disk may be full. Free some space, then resume the run.",
+    "SQLITE_BUSY": "Another program holds it. Close that, then resume the run.",
+    "SQLITE_CORRUPT": "Restore a backup, or try the sqlite3 shell's .recover on a copy.",
+    "SQLITE_NOTADB": "It is damaged. Restore a backup, or name another file.",
+}
 
 
-class SqliteStore(Store):
+class SqliteStore(SqlStore):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.home: Path = path.parent
-        self._files = path.with_name(f"{path.name}-files")
-        self.blobs = Blobs(self._files / "contents")
-        self._worker = ThreadPoolExecutor(1, "retinue-sqlite")
+        super().__init__()
+        self.path, self.home, self.place = path, path.parent, f"in {path}"
+        self._beside = path.with_name(f"{path.name}-files")
+        self.blobs = Blobs(self._beside / "contents")
 
-    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        def write() -> None:
-            rows = [(run, event.seq, dump_event(event)) for event in events]
-            with self._database as database:
-                database.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
-                if summary:
-                    database.execute(
-                        "INSERT INTO runs (id, thread, status, started, summary)"
-                        " VALUES (?, ?, ?, ?, ?) ON CONFLICT (id)"
-                        " DO UPDATE SET status = excluded.status, summary = excluded.summary",
-                        (
-                            run,
-                            summary.thread,
-                            summary.status,
-                            summary.started,
-                            summary.model_dump_json(),
-                        ),
-                    )
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        return [row[0] for row in self._database.execute(statement, values)]
 
-        await self._do(write)
-
-    async def load(self, run: str) -> list[Event]:
-        query = "SELECT event FROM events WHERE run = ? ORDER BY seq"
-        return await self._do(lambda: parse_journal(run, self._column(query, run)))
-
-    async def thread(self, thread: str) -> list[RunSummary]:
-        query = "SELECT summary FROM runs WHERE thread = ? ORDER BY number"
-        rows = await self._do(lambda: self._column(query, thread))
-        return [RunSummary.model_validate_json(row) for row in rows]
-
-    @asynccontextmanager
-    async def claim(self, run: str) -> AsyncIterator[None]:
-        lock = filelock.FileLock(self._files / "locks" / _file_name(run), thread_local=False)
-
-        def take() -> None:
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise RunBusy(run) from None
-
-        try:
-            await self._do(take)
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._database:
+            self._database.execute("BEGIN IMMEDIATE")
             yield
-        finally:
-            await asyncio.shield(self._do(lock.release))
 
-    def _column(self, query: str, *values: object) -> list[str]:
-        return [row[0] for row in self._database.execute(query, values)]
-
-    async def _do(self, work: Callable[[], T]) -> T:
+    def _lock(self, run: str) -> Callable[[], object]:
+        """The system lets go of a file's lock when its process dies."""
+        name = hashlib.sha256(run.encode()).hexdigest()[:24]
+        lock = filelock.FileLock(self._beside / "locks" / name, thread_local=False)
         try:
-            return await asyncio.wrap_future(self._worker.submit(work))
-        except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"Cannot use the store at {self.path}: {_explain(error)}") from error
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise RunBusy(run) from None
+        return lock.release
+
+    def _explain(self, error: Exception) -> str:
+        kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        return f"{self.path}: {error}. {_ADVICE.get(kind, '')}".strip()
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        self.home.mkdir(parents=True, exist_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         # Switching to WAL does not wait for other processes, so first-time set-up takes turns.
-        with filelock.FileLock(self._files / "locks" / "set-up"), closing(self._connect()) as new:
-            self._set_up(new)
+        turn = filelock.FileLock(self._beside / "locks" / "set-up")
+        with turn, closing(self._connect()) as database:
+            self._set_up(database)
         return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
-            self.path, _WAIT_FOR_LOCK_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            self.path, WAIT_FOR_LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
 
     def _set_up(self, database: sqlite3.Connection) -> None:
@@ -129,27 +77,11 @@ class SqliteStore(Store):
             " FROM pragma_application_id, pragma_user_version"
         )
         if not tables:
+            stamp = (
+                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+            )
             database.execute("PRAGMA journal_mode = WAL")
-            database.executescript(_SCHEMA)
+            database.executescript(f"BEGIN; {TABLES.format(serial='INTEGER')} {stamp}; COMMIT")
         elif owner != _APPLICATION_ID:
             raise StoreError(f"{self.path} is another program's database. Name a new file.")
-        elif version > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path} has format {version}, and this Retinue reads up to "
-                f"{FORMAT_VERSION}. Upgrade Retinue to open it."
-            )
-
-
-def _file_name(run: str) -> str:
-    # The digest keeps ids apart that differ only in case, on disks that ignore it.
-    return f"{run}-{hashlib.sha256(run.encode()).hexdigest()[:6]}"
-
-
-def _explain(error: Exception) -> str:
-    advice = {
-        "SQLITE_FULL": "Free some disk space, then resume the run.",
-        "SQLITE_BUSY": "Another program holds it. Close that, then resume the run.",
-        "SQLITE_CORRUPT": "Restore a backup, or try the sqlite3 shell's .recover on a copy.",
-        "SQLITE_NOTADB": "Restore a backup, or name another file.",
-    }
-    return f"{error}. {advice.get(getattr(error, 'sqlite_errorname', ''), '')}".strip()
+        check_version(version, self.path)

@@ -3,12 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from pathlib import Path
 
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
 from retinue.core.run import RunSummary
 from retinue.storage.blobs import Blobs
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    thread: str | None = None
+    status: str | None = None
+    since: float | None = None
+    before: float | None = None
+    last: int | None = None
 
 
 class JournalStore(ABC):
@@ -29,11 +39,24 @@ class Store(JournalStore):
     home: Path | None = None
     """The folder for whatever else the team keeps; None when it keeps nothing."""
 
+    place: str
+    """Where it is, for messages."""
     blobs: Blobs
 
     @abstractmethod
-    async def thread(self, thread: str) -> list[RunSummary]:
-        """The thread's runs, oldest first."""
+    async def runs(self, wanted: RunFilter) -> list[RunSummary]:
+        """Oldest first."""
+
+    @abstractmethod
+    async def delete(self, runs: Sequence[str]) -> list[str]:
+        """Delete those that are not at work, and files that only they use. Returns their ids."""
+
+    @abstractmethod
+    async def ask_to_cancel(self, run: str) -> None: ...
+
+    @abstractmethod
+    async def cancellation(self, run: str) -> None:
+        """Returns once someone has asked to cancel the run."""
 
     @abstractmethod
     def claim(self, run: str) -> AbstractAsyncContextManager[None]:
@@ -50,6 +73,8 @@ def parse_journal(run: str, stored: Sequence[str]) -> list[Event]:
     for line in stored:
         try:
             event = parse_event(line)
+            if event.seq != len(events) + 1:
+                raise ValueError("an event is missing")
         except ValueError:
             raise StoreError(
                 f"Event {len(events) + 1} of run {run} cannot be read. "

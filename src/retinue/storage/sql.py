@@ -1,0 +1,168 @@
+"""Runs in a SQL database. What SQLite and PostgreSQL have in common."""
+
+import asyncio
+import json
+import re
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from retinue.core.errors import RetinueError, StoreError
+from retinue.core.events import Event, dump_event
+from retinue.core.run import RunSummary
+from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+POLL_SECONDS = 0.2
+
+TABLES = """
+CREATE TABLE runs (
+    number {serial} PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    thread TEXT NOT NULL,
+    status TEXT NOT NULL,
+    started DOUBLE PRECISION NOT NULL,
+    summary TEXT NOT NULL
+);
+CREATE INDEX runs_by_thread ON runs (thread);
+CREATE TABLE events (
+    run TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    PRIMARY KEY (run, seq)
+);
+CREATE TABLE cancellations (run TEXT PRIMARY KEY);
+"""
+
+_SAVE_SUMMARY = """
+INSERT INTO runs (id, thread, status, started, summary) VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
+"""
+_DIGEST = re.compile(r'"digest":"(\w{64})"')
+
+
+class SqlStore(Store):
+    """One connection, used from one thread of its own."""
+
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "retinue-store")
+
+    @abstractmethod
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        """The first column of its rows."""
+
+    @abstractmethod
+    def _transaction(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def _lock(self, run: str) -> Callable[[], object]:
+        """Raises `RunBusy`, or returns what unlocks."""
+
+    @abstractmethod
+    def _explain(self, error: Exception) -> str: ...
+
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        def write() -> None:
+            with self._transaction():
+                for start in range(0, len(events), 300):
+                    rows = [(run, e.seq, dump_event(e)) for e in events[start : start + 300]]
+                    places = ", ".join(["(?, ?, ?)"] * len(rows))
+                    self._execute(
+                        f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row)
+                    )
+                if summary:
+                    about = (summary.thread, summary.status, summary.started)
+                    self._execute(_SAVE_SUMMARY, run, *about, summary.model_dump_json())
+                    self._execute("DELETE FROM cancellations WHERE run = ?", run)
+
+        await self._do(write)
+
+    async def load(self, run: str) -> list[Event]:
+        query = "SELECT event FROM events WHERE run = ? ORDER BY seq"
+        return await self._do(lambda: parse_journal(run, self._execute(query, run)))
+
+    async def runs(self, wanted: RunFilter) -> list[RunSummary]:
+        conditions = {
+            "thread = ?": wanted.thread,
+            "status = ?": wanted.status,
+            "started >= ?": wanted.since,
+            "started < ?": wanted.before,
+        }
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
+        where = " AND ".join([*given, "TRUE"])
+        query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
+
+        def read() -> list[RunSummary]:
+            return list(
+                map(RunSummary.model_validate_json, reversed(self._execute(query, *given.values())))
+            )
+
+        return await self._do(read)
+
+    async def delete(self, runs: Sequence[str]) -> list[str]:
+        def delete() -> list[str]:
+            deleted, digests, latest = [], set[str](), 0.0
+            for run in runs:
+                with suppress(RunBusy), ExitStack() as held:
+                    held.callback(self._lock(run))
+                    stored = self._execute(
+                        "SELECT event FROM events WHERE run = ? ORDER BY seq", run
+                    )
+                    with self._transaction():
+                        self._execute("DELETE FROM runs WHERE id = ?", run)
+                        self._execute("DELETE FROM events WHERE run = ?", run)
+                    deleted.append(run)
+                    digests.update(*map(_DIGEST.findall, stored))
+                    latest = max(latest, *(json.loads(last)["time"] for last in stored[-1:]), 0)
+            if digests:
+                kept = self._execute("SELECT event FROM events WHERE event LIKE ?", '%"digest":"%')
+                self.blobs.remove(digests.difference(*map(_DIGEST.findall, kept)), latest)
+            return deleted
+
+        return await self._do(delete)
+
+    async def ask_to_cancel(self, run: str) -> None:
+        await self._do(
+            lambda: self._execute(
+                "INSERT INTO cancellations VALUES (?) ON CONFLICT DO NOTHING", run
+            )
+        )
+
+    async def cancellation(self, run: str) -> None:
+        query = "SELECT run FROM cancellations WHERE run = ?"
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(StoreError):  # the run's own writes will report it
+                if await self._do(lambda: self._execute(query, run)):
+                    return
+
+    @asynccontextmanager
+    async def claim(self, run: str) -> AsyncIterator[None]:
+        held = ExitStack()
+        try:
+            await self._do(lambda: held.callback(self._lock(run)))
+            yield
+        finally:
+            with suppress(StoreError):  # a lost connection holds no lock
+                await asyncio.shield(self._do(held.close))
+
+    async def _do(self, work: Callable[[], T]) -> T:
+        try:
+            return await asyncio.wrap_future(self._worker.submit(work))
+        except RetinueError:
+            raise
+        except Exception as error:
+            raise StoreError(f"Cannot use the store at {self._explain(error)}") from error
+
+
+def check_version(version: int, where: object) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{where} has format {version}, and this Retinue reads up to {FORMAT_VERSION}. "
+            "Upgrade Retinue to open it."
+        )

@@ -1,0 +1,193 @@
+"""Every store passes the same tests. Failures 19 and 20."""
+
+import asyncio
+import sqlite3
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from desk import desk, forever, setting
+from postgres import postgres_server
+
+from retinue import InputError, StoreError
+from retinue.storage import sqlite
+from retinue.testing import ask_user, call
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres(server):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{server}postgres", autocommit=True) as database:
+        database.execute(f"CREATE DATABASE {name}")
+    return server + name
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "runs.sqlite"
+
+
+@pytest.fixture(params=["file", "postgres"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_run_comes_back_whole(store):
+    text = "invoice \x00 '; DROP TABLE runs; -- %s ? 🎉 \ud800"
+    team, _ = desk({"billing": [call("refund", order=1), ask_user(text)]}, store=store)
+    run = team.run(text, thread="?%s'")
+    later, model = desk({"billing": ["Done.", "Again."]}, store=store)
+    assert (later.get(run.id), later.events(run.id)) == (run, team.events(run.id))
+    later.resume(run.id, "yes")
+    later.run("invoice", thread=run.thread)
+    assert model.seen[-1].messages[2].text == "Done."
+
+
+async def test_only_one_can_advance_a_run_and_anyone_can_cancel_it(store):
+    working = asyncio.Event()
+    team, _ = desk({"tech": [lambda seen: setting(working, forever(seen))(seen)]}, store=store)
+    other, _ = desk({"tech": ["Fixed."]}, store=store)
+    running = asyncio.create_task(team.arun("crash", id="r"))
+    await working.wait()
+    for rival in (team, other):
+        with pytest.raises(InputError, match="at work already"):
+            await rival.aresume("r")
+    assert other.delete("r") == []
+    assert (await other.acancel("r")).status == (await running).status == "cancelled"
+    assert (await other.aresume("r")).answer == "Fixed."
+
+
+def test_several_connections_share_a_new_store(store):
+    def work(number):
+        team, _ = desk({"tech": lambda seen: seen.last}, store=store)
+        return [team.run(f"crash {number} {n}").status for n in range(5)]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [["done"] * 5] * 6
+    assert len({run.answer for run in desk({}, store=store)[0].runs()}) == 30
+
+
+def test_runs_are_listed_filtered_and_pruned_with_their_files(store, retinue, monkeypatch):
+    def write(content):
+        return [call("write_file", path=content, content=content), "Ok"]
+
+    team, _ = desk(
+        {"billing": [*write("only"), *write("shared")], "tech": [ask_user("?")]},
+        billing={"tools": "write_file"},
+        store=store,
+    )
+    team.run("invoice", id="alone")
+    team.run("invoice", id="first", thread="t")
+    team.run("crash", id="waiting", thread="t")
+    assert (
+        [run.id for run in team.runs(thread="t", last=1)]
+        == [run.id for run in team.runs(status="needs_input")]
+        == ["waiting"]
+    )
+
+    monkeypatch.setenv("RETINUE_STORE", str(store))
+    assert (
+        retinue("runs", "--status", "needs_input", "--since", "1h", "--json").json["id"]
+        == "waiting"
+    )
+    assert retinue("runs", "prune", "--older-than", "1d").out == "Deleted 0 runs.\n"
+    assert retinue("runs", "prune", "--older-than", "1ms").out == "Deleted 2 runs.\n"
+    assert retinue("runs").out.startswith("waiting  20")
+    assert [path.read_text() for path in team._runner.store.blobs.folder.iterdir()] == ["shared"]
+
+
+def test_a_dropped_connection_is_a_clear_error_and_the_run_resumes(postgres):
+    def drop(_):
+        with psycopg.connect(postgres, autocommit=True) as database:
+            database.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+        return "Lost."
+
+    team, _ = desk({"billing": [call("refund", order=1), drop, "Done."]}, store=postgres)
+    team._runner.store.cancellation = forever  # its polling would reconnect in time
+    with pytest.raises(StoreError, match="resume the run"):
+        team.run("invoice", id="r")
+    assert team.resume("r").usage.model_calls == 2
+
+
+def test_a_stores_password_stays_out_of_its_errors(server):
+    with pytest.raises(StoreError) as raised:
+        desk({}, store=server.replace("test@", "test:hunter2@") + "missing")[0].run("crash")
+    assert "does not exist" in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_a_full_disk_is_a_clear_error_and_what_was_stored_stays_whole(file):
+    def dump() -> str:
+        return "x" * 500_000
+
+    team, _ = desk(
+        {"billing": [call("dump"), lambda seen: seen.last]}, billing={"tools": [dump]}, store=file
+    )
+    database = team._runner.store._database
+    database.execute("PRAGMA max_page_count = 30")
+    with pytest.raises(StoreError, match="Free some disk space"):
+        team.run("invoice", id="r")
+    database.execute("PRAGMA max_page_count = 100000")
+    assert "outcome is unknown" in team.resume("r").answer
+
+
+def test_a_locked_database_is_a_clear_error(file, monkeypatch):
+    monkeypatch.setattr(sqlite, "WAIT_FOR_LOCK_SECONDS", 0.05)
+    team, _ = desk({"tech": [ask_user("?"), "Done."]}, store=file)
+    run = team.run("crash")
+    with closing(sqlite3.connect(file)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="Another program holds it"):
+            team.resume(run.id, "yes")
+    assert team.resume(run.id, "yes").answer == "Done."
+
+
+@pytest.mark.parametrize(
+    ("damage", "told"),
+    [
+        ("UPDATE events SET event = 'cos\nsystem' WHERE seq = 3", "Event 3 of run r"),
+        ("DELETE FROM events WHERE seq = 2", "Event 2 of run r"),
+        ("PRAGMA user_version = 99", "Upgrade Retinue"),
+        ("PRAGMA application_id = 7", "another program's"),
+        (None, "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_database_is_a_clear_error(file, tmp_path, damage, told):
+    desk({"tech": ["Done."]}, store=file)[0].run("crash", id="r")
+    copy = tmp_path / "copy.sqlite"
+    with closing(sqlite3.connect(file)) as original, closing(sqlite3.connect(copy)) as database:
+        original.backup(database)
+        database.executescript(damage or "")
+    if not damage:
+        copy.write_bytes(b"junk" * 2000)
+    with pytest.raises(StoreError, match=told):
+        desk({}, store=copy)[0].get("r")
+
+
+@pytest.mark.parametrize("long", ["task", "thread"])
+def test_storage_grows_no_faster_than_the_history(tmp_path, long):
+    def stored(turns):
+        calls = [call("refund", order=n) for n in range(turns)] if long == "task" else []
+        script = {"billing": [*calls, *["An answer. " * 20] * turns]}
+        team, _ = desk(script, store=tmp_path / f"{turns}.db", limits={"turns": 300})
+        for _ in range(turns if long == "thread" else 1):
+            team.run("invoice", thread="t")
+        with closing(sqlite3.connect(tmp_path / f"{turns}.db")) as database:
+            return database.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()[0]
+
+    assert stored(200) <= 10 * stored(20)
