@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from retinue.core.agent import Agent, Supervisor, Text
 from retinue.core.limits import Limits, Orchestration
+from retinue.core.python import Python
 from retinue.core.routing import Routing
 from retinue.core.services import McpServer
 from retinue.core.sharing import ContextKey
@@ -42,6 +43,7 @@ class TeamSettings:
     topics: Mapping[Text, type[BaseModel]] = field(default_factory=dict)
     """The type that a topic's messages must have. Other topics carry text."""
     mcp: Mapping[Text, McpServer] = field(default_factory=dict)
+    python: Python = field(default_factory=Python)
     knowledge: Path | None = None
     """The folder that `search_knowledge` searches."""
     memory: Any = None

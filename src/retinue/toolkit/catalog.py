@@ -7,6 +7,7 @@ _FILE_TOOLS = ("read_file", "write_file", "edit_file", "list_files", "search_fil
 
 _WHERE = {
     **{name: f"retinue.toolkit.files:{name}" for name in _FILE_TOOLS},
+    **{name: f"retinue.toolkit.python:{name}" for name in ("exec_python", "python_input")},
     "sql": "retinue.toolkit.sql:SQL",
 }
 

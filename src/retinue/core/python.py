@@ -1,0 +1,35 @@
+"""A team's settings for `exec_python`."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Literal
+
+from pydantic import ByteSize, Field, WithJsonSchema
+
+from retinue.core.units import Duration
+from retinue.core.validation import settings
+
+Sandbox = Literal["auto", "bubblewrap", "monty", "unconfined"]
+Size = Annotated[
+    ByteSize,
+    Field(ge=1_000_000, le=2**50),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["500MB", "2GB"]}),
+]
+
+
+@settings
+class Python:
+    """Where an agent's code runs, and what one task's session may use."""
+
+    _: KW_ONLY
+    sandbox: Sandbox = "auto"
+    """`auto` is bubblewrap where it works, else monty. It is never `unconfined`."""
+    timeout: Duration = 60
+    """For one call."""
+    memory: Size = ByteSize(2_000_000_000)
+    processes: Annotated[int, Field(ge=1, le=100_000)] = 64
+    """At once, counting threads."""
+    output: Annotated[int, Field(ge=100)] = 100_000
+    """The bytes that are kept of what one call prints."""
+    file_size: Size = ByteSize(100_000_000)
+    disk: Size = ByteSize(500_000_000)
+    """All that the code writes, temporary files included."""
