@@ -130,8 +130,7 @@ class Trial:
         status = 2
         try:
             os.chdir(self.folder)
-            os.dup2(os.open("out", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
-            os.dup2(stderr, 2)
+            sys.stdout, sys.stderr = Path("out").open("w"), os.fdopen(stderr, "w", 1)  # noqa: SIM115
             sys.argv = ["retinue", *arguments]
             command_line()
         except SystemExit as exit:
