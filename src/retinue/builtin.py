@@ -5,18 +5,18 @@ from retinue.core.agent import Agent
 
 def agents() -> list[Agent]:
     # No keywords: one match would route a two-part request whole to a single agent.
-    return [_analyst(), _writer()]
+    return [_analyst(), _coder(), _writer()]
 
 
 def _analyst() -> Agent:
     return Agent(
         "analyst",
-        "Answers questions from the attached database: counts, totals, rankings, lists and lookups",
+        "Answers questions from the attached data: counts, totals, rankings, lookups and charts",
         instructions=(
-            "Answer from the attached SQLite databases with the sql tool. Give names rather than "
-            "ids, and only figures that a query returned. If the data cannot answer, say so."
+            "Answer from the attached data with the sql tool. Give names rather than ids, and only "
+            "figures that a query returned. Pass on any warning. If the data cannot answer, say so."
         ),
-        tools=["sql"],
+        tools=["sql", "chart"],
         examples=[
             "Break down the shipments by warehouse",
             "What tables does this database have?",
@@ -38,6 +38,61 @@ def _analyst() -> Agent:
             "What's the mean exam score in each class?",
             "I need the number of flights delayed by over an hour",
             "Pull the records of members whose plan has expired",
+            "How many orders are there?",
+            "How many students do we have?",
+            "How many suppliers are based in Spain?",
+            "How many books were published before 1990?",
+            "How many different brands do we stock?",
+            "Count the rows",
+            "Count the vehicles in each depot",
+            "What is the total amount in this spreadsheet?",
+            "What was our revenue in the second quarter?",
+            "What is the average salary?",
+            "Which author has the most titles?",
+            "Who is our biggest donor?",
+            "What is the most expensive item?",
+            "List the names of the courses taught by Okafor",
+            "Add up the cost column of the CSV",
+            "Draw a bar chart of visits per clinic",
+            "Plot monthly rainfall as a line",
+            "Make a pie chart of spending by department",
+            "Graph the top ten cities by bookings",
+        ],
+    )
+
+
+def _coder() -> Agent:
+    return Agent(
+        "coder",
+        "Programs in Python: calculations, maths, scripts, simulations, games and bug fixes",
+        instructions=(
+            "Work things out by running Python, never in your head. Save a program that is asked "
+            "for as a file, and run it before you say that it works. Report what it printed."
+        ),
+        tools=["exec_python", "python_input", "read_file", "write_file", "edit_file", "list_files"],
+        examples=[
+            "Write a Python function that reverses a linked list",
+            "Write a script to rename photos by date",
+            "Build a tic-tac-toe game for the terminal",
+            "Fix the bug in parser.py",
+            "Why does this code raise a KeyError?",
+            "Add unit tests for the cart module",
+            "Refactor this class and check that it still runs",
+            "Run this snippet and tell me what it prints",
+            "Implement binary search",
+            "Make a command-line to-do app",
+            "Give me a regular expression for postcodes, and test it",
+            "Convert this JSON to YAML with a program",
+            "Calculate 17 to the power of 23",
+            "What is the square root of 7921?",
+            "What is 348 times 912?",
+            "Compute the factorial of 40",
+            "Is 104729 a prime number?",
+            "Work out the compound interest on 5,000 at 4% over 12 years",
+            "Solve 3x + 7 = 52",
+            "Simulate ten thousand dice rolls",
+            "How many ways can you choose 5 cards from 52?",
+            "Use Python to find the SHA-256 of this string",
         ],
     )
 

@@ -9,6 +9,7 @@ _WHERE = {
     **{name: f"retinue.toolkit.files:{name}" for name in _FILE_TOOLS},
     **{name: f"retinue.toolkit.python:{name}" for name in ("exec_python", "python_input")},
     "sql": "retinue.toolkit.sql:SQL",
+    "chart": "retinue.toolkit.chart:chart",
 }
 
 BUILT_IN_TOOLS = tuple(_WHERE)

@@ -21,10 +21,13 @@ _FUNCTION_WORDS = frozenset(
 _OPENERS = (
     "how|what|which|who|when|why|please|write|draft|compose|send|e-?mail|tell|let|put|turn|check"
     "|find|show|list|count|give|get|make|buy|sell|open|reset|explain|summari[sz]e|prepare|report"
+    "|draw|plot|calculate|compute"
 )
 _PIECE = r"e-?mail|letter|memo|note|message|post|tweet|announcement|newsletter|paragraph|poem|blurb"
+_CODE = r"python|program|function|code|unit tests?"
 _WRITING = (
-    rf"write|draft|compose|(?:an?|short|brief|quick) (?:[\w-]+ ){{0,2}}(?:{_PIECE})(?! address)"
+    rf"write(?! (?:[\w-]+ ){{0,3}}(?:{_CODE})\b)|draft|compose"
+    rf"|(?:an?|short|brief|quick) (?:[\w-]+ ){{0,2}}(?:{_PIECE})(?! address)"
     r"|(?:by|via) e-?mail|e-?mail (?:it|that|this|them|me|us|my|our|the)"
 )
 _WRITING_VERB = r"(?:(?:please|can you|could you) )*(?:e-?mail|message|tweet)\b(?! address| of)"

@@ -15,6 +15,7 @@ from retinue.models.local.english import (
 )
 from retinue.models.local.job import Call, Function, Job
 from retinue.models.local.plans import conclude, delegation
+from retinue.models.local.programs import program
 from retinue.models.local.prose import compose
 from retinue.models.local.queries.analyst import Unanswerable, analyse
 from retinue.models.local.reporting import report
@@ -25,6 +26,11 @@ _MOST_PARTS = 4
 # The task was given to this agent, so one of its tools very likely applies.
 _NO_TOOL = 0.02
 _BEYOND_DOUBT = 0.9
+# Tools with a helper of their own, and the others that it stands in for or calls itself.
+_TRADES = {
+    "sql": ("chart",),
+    "exec_python": ("python_input", "read_file", "write_file", "edit_file", "list_files"),
+}
 
 
 def work(session: Session, job: Job) -> Call | None:
@@ -42,8 +48,10 @@ def work(session: Session, job: Job) -> Call | None:
 
 
 def use_tools(session: Session, job: Job) -> Call | None:
-    if job.calls_to("sql"):
+    if job.calls_to("sql") or ("sql" in job.tools and job.calls_to("chart")):
         return analyse(session, job)
+    if job.calls_to("exec_python"):
+        return program(session, job)
     chosen = _choose(session, job)
     if not chosen:
         return _without_tools(session, job)
@@ -53,6 +61,8 @@ def use_tools(session: Session, job: Job) -> Call | None:
         except Unanswerable as reason:
             return _give_back(session, job, str(reason))
     chosen.pop("sql", None)
+    if list(chosen) == ["exec_python"]:
+        return program(session, job)
     for name, text in chosen.items():
         if job.calls_to(name):
             call = _second_try(session, job, name, text)
@@ -93,18 +103,20 @@ def _second_try(session: Session, job: Job, name: str, text: str) -> Call | None
 
 def _choose(session: Session, job: Job) -> dict[str, str]:
     """The tools that the task calls for, each with the words that call for it."""
-    if list(job.tools) == ["sql"]:
-        return {"sql": job.text}
+    for lead, aids in _TRADES.items():
+        if lead in job.tools and job.tools.keys() <= {lead, *aids}:
+            return {lead: job.text}
+    tools = {n: tool for n, tool in job.tools.items() if n != "chart" or "sql" not in job.tools}
     # A statement beside a demand is its background, and calls for no tool of its own.
     demands = list(filter(is_demand, clauses(job.situation.brief or job.situation.request)))
-    if len(job.tools) > 1 and 1 < len(demands) <= _MOST_PARTS:
-        chosen = {_best_tool(session, job.tools, demand, 1.0): demand for demand in demands}
+    if len(tools) > 1 and 1 < len(demands) <= _MOST_PARTS:
+        chosen = {_best_tool(session, tools, demand, 1.0): demand for demand in demands}
         chosen.pop(OTHER, None)
         if len(chosen) > 1:
             return {name: " ".join([demand, *job.answers]) for name, demand in chosen.items()}
     if job.work:
         return {job.work[0].call.name: job.text}
-    name = _best_tool(session, job.tools, job.text, _NO_TOOL)
+    name = _best_tool(session, tools, job.text, _NO_TOOL)
     return {} if name == OTHER else {name: job.text}
 
 

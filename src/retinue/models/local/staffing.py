@@ -14,6 +14,7 @@ _MOST_PARTS = 4
 _MOST_WORDS = 80
 _HANDLES_FILES = r"attached|files?|databases?|data|sql"
 _ASKS = r"how|what|which|who|whose|when|where|list|count|show|name|find|total|average|number|top"
+_DRAWS = r"chart|plot|graph"
 _REFERS_BACK = r"it|that|this|them|those|these|results?|findings|answer|figure"
 
 _NOTHING = "nothing"
@@ -59,7 +60,7 @@ class Staffing:
         """An agent; `OTHER` if the text is nobody's job; None if it is not clear whose."""
         odds = {}
         readers = [name for name, job in self.team.items() if says(job, _HANDLES_FILES)]
-        asks = (says(text, _ASKS) or "?" in text) and not asks_for_writing(text)
+        asks = (says(text, f"{_ASKS}|{_DRAWS}") or "?" in text) and not asks_for_writing(text)
         if self.files and readers and asks:
             # Only an agent that reads the file can tell if it has the answer; it can hand back.
             odds = {OTHER: 0.0} | dict.fromkeys(readers, _ABOUT_THE_FILE)

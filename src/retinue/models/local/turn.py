@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from retinue.core.names import SUPERVISOR
 from retinue.core.situation import Exchange, Situation
 from retinue.models.local.arguments import fill_exactly
+from retinue.models.local.chores import abridge, check
 from retinue.models.local.job import Call, Job, read_functions, read_outcomes
 from retinue.models.local.prompt import Message, Prompt
 from retinue.models.local.runtime import Session
@@ -26,6 +27,12 @@ def take_turn(
     forced = [name for name in functions if choice in (name, "any", "required")]
     if len(forced) == 1:
         return fill_exactly(session, functions[forced[0]], _plain(messages))
+
+    if situation and situation.agent == "checker" and list(functions) == ["verdict"]:
+        return check(session, situation.request)
+    if situation and situation.agent == "summariser" and not functions:
+        session.emit(abridge(situation.request))
+        return None
 
     if situation:
         turns = messages[2 + 2 * len(situation.history) :]

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from retinue.core.errors import choices
 from retinue.toolkit.sql import database as limits
-from retinue.toolkit.sql.database import Database
-from retinue.toolkit.sql.schema import Table, literal, read_tables
+from retinue.toolkit.sql.database import READ_ONLY, Database
+from retinue.toolkit.sql.schema import Table, literal
 from retinue.toolkit.sql.values import read_values
 
 _ADVICE_SECONDS = 2.0
+_WARNINGS = 8
 _COMPARISON = re.compile(r"""("[^"]+"|\w+)\s*=\s*'((?:[^']|'')+)'""")
 
 
@@ -22,13 +23,15 @@ def explain_error(database: Database, query: str, error: Exception) -> str:
             "Check that every join has a condition, or filter more."
         )
     if re.search("not authorized|authorization denied|readonly|may not be modified", message):
-        return "The database is read-only: only SELECT is allowed."
+        return f"{READ_ONLY}."
     database.allow(_ADVICE_SECONDS)
     problem, _, name = message.partition(": ")
     if problem == "no such table":
-        return f"{message}. {choices(name, [table.name for table in read_tables(database)])}"
+        known = choices(name, [table.name for table in database.tables()])
+        unread = [f"{remark.text}." for remark in database.remarks if not remark.table]
+        return " ".join([f"{message}. {known}", *unread[:4]])
     if problem in ("no such column", "ambiguous column name"):
-        return f"{message}. {_about_column(name.rpartition('.')[2], query, read_tables(database))}"
+        return f"{message}. {_about_column(name.rpartition('.')[2], query, database.tables())}"
     return f"{message}."
 
 
@@ -36,7 +39,7 @@ def explain_nothing(database: Database, query: str) -> Iterator[str]:
     """Name each text that the query compares a column with, and that the column never holds."""
     comparisons = _COMPARISON.findall(query)[:4]
     database.allow(_ADVICE_SECONDS)
-    tables = _used(query, read_tables(database)) if comparisons else []
+    tables = _used(query, database.tables()) if comparisons else []
     for name, quoted in comparisons:
         wanted = quoted.replace("''", "'")
         values = {
@@ -51,6 +54,18 @@ def explain_nothing(database: Database, query: str) -> Iterator[str]:
             nearest = difflib.get_close_matches(wanted.lower(), lowered, n=5, cutoff=0)
             listed = ", ".join(literal(lowered[value]) for value in nearest)
             yield f"Found no {name} {literal(wanted)}. The nearest: {listed}."
+
+
+def warnings(database: Database, query: str) -> list[str]:
+    """The doubts about how a file was read that bear on this query."""
+    everything = re.search(r"(?:select|distinct|[,.])\s*\*|^\s*(?:from|summarize)", query, re.I)
+    return [
+        remark.text
+        for remark in database.remarks
+        if remark.warns
+        and _names(query, remark.table)
+        and (everything or not remark.column or _names(query, remark.column))
+    ][:_WARNINGS]
 
 
 def _about_column(name: str, query: str, tables: list[Table]) -> str:
@@ -70,8 +85,9 @@ def _about_column(name: str, query: str, tables: list[Table]) -> str:
 
 
 def _used(query: str, tables: list[Table]) -> list[Table]:
-    return [
-        table
-        for table in tables
-        if re.search(rf"(?<!\w){re.escape(table.own_name)}(?!\w)", query, re.IGNORECASE)
-    ]
+    return [table for table in tables if _names(query, table.own_name)]
+
+
+def _names(query: str, name: str) -> bool:
+    written = re.escape(name.replace('"', '""'))
+    return re.search(rf"(?<!\w){written}(?!\w)", query, re.IGNORECASE) is not None

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from retinue.toolkit.sql.database import Database
-from retinue.toolkit.sql.schema import Column, Table, literal, read_tables
+from retinue.toolkit.sql.database import Database, Remark
+from retinue.toolkit.sql.schema import Column, Table, literal
 from retinue.toolkit.sql.values import Match, Matcher, read_values
 from retinue.toolkit.sql.words import FILLER, stems, terms
 
@@ -12,13 +12,14 @@ _TABLE_CHARACTERS = 2400
 _NAME_CHARACTERS = 1000
 _COLUMNS = 40
 _MENTIONS = 8
+_REMARKS = 12
 _CATEGORIES = 6
 
 _Categories = dict[tuple[str, str], list[str]]
 
 
 def describe(database: Database, request: str) -> str:
-    tables = read_tables(database)
+    tables = database.tables()
     if not tables:
         return "The attached database has no tables."
     words = set(stems(request)) - FILLER
@@ -36,11 +37,10 @@ def describe(database: Database, request: str) -> str:
             shown[table.name] = line
             room -= len(line)
     # In the database's own order, so that a small one reads the same for every request.
-    lines = ["SQLite tables:", *(shown[table.name] for table in tables if table.name in shown)]
+    lines = [f"{database.dialect} tables:", *(shown[t.name] for t in tables if t.name in shown)]
     if others := [table.name for table in ranked if table.name not in shown]:
         lines.append(_others_line(others))
-    if database.left_out:
-        lines.append(f"Too many databases; not opened: {', '.join(database.left_out)}")
+    lines += _remark_lines(database.remarks, [t.own_name for t in ranked if t.name in shown])
     if mentions:
         lines.append("Values that match the request:")
         lines += [
@@ -109,6 +109,15 @@ def _table_line(table: Table, categories: _Categories, words: set[str]) -> str:
     if hidden := len(table.columns) - len(kept):
         parts.append(f"and {hidden} more")
     return f"{table.name}({', '.join(parts)})"
+
+
+def _remark_lines(remarks: list[Remark], tables: list[str]) -> list[str]:
+    relevant = [remark for remark in remarks if remark.table in ("", *tables)]
+    relevant.sort(key=lambda remark: (bool(remark.table), not remark.warns))
+    lines = [f"{'Warning' if r.warns else 'Note'}: {r.text}." for r in relevant[:_REMARKS]]
+    if more := relevant[_REMARKS:]:
+        lines.append(f"Note: {len(more)} more are left out. Results carry their own warnings.")
+    return lines
 
 
 def _others_line(names: list[str]) -> str:

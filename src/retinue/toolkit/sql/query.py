@@ -1,11 +1,11 @@
 """Run one query within the limits, and show its rows."""
 
-import sqlite3
+from collections.abc import Sequence
 from itertools import islice
 
 from retinue.core.errors import Mistake
-from retinue.toolkit.sql.advice import explain_error, explain_nothing
-from retinue.toolkit.sql.database import Database
+from retinue.toolkit.sql.advice import explain_error, explain_nothing, warnings
+from retinue.toolkit.sql.database import Database, QueryError, Rows
 
 ROWS = 100
 CHARACTERS = 8000
@@ -16,28 +16,32 @@ _COUNTED = 100_000
 def run(database: Database, query: str) -> str:
     """A header line, a line for each row, and a note in brackets for anything left out."""
     try:
-        cursor = database.execute(query)
-        lines, cut = _read(cursor)
-    except (sqlite3.Error, ValueError) as error:
+        found = database.execute(query)
+        lines, cut = _read(found)
+    except QueryError as error:
         raise Mistake(explain_error(database, query, error)) from error
     rows = lines[1:]
     if cut:
         lines.append(
-            f"[The first {len(rows)} of {_count(cursor, len(rows) + 1)} rows. The limit is {ROWS} "
+            f"[The first {len(rows)} of {_count(found, len(rows) + 1)} rows. The limit is {ROWS} "
             f"rows or {CHARACTERS} characters: filter, aggregate or use OFFSET.]"
         )
     elif not rows:
         lines.append("[No rows.]")
     if rows in ([], ["0"], ["NULL"]):
         lines += [f"[{note}]" for note in explain_nothing(database, query)]
-    return "\n".join(lines)
+    return "\n".join([*lines, *warning_lines(database, query)])
 
 
-def _read(cursor: sqlite3.Cursor) -> tuple[list[str], bool]:
-    lines = [_line([column[0] for column in cursor.description or ()])]
+def warning_lines(database: Database, query: str) -> list[str]:
+    return [f"[Warning: {warning}.]" for warning in warnings(database, query)]
+
+
+def _read(found: Rows) -> tuple[list[str], bool]:
+    lines = [line_of(found.names)]
     size = 0
-    for row in cursor:
-        line = _line(row)
+    for row in found:
+        line = line_of(row)
         size += len(line) + 1
         if len(lines) > ROWS or (size > CHARACTERS and len(lines) > 1):
             return lines, True
@@ -45,16 +49,16 @@ def _read(cursor: sqlite3.Cursor) -> tuple[list[str], bool]:
     return lines, False
 
 
-def _count(cursor: sqlite3.Cursor, seen: int) -> str:
+def _count(found: Rows, seen: int) -> str:
     try:
-        for _ in islice(cursor, _COUNTED - seen):
+        for _ in islice(found, _COUNTED - seen):
             seen += 1
-    except sqlite3.Error:  # out of time, but the rows already read are good
+    except QueryError:  # out of time, but the rows already read are good
         return f"at least {seen}"
     return f"at least {seen}" if seen == _COUNTED else str(seen)
 
 
-def _line(row: list[object]) -> str:
+def line_of(row: Sequence[object]) -> str:
     return _clip(" | ".join(_cell(value) for value in row), CHARACTERS)
 
 

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from retinue.toolkit.sql.database import Database
 from retinue.toolkit.sql.words import terms
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -42,6 +41,10 @@ def identifier(name: str) -> str:
         with closing(sqlite3.connect(":memory:")) as probe, suppress(sqlite3.Error):
             if probe.execute(f'SELECT {name} FROM (SELECT 7 AS "{name}")').fetchone() == (7,):
                 return name
+    return quoted(name)
+
+
+def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -49,37 +52,7 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def read_tables(database: Database) -> list[Table]:
-    tables: list[Table] = []
-    for schema in database.schemas:
-        names = database.execute(
-            f"SELECT name FROM {identifier(schema)}.sqlite_master "
-            "WHERE type IN ('table', 'view') AND substr(name, 1, 7) != 'sqlite_'"
-        ).fetchall()
-        found = {}
-        for (name,) in names:
-            with suppress(sqlite3.OperationalError):  # a broken view, or a module we lack
-                found[name.lower()] = _read_table(database, schema, name)
-        for table in found.values():
-            _link_declared(database, table, found)
-        _link_by_name(list(found.values()))
-        tables += found.values()
-    return tables
-
-
-def _read_table(database: Database, schema: str, name: str) -> Table:
-    path = identifier(name) if schema == "main" else f"{identifier(schema)}.{identifier(name)}"
-    rows = database.execute(
-        "SELECT name, type, pk FROM pragma_table_xinfo(?, ?) WHERE hidden != 1", name, schema
-    ).fetchall()
-    columns = [
-        Column(identifier(column), "key" if key else _declared_kind(declared))
-        for column, declared, key in rows
-    ]
-    return Table(path, name, schema, columns)
-
-
-def _declared_kind(declared: str) -> str:
+def declared_kind(declared: str) -> str:
     if re.search("INT|REAL|FLOA|DOUB|NUM|DEC|BOOL|MONEY", declared, re.IGNORECASE):
         return "number"
     return "blob" if "BLOB" in declared.upper() else "text"
@@ -94,25 +67,12 @@ def kind_of(sample: list[object]) -> str:
     return "text"
 
 
-def _link_declared(database: Database, table: Table, tables: dict[str, Table]) -> None:
-    links = database.execute(
-        'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?, ?)',
-        table.own_name,
-        table.schema,
-    ).fetchall()
-    for source, parent_name, target in links:
-        parent = tables.get(parent_name.lower())
-        column = _column(table, source)
-        if parent and column and (key := _column(parent, target) if target else parent.key):
-            column.target = f"{parent.name}.{key.name}"
-
-
-def _column(table: Table, name: str) -> Column | None:
+def column_of(table: Table, name: str) -> Column | None:
     wanted = identifier(name).lower()
     return next((column for column in table.columns if column.name.lower() == wanted), None)
 
 
-def _link_by_name(tables: list[Table]) -> None:
+def link_by_name(tables: list[Table]) -> None:
     """Many databases declare no keys, yet `customer_id` plainly points at `customers`."""
     parents = {(*terms(table.own_name), "id"): table for table in tables}
     for table in tables:
@@ -120,6 +80,6 @@ def _link_by_name(tables: list[Table]) -> None:
             parent = parents.get(terms(column.name))
             if column.target or not parent or parent is table:
                 continue
-            if key := parent.key or _column(parent, "id") or _column(parent, column.name):
+            if key := parent.key or column_of(parent, "id") or column_of(parent, column.name):
                 key.kind = "key"
                 column.target = f"{parent.name}.{key.name}"

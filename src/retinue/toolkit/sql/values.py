@@ -1,12 +1,11 @@
 """Find the stored values that a request mentions, so that a model need not guess them."""
 
 import re
-import sqlite3
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
-from retinue.toolkit.sql.database import Database
+from retinue.toolkit.sql.database import Database, QueryError
 from retinue.toolkit.sql.schema import Column, Table, kind_of, literal
 from retinue.toolkit.sql.words import FILLER, stem, stems, terms
 
@@ -33,12 +32,14 @@ class Match:
 def read_values(database: Database, table: Table, column: Column) -> Counter[str]:
     """Count a column's short texts, among its first rows. Corrects `column.kind` on the way."""
     rows = []
-    with suppress(sqlite3.Error):  # out of time: go on without
+    with suppress(QueryError):  # out of time: go on without
         if not database.expired():
-            rows = database.execute(
+            counted = database.execute(
                 f"SELECT v, COUNT(*) FROM (SELECT {column.name} AS v FROM {table.name} "
-                f"LIMIT {_ROWS}) WHERE length(v) BETWEEN 1 AND {_LONGEST} GROUP BY v"
-            ).fetchall()
+                f"LIMIT {_ROWS}) WHERE length(CAST(v AS TEXT)) BETWEEN 1 AND {_LONGEST} "
+                "GROUP BY v ORDER BY v"
+            )
+            rows = list(counted)
     if column.kind == "text":
         column.kind = kind_of([value for value, _ in rows[:50]])
     return Counter({v: count for v, count in rows if isinstance(v, str) and v.isprintable()})

@@ -1,4 +1,4 @@
-"""The turn of an agent that has the `sql` tool: query, mend the query if it fails, answer."""
+"""The turn of an agent that has `sql`: query or draw, mend the query if it fails, answer."""
 
 import re
 
@@ -7,10 +7,12 @@ from retinue.models.local.job import Call, Job, Outcome
 from retinue.models.local.prompt import Prompt, clip, lesson
 from retinue.models.local.queries.catalog import Catalog
 from retinue.models.local.queries.drafting import first_query, free_query
+from retinue.models.local.queries.pictures import Picture
 from retinue.models.local.reporting import sentence
 from retinue.models.local.runtime import Session
 
 _ATTEMPTS = 3
+_UNRELATED = "The attached data does not seem to cover this."
 _FOLLOW_UP = re.compile(r"(?:and|what about|how about|same for|now for)\b", re.IGNORECASE)
 _IS_SQL = re.compile(r"(?:SELECT\s.+\sFROM|WITH \w+ AS)\s", re.DOTALL)
 _CHANGES = re.compile(r"(?:please )?(?:delete|drop|update(?! me)|insert|remove)\b", re.IGNORECASE)
@@ -40,11 +42,13 @@ def analyse(session: Session, job: Job) -> Call | None:
         session.emit(briefing or "No database is attached.")
         return None
     question = _whole_question(session, job)
+    if "chart" in job.tools and (picture := Picture.asked_in(question)):
+        return _draw(session, picture, catalog, job.calls_to("chart"))
     attempts = job.calls_to("sql")
     if not attempts:
         return _begin(session, question, catalog)
     if not attempts[-1].failed:
-        session.emit(_answer(session, question, attempts[-1]))
+        session.emit(_answer(session, question, attempts[-1].result))
         return None
     failures = [(outcome.call.arguments.get("query", ""), outcome.result) for outcome in attempts]
     if len(attempts) < _ATTEMPTS:
@@ -67,8 +71,32 @@ def _begin(session: Session, question: str, catalog: Catalog) -> Call | None:
         return None
     query = first_query(session, question, catalog)
     if query is None:
-        raise Unanswerable("The attached data does not seem to cover this.")
+        raise Unanswerable(_UNRELATED)
     return Call("sql", {"query": query})
+
+
+def _draw(
+    session: Session, picture: Picture, catalog: Catalog, attempts: list[Outcome]
+) -> Call | None:
+    if not attempts:
+        query = first_query(session, picture.subject, catalog, plotted=True)
+        if query is None:
+            raise Unanswerable(_UNRELATED)
+        return picture.call(query)
+    last = attempts[-1]
+    if not last.failed:
+        saved, _, figures = last.result.partition("\n")
+        session.emit(f"{saved}\n{_answer(session, picture.subject, figures)}")
+        return None
+    if len(attempts) < _ATTEMPTS:
+        failures = [(outcome.call.arguments["query"], outcome.result) for outcome in attempts]
+        call = picture.shortened(last) or picture.call(
+            free_query(session, picture.subject, catalog, failures)
+        )
+        if call != last.call:
+            return call
+    session.emit(f"I could not draw that. The last error: {last.result}")
+    return None
 
 
 def _whole_question(session: Session, job: Job) -> str:
@@ -80,10 +108,10 @@ def _whole_question(session: Session, job: Job) -> str:
     return session.think(Prompt(lesson(_RESTATE, _RESTATED, ask), most_tokens=80)) or job.text
 
 
-def _answer(session: Session, question: str, outcome: Outcome) -> str:
-    header, *lines = outcome.result.split("\n")
+def _answer(session: Session, question: str, result: str) -> str:
+    header, *lines = result.split("\n")
     notes: list[str] = []
-    while lines and re.fullmatch(r"\[(?:No rows|Found no|The first) ?.*\]", lines[-1]):
+    while lines and re.fullmatch(r"\[(?:No rows|Found no|The first|Warning:) ?.*\]", lines[-1]):
         notes.insert(0, lines.pop()[1:-1])
     rows = [_row(header, line) for line in lines]
     if not rows or lines == ["NULL"]:
@@ -109,7 +137,8 @@ def _label(heading: str) -> str:
     """`COUNT(orders.id)` is "order count", and `SUM(orders.net_price)` is "sum of net price"."""
     if counted := re.fullmatch(r"COUNT\((?:DISTINCT )?(\w+)\.\w*id\)", heading, re.IGNORECASE):
         return f"{' '.join(terms(counted[1]))} count"
-    plain = re.sub(r"\w+\.(?=\D)|\(\*\)|[)\"]", "", heading).replace("AVG(", "average ")
+    plain = re.sub(r"\w+\.(?=\D)|\(\*\)|_star\(|[)\"]", "", heading)
+    plain = re.sub(r"(?i)avg\(", "average ", plain)
     plain = re.sub(
         r"(?<=[a-z])(?=[A-Z])|_", " ", plain.replace("(", " of ").replace(" * ", " times ")
     )

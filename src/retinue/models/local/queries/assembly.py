@@ -37,6 +37,8 @@ def assemble(text: str, question: Question) -> str:
     if joins is None:
         raise Unsound("".join(draft.measures))
     measures = [_checked(measure, tables, catalog) for measure in draft.measures]
+    if not joins:
+        measures = [_of_rows(measure, tables[0], catalog) for measure in measures]
     aggregated = bool(draft.group_tests) or any(map(_AGGREGATE.match, measures))
     # "How many X have over five Y" counts the groups that pass.
     counts_groups = bool(draft.group_tests) and not draft.shown
@@ -59,6 +61,8 @@ def assemble(text: str, question: Question) -> str:
         clauses.append(f"HAVING {' AND '.join(draft.group_tests)}")
     if draft.ranked:
         clauses.append(_ranking(measures[0], question))
+    elif question.plotted:
+        clauses.append(f"ORDER BY {_chart_order(draft.shown, measures, catalog)}")
     query = " ".join(clauses)
     return f"SELECT COUNT(*) FROM ({query})" if counts_groups else query
 
@@ -160,6 +164,18 @@ def _checked(measure: str, tables: list[str], catalog: Catalog) -> str:
     raise Unsound(measure)
 
 
+def _of_rows(measure: str, table: str, catalog: Catalog) -> str:
+    """A table with no key is counted by its first column, which may have gaps."""
+    stand_in = not catalog.key(table) and measure == f"COUNT({catalog.counted(table).path})"
+    return "COUNT(*)" if stand_in else measure
+
+
+def _chart_order(shown: list[str], measures: list[str], catalog: Catalog) -> str:
+    """Dates and numbers run in their own order, and names from the largest figure down."""
+    scale = any(c.kind in ("date", "number") for c in catalog.columns_in(" ".join(shown[:1])))
+    return "1" if scale or not measures else f"{measures[0]} DESC"
+
+
 def _unnamed(items: list[str], catalog: Catalog) -> list[str]:
     columns = [catalog.columns[item] for item in items if item in catalog.columns]
     return [c.path for c in columns if c.kind == "text" and c not in catalog.label(c.table)]
@@ -173,7 +189,7 @@ def _groups(shown: list[str], catalog: Catalog) -> list[str]:
         named = column and column in catalog.label(column.table) and catalog.key(column.table)
         return named.path if named else item
 
-    return _unique(map(identity, shown))
+    return _unique([*map(identity, shown), *shown])
 
 
 def _repeats(shown: list[str], joins: list[Join], catalog: Catalog) -> bool:

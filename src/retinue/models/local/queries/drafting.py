@@ -50,11 +50,13 @@ _EXAMPLES = [
 ]
 
 
-def first_query(session: Session, question: str, catalog: Catalog) -> str | None:
+def first_query(
+    session: Session, question: str, catalog: Catalog, plotted: bool = False
+) -> str | None:
     """None if the question is not about this database."""
-    if says(question, _BEYOND_THE_GRAMMAR):
+    if says(question, _BEYOND_THE_GRAMMAR) and not plotted:
         return free_query(session, question, catalog, [])
-    read = Question.read(question, catalog)
+    read = Question.read(question, catalog, plotted)
     messages = lesson(_SYSTEM, _EXAMPLES, _ask(question, catalog))
     banned: set[str] = set()
     for _ in range(_DRAFTS):

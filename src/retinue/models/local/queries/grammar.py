@@ -15,6 +15,7 @@ _SUBJECT = re.compile(
     r"|list(?: all)?(?: the)?) (\w+ ?\w*)",
     re.IGNORECASE,
 )
+_GROUPED_BY = re.compile(r"\b(?:by|across|\w+est|most \w+) (\w+ ?\w*)", re.IGNORECASE)
 
 
 def grammar(question: Question, banned: set[str]) -> str:
@@ -34,6 +35,8 @@ def grammar(question: Question, banned: set[str]) -> str:
 
 def _selection(question: Question) -> str:
     listing = 'subject (", " column)?'
+    if question.plotted:
+        return "subject" if question.ranks else 'subject ", " measure'
     if question.ranks:
         return listing
     if says(question.text, "each|every|per|breakdown|break down") and not per_parent(question):
@@ -75,6 +78,8 @@ def _asked_for(question: Question) -> list[str]:
     """What the question's own words ask to see, if they name a column or a table."""
     catalog = question.catalog
     found = _SUBJECT.search(question.text)
+    if not found and question.plotted:
+        found = _GROUPED_BY.search(question.text)
     if not found:
         opening = "".join(terms(question.text)[:1])
         dates = [column.path for column in catalog.of_kind("date")]

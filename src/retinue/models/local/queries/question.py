@@ -23,11 +23,13 @@ class Question:
     """Without the values that it mentions, so that a title's words are not taken for cues."""
     conditions: list[Condition]
     catalog: Catalog
+    plotted: bool = False
+    """Whether the answer is a chart, which takes labels and a figure for each."""
 
     @classmethod
-    def read(cls, text: str, catalog: Catalog) -> "Question":
+    def read(cls, text: str, catalog: Catalog, plotted: bool = False) -> "Question":
         found, rest = conditions(in_digits(text), catalog)
-        return cls(rest, found, catalog)
+        return cls(rest, found, catalog, plotted)
 
     @property
     def counts(self) -> bool:
@@ -45,7 +47,7 @@ class Question:
 
     @property
     def limit(self) -> str:
-        return row_limit(self.text) or "1"
+        return row_limit(self.text) or ("10" if self.plotted else "1")
 
     def direction(self, measure: Column | None) -> str:
         ascending = says(self.text, _LOW)

@@ -1,0 +1,126 @@
+"""Store a file's tables for DuckDB. A path's bytes never change, so each is loaded once."""
+
+import csv
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import duckdb
+
+from retinue.core.text import one_line
+from retinue.toolkit.sql.database import Remark
+from retinue.toolkit.sql.duck import connect
+from retinue.toolkit.sql.loaded import Loaded, Store
+from retinue.toolkit.sql.schema import declared_kind, literal, quoted
+from retinue.toolkit.tables import Sheet, Unreadable, read_sheets
+from retinue.toolkit.tables.sheet import MOST_BYTES
+
+PARQUET_CELLS = 200_000_000
+COPIED_CELLS = 5_000_000
+_SECONDS = 60
+
+
+@lru_cache(maxsize=64)
+def load(path: Path, parquet: bool) -> list[Loaded] | str:
+    """The file's tables, or why it has none."""
+    store = Store()
+    try:
+        with _writing(store) as connection:
+            if parquet:
+                return [_from_parquet(connection, store, path)]
+            with path.open("rb") as file:
+                sheets = read_sheets(file.read(MOST_BYTES + 1))
+            return [_from_sheet(connection, store, f"t{n}", s) for n, s in enumerate(sheets)]
+    except duckdb.InterruptException:
+        return f"it takes over {_SECONDS} seconds to load"
+    except (Unreadable, duckdb.Error, UnicodeError) as error:
+        return one_line(str(error).replace(str(path), "the file"), 200)
+
+
+@lru_cache(maxsize=4)
+def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
+    """The same tables in a SQLite file, so that a query can join them with a database's."""
+    store, remarks = Store(), []
+    with closing(sqlite3.connect(store.path)) as target, target:
+        for name, table in tables:
+            try:
+                _copy(table, target, name)
+            except (Unreadable, sqlite3.Error) as error:
+                remarks.append(Remark(f"Cannot read {name} beside a SQLite database: {error}"))
+    return store, remarks
+
+
+@contextmanager
+def _writing(store: Store) -> Iterator[duckdb.DuckDBPyConnection]:
+    with connect(str(store.path)) as connection:
+        timer = threading.Timer(_SECONDS, connection.interrupt)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield connection
+        finally:
+            timer.cancel()
+
+
+def _from_parquet(connection: duckdb.DuckDBPyConnection, store: Store, path: Path) -> Loaded:
+    source = f"read_parquet({literal(str(path))}, hive_partitioning = false)"
+    columns = [row[:2] for row in connection.execute(f"DESCRIBE FROM {source}").fetchall()]
+    ((rows,),) = connection.execute(f"SELECT COUNT(*) FROM {source}").fetchall()
+    if rows * len(columns) > PARQUET_CELLS:
+        raise Unreadable(f"it is over the limit of {PARQUET_CELLS:,} cells")
+    connection.execute(f"CREATE TABLE t0 AS FROM {source}")
+    return Loaded(store, "t0", columns)
+
+
+def _from_sheet(
+    connection: duckdb.DuckDBPyConnection, store: Store, name: str, sheet: Sheet
+) -> Loaded:
+    columns: list[tuple[str, str]] = [(field.name, field.type) for field in sheet.fields]
+    connection.execute(f"CREATE TABLE {name} ({_definitions(columns)})")
+    # By way of a file, which is hundreds of times faster than INSERT.
+    staged = store.path.with_name("rows.csv")
+    with staged.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(zip(*(field.values for field in sheet.fields), strict=True))
+    connection.execute(
+        f"COPY {name} FROM {literal(str(staged))} (AUTO_DETECT false, HEADER false, "
+        f"""QUOTE '"', ESCAPE '"', NEW_LINE '\\r\\n')"""
+    )
+    staged.unlink()
+    remarks = [Remark(text, warns=True) for text in sheet.warnings]
+    remarks += [Remark(f.warning, column=f.name, warns=True) for f in sheet.fields if f.warning]
+    remarks += [Remark(text) for text in sheet.notes]
+    remarks += [Remark(f"is in {f.unit}", column=f.name) for f in sheet.fields if f.unit]
+    return Loaded(store, name, columns, sheet.name, remarks)
+
+
+def _copy(table: Loaded, target: sqlite3.Connection, name: str) -> None:
+    columns = [(column, _sqlite_type(declared)) for column, declared in table.columns]
+    casts = {"INTEGER": "BIGINT", "REAL": "DOUBLE", "TEXT": "VARCHAR"}
+    selection = ", ".join(f"{quoted(column)}::{casts[kind]}" for column, kind in columns)
+    with connect() as source:
+        source.execute(f"ATTACH {literal(str(table.store.path))} AS file (READ_ONLY)")
+        ((count,),) = source.execute(f"SELECT COUNT(*) FROM file.{table.stored_as}").fetchall()
+        if count * len(columns) > COPIED_CELLS:
+            raise Unreadable(f"it has over {COPIED_CELLS:,} cells. Attach it alone")
+        target.execute(f"CREATE TABLE {quoted(name)} ({_definitions(columns)})")
+        source.execute(f"SELECT {selection} FROM file.{table.stored_as}")
+        insert = f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(columns))})"
+        while rows := source.fetchmany(10_000):
+            target.executemany(insert, rows)
+
+
+def _sqlite_type(declared: str) -> str:
+    if declared in ("BIGINT", "INTEGER", "SMALLINT", "TINYINT", "BOOLEAN"):
+        return "INTEGER"
+    simple = declared.startswith("DECIMAL") or declared.isalpha()
+    number = (
+        simple and not declared.endswith(("]", "INTERVAL")) and declared_kind(declared) == "number"
+    )
+    return "REAL" if number else "TEXT"
+
+
+def _definitions(columns: list[tuple[str, str]]) -> str:
+    return ", ".join(f"{quoted(name)} {kind}" for name, kind in columns)

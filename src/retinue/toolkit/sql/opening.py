@@ -1,0 +1,125 @@
+"""Find the data among a task's files, and open the engine that suits it."""
+
+import re
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from retinue.core.errors import Mistake, missing_extra
+from retinue.core.threads import in_thread
+from retinue.toolkit.sql.database import Database, QueryError, Remark
+from retinue.toolkit.sql.loaded import Loaded
+from retinue.toolkit.sql.sqlite import Sqlite
+from retinue.toolkit.tables import is_spreadsheet
+
+T = TypeVar("T")
+
+_MOST_FILES = 50
+_PACKAGES = ("duckdb", "openpyxl", "charset_normalizer")
+_NO_DATA = "No SQLite, CSV, Excel or Parquet file is attached. The user can attach one with --file."
+# Tasks that start together would otherwise each load the same file.
+_loading = threading.Lock()
+
+
+async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) -> T:
+    """Do the work on a thread. Cancelling stops its query."""
+    abandoned = threading.Event()
+
+    def blocking() -> T:
+        databases = {n: path for n, path in files.items() if _starts(path, b"SQLite format 3\0")}
+        others = {name: path for name, path in files.items() if name not in databases}
+        with _loading:
+            tables, remarks = _load(others, abandoned)
+        if not databases and not tables:
+            raise Mistake(" ".join(f"{remark.text}." for remark in remarks) or _NO_DATA)
+        try:
+            with closing(_open(databases, tables, abandoned)) as database:
+                database.remarks += remarks
+                return work(database)
+        except QueryError as error:
+            raise Mistake(f"Cannot read {', '.join(databases or tables)}: {error}.") from error
+
+    try:
+        return await in_thread(blocking)
+    finally:
+        abandoned.set()
+
+
+def _open(
+    databases: dict[str, Path], tables: dict[str, Loaded], abandoned: threading.Event
+) -> Database:
+    """With any SQLite file, everything is SQLite: one dialect, and a query can join it all."""
+    if not tables:
+        return Sqlite(databases, None, abandoned)
+    from retinue.toolkit.sql.duck import Duck
+    from retinue.toolkit.sql.loading import copy_for_sqlite
+
+    if not databases:
+        return Duck(tables, abandoned)
+    with _loading:
+        store, remarks = copy_for_sqlite(tuple(tables.items()))
+    database = Sqlite(databases, store.path, abandoned)
+    database.remarks += remarks
+    return database
+
+
+def _load(
+    files: dict[str, Path], abandoned: threading.Event
+) -> tuple[dict[str, Loaded], list[Remark]]:
+    wanted = [
+        name for name, path in files.items() if is_spreadsheet(name) or _is_parquet(name, path)
+    ]
+    if not wanted:
+        return {}, []
+    if not all(map(find_spec, _PACKAGES)):
+        return {}, [Remark(str(missing_extra(f"Reading {wanted[0]}", "data")))]
+    from retinue.toolkit.sql.loading import load
+
+    tables: dict[str, Loaded] = {}
+    remarks = []
+    if left_out := wanted[_MOST_FILES:]:
+        remarks.append(
+            Remark(f"Too many files; not opened: {len(left_out)}, from {left_out[0]} on")
+        )
+    for file in wanted[:_MOST_FILES]:
+        loaded = [] if abandoned.is_set() else load(files[file], _is_parquet(file, files[file]))
+        if isinstance(loaded, str):
+            remarks.append(Remark(f"Cannot read {file}: {loaded}"))
+            continue
+        stem = PurePosixPath(file).stem
+        for place, table in enumerate(loaded):
+            name = _table_name(f"{stem}_{table.sheet}" if place else stem, tables)
+            tables[name] = table
+            remarks += [_about(name, remark) for remark in table.remarks]
+            if not place and len(loaded) > 1:
+                remarks.append(Remark(f"{name} is the sheet {table.sheet!r} of {file}", name))
+    return tables, remarks
+
+
+def _table_name(words: str, taken: Mapping[str, object]) -> str:
+    name = base = re.sub(r"\W+", "_", words).strip("_").lower() or "data"
+    number = 1
+    while name in taken:
+        name = f"{base}_{(number := number + 1)}"
+    return name
+
+
+def _about(table: str, remark: Remark) -> Remark:
+    subject = f"{table}.{remark.column}" if remark.column else f"{table}:"
+    return replace(remark, table=table, text=f"{subject} {remark.text}")
+
+
+def _is_parquet(name: str, path: Path) -> bool:
+    return name.lower().endswith(".parquet") or _starts(path, b"PAR1\x15")
+
+
+def _starts(path: Path, signature: bytes) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(signature)) == signature
+    except OSError:
+        return False
