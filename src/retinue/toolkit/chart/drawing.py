@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from retinue.core.text import one_line
@@ -28,7 +29,7 @@ _drawing = threading.Lock()
 def draw(plot: Plot) -> tuple[bytes, bool]:
     """The PNG, and whether the font has every character of its text."""
     with _drawing:
-        figure = Figure(figsize=(9, 5.2), dpi=130, layout="constrained")
+        figure = Figure((9, 5.2), dpi=130, layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.12))
         axes = figure.add_subplot()
         {"bar": _bars, "pie": _pie}.get(plot.kind, _points)(axes, plot)
         title = _plain(textwrap.fill(one_line(plot.title, 140), 70))

@@ -2,9 +2,10 @@
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -21,8 +22,6 @@ T = TypeVar("T")
 _MOST_FILES = 50
 _PACKAGES = ("duckdb", "openpyxl", "charset_normalizer")
 _NO_DATA = "No SQLite, CSV, Excel or Parquet file is attached. The user can attach one with --file."
-# Tasks that start together would otherwise each load the same file.
-_loading = threading.Lock()
 
 
 async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) -> T:
@@ -32,8 +31,7 @@ async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) 
     def blocking() -> T:
         databases = {n: path for n, path in files.items() if _starts(path, b"SQLite format 3\0")}
         others = {name: path for name, path in files.items() if name not in databases}
-        with _loading:
-            tables, remarks = _load(others, abandoned)
+        tables, remarks = _load(others, abandoned)
         if not databases and not tables:
             raise Mistake(" ".join(f"{remark.text}." for remark in remarks) or _NO_DATA)
         try:
@@ -60,7 +58,7 @@ def _open(
 
     if not databases:
         return Duck(tables, abandoned)
-    with _loading:
+    with _lock(tuple(tables.values())):
         store, remarks = copy_for_sqlite(tuple(tables.items()))
     database = Sqlite(databases, store.path, abandoned)
     database.remarks += remarks
@@ -86,7 +84,8 @@ def _load(
             Remark(f"Too many files; not opened: {len(left_out)}, from {left_out[0]} on")
         )
     for file in wanted[:_MOST_FILES]:
-        loaded = [] if abandoned.is_set() else load(files[file], _is_parquet(file, files[file]))
+        with _lock(files[file]):
+            loaded = [] if abandoned.is_set() else load(files[file], _is_parquet(file, files[file]))
         if isinstance(loaded, str):
             remarks.append(Remark(f"Cannot read {file}: {loaded}"))
             continue
@@ -98,6 +97,12 @@ def _load(
             if not place and len(loaded) > 1:
                 remarks.append(Remark(f"{name} is the sheet {table.sheet!r} of {file}", name))
     return tables, remarks
+
+
+@lru_cache(maxsize=64)
+def _lock(source: Hashable) -> threading.Lock:
+    """Tasks that start together would otherwise each load the same file."""
+    return threading.Lock()
 
 
 def _table_name(words: str, taken: Mapping[str, object]) -> str:

@@ -29,7 +29,8 @@ def read_sheets(content: bytes) -> list[Sheet]:
     sheets = [_sheet(grid) for grid in grids if any(map(any, grid.rows))]
     if not sheets:
         raise Unreadable("it is empty")
-    return sheets
+    # The first takes the file's name, which a cover page does not deserve.
+    return sorted(sheets, key=lambda sheet: len(sheet.fields) < 2 or not sheet.fields[0].values)
 
 
 def _sheet(grid: Grid) -> Sheet:

@@ -1,5 +1,6 @@
 """What each column holds. All its cells must agree on one way of writing, or it stays text."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -18,6 +19,7 @@ _ORDERS: tuple[Order, Order] = ("month", "day")
 _MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n"}
 _MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _SAMPLE = 1000
+_SERIALS = range(20_000, 60_000)  # 1954 to 2064
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,12 @@ def _numbers(column: _Column, mark: str, sure: bool) -> Field:
     if "%" in units and not all(number.unit for number in numbers.values()):
         units.append("plain numbers")
     mixed = f"mixes {' and '.join(units)}, which cannot be added up" if len(units) > 1 else ""
+    says_date = re.search(r"(?:\b|_)(?i:date|datum|day)(?:\b|_)|Date", column.name)
     whole = all(isinstance(number.value, int) for number in numbers.values())
     values: list[Value] = [numbers[c].value if c in numbers else None for c in column.cells]
-    warning = "; it ".join(filter(None, [doubt, mixed]))
+    serial = says_date and all(int(number.value) in _SERIALS for number in numbers.values())
+    days = "may hold Excel's dates, as days since 1899-12-30" if serial else ""
+    warning = "; it ".join(filter(None, [doubt, mixed, days]))
     unit = units[0] if len(units) == 1 else ""
     return Field(column.name, "BIGINT" if whole else "DOUBLE", values, warning, unit)
 

@@ -38,6 +38,8 @@ def find_table(grid: Grid) -> Table:
     elif sum(map(bool, header)) > 1:
         body = {number: row for number, row in body.items() if row != header}  # on every page
 
+    if len(body) > 1 and _are_units(body.get(start + 1, []), body.get(start + 2, [])):
+        table.notes.append(f"left out as units: {_quote([body.pop(start + 1)])}")
     if footnotes := _footnotes(body, header):
         table.notes.append(f"left out below the table: {_quote([body.pop(n) for n in footnotes])}")
     totals = find_totals(body)
@@ -73,9 +75,8 @@ def _first_row(rows: dict[int, Row]) -> int:
     unnamed_index = bool(above) and not above[0] and _filled(above) == _filled(full) - 1
     labels = 2 * _filled(above) > usual and not any(map(is_figure, above))
     heads_data = any(map(is_figure, full)) and not _are_periods(full)
-    lone = usual > 1 and widths[usual] == 1 and first > min(rows) and widths[1] > _FOOTNOTES
-    if lone:  # one column, with a stray separator somewhere
-        return min(rows)
+    if widths[usual] == 1 and widths[1] > _FOOTNOTES:
+        return min(rows)  # one column, with a stray separator
     return first - 1 if unnamed_index or (labels and heads_data) else first
 
 
@@ -98,6 +99,18 @@ def _is_data(row: Row, following: Row) -> bool:
     return not _are_periods(row) and figures == list(map(is_figure, following))
 
 
+def _are_units(row: Row, following: Row) -> bool:
+    """Short labels such as "kg", and only above figures."""
+    pairs = [(cell, below) for cell, below in zip(row, following, strict=False) if cell]
+    return (
+        len(row) > 1
+        and bool(pairs)
+        and all(
+            len(cell) <= 12 and not is_figure(cell) and is_figure(below) for cell, below in pairs
+        )
+    )
+
+
 def _footnotes(body: dict[int, Row], header: Row) -> list[int]:
     """Lone texts at the end, from the first that is set apart or is plainly no record."""
     lone: list[int] = []
@@ -108,7 +121,7 @@ def _footnotes(body: dict[int, Row], header: Row) -> list[int]:
         lone.insert(0, number)
     for place, number in enumerate(lone):
         text = next(filter(None, body[number]))
-        if number - 1 not in body or re.search(r"^[*#(]|: |\d+ (?:rows|records)", text):
+        if number - 1 not in body or re.search(r"^[^\w\"']|: |\d+ (?:rows|records)", text):
             return lone[place:]
     return []
 

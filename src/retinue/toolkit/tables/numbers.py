@@ -14,14 +14,13 @@ _DRESSED = re.compile(
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+][0-9]{1,3}|(?<=[.,][0-9])[eE][0-9])?"
     rf"(?P<close>\)?) ?(?P<after>{_UNIT})?(?P<trail>[-)]?)"
 )
-_LOOKALIKES = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
+_LOOKALIKES = str.maketrans(
+    "−–\u00a0\u202f\u2009’０１２３４５６７８９．，－", "--   '0123456789.,-"
+)
+_LAKHS = r"[1-9]\d?(?:,\d\d)+,\d{3}"
 _SHAPES = {
-    mark: re.compile(
-        rf"(?:0|[1-9]\d*|[1-9]\d{{0,2}}([{group}' ])(?:\d{{3}}\1)*\d{{3}}"
-        rf"|[1-9]\d?(?:,\d\d)+,\d{{3}}(?![{group if mark == ',' else ','}])|(?=[{mark}]\d))"
-        rf"(?:[{mark}]\d+)?"
-    )
-    for mark, group in (".,", ",.")
+    ".": re.compile(rf"(?:0|[1-9]\d*|[1-9]\d?\d?(?:[,' ]\d\d\d)+|{_LAKHS})?(?:\.\d+)?"),
+    ",": re.compile(r"(?:0|[1-9]\d*|[1-9]\d?\d?(?:[.' ]\d\d\d)+)?(?:,\d+)?"),
 }
 _PHONE = re.compile(r"\+[\d ]{9,}")
 _LONGEST = 60

@@ -37,7 +37,8 @@ def find_totals(rows: dict[int, Row]) -> dict[int, bool]:
             # "Total" is also a company, and one row may equal another by chance.
             plausible = named or sparse or count > 1
             adds_up = _adds_up(amounts, section) or _adds_up(amounts, overall)
-            if (adds_up and plausible) or (named and (sparse or number == last)):
+            closing = number == last and (named or (sparse and _MENTIONS.match(_label(row))))
+            if (adds_up and plausible) or (named and sparse) or closing:
                 totals[number] = adds_up or not amounts
                 section.clear()
                 continue

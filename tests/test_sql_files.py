@@ -1,0 +1,150 @@
+"""The `sql` tool on CSV, Excel and Parquet files."""
+
+import asyncio
+import threading
+
+import duckdb
+import pytest
+from test_sql import LIBRARY, create
+from test_tables import workbook
+
+from retinue.core.errors import Mistake
+from retinue.toolkit.sql import SQL, database, duck, opening
+from retinue.toolkit.tool import ToolContext
+
+SALES = "book_id;town;day;amount\n1;Köln;01/02/2024;1.200,50\n2;Bonn;03/02/2024;9,50\nTotal;;;1.210"
+ENDLESS = "SELECT SUM(hash(a.range + b.range)) FROM range(10000000) a, range(10000000) b"
+DOUBT = (
+    "Warning: sales.day is ambiguous: 01/02/2024 was read as 1 February 2024, "
+    "but may mean 2 January 2024."
+)
+
+
+class Files(dict):
+    """As in a run, the bytes lie under a name that says nothing."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def add(self, name, content):
+        self[name] = self.folder / f"blob{len(self)}"
+        self[name].write_bytes(content.encode() if isinstance(content, str) else content)
+
+    async def query(self, sql):
+        return await SQL.call({"query": sql}, ToolContext("run", "task", "analyst", "", self))
+
+    async def brief(self, text=""):
+        return await SQL.brief(ToolContext("run", "task", "analyst", text, self))
+
+
+@pytest.fixture
+def files(tmp_path):
+    files = Files(tmp_path)
+    files.add("reports/Sales.csv", SALES)
+    return files
+
+
+async def test_the_briefing_says_how_a_file_was_read(files):
+    assert (await files.brief("Sales in koln?")).splitlines() == [
+        "DuckDB tables:",
+        "sales(book_id number, town text, day date, amount number)",
+        DOUBT,
+        "Note: sales: left out as totals: row 4.",
+        "Values that match the request:",
+        "koln: sales.town = 'Köln'",
+    ]
+
+
+async def test_a_doubt_goes_with_the_results_that_it_bears_on(files):
+    assert await files.query("SELECT SUM(amount) AS n FROM sales") == "n\n1210"
+    assert await files.query("SELECT MIN(day) AS d FROM sales") == f"d\n2024-02-01\n[{DOUBT}]"
+    assert DOUBT in await files.query("SELECT * FROM sales")
+
+
+async def test_sheets_and_parquet_are_tables_that_join(files, tmp_path):
+    sheets = {"Towns": [["town", "zone"], ["Bonn", "A"]], "Tax rates": [["zone", "n"], ["A", 2]]}
+    files.add("geo 2024.xlsx", workbook(**sheets))
+    duckdb.sql("SELECT 'A' AS zone, 10 AS fee").write_parquet(str(tmp_path / "made"))
+    files.add("fees.parquet", (tmp_path / "made").read_bytes())
+    sql = """SELECT amount * n + fee AS due FROM sales JOIN geo_2024 USING (town)
+        JOIN geo_2024_tax_rates USING (zone) JOIN fees USING (zone)"""
+    assert await files.query(sql) == "due\n29"
+    assert "fee | INTEGER" in await files.query("PRAGMA table_info(fees)")
+
+
+async def test_a_file_joins_a_sqlite_database(files, tmp_path):
+    files["library.db"] = create(tmp_path / "library", LIBRARY)
+    sql = "SELECT title, amount FROM books JOIN sales ON book_id = id WHERE day < '2024-02-02'"
+    assert await files.query(sql) == f"title | amount\nGerminal | 1200.5\n[{DOUBT}]"
+    assert "files.sales(book_id number, town text, day date" in await files.brief()
+
+
+async def test_a_bad_file_is_named_and_spares_the_rest(files):
+    files.add("broken.parquet", "not really")
+    assert "Cannot read broken.parquet" in await files.brief()
+    with pytest.raises(Mistake, match=r"Valid: sales\. Cannot read broken\.parquet"):
+        await files.query("SELECT * FROM broken")
+    with pytest.raises(Mistake, match=r"The nearest: sales\.amount"):
+        await files.query("SELECT amont FROM sales")
+
+
+async def test_a_missing_extra_is_a_message(files, monkeypatch):
+    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    assert 'pip install "retinue[data]"' in await files.brief()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT * FROM '{canary}'",
+        "SELECT * FROM read_text('{canary}')",
+        "SELECT (SELECT MAX(file) FROM glob('{folder}/*'))",
+        "SELECT * FROM query('FROM read_csv(''{canary}'')')",
+        "SELECT * FROM enable_logging(storage = 'file', storage_path = '{folder}/log')",
+        "COPY sales TO '{canary}'",
+        "EXPLAIN ANALYZE COPY sales TO '{folder}/new.csv'",
+        "ATTACH '{folder}/new.db'",
+        "LOAD '{canary}'",
+        "SET enable_external_access = true",
+        "DROP VIEW sales",
+        "SELECT 1; CREATE TABLE t (x INT)",
+    ],
+)
+@pytest.mark.parametrize("screened", [True, False], ids=["screened", "engine alone"])
+async def test_no_other_file_is_read_or_written(files, tmp_path, monkeypatch, statement, screened):
+    canary = tmp_path / "canary.csv"
+    canary.write_text("word\nhush\n")
+    before = set(tmp_path.iterdir())
+    if not screened:
+        monkeypatch.setattr(duck.Duck, "_check", lambda *_: None)
+    try:
+        said = await files.query(statement.format(canary=canary, folder=tmp_path))
+        assert not screened and "{" not in statement and "external" not in statement
+    except Mistake as refusal:
+        said = str(refusal)
+    assert "hush" not in said
+    assert (canary.read_text(), set(tmp_path.iterdir())) == ("word\nhush\n", before)
+    assert await files.query("SELECT COUNT(*) AS n FROM sales") == "n\n2"
+
+
+async def test_rows_time_and_memory_are_limited(files, monkeypatch):
+    assert "[The first 100 of at least 100000 rows." in await files.query("FROM range(1e12::LONG)")
+    with monkeypatch.context() as patch, pytest.raises(Mistake, match="more memory"):
+        patch.setattr(duck, "MEMORY", "30MB")
+        await files.query("SELECT len(list(range)) FROM range(50000000)")
+    monkeypatch.setattr(database, "SECONDS", 0.2)
+    with pytest.raises(Mistake, match=r"limit of 0\.2 seconds"):
+        await files.query(ENDLESS)
+
+
+async def test_cancelling_stops_the_query(files, monkeypatch):
+    monkeypatch.setattr(database, "SECONDS", 3600)
+    await files.brief()
+    before = set(threading.enumerate())
+    running = asyncio.create_task(files.query(ENDLESS))
+    await asyncio.sleep(0.2)
+    threads = set(threading.enumerate()) - before
+    running.cancel()
+    for thread in threads:
+        await asyncio.to_thread(thread.join, 30)
+    assert threads and not any(thread.is_alive() for thread in threads)
