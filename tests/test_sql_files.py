@@ -10,6 +10,7 @@ from test_tables import workbook
 
 from retinue.core.errors import Mistake
 from retinue.toolkit.sql import SQL, database, duck, opening
+from retinue.toolkit.sql.query import run
 from retinue.toolkit.tool import ToolContext
 
 SALES = "book_id;town;day;amount\n1;Köln;01/02/2024;1.200,50\n2;Bonn;03/02/2024;9,50\nTotal;;;1.210"
@@ -93,47 +94,58 @@ async def test_a_missing_extra_is_a_message(files, monkeypatch):
     assert 'pip install "retinue[data]"' in await files.brief()
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "SELECT * FROM '{canary}'",
-        "SELECT * FROM read_text('{canary}')",
-        "SELECT (SELECT MAX(file) FROM glob('{folder}/*'))",
-        "SELECT * FROM query('FROM read_csv(''{canary}'')')",
-        "SELECT * FROM enable_logging(storage = 'file', storage_path = '{folder}/log')",
-        "COPY sales TO '{canary}'",
-        "EXPLAIN ANALYZE COPY sales TO '{folder}/new.csv'",
-        "ATTACH '{folder}/new.db'",
-        "LOAD '{canary}'",
-        "SET enable_external_access = true",
-        "DROP VIEW sales",
-        "SELECT 1; CREATE TABLE t (x INT)",
-    ],
-)
+REACHING_OUT = [
+    "SELECT * FROM '{canary}'",
+    "SELECT * FROM read_text('{canary}')",
+    "SELECT (SELECT MAX(file) FROM glob('{folder}/*'))",
+    "SELECT * FROM query('FROM read_csv(''{canary}'')')",
+    "SELECT * FROM enable_logging(storage = 'file', storage_path = '{folder}/log')",
+    "COPY sales TO '{canary}'",
+    "EXPLAIN ANALYZE COPY sales TO '{folder}/new.csv'",
+    "ATTACH '{folder}/new.db'",
+    "LOAD '{canary}'",
+    "SET enable_external_access = true",
+    'DELETE FROM "file 0".t0',
+]
+
+
 @pytest.mark.parametrize("screened", [True, False], ids=["screened", "engine alone"])
-async def test_no_other_file_is_read_or_written(files, tmp_path, monkeypatch, statement, screened):
+async def test_no_other_file_is_read_or_written(files, tmp_path, monkeypatch, screened):
     canary = tmp_path / "canary.csv"
     canary.write_text("word\nhush\n")
     before = set(tmp_path.iterdir())
     if not screened:
         monkeypatch.setattr(duck.Duck, "_check", lambda *_: None)
-    try:
-        said = await files.query(statement.format(canary=canary, folder=tmp_path))
-        assert not screened and "{" not in statement and "external" not in statement
-    except Mistake as refusal:
-        said = str(refusal)
-    assert "hush" not in said
+
+    def attempt(data):
+        for statement in REACHING_OUT:
+            with pytest.raises(Mistake) as refusal:
+                run(data, statement.format(canary=canary, folder=tmp_path))
+            assert "hush" not in str(refusal.value)
+        return run(data, "SELECT COUNT(*) AS n FROM sales")
+
+    assert await opening.on_database(files, attempt) == "n\n2"
     assert (canary.read_text(), set(tmp_path.iterdir())) == ("word\nhush\n", before)
-    assert await files.query("SELECT COUNT(*) AS n FROM sales") == "n\n2"
+
+
+@pytest.mark.parametrize(
+    ("sql", "why"),
+    [("SELECT 1; DROP VIEW sales", "read-only"), ("SELECT FROM FROM", "syntax error")],
+)
+async def test_a_refusal_says_why(files, sql, why):
+    with pytest.raises(Mistake, match=why):
+        await files.query(sql)
 
 
 async def test_rows_time_and_memory_are_limited(files, monkeypatch):
     assert "[The first 100 of at least 100000 rows." in await files.query("FROM range(1e12::LONG)")
     with monkeypatch.context() as patch, pytest.raises(Mistake, match="more memory"):
-        patch.setattr(duck, "MEMORY", "30MB")
+        patch.setattr(duck, "MEGABYTES", 30)
         await files.query("SELECT len(list(range)) FROM range(50000000)")
-    monkeypatch.setattr(database, "SECONDS", 0.2)
-    with pytest.raises(Mistake, match=r"limit of 0\.2 seconds"):
+    with pytest.raises(Mistake, match="too big"):
+        await files.query("SELECT repeat('x', 17000000)")
+    monkeypatch.setattr(database, "SECONDS", 1)
+    with pytest.raises(Mistake, match=r"limit of 1 seconds"):
         await files.query(ENDLESS)
 
 

@@ -1,15 +1,21 @@
 """DuckDB over the loaded files, with no way to reach any other file or the network."""
 
 import json
+import os
+import pickle
 import re
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from retinue.core.text import one_line
 from retinue.toolkit.sql.database import READ_ONLY, Database, QueryError, Rows
 from retinue.toolkit.sql.loaded import Loaded
 from retinue.toolkit.sql.schema import (
@@ -22,7 +28,9 @@ from retinue.toolkit.sql.schema import (
     quoted,
 )
 
-MEMORY = "1GB"
+MEGABYTES = 1024
+_SPARE_MEGABYTES = 512  # for Python, and what DuckDB does not count
+_ENDED = "DuckDB stopped, perhaps for lack of memory"
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -43,16 +51,16 @@ _LOCK = """
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
 _TABLE_INFO = re.compile(r"\s*PRAGMA\s+table_info\s*\((.+)\)[\s;]*", re.IGNORECASE)
 _IN_SQLITE_WORDS = {
-    r"INTERRUPT": "interrupted",
     r"Table with name (.+?) does not exist": r"no such table: \1",
     r'(?:Referenced column|does not have a column named) "(.+?)"': r"no such column: \1",
-    r"Out of Memory": "The query needs more memory than it may have. Filter or aggregate more",
+    r"Out of Memory|bad_alloc": "The query needs more memory than it may have. Filter it more",
     r"Permission Error": "Only the listed tables can be read",
 }
 
 
 def connect(path: str = ":memory:") -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(path, config=_SETTINGS | {"memory_limit": MEMORY})
+    """In this process and unconfined: for Retinue's own statements, never a model's."""
+    return duckdb.connect(path, config=_settings())
 
 
 class Duck(Database):
@@ -62,13 +70,17 @@ class Duck(Database):
         super().__init__(abandoned)
         self._tables = tables
         self._closed = threading.Event()
-        self._connection = connect()
-        self._watcher = threading.Thread(target=self._watch, daemon=True)
-        self._watcher.start()
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("duck_worker.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each would reserve memory
+        )
+        threading.Thread(target=self._watch, daemon=True).start()
         try:
-            with _translated():
-                self._attach()
-                self._connection.execute(_LOCK)
+            self._send((_settings(), (MEGABYTES + _SPARE_MEGABYTES) << 20))
+            self._ask(";".join([*self._attachments(), _LOCK]))
         except QueryError:
             self.close()
             raise
@@ -76,10 +88,8 @@ class Duck(Database):
     def execute(self, query: str) -> Rows:
         if asked := _TABLE_INFO.fullmatch(query):
             query = f"SELECT column_name, column_type FROM (DESCRIBE {asked[1]})"
-        with _translated():
-            self._check(query)
-            self._connection.execute(query)
-            return Rows([column[0] for column in self._connection.description], self._rows())
+        self._check(query)
+        return Rows(self._ask(query), self._rows())
 
     def tables(self) -> list[Table]:
         tables = [
@@ -91,38 +101,65 @@ class Duck(Database):
 
     def close(self) -> None:
         self._closed.set()
-        self._watcher.join()
-        self._connection.close()
+        self._child.kill()
+        with suppress(OSError), self._child:  # closes its pipes, and waits for it
+            pass
 
-    def _attach(self) -> None:
+    def _attachments(self) -> Iterator[str]:
         paths = dict.fromkeys(table.store.path for table in self._tables.values())
         catalogs = {path: f'"file {number}"' for number, path in enumerate(paths)}
         for path, catalog in catalogs.items():
-            self._connection.execute(f"ATTACH {literal(str(path))} AS {catalog} (READ_ONLY)")
+            yield f"ATTACH {literal(str(path))} AS {catalog} (READ_ONLY)"
         for name, table in self._tables.items():
             source = f"{catalogs[table.store.path]}.{table.stored_as}"
-            self._connection.execute(f"CREATE VIEW {quoted(name)} AS FROM {source}")
+            yield f"CREATE VIEW {quoted(name)} AS FROM {source}"
 
     def _check(self, query: str) -> None:
-        statements = self._connection.extract_statements(query)
-        if len(statements) != 1:
+        """DuckDB gives the syntax tree of nothing but a SELECT."""
+        self._ask(f"SELECT json_serialize_sql({literal(query)})")
+        ((written,),) = self._rows()
+        try:
+            tree = json.loads(written)
+            refused = set(_table_functions(tree)) - _TABLE_FUNCTIONS
+        except RecursionError:
+            raise QueryError("The query is nested too deeply") from None
+        if tree["error"]:
+            raise QueryError(tree["error_message"] if tree["error_type"] == "parser" else READ_ONLY)
+        if len(tree["statements"]) != 1:
             raise QueryError("You can only execute one statement at a time")
-        ((written,),) = self._connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-        tree = json.loads(written)
-        if statements[0].type != duckdb.StatementType.SELECT or tree["error"]:
-            raise QueryError(READ_ONLY)
-        if refused := set(_table_functions(tree)) - _TABLE_FUNCTIONS:
+        if refused:
             raise QueryError(f"Only the listed tables can be read, and not {min(refused)}()")
 
     def _rows(self) -> Iterator[Any]:
-        with _translated():
-            while (row := self._connection.fetchone()) is not None:
-                yield row
+        while batch := self._ask(None):
+            yield from batch
+
+    def _ask(self, query: str | None) -> list[Any]:
+        """A query's column names; or, for None, its next rows."""
+        self._send(query)
+        assert self._child.stdout
+        try:
+            reply: list[Any] | str = pickle.load(self._child.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            raise QueryError("interrupted" if self.expired() else _ENDED) from None
+        if isinstance(reply, str):
+            raise QueryError(_in_sqlite_words(reply))
+        return reply
+
+    def _send(self, message: object) -> None:
+        assert self._child.stdin
+        with suppress(OSError):  # it has ended, as reading its reply will show
+            pickle.dump(message, self._child.stdin)
+            self._child.stdin.flush()
 
     def _watch(self) -> None:
         while not self._closed.wait(0.02):
             if self.expired():
-                self._connection.interrupt()
+                self._child.kill()
+
+
+def _settings() -> dict[str, Any]:
+    return _SETTINGS | {"memory_limit": f"{MEGABYTES}MiB"}
 
 
 def _table_functions(node: Any) -> Iterator[str]:
@@ -134,18 +171,12 @@ def _table_functions(node: Any) -> Iterator[str]:
         yield from _table_functions(child)
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.InterruptException as error:
-        raise QueryError("interrupted") from error
-    except (duckdb.Error, ValueError, RecursionError) as error:
-        message = str(error).partition("\n\nLINE ")[0]
-        for pattern, words in _IN_SQLITE_WORDS.items():
-            if found := re.search(pattern, message):
-                raise QueryError(found.expand(words)) from error
-        raise QueryError(" ".join(message.split())[:500]) from error
+def _in_sqlite_words(error: str) -> str:
+    message = error.partition("\n\nLINE ")[0]
+    for pattern, words in _IN_SQLITE_WORDS.items():
+        if found := re.search(pattern, message):
+            return found.expand(words)
+    return one_line(message, 500)
 
 
 def _kind(declared: str) -> str:
