@@ -29,7 +29,7 @@ def pytest_runtest_makereport():
 def own_settings(monkeypatch, tmp_path):
     """No test sees the developer's keys or runs."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "RETINUE_")) and name != "RETINUE_CACHE":
+        if name.startswith(("OPENAI_", "RETINUE_", "OTEL_")) and name != "RETINUE_CACHE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("RETINUE_HOME", str(tmp_path / "home"))
 

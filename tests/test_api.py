@@ -21,7 +21,10 @@ def test_the_exported_names_are_these():
         "Run StoreError Subtask Task Team"
     )
     assert [getattr(retinue, name).__name__ for name in retinue.__all__] == retinue.__all__
-    assert " ".join(retinue.testing.__all__) == "ScriptedModel Seen ask_user call delegate handoff"
+    assert (
+        " ".join(retinue.testing.__all__)
+        == "ScriptedModel Seen ask_user assert_replays call delegate handoff"
+    )
 
 
 def test_the_command_line_loads_nothing_heavy():

@@ -56,8 +56,7 @@ def random_turn(seed, seen):
     return dice.choice(turns)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_invariants_hold(seed):
+def random_team(seed):
     dice, crowd = random.Random(seed), Crowd()
     grants = {name: (some(dice, TOOLS), some(dice, NAMES), some(dice, NAMES)) for name in NAMES}
     agents = [
@@ -78,7 +77,13 @@ def test_invariants_hold(seed):
     }
     model = ScriptedModel(crowd.around(lambda seen: random_turn(seed, seen)))
     team = Team(agents, model=model, limits=limits, max_agents=(slots := dice.randint(1, 5)))
+    return team, grants, limits, slots, crowd
 
+
+@pytest.mark.parametrize("seed", range(60))
+def test_invariants_hold(seed):
+    team, grants, limits, slots, crowd = random_team(seed)
+    dice = random.Random(seed)
     run = team.run("Go")
     for raised in (False, True):
         if raised and run.status == "stopped":

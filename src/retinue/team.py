@@ -13,17 +13,21 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 
 from retinue.core.agent import Agent
+from retinue.core.cards import team_card
 from retinue.core.decision import Decision
 from retinue.core.errors import choices
 from retinue.core.events import Event
 from retinue.core.limits import Orchestration
 from retinue.core.plan import Plan, Subtask
+from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
 from retinue.engine import live
 from retinue.engine.hosting import HostedGraph
 from retinue.engine.opening import checked_request
+from retinue.engine.recording import Difference
+from retinue.engine.replay import replay
 from retinue.engine.roster import Roster, Shared
 from retinue.engine.runner import Options, Runner
 from retinue.memory.memory import Memory
@@ -33,7 +37,10 @@ from retinue.routing.router import Router
 from retinue.storage.attachments import find_file, save
 from retinue.storage.open import open_store
 from retinue.storage.store import RunFilter
-from retinue.storage.stored_runs import load_journal
+from retinue.storage.stored_runs import load_journal, runs_before
+from retinue.tracing.stats import Stats
+from retinue.tracing.timeline import Timeline
+from retinue.tracing.trace import Trace
 
 FilePath = str | PathLike[str]
 
@@ -47,6 +54,7 @@ class TeamKeys(TypedDict, total=False):
     python: Mapping[str, Any]
     knowledge: FilePath
     memory: BaseStore
+    tracing: Mapping[str, Any]
     secrets: Sequence[str]
     engine: str
     max_agents: int
@@ -125,7 +133,7 @@ class Team:
             team._assemble(settings, store, model, str(Path(path).expanduser().resolve()))
             return team
 
-    def _rebuilt(self, source: str, model: Any, store: FilePath) -> Self:
+    def _rebuilt(self, source: str, model: Any, store: FilePath | None) -> Self:
         """The same team for the command line, whose runs record where it came from."""
         roster, team = self._runner.roster, type(self).__new__(type(self))
         team._assemble(roster.settings, store, model or self._runner.model, source, roster.shared)
@@ -229,6 +237,21 @@ class Team:
         """A run's journal."""
         return wait_for(load_journal(self._runner.store, run_id))
 
+    def trace(self, run_id: str) -> Trace:
+        """What a run did: `print` it, save its `html()`, or let a notebook show it."""
+        return Trace(self.events(run_id))
+
+    def stats(self, *run_ids: str) -> Stats:
+        """Metrics and findings over these runs, or over the latest thousand."""
+        ids = run_ids or [run.id for run in wait_for(self._runner.store.runs(RunFilter(last=1000)))]
+        return Stats(Timeline(self.events(id)) for id in ids)
+
+    def replay(self, run_id: str) -> Difference | None:
+        """Rerun a run from its recording, calling no model or tool. None if nothing differs."""
+        journal = self.events(run_id)
+        earlier = wait_for(runs_before(self._runner.store, RunRecord.of(journal)))
+        return wait_for(replay(self._runner.roster, journal, earlier))
+
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
         """A file of a run's workspace; its latest version by default."""
         return self._runner.store.blobs.path(
@@ -289,6 +312,10 @@ class Team:
                 f"Unknown option {unknown[0]!r}. {choices(unknown[0], kind.__annotations__)}"
             )
         return Options(given.get("limits"), given.get("on_event"), given.get("tokens", False))
+
+    def _repr_html_(self) -> str:
+        members = (self._runner.roster.members[agent.name] for agent in self.agents)
+        return team_card([(m.name, m.agent.description, [*m.tools, *m.actions]) for m in members])
 
     def __repr__(self) -> str:
         return f"Team({', '.join(agent.name for agent in self.agents)})"

@@ -13,6 +13,8 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from langchain_core.language_models import BaseChatModel
@@ -24,8 +26,12 @@ from pydantic import PrivateAttr
 
 from retinue.core.situation import Situation
 from retinue.core.threads import wait_for
+from retinue.engine.replay import replay
+from retinue.sources import find_team
+from retinue.storage.stored_runs import import_run
+from retinue.team import Team
 
-__all__ = ["ScriptedModel", "Seen", "ask_user", "call", "delegate", "handoff"]
+__all__ = ["ScriptedModel", "Seen", "ask_user", "assert_replays", "call", "delegate", "handoff"]
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
@@ -47,6 +53,17 @@ def delegate(*subtasks: Mapping[str, Any] | Sequence[Any]) -> ToolCall:
         dict(s) if isinstance(s, Mapping) else dict(zip(keys, s, strict=False)) for s in subtasks
     ]
     return call("delegate", subtasks=plan)
+
+
+def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
+    """Fail if the team leaves a run that `retinue replay --export` recorded.
+
+    A text names the team as `--team` does, from the recording's folder.
+    """
+    path = Path(recording)
+    found = find_team(team, folder=path.parent) if isinstance(team, str) else team
+    if difference := wait_for(replay(found._runner.roster, *import_run(path.read_text("utf-8")))):
+        raise AssertionError(str(difference))
 
 
 @dataclass(frozen=True)

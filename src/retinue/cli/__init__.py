@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from retinue.cli import history, memory, routing, runs, teams
+from retinue.cli import history, memory, routing, runs, teams, tracing
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -26,6 +26,9 @@ for command in (
     teams.init,
     teams.schema,
     routing.route,
+    tracing.trace,
+    tracing.stats,
+    tracing.replay,
 ):
     app.command()(command)
 app.command("eval")(routing.evaluate)

@@ -30,9 +30,6 @@ ModelOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
-BUILT_IN = "builtin"
-_IN_FOLDER = " in "
-
 
 @cache
 def read_env_file() -> None:
@@ -60,33 +57,17 @@ def open_the_store() -> "Store":
 
 
 def load_team(team: str | None, model: str | None = None) -> "Team":
-    from retinue.team import Team
+    from retinue.sources import BUILT_IN, find_team
 
     store = _store_location()
-    source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder()
+    source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder() or BUILT_IN
     if model and model.startswith("local:") and Path(model[6:]).is_file():
         model = f"local:{Path(model[6:]).resolve()}"
     with redirect_stdout(sys.stderr):  # a module that prints must not spoil the results
-        if source == BUILT_IN:
-            from retinue.builtin import agents
-
-            return Team(agents())._rebuilt(source, model, store)
-        if _names_a_file(source):
-            return Team.from_file(source, model=model, store=store)
-        from retinue.core.references import load_reference
-
-        reference, _, folder = source.partition(_IN_FOLDER)
-        found = load_reference(reference, Path(folder).absolute())
-    if not isinstance(found, Team):
-        raise ConfigError(f"{reference} is a {type(found).__name__}. Name a Team.")
-    return found._rebuilt(f"{reference}{_IN_FOLDER}{Path(folder).absolute()}", model, store)
+        return find_team(source, model, store)
 
 
-def _names_a_file(source: str) -> bool:
-    return ":" not in source or source.lower().endswith((".yaml", ".yml", ".json"))
-
-
-def _team_in_this_folder() -> str:
+def _team_in_this_folder() -> str | None:
     for name in ("team.yaml", "team.yml"):
         if Path(name).is_file():
             return name
@@ -94,4 +75,4 @@ def _team_in_this_folder() -> str:
         # Many projects have a module of this name that is no team, and it should not be run.
         if module.is_file() and b"team" in module.read_bytes():
             return "graph:team"
-    return BUILT_IN
+    return None

@@ -145,10 +145,21 @@ class ToolCall(BaseModel):
 Purpose = Literal["turn", "checklist", "summary", "graph"]
 
 
+class PromptMessage(BaseModel):
+    role: str
+    text: str
+
+
 class ModelCalled(Event):
+    """The prompt is the first `kept` messages of the task's call before, and then `messages`."""
+
     type: Literal["model_called"] = "model_called"
     model: str
     purpose: Purpose = "turn"
+    kept: int = 0
+    messages: list[PromptMessage] = []
+    tools: list[dict[str, Any]] | None = None
+    """None when they are as before."""
 
 
 class ModelReplied(Event):

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from retinue.core.cards import run_card
 from retinue.core.decision import Tier
 from retinue.core.files import File
+from retinue.core.frames import data_frame
 
 RunStatus = Literal["queued", "running", "needs_input", "done", "failed", "stopped", "cancelled"]
 TaskStatus = Literal[
@@ -73,6 +75,13 @@ class Run(_Frozen):
     """The shared context."""
     files: list[File]
     """The latest version of each file that it wrote."""
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for each task."""
+        return data_frame([task.model_dump() for task in self.tasks], "id")
+
+    def _repr_html_(self) -> str:
+        return run_card(self)
 
 
 class RunSummary(_Frozen):

@@ -1,4 +1,4 @@
-"""A team's settings for what its tools connect to."""
+"""A team's settings for the outside services that it uses."""
 
 import os
 import re
@@ -12,6 +12,15 @@ from retinue.core.units import Duration
 from retinue.core.validation import OneOrMany, settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@settings
+class Tracing:
+    _: KW_ONLY
+    content: bool = True
+    """Whether traces sent to LangSmith or OpenTelemetry hold prompts, replies and results."""
+    opentelemetry: bool | None = None
+    """By default, on only when an OTLP endpoint is set in the environment."""
 
 
 @settings

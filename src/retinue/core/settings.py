@@ -11,7 +11,7 @@ from retinue.core.agent import Agent, Supervisor, Text
 from retinue.core.limits import Limits, Orchestration
 from retinue.core.python import Python
 from retinue.core.routing import Routing
-from retinue.core.services import McpServer
+from retinue.core.services import McpServer, Tracing
 from retinue.core.sharing import ContextKey
 from retinue.core.validation import OneOrMany, settings
 
@@ -48,5 +48,6 @@ class TeamSettings:
     """The folder that `search_knowledge` searches."""
     memory: Any = None
     """A LangGraph store to keep memory in. By default it is kept beside the runs."""
+    tracing: Tracing = field(default_factory=Tracing)
     secrets: Annotated[Sequence[VariableName], OneOrMany] = ()
     """Environment variables whose values must never be stored or shown to a model."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 from langgraph.errors import GraphBubbleUp
 
@@ -12,9 +13,11 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, storable
 from retinue.engine.actions import available
 from retinue.engine.actions.action import Act
-from retinue.engine.session import Session
+from retinue.engine.recording import Diverged
+from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import ready_calls
-from retinue.toolkit.tool import Tool
+from retinue.toolkit.tool import Failed, Tool, ToolContext
+from retinue.tracing.exports import traced_tool
 
 _UNKNOWN_OUTCOME = (
     "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
@@ -84,17 +87,29 @@ async def _use(act: Act, tool: Tool) -> None:
     session.add(task, ToolStarted(call=call.id, tool=tool.name, arguments=act.arguments))
     await session.journal.commit()
     started = time.monotonic()
-    fault: Fault | None = "error"
+    async with traced_tool(tool.name, act.arguments) as traced:
+        result, fault = await _outcome(tool, act.arguments, session.tool_context(task, call.id))
+        if len(result) > MAX_RESULT_CHARS:
+            result = (
+                f"{result[:MAX_RESULT_CHARS]}\n[The rest is past the limit on a result's size.]"
+            )
+        act.finish(storable(result), fault, time.monotonic() - started)
+        traced.append(call.outcome.result if call.outcome else "")  # as journaled, so redacted
+    return None
+
+
+async def _outcome(
+    tool: Tool, arguments: dict[str, Any], context: ToolContext
+) -> tuple[str, Fault | None]:
     try:
-        result, fault = await tool.call(act.arguments, session.tool_context(task, call.id)), None
-    except Mistake as mistake:
-        result, fault = f"Error: {mistake}", "mistake"
-    except StoreError:
+        return await tool.call(arguments, context), None
+    except (StoreError, Diverged, TaskEnded):
         raise
+    except Failed as failed:
+        return str(failed), failed.fault
+    except Mistake as mistake:
+        return f"Error: {mistake}", "mistake"
     except GraphBubbleUp:
-        result = "Error: a tool cannot interrupt. List it under `approve`, or use ask_user."
+        return "Error: a tool cannot interrupt. List it under `approve`, or use ask_user.", "error"
     except Exception as error:
-        result = f"Error: {type(error).__name__}: {error}"
-    if len(result) > MAX_RESULT_CHARS:
-        result = f"{result[:MAX_RESULT_CHARS]}\n[The rest is past the limit on a result's size.]"
-    return act.finish(storable(result), fault, time.monotonic() - started)
+        return f"Error: {type(error).__name__}: {error}", "error"

@@ -11,10 +11,12 @@ from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
 from retinue.core.task_record import TaskRecord
 from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session, TaskEnded
-from retinue.models.connection import Connection, Prompt
+from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
 from retinue.models.prices import cost_of, load_prices
-from retinue.models.replies import estimate_tokens, read_reply
+from retinue.models.prompt import Prompt
+from retinue.models.replies import estimate_tokens
+from retinue.tracing.prompts import as_change, recorded_form
 
 
 class ModelGaveUp(TaskEnded):
@@ -74,14 +76,14 @@ async def _attempt(
             raise OverBudget(session.halted)
         await agent_gate.pace()
         await connection.gate.pace()
-        session.add(task, ModelCalled(model=connection.name, purpose=purpose))
+        _record_call(session, task, prompt, ModelCalled(model=connection.name, purpose=purpose))
         await session.journal.commit()
         async with session.clock(task):
             started = time.monotonic()
             try:
-                reply = read_reply(await connection.complete(prompt, on_token), prompt, task.calls)
-            except AssertionError:
-                raise  # a test's own check, such as the scripted model's
+                reply = await connection.complete(prompt, on_token, task.calls)
+            except (AssertionError, TaskEnded):
+                raise  # from a script or a recording, not from a provider
             except Exception as error:
                 failure = diagnose(error, connection)
                 connection.mark(healthy=failure.overflow)
@@ -97,3 +99,9 @@ async def _attempt(
         session.budget.learn(size, reply)
         session.add(task, reply)
         return reply, reply.seconds
+
+
+def _record_call(session: Session, task: TaskRecord, prompt: Prompt, called: ModelCalled) -> None:
+    recorded = recorded_form(prompt.messages, len(prompt.situation.history)), list(prompt.tools)
+    session.add(task, as_change(called, recorded, session.last_prompts.get(task.id)))
+    session.last_prompts[task.id] = recorded

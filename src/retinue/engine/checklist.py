@@ -12,10 +12,10 @@ from retinue.engine.actions.action import function
 from retinue.engine.calling import call_model
 from retinue.engine.digest import fair_share
 from retinue.engine.session import Session
-from retinue.models.connection import Prompt
+from retinue.models.prompt import Prompt
 
 _WORD = re.compile(r"[\w./-]*\w")
-_FILE_NAME = re.compile(r"[\w./-]*\w\w\.[a-z][a-z0-9]{0,6}")
+_FILE_NAME = re.compile(r"(?!e\.g$|i\.e$)[\w./-]*\w\.[a-z][a-z0-9]{0,6}")
 _NEGATIONS = set("no not never without don nor or if unless deleted removed".split())
 _USING = set("call calls called run runs ran use uses used using invoke invoked tool".split())
 _MAKING = set("exist exists write writes wrote written create created save saved".split())

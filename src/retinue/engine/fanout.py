@@ -9,6 +9,7 @@ import contextvars
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import Send, interrupt
@@ -96,7 +97,10 @@ async def _advance(
         elif not task.transcript:
             await session.slots.claim(task)
         if not task.ended:
-            await agent_graph().ainvoke(state_of(session, task), host.config() if host else None)
+            config: RunnableConfig = {"run_name": task.agent}
+            await agent_graph().ainvoke(
+                state_of(session, task), host.config(config) if host else config
+            )
     finally:
         session.rest(task)
         settled.set()

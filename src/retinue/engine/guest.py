@@ -26,7 +26,11 @@ async def run_guest(session: Session, task: TaskRecord) -> None:
     saver = _thawed(task.paused.snapshot) if task.paused else InMemorySaver()
     graph = getattr(member.agent.graph, "graph", member.agent.graph).copy({"checkpointer": saver})
     meter = Meter(session, task)
-    config: RunnableConfig = {"configurable": {"thread_id": "guest"}, "callbacks": [meter]}
+    config: RunnableConfig = {
+        "configurable": {"thread_id": "guest"},
+        "callbacks": [meter],
+        "metadata": {"retinue_task": task.id},
+    }
     started = time.monotonic()
     try:
         async with member.workload.gate, session.clock(task), meter:

@@ -18,8 +18,9 @@ from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session
-from retinue.models.connection import Connection, Prompt
+from retinue.models.connection import Connection
 from retinue.models.prices import cost_of
+from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens, read_reply
 
 

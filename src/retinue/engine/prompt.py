@@ -14,7 +14,7 @@ from retinue.engine import digest, wording
 from retinue.engine.actions import offered
 from retinue.engine.colleagues import colleagues
 from retinue.engine.session import Session
-from retinue.models.connection import Prompt
+from retinue.models.prompt import Prompt
 from retinue.models.replies import as_message
 
 _ROOM_FOR_A_TURN = 36_000

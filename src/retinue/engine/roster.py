@@ -41,6 +41,8 @@ class Roster:
     def __init__(self, settings: TeamSettings, shared: Shared) -> None:
         self.settings, self.shared = settings, shared
         self._model = settings.model
+        self.stand_ins: dict[str, Any] = {}
+        """In a replay, what runs in place of the actions that reach outside the run."""
         self.pools: dict[str, list[str]] = {}
         self.everyone: dict[str, str] = {}
         self.by_key: dict[str, str] = {}

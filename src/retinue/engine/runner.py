@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
 from os import PathLike
 from typing import Any
 
@@ -37,7 +36,10 @@ from retinue.storage import stored_runs
 from retinue.storage.attachments import attach, check_attachments
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunFilter, Store
-from retinue.storage.stored_runs import load_record
+from retinue.storage.stored_runs import load_record, runs_before
+from retinue.tracing.exports import langsmith_settings, wants_opentelemetry
+from retinue.tracing.notebook import shown_live
+from retinue.tracing.spans import tracer
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Runner:
                 session.journal.add(events.ContextWritten(key=key, value=value))
             if plan:
                 create_plan(session, session.record.root, plan, None)
-            return await self._drive(session, options)
+            return await self.drive(session, options)
 
     async def resume(self, id: str, answers: Any, options: Options) -> Run:
         async with self.store.claim(checked_id(id, "run")):
@@ -161,8 +163,7 @@ class Runner:
         Staff(self.roster, trial)
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
         await self._connect()
-        thread = await self.store.runs(RunFilter(thread=record.started.thread))
-        earlier = list(takewhile(lambda run: run.id != record.id, thread))
+        earlier = await runs_before(self.store, record)
         journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
         session = Session(self.roster, journal, self.store.blobs, earlier)
@@ -171,14 +172,16 @@ class Runner:
         if not record.started.planned:
             for added in record.root.unreported:
                 start_side_work(session, added, agent_graph)
-        return await self._drive(session, options)
+        return await self.drive(session, options)
 
     async def _connect(self) -> None:
         """A missing key or extra is found before the run starts."""
         for connection in self.roster.connections:
             await connection.client()
+        if wants_opentelemetry(self.roster.settings.tracing):
+            await in_thread(tracer)
 
-    async def _drive(self, session: Session, options: Options) -> Run:
+    async def drive(self, session: Session, options: Options) -> Run:
         record = session.record
         if options.on_event:
             session.journal.listeners.append(options.on_event)
@@ -187,12 +190,15 @@ class Runner:
         async def work() -> None:
             # Called from a tool or a node, the run is still its own and no subgraph of theirs.
             var_child_runnable_config.set(None)
-            config: RunnableConfig = {"run_name": "retinue", "metadata": {"retinue_run": record.id}}
-            async with Host(session) as host:
+            config: RunnableConfig = {
+                "run_name": "retinue",
+                "metadata": {"retinue_run": record.id, "thread_id": record.started.thread},
+            }
+            request = {"messages": [HumanMessage(record.started.request)]}
+            async with Host(session) as host, shown_live(lambda: self._view(record)):
                 self.live[record.id] = live
-                await self.graph.ainvoke(
-                    {"messages": [HumanMessage(record.started.request)]}, host.config(config)
-                )
+                with langsmith_settings(self.roster.settings.tracing):
+                    await self.graph.ainvoke(request, host.config(config))
 
         live = LiveRun(session, asyncio.create_task(work()))
         asked = asyncio.create_task(self.store.cancellation(record.id))

@@ -26,6 +26,10 @@ from retinue.storage.journal import Journal
 from retinue.storage.stored_runs import CANCELLED
 from retinue.toolkit.tool import Services, ToolContext
 from retinue.toolkit.workspace import Workspace
+from retinue.tracing.exports import exports_content, wants_opentelemetry
+from retinue.tracing.logs import log_event
+from retinue.tracing.prompts import Recorded
+from retinue.tracing.spans import Spans
 
 
 class TaskEnded(Exception):
@@ -59,6 +63,7 @@ class Session:
         """Set for a subtask once it has ended or stepped aside."""
         self.side_work: dict[str, asyncio.Task[Any]] = {}
         """The tasks that were added from Python while the run was at work."""
+        self.last_prompts: dict[str, Recorded] = {}
         self.summarising = asyncio.Lock()
         self.halted: str | None = None
         self.streams_tokens = False
@@ -66,7 +71,10 @@ class Session:
         allowed = self.limits.deadline
         self.deadline = allowed and self.loop.time() + allowed - record.active_seconds
         self._working: dict[str, Workload] = {}
-        journal.listeners.append(roster.shared.subscriptions.deliver)
+        tracing = roster.settings.tracing
+        journal.listeners += [roster.shared.subscriptions.deliver, log_event]
+        if wants_opentelemetry(tracing):
+            journal.listeners.append(Spans(record, exports_content(tracing)))
 
     @property
     def recap(self) -> tuple[int, str]:
@@ -134,6 +142,7 @@ class Session:
             if dependent.id in self.board and all(n.status == "done" for n in dependent.needs):
                 self.slots.claim(dependent)
         self.equipment.put_away(task)
+        self.last_prompts.pop(task.id, None)
         self.rest(task)
 
     @asynccontextmanager

@@ -9,6 +9,7 @@ from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.views import work_so_far
 from retinue.engine.budget import OverBudget, reached
 from retinue.engine.session import Session, TaskEnded
+from retinue.tracing.logs import current_run
 
 Step = Literal["model", "tools", "subtasks", "questions", "end"]
 
@@ -54,6 +55,7 @@ async def take_step(
     """Do the work if it is still due: in a slot, and within the run's limits."""
     if next_step(session, task) != step:
         return
+    current_run.set(session.record.id)
     await session.start_work(task)
     try:
         async with asyncio.timeout_at(session.deadline) as timer:

@@ -52,4 +52,6 @@ def _serve(inbox: queue.SimpleQueue[MessageSent | None], callback: Callable[[Any
             if inspect.iscoroutine(outcome := callback(message)):
                 wait_for(outcome)
         except Exception:
-            logger.exception("A subscriber to %r failed.", message.topic)
+            logger.exception(
+                "A subscriber to %r failed.", message.topic, extra={"run": message.run}
+            )

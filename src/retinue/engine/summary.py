@@ -12,7 +12,7 @@ from retinue.engine.calling import call_model
 from retinue.engine.digest import fair_share
 from retinue.engine.prompt import own_turns, thread_so_far
 from retinue.engine.session import Session
-from retinue.models.connection import Prompt
+from retinue.models.prompt import Prompt
 
 _LONG_THREAD = 60_000
 _LONG_TASK = 100_000

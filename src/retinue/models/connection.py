@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from pydantic import SecretStr
@@ -16,18 +16,13 @@ from pydantic import SecretStr
 from retinue.core.agent import Endpoint
 from retinue.core.balance import Candidate
 from retinue.core.errors import ConfigError
-from retinue.core.situation import Situation
+from retinue.core.events import ModelReplied
 from retinue.core.threads import in_thread
+from retinue.models.prompt import Prompt
 from retinue.models.providers import adopt, base_url, build_model, split_name
+from retinue.models.replies import read_reply
 
 logger = logging.getLogger("retinue")
-
-
-@dataclass(frozen=True)
-class Prompt:
-    messages: Sequence[BaseMessage]
-    situation: Situation
-    tools: Sequence[dict[str, Any]] = field(default_factory=list)
 
 
 class Connection(Candidate):
@@ -84,7 +79,12 @@ class Connection(Candidate):
             building = self._clients[loop] = loop.create_task(in_thread(build_model, self.endpoint))
         return await asyncio.shield(building)
 
-    async def complete(self, prompt: Prompt, on_token: Callable[[str], None] | None) -> AIMessage:
+    async def complete(
+        self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
+    ) -> ModelReplied:
+        return read_reply(await self._ask(prompt, on_token), prompt, used_ids)
+
+    async def _ask(self, prompt: Prompt, on_token: Callable[[str], None] | None) -> AIMessage:
         model = await self.client()
         situation = prompt.situation
         wants_situation = self.embedded or getattr(model, "reads_situation", False)

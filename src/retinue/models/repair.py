@@ -82,7 +82,10 @@ def _parse(text: str) -> Any:
             raise ValueError(f"the arguments are not valid JSON: {error}") from None
         import json_repair
 
-        return json_repair.loads(text)
+        try:
+            return json_repair.loads(text)
+        except Exception:  # some odd texts trip the library itself
+            raise ValueError(f"the arguments are not valid JSON: {error}") from None
 
 
 def _check_size(text: str) -> None:

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from retinue.core.events import ModelReplied, ToolCall
 from retinue.core.limits import MAX_CALLS_PER_TURN
 from retinue.core.text import as_json, storable
-from retinue.models.connection import Prompt
+from retinue.models.prompt import Prompt
 from retinue.models.repair import calls_in_text, read_arguments
 
 _CUT_OFF = re.compile("length|max_tokens|incomplete")

@@ -57,7 +57,7 @@ class Journal:
             try:
                 listener(event)
             except Exception:
-                logger.exception("A listener failed on %s. Run %s goes on.", event.type, event.run)
+                logger.exception("A listener failed on %s.", event.type, extra={"run": event.run})
 
     def _queue(self, event: events.Event) -> None:
         self._unwritten.append(event)

@@ -1,13 +1,16 @@
 """What can be done with a stored run without its team."""
 
 import asyncio
+import json
+from itertools import takewhile
 
 from retinue.core.errors import InputError
 from retinue.core.events import Event, RunEnded
 from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.journal import Journal
-from retinue.storage.store import RunBusy, Store
+from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
 
 CANCELLED = "The run was cancelled."
 
@@ -22,6 +25,30 @@ async def load_journal(store: Store, id: str) -> list[Event]:
 
 async def load_record(store: Store, id: str) -> RunRecord:
     return RunRecord.of(await load_journal(store, id))
+
+
+async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
+    """Those of its thread."""
+    thread = await store.runs(RunFilter(thread=record.started.thread))
+    return list(takewhile(lambda run: run.id != record.id, thread))
+
+
+async def export_run(store: Store, id: str) -> str:
+    """All that a replay needs, as JSON. Where its team lay on this machine is left out."""
+    journal = await load_journal(store, id)
+    earlier = [
+        run.model_dump(mode="json") for run in await runs_before(store, RunRecord.of(journal))
+    ]
+    stored = [
+        event.model_dump(mode="json", exclude_none=True, exclude={"team"}) for event in journal
+    ]
+    return json.dumps({"earlier": earlier, "journal": stored}, indent=1) + "\n"
+
+
+def import_run(exported: str) -> tuple[list[Event], list[RunSummary]]:
+    content = json.loads(exported)
+    journal = parse_journal("in the recording", [json.dumps(event) for event in content["journal"]])
+    return journal, [RunSummary.model_validate(run) for run in content["earlier"]]
 
 
 async def cancel(store: Store, id: str) -> RunRecord:

@@ -13,6 +13,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langsmith import tracing_context
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
@@ -136,7 +137,10 @@ def _from_langchain(tool: BaseTool) -> Tool:
     async def call(arguments: dict[str, Any], context: ToolContext) -> str:
         request = {"type": "tool_call", "id": context.call, "name": tool.name, "args": arguments}
         try:
-            reply = await (in_thread(tool.invoke, request) if blocking else tool.ainvoke(request))
+            # The engine traces the call itself, once secrets are out of its result.
+            with tracing_context(enabled=False):
+                invoke = functools.partial(in_thread, tool.invoke) if blocking else tool.ainvoke
+                reply = await invoke(request, {"callbacks": []})
         except ValidationError as error:
             raise Mistake(describe(error)) from None
         if not isinstance(reply, ToolMessage):

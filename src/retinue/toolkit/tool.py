@@ -6,10 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from retinue.core.events import Fault
 from retinue.core.settings import TeamSettings
 from retinue.toolkit.workspace import Workspace
 
 T = TypeVar("T")
+
+
+class Failed(Exception):
+    """A call's failure, in exactly the words that the model is to get."""
+
+    def __init__(self, result: str, fault: Fault) -> None:
+        super().__init__(result)
+        self.fault = fault
 
 
 class Belongings:

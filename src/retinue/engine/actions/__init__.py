@@ -34,7 +34,10 @@ def available(session: Session, member: Member) -> dict[str, Action]:
     if member.delegates:
         actions |= {"delegate": delegate.DELEGATE, "find_agents": lookup.FIND_AGENTS}
     actions["ask_user"] = ask_user.ASK_USER
-    actions |= {name: _LISTED[name] for name in member.actions}
+    for name in member.actions:
+        actions[name] = Action(
+            session.roster.stand_ins.get(name, _LISTED[name].run), _LISTED[name].schema
+        )
     if context.readable(session, member.name):
         actions["read_context"] = context.READ_CONTEXT
     if context.writable(session, member.name):

@@ -1,0 +1,139 @@
+"""A recorded run, giving back its replies and results in the order in which they first came."""
+
+import asyncio
+import difflib
+import json
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from retinue.core import events
+from retinue.core.record import RunRecord
+from retinue.core.text import clip
+from retinue.engine.session import TaskEnded
+from retinue.tracing.prompts import Recorded, whole_prompts
+
+_STALLED_SECONDS = 5
+
+
+class Diverged(AssertionError):
+    """Ends a replay. As a failed assertion, nothing on its way takes it for a task's failure."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first point at which a replay left its recording."""
+
+    seq: int
+    task: str | None
+    agent: str | None
+    what: str
+    diff: str = ""
+
+    def __str__(self) -> str:
+        where = f"At event {self.seq}, in task {self.task} of {self.agent}"
+        return f"{where}: {self.what}\n{self.diff}".strip()
+
+
+@dataclass
+class Step:
+    asked: events.Event
+    outcome: events.Event
+    prompt: Recorded | None
+    requested: bool = False
+    given: bool = False
+
+
+class Recording:
+    def __init__(self, journal: Sequence[events.Event]) -> None:
+        self.journal, self.record = journal, RunRecord.of(journal)
+        self.difference: Difference | None = None
+        self._steps: defaultdict[Hashable, deque[Step]] = defaultdict(deque)
+        self._moments: list[tuple[int, Step, bool]] = []
+        self._wake: dict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self._reached = 0
+        prompts = {called.seq: prompt for called, prompt in whole_prompts(journal)}
+        asked: dict[Hashable, events.Event] = {}
+        for event in journal:
+            match event:
+                case events.ModelCalled() if event.purpose != "graph":
+                    asked[event.task] = event
+                case events.ToolStarted():
+                    asked[event.task, event.call] = event
+                case events.ModelReplied() | events.ModelFailed() | events.ToolFinished():
+                    key = (
+                        (event.task, event.call)
+                        if isinstance(event, events.ToolFinished)
+                        else event.task
+                    )
+                    if key in asked and getattr(event, "retry_in", None) is None:
+                        step = Step(asked[key], event, prompts.get(asked.pop(key).seq))
+                        self._steps[key].append(step)
+                        self._moments += [(step.asked.seq, step, False), (event.seq, step, True)]
+        self._moments.sort(key=lambda moment: moment[0])
+
+    async def take(
+        self, task: str, call: str | None = None, prompt: Recorded | None = None
+    ) -> Step:
+        """The task's next model call, or the tool call with that id, once its time has come."""
+        steps = self._steps[(task, call) if call else task]
+        if not steps:
+            ended = self.record.tasks.get(task)
+            if ended and ended.status != "done":  # the recording breaks off here too
+                raise TaskEnded(
+                    ended.status if ended.ended else "stopped", ended.error or "not recorded"
+                )
+            raise self.diverge(
+                ended.created if ended else self.journal[-1],
+                "it makes a call that the recording does not have",
+            )
+        step = steps.popleft()
+        if prompt and step.prompt and (diff := diff_of(_lines(step.prompt), _lines(prompt))):
+            raise self.diverge(step.asked, "the prompt differs", diff)
+        step.requested = True
+        self._advance()
+        while not step.given:
+            reached = self._reached
+            try:
+                await asyncio.wait_for(self._wake[step.outcome.seq].wait(), _STALLED_SECONDS)
+            except TimeoutError:
+                if reached == self._reached:
+                    self.check_all_were_made()
+        return step
+
+    def check_all_were_made(self) -> None:
+        for _, step, _ in self._moments[self._reached :]:
+            raise self.diverge(step.asked, "this recorded call is no longer made")
+
+    def diverge(self, at: events.Event, what: str, diff: str = "") -> Diverged:
+        if self.difference is None or at.seq < self.difference.seq:
+            self.difference = Difference(at.seq, at.task, at.agent, what, diff)
+        return Diverged(what)
+
+    def _advance(self) -> None:
+        while self._reached < len(self._moments):
+            seq, step, is_outcome = self._moments[self._reached]
+            if not step.requested:
+                return
+            if is_outcome:
+                step.given = True
+                self._wake[seq].set()
+            self._reached += 1
+
+
+def diff_of(recorded: Sequence[str], now: Sequence[str]) -> str:
+    lines = (
+        difflib.unified_diff(recorded, now, "recorded", "now", lineterm="", n=1)
+        if recorded != now
+        else ()
+    )
+    return clip("\n".join(lines), 4_000)
+
+
+def _lines(prompt: Recorded) -> list[str]:
+    messages, tools = prompt
+    said = [f"{message.role}: {line}" for message in messages for line in message.text.split("\n")]
+    return [
+        *said,
+        *sorted(f"tool: {json.dumps(tool['function'], sort_keys=True)}" for tool in tools),
+    ]

@@ -1,0 +1,85 @@
+"""Rerunning a recorded run on today's team, with the recording in place of the outside world."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from retinue.core import events
+from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
+from retinue.engine.opening import open_journal
+from retinue.engine.recording import Difference, Diverged, Recording, diff_of
+from retinue.engine.roster import Roster
+from retinue.engine.runner import Options, Runner
+from retinue.engine.session import Session
+from retinue.engine.stand_ins import with_stand_ins
+from retinue.storage.journal import Journal
+from retinue.storage.memory import MemoryStore
+
+
+async def replay(
+    roster: Roster, recorded: Sequence[events.Event], earlier: Sequence[RunSummary]
+) -> Difference | None:
+    recording, store = Recording(recorded), MemoryStore()
+    runner = Runner(with_stand_ins(roster, recording), store)
+    # With its last limits, since those are what let it get as far as it did.
+    limits = {**recording.record.limits, "deadline": None, "cost": None}
+    journal = open_journal(
+        store, recording.record.started.model_copy(update={"limits": limits}), roster.redactor()
+    )
+    for event in recorded:
+        from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
+        if from_python or (isinstance(event, events.ContextWritten) and not event.task):
+            journal.add(event.model_copy())
+    with suppress(Diverged):
+        async with store.claim(recording.record.id):
+            await runner.drive(Session(runner.roster, journal, store.blobs, earlier), Options())
+            for answers in _answers_by_resume(recorded):
+                if _answer(journal, recording.record, answers):
+                    await runner.drive(
+                        Session(runner.roster, journal, store.blobs, earlier), Options()
+                    )
+        recording.check_all_were_made()
+        finished = recording.record.root.ended and not recording.record.root.suspended
+        if finished and (diff := diff_of(_outcome(recording.record), _outcome(journal.record))):
+            recording.diverge(
+                recording.record.root.created.model_copy(update={"seq": len(recorded)}),
+                "the outcome differs",
+                diff,
+            )
+    return recording.difference
+
+
+def _answers_by_resume(recorded: Sequence[events.Event]) -> list[list[events.QuestionAnswered]]:
+    resumes: list[list[events.QuestionAnswered]] = [[]]
+    for event in recorded:
+        if isinstance(event, events.RunResumed):
+            resumes.append([])
+        elif isinstance(event, events.QuestionAnswered):
+            resumes[-1].append(event)
+    return resumes[1:]
+
+
+def _answer(journal: Journal, recorded: RunRecord, answers: list[events.QuestionAnswered]) -> bool:
+    """Resume as the recording did. Questions are matched by their words, as ids may shift."""
+    record = journal.record
+    asked = [recorded.questions[answer.question].question for answer in answers]
+    given = {
+        (question.task, question.text): answer
+        for question, answer in zip(asked, answers, strict=True)
+    }
+    due = [
+        question for question in record.open_questions() if (question.task, question.text) in given
+    ]
+    if not due and record.status != "failed":
+        return False
+    journal.add(events.RunResumed())
+    for question in sorted(due, key=lambda question: given[question.task, question.text].seq):
+        journal.add(
+            given[question.task, question.text].model_copy(update={"question": question.id})
+        )
+    return True
+
+
+def _outcome(record: RunRecord) -> list[str]:
+    tasks = (f"[{task.id}] {task.status}: {task.result}" for task in record.tasks.values())
+    return [f"route: {record.route}", *sorted(tasks)]

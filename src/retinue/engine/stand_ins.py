@@ -1,0 +1,156 @@
+"""A team whose models, tools and guests only repeat what a recording holds."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import START, MessagesState, StateGraph
+
+from retinue.core import events
+from retinue.core.agent import Endpoint
+from retinue.core.errors import RetinueError
+from retinue.core.secrets import Redactor
+from retinue.core.services import Tracing
+from retinue.engine.actions.action import Act
+from retinue.engine.member import Member, Workload
+from retinue.engine.recording import Recording
+from retinue.engine.roster import Roster, Shared
+from retinue.engine.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
+from retinue.models.connection import Connection
+from retinue.models.prompt import Prompt
+from retinue.toolkit.tool import Failed, Tool, ToolContext
+from retinue.tracing.prompts import recorded_form
+
+
+def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
+    routing = roster.settings.routing.model_copy(update={"learn": False})
+    settings = replace(roster.settings, routing=routing, tracing=Tracing(opentelemetry=False))
+    copy = Roster(settings, Shared(roster.shared.home, result_types=roster.shared.result_types))
+    copy.router = roster.router
+    copy.connections = [_RecordedModel(recording, roster.redactor())]
+    copy.stand_ins = dict.fromkeys(
+        (*MEMORY_ACTIONS, "search_results"), partial(_recorded_action, recording)
+    )
+    copy.members = {
+        name: _member(member, copy.connections, recording) for name, member in copy.members.items()
+    }
+    return copy
+
+
+def _member(member: Member, models: Sequence[Connection], recording: Recording) -> Member:
+    agent = replace(
+        member.agent,
+        concurrency=None,
+        rate=None,
+        graph=member.agent.graph and _guest(member.name, recording),
+    )
+    return replace(
+        member,
+        agent=agent,
+        models=models,
+        workload=Workload(agent),
+        tools={name: _tool(tool, recording) for name, tool in member.tools.items()},
+        toolsets=[_RecordedToolset(member, recording)] if member.toolsets else [],
+    )
+
+
+class _RecordedModel(Connection):
+    def __init__(self, recording: Recording, redactor: Redactor) -> None:
+        super().__init__(Endpoint("recorded:model", price=(0, 0)))
+        self._recording, self._redactor = recording, redactor
+
+    async def client(self) -> None:
+        return
+
+    async def complete(
+        self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
+    ) -> events.ModelReplied:
+        messages = self._redactor.scrub(
+            recorded_form(prompt.messages, len(prompt.situation.history))
+        )
+        step = await self._recording.take(
+            prompt.situation.task, prompt=(messages, list(prompt.tools))
+        )
+        if isinstance(step.outcome, events.ModelFailed):
+            raise (ContextOverflowError if step.outcome.overflow else RetinueError)(
+                step.outcome.error
+            )
+        assert isinstance(step.outcome, events.ModelReplied)
+        return step.outcome.model_copy(deep=True)
+
+
+def _tool(tool: Tool, recording: Recording) -> Tool:
+    async def call(_: dict[str, Any], context: ToolContext) -> str:
+        step = await recording.take(context.task, context.call)
+        for event in recording.journal[step.asked.seq : step.outcome.seq]:
+            if event.task == context.task and isinstance(event, events.FileWritten):
+                context.workspace.journal(event.model_copy())
+        assert isinstance(step.outcome, events.ToolFinished)
+        result = step.outcome.result
+        if context.workspace.task.calls[context.call].arguments != getattr(
+            step.asked, "arguments", None
+        ):
+            result = result.partition("\n")[2]  # the line on the user's changes is added again
+        if step.outcome.fault:
+            raise Failed(result, step.outcome.fault)
+        return result
+
+    async def brief(context: ToolContext) -> str:
+        briefed = (e for e in recording.journal if isinstance(e, events.Briefed))
+        return next(
+            (
+                e.briefings.get(tool.name, "")
+                for e in briefed
+                if (e.task, e.agent) == (context.task, context.agent)
+            ),
+            "",
+        )
+
+    return replace(tool, call=call, brief=tool.brief and brief)
+
+
+async def _recorded_action(recording: Recording, act: Act) -> str:
+    outcome = recording.record.tasks[act.task.id].calls[act.call.id].outcome
+    return outcome.result if outcome else ""
+
+
+@dataclass
+class _RecordedToolset:
+    """An MCP server's tools as the recording's prompts describe them, so that none is started."""
+
+    member: Member
+    recording: Recording
+    name: str = "the recording"
+
+    async def tools(self) -> Sequence[Tool]:
+        known = {*self.member.tools, *LISTED_ACTIONS, *OTHER_ACTIONS, "verdict"}
+        calls = (
+            e
+            for e in self.recording.journal
+            if isinstance(e, events.ModelCalled) and e.agent == self.member.name
+        )
+        offered = {
+            tool["function"]["name"]: tool["function"] for e in calls for tool in e.tools or ()
+        }
+        unused: Any = None
+        return [
+            _tool(Tool(**about, call=unused), self.recording)
+            for name, about in offered.items()
+            if name not in known
+        ]
+
+
+def _guest(name: str, recording: Recording) -> Any:
+    replies = [
+        e for e in recording.journal if isinstance(e, events.GraphReplied) and e.agent == name
+    ]
+
+    async def answer(state: MessagesState, config: RunnableConfig) -> dict[str, Any]:
+        reply = next(e for e in replies if e.task == config["metadata"]["retinue_task"])
+        replies.remove(reply)
+        return {"messages": [("ai", reply.text)]}
+
+    return StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()

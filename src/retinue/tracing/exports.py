@@ -1,0 +1,62 @@
+"""Sending traces elsewhere. Both ways are off until they are asked for."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import cache
+from typing import Any
+
+import langsmith
+from langchain_core.runnables.config import ensure_config, get_async_callback_manager_for_config
+from langsmith.utils import tracing_is_enabled
+
+from retinue.core.services import Tracing
+
+
+def exports_content(settings: Tracing) -> bool:
+    switched_off = os.environ.get("RETINUE_TRACE_CONTENT", "").lower() in (
+        "0",
+        "false",
+        "no",
+        "off",
+    )
+    return settings.content and not switched_off
+
+
+def wants_opentelemetry(settings: Tracing) -> bool:
+    return bool(otlp_endpoint()) if settings.opentelemetry is None else settings.opentelemetry
+
+
+def otlp_endpoint() -> str | None:
+    return os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get(
+        "OTEL_EXPORTER_OTLP_ENDPOINT"
+    )
+
+
+@contextmanager
+def langsmith_settings(settings: Tracing) -> Iterator[None]:
+    """LangChain does the tracing itself, when LangSmith's variables are set."""
+    if exports_content(settings) or not tracing_is_enabled():
+        yield
+    else:
+        with langsmith.tracing_context(client=_client_without_content()):
+            yield
+
+
+@cache
+def _client_without_content() -> langsmith.Client:
+    return langsmith.Client(hide_inputs=True, hide_outputs=True)
+
+
+@asynccontextmanager
+async def traced_tool(name: str, arguments: dict[str, Any]) -> AsyncIterator[list[str]]:
+    """Shows a tool call to LangChain's callbacks. Put its result in the list."""
+    callbacks, result = get_async_callback_manager_for_config(ensure_config()), list[str]()
+    if not callbacks.handlers:
+        yield result
+        return
+    run = await callbacks.on_tool_start({"name": name}, str(arguments), name=name, inputs=arguments)
+    try:
+        yield result
+    finally:
+        await run.on_tool_end("".join(result))
