@@ -4,7 +4,7 @@ import pytest
 from desk import desk, seen_by, statuses
 
 from retinue import InputError
-from retinue.testing import ask_user, call, delegate
+from retinue.testing import ask_user, call, delegate, handoff
 
 
 def echo(seen):
@@ -150,3 +150,9 @@ def test_the_supervisors_plan_can_need_approval():
     run = team.run("Go")
     assert (statuses(run), run.questions[0].arguments["subtasks"][0]["task"]) == ({}, "Fix")
     assert statuses(team.resume(run.id, "yes")) == {"a": "done"}
+
+
+def test_several_handoffs_are_a_plan_and_need_its_approval_too():
+    script = {"supervisor": [[handoff("tech", "Fix"), handoff("billing", "Pay")]]}
+    run = desk(script, supervisor={"approve": "delegate"})[0].run("Go")
+    assert (statuses(run), [question.tool for question in run.questions]) == ({}, ["handoff"] * 2)

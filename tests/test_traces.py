@@ -8,7 +8,8 @@ from desk import desk, wired
 from mishap import REQUEST, mishap
 from provider import Raw, Refusal
 
-from retinue.testing import ask_user, call, handoff
+from retinue import Agent, Plan, Team
+from retinue.testing import ScriptedModel, ask_user, call, handoff
 from retinue.tracing.prompts import whole_prompts
 
 
@@ -95,3 +96,14 @@ def test_times_and_the_critical_path_follow_from_the_journal():
     )
     assert stats.findings[-1] == "The critical path ran through parcel and reply."
     assert list(run.to_frame().index) == ["root", "refund", "stock", "parcel", "reply"]
+
+
+def test_a_pools_time_counts_for_the_member_that_worked():
+    agents = [Agent(name, "Helps", pool="support", keywords="help") for name in ("ann", "bob")]
+    team = Team(agents, model=ScriptedModel(lambda _: "Ok."))
+    team.run("Help", plan=Plan.parallel(("support", "One"), ("support", "Two")))
+    assert {name: row["tasks"] for name, row in team.stats().agents.items()} == {
+        "supervisor": 1,
+        "ann": 1,
+        "bob": 1,
+    }

@@ -15,7 +15,7 @@ from retinue.engine.actions import available
 from retinue.engine.actions.action import Act
 from retinue.engine.recording import Diverged
 from retinue.engine.session import Session, TaskEnded
-from retinue.engine.steps import ready_calls
+from retinue.engine.steps import ready_calls, splits_work
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.exports import traced_tool
 
@@ -64,6 +64,8 @@ async def _carry_out(act: Act) -> None:
 def _approved(act: Act) -> bool:
     """Whether the call may run now. If not, a person is asked or has refused."""
     call, rule = act.call, act.member.approvals.get(act.call.name)
+    if call.name == "consult" or (call.name == "handoff" and splits_work(act.task)):
+        rule = rule or act.member.approvals.get("delegate")  # these make subtasks too
     if approval := act.approval:
         if not approval.approved:
             act.finish(f"The user refused this call. {approval.text}".strip(), "refused")

@@ -28,6 +28,7 @@ from retinue.engine.session import Session
 from retinue.storage.hosted import hosted_blobs, hosted_store
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
+from retinue.tracing.spans import prepare_spans
 
 _CHECKPOINTER = "__pregel_checkpointer"
 
@@ -75,13 +76,15 @@ async def begin_hosted(roster: Roster, messages: Sequence[AnyMessage]) -> None:
     if await store.load(id):
         await reopen_hosted(roster, id)
         return
-    thread = str(get_config()["configurable"].get("thread_id", id))
+    await prepare_spans(roster.settings.tracing)
+    given = get_config()["configurable"]
+    thread, user = str(given.get("thread_id", id)), given.get("user") and str(given["user"])
     request, history = _split(messages)
     _serve(
         roster,
         open_journal(
             store,
-            RunStarted(run=id, thread=thread, request=request, history=history),
+            RunStarted(run=id, thread=thread, user=user, request=request, history=history),
             roster.redactor(),
         ),
     )
@@ -97,6 +100,7 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
             raise StoreError(
                 f"The journal of run {id} is gone. Resume with the store that it began with."
             )
+        await prepare_spans(roster.settings.tracing)
         journal = Journal(store, RunRecord.of(events), roster.redactor())
         journal.add(RunResumed())
         return _serve(roster, journal)

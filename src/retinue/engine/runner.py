@@ -37,9 +37,9 @@ from retinue.storage.attachments import attach, check_attachments
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunFilter, Store
 from retinue.storage.stored_runs import load_record, runs_before
-from retinue.tracing.exports import langsmith_settings, wants_opentelemetry
+from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live
-from retinue.tracing.spans import tracer
+from retinue.tracing.spans import prepare_spans
 
 
 @dataclass(frozen=True)
@@ -178,8 +178,7 @@ class Runner:
         """A missing key or extra is found before the run starts."""
         for connection in self.roster.connections:
             await connection.client()
-        if wants_opentelemetry(self.roster.settings.tracing):
-            await in_thread(tracer)
+        await prepare_spans(self.roster.settings.tracing)
 
     async def drive(self, session: Session, options: Options) -> Run:
         record = session.record

@@ -149,6 +149,7 @@ class Session:
     async def clock(self, task: TaskRecord) -> AsyncIterator[None]:
         """Count the time inside towards the task's `timeout`."""
         allowed = self.orchestration.timeout
+        # By identity: a timeout that was given is a float, even when it equals the default.
         if allowed is DEFAULT_TIMEOUT_SECONDS and any(
             m.embedded for m in self.staff[task.agent].models
         ):

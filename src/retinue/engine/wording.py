@@ -8,7 +8,7 @@ _SUPERVISOR = """\
 You supervise a team of specialists. For each request, do one of these:
 - One specialist fits: handoff. It answers the user itself.
 - It has several parts: delegate the whole plan at once, then answer from the outcomes.
-- It is unclear, or no specialist fits: ask_user. Never guess.
+- It is unclear, or nobody fits: ask_user, offering the likeliest in plain words. Never guess.
 - It is small talk, or you can answer it fully yourself: answer."""
 
 _SPECIALIST = """\

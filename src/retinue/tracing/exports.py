@@ -1,15 +1,18 @@
 """Sending traces elsewhere. Both ways are off until they are asked for."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import langsmith
 from langchain_core.runnables.config import ensure_config, get_async_callback_manager_for_config
 from langsmith.utils import tracing_is_enabled
 
+from retinue.core.errors import missing_extra
 from retinue.core.services import Tracing
 
 
@@ -24,7 +27,21 @@ def exports_content(settings: Tracing) -> bool:
 
 
 def wants_opentelemetry(settings: Tracing) -> bool:
-    return bool(otlp_endpoint()) if settings.opentelemetry is None else settings.opentelemetry
+    if settings.opentelemetry is None:
+        return bool(otlp_endpoint()) and _can_export()
+    return settings.opentelemetry
+
+
+def has_opentelemetry() -> bool:
+    return bool(find_spec("opentelemetry") and find_spec("opentelemetry.sdk"))
+
+
+@cache
+def _can_export() -> bool:
+    """The variable may be meant for another program, so a missing extra must not stop a run."""
+    if not has_opentelemetry():
+        logging.getLogger("retinue").warning("%s", missing_extra("OpenTelemetry", "otel"))
+    return has_opentelemetry()
 
 
 def otlp_endpoint() -> str | None:

@@ -1,15 +1,16 @@
 """A run's events as OpenTelemetry spans, following the GenAI conventions."""
 
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 from retinue.core import events
 from retinue.core.errors import missing_extra
 from retinue.core.record import RunRecord
+from retinue.core.services import Tracing
 from retinue.core.task_record import ENDED
 from retinue.core.text import as_json, clip
-from retinue.tracing.exports import otlp_endpoint
+from retinue.core.threads import in_thread
+from retinue.tracing.exports import has_opentelemetry, otlp_endpoint, wants_opentelemetry
 
 _LONGEST_ATTRIBUTE = 20_000
 
@@ -17,7 +18,7 @@ _LONGEST_ATTRIBUTE = 20_000
 @cache
 def tracer() -> Any:
     """The application's provider if it has one, else one that exports over OTLP. Blocks."""
-    if not (find_spec("opentelemetry") and find_spec("opentelemetry.sdk")):
+    if not has_opentelemetry():
         raise missing_extra("OpenTelemetry", "otel")
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider
@@ -30,6 +31,11 @@ def tracer() -> Any:
         provider = TracerProvider()
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=65_536))
     return provider.get_tracer("retinue")
+
+
+async def prepare_spans(settings: Tracing) -> None:
+    if wants_opentelemetry(settings):
+        await in_thread(tracer)
 
 
 class Spans:

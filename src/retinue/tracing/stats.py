@@ -73,14 +73,7 @@ class Stats:
         for id, span in timeline.spans.items():
             task, held = record.tasks[id], defaultdict[str, float](float)
             for stretch in span.stretches:
-                pooled = any(
-                    isinstance(e, events.Assigned) and e.agent == stretch.agent == task.addressee
-                    for e in span.journal
-                )
-                agent, seconds = (
-                    task.agent if pooled else stretch.agent,
-                    stretch.end - stretch.start,
-                )
+                agent, seconds = stretch.agent, stretch.end - stretch.start
                 held[agent] += seconds
                 self._add(
                     agent, **{"working" if stretch.status == "running" else "waiting": seconds}

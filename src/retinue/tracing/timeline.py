@@ -37,6 +37,7 @@ class Timeline:
         self.length = journal[-1].time - journal[0].time
         self.spans: dict[str, Span] = {}
         self._open: dict[str, Stretch] = {}
+        self._pooled = {event.to for event in journal if isinstance(event, events.Assigned)}
         now = 0.0
         for event in journal:
             if isinstance(event, events.RunResumed):  # after a crash, nobody was working meanwhile
@@ -73,6 +74,9 @@ class Timeline:
                 self._change(event.task, event.agent, "waiting", now)
             case events.TaskChanged():
                 self._change(event.task, event.agent, event.status, now)
+            case events.Assigned() if event.agent not in self._pooled:
+                for stretch in self.spans[event.task].stretches:  # time under the pool's name
+                    stretch.agent = event.to if stretch.agent == event.agent else stretch.agent
             case events.HandedOff() | events.Assigned():
                 self._change(event.task, event.to, "running", now)
 
