@@ -21,6 +21,8 @@ with atheris.instrument_imports(include=["retinue", "json_repair"]):
     from retinue import ConfigError, Team
     from retinue.core.units import parse_duration, parse_rate
     from retinue.models.repair import calls_in_text, read_arguments
+    from retinue.toolkit.tables import read_sheets
+    from retinue.toolkit.tables.sheet import Unreadable
 
 TEAM = b"""
 model: [{model: "openai:m", rate: 5/min, price: [1, 2]}]
@@ -74,7 +76,20 @@ def durations(data, _):
         assert min(parse_rate(text)) > 0
 
 
+def tables(data, _):
+    with contextlib.suppress(Unreadable):
+        read_sheets(data)
+
+
 PARSERS = {
+    "tables": (
+        tables,
+        [
+            b"Sales\r\n\r\ncode;day;sum\r\n007;01.02.2024;1.234,50 \x80\r\nTotal;;1.234,50\r\n",
+            b'a,b,c\n"x, y",2024-01-02 10:00,(1.5%)\nz,1 Feb 2024,$3\n',
+            "sep=\t\nn\tm\n1\t2e3\n".encode("utf-16"),
+        ],
+    ),
     "team-file": (team_file, [TEAM]),
     "tool-calls": (
         tool_calls,

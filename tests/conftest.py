@@ -8,6 +8,10 @@ import pytest
 from desk import wired
 from provider import Provider
 
+from retinue import ConfigError
+from retinue.core.routing import Routing
+from retinue.routing.encoder import load_encoder
+
 os.environ |= {
     "LANGSMITH_TRACING": "false",
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -81,3 +85,11 @@ def run(request, provider):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    try:
+        return load_encoder(Routing().embeddings)
+    except (ConfigError, OSError) as error:
+        pytest.skip(f"The default encoder cannot be downloaded: {error}")

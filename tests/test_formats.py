@@ -54,7 +54,7 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store_v1):
     assert model.seen[-1].messages[2].text == "An earlier answer."
 
 
-def test_memory_of_format_1_is_recalled():
+def test_memory_of_format_1_is_recalled(encoder):
     store = InMemoryStore()
     for item in json.loads((FIXTURES / "memory-v1.json").read_text()):
         store.put(tuple(item["namespace"]), item["key"], item["value"])

@@ -11,6 +11,8 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from retinue import ConfigError, InputError, Plan
 from retinue.testing import call
 
+pytestmark = pytest.mark.usefixtures("encoder")
+
 MEMORY = {"tools": ["remember", "recall"]}
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 
-from retinue import Agent, ConfigError, Team
+from retinue import Agent, Team
 from retinue.core.routing import Routing
-from retinue.routing.encoder import load_encoder
 from retinue.routing.router import Router
 from retinue.testing import ScriptedModel
 
@@ -44,14 +43,6 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RETINUE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
-
-
-@pytest.fixture(scope="module")
-def encoder():
-    try:
-        return load_encoder(Routing().embeddings)
-    except (ConfigError, OSError) as error:
-        pytest.skip(f"The default encoder cannot be downloaded: {error}")
 
 
 @pytest.fixture(scope="module")

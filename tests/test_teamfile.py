@@ -105,6 +105,7 @@ def test_durations(load, typed, seconds):
         ("delegates_to: all", "delegates_to: teck", "line 19: .*Did you mean tech"),
         ("name: tech", "name: service aprèsvente", "line 21: .*clashes"),
         ("description: Bugs", "description: Bugs: all", "line 22: .*quote"),
+        ("fallback: ", "fallback:\xa0", "line .*no-break spaces"),
         ("fallback: clarify", "routing: {margn: 1}", "line 3: .*margn"),
     ],
 )

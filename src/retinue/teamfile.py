@@ -67,8 +67,7 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             self._lines[()] = error.problem_mark.line + 1 if error.problem_mark else 0
             raise ConfigError(
-                f"this is not valid YAML: {error.problem}. "
-                "Indent with spaces, and quote text that has ': ' in it"
+                f"this is not valid YAML: {error.problem}. {_hint(content)}"
             ) from None
         except yaml.YAMLError as error:
             raise ConfigError(f"save the file as UTF-8: {' '.join(str(error).split())}") from None
@@ -121,6 +120,14 @@ class _Reader:
                     raise ConfigError("<< takes the alias of keys and values", at=(*place, key))
                 merged = other | merged
         return merged | own
+
+
+def _hint(content: bytes) -> str:
+    if content.lstrip().startswith(b"```"):
+        return "Remove the ``` lines around it"
+    if re.search(rb"(?m)(^ *|:|-)\xc2\xa0", content):
+        return "It has no-break spaces, as text from a web page does. Replace them with plain ones"
+    return "Indent with spaces, not tabs, and quote text that has ': ' in it"
 
 
 def _check_nesting(content: bytes) -> None:

@@ -1,5 +1,6 @@
 """`retinue check` and `retinue init`."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +37,7 @@ def check(
         print(loaded.graph.get_graph().draw_mermaid())
     else:
         Console().print(_tree(roster))
+    logging.getLogger("retinue").setLevel(logging.ERROR)  # its notices are among the warnings
     warnings = roster.router.warnings()
     for connection in roster.connections:
         try:

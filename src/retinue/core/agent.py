@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, PositiveInt, StringConstraints
 from retinue.core.errors import Mistake
 from retinue.core.files import workspace_path
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.text import has_control_characters
 from retinue.core.units import parse_rate
 from retinue.core.validation import OneOrMany, settings
 
@@ -18,10 +19,10 @@ _RESERVED = (SUPERVISOR, "clarify", "handoff", "subtask", "join", "all")
 
 
 def _usable_name(name: str) -> str:
-    name = name.strip()
+    name = name.replace("\xa0", " ").strip()
     if not name_key(name) or len(name) > 64:
         raise ValueError("a name needs 1 to 64 characters")
-    if not name.isprintable() or {":", "|"} & set(name) or name.startswith("__"):
+    if has_control_characters(name) or {":", "|"} & set(name) or name.startswith("__"):
         raise ValueError(f"{name!r} cannot hold ':', '|' or control characters, or start with '__'")
     if name_key(name) in _RESERVED:
         raise ValueError(f"{name!r} is reserved. Pick a name other than {', '.join(_RESERVED)}")

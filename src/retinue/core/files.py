@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict
 
 from retinue.core.errors import Mistake
-from retinue.core.text import clip
+from retinue.core.text import clip, has_control_characters
 
 MAX_FILES = 10_000
 MAX_WRITTEN_BYTES = 1024**3
@@ -43,8 +43,8 @@ def workspace_path(written: str) -> str:
     too_long = len(text) > _LONGEST_PATH or any(
         len(p.encode(errors="replace")) > _LONGEST_NAME_BYTES for p in parts
     )
-    if too_long or not text.replace("\xa0", " ").replace("\u202f", " ").isprintable():
-        raise Mistake(f"a path can have {_LONGEST_PATH} characters, all printable")
+    if too_long or has_control_characters(text):
+        raise Mistake(f"a path can have {_LONGEST_PATH} characters, and no control character")
     return "/".join(parts)
 
 

@@ -1,6 +1,7 @@
 """Making text from outside safe to store and short enough to show."""
 
 import json
+import unicodedata
 from typing import Any
 
 
@@ -11,6 +12,11 @@ def storable(text: str) -> str:
         if text.isascii()
         else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     )
+
+
+def has_control_characters(text: str) -> bool:
+    """Unlike `isprintable`, this lets no-break spaces and joined emoji through."""
+    return any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text)
 
 
 def clip(text: str, size: int) -> str:

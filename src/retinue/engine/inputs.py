@@ -11,6 +11,7 @@ from retinue.core.errors import ConfigError, InputError, choices
 from retinue.core.limits import Limits
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
+from retinue.core.text import has_control_characters
 from retinue.engine.roster import Roster
 
 _RUN_ID = re.compile(r"\w[\w.@+=-]{0,63}", re.ASCII)
@@ -23,7 +24,7 @@ def checked_id(id: object, kind: str) -> str:
         raise InputError(
             f"{text[:80]!r} cannot be a run's id. Use up to 64 letters, digits and . _ - @ + ="
         )
-    if not text.strip() or len(text) > _LONGEST_THREAD_ID or not text.isprintable():
+    if not text.strip() or len(text) > _LONGEST_THREAD_ID or has_control_characters(text):
         raise InputError(f"A {kind}'s id needs 1 to {_LONGEST_THREAD_ID} printable characters.")
     return text
 
