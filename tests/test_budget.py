@@ -101,3 +101,13 @@ def test_turns_bound_one_task():
 def test_a_misspelled_limit_is_refused():
     with pytest.raises(InputError, match="Did you mean model_calls"):
         desk({})[0].run("Go", limits={"modelcalls": 3})
+
+
+def test_calls_that_time_out_are_spent_all_the_same():
+    team, model = desk({"tech": forever}, max_agents=2, timeout="50ms", limits={"model_calls": 3})
+    assert (team.run("Go", plan=FIFTY).status, len(model.seen)) == ("stopped", 3)
+
+
+def test_a_stopped_task_shows_what_its_tools_found():
+    team, _ = desk({"billing": [call("refund", order=1)]}, limits={"model_calls": 1})
+    assert team.run("invoice").answer == "Work so far:\n\nrefund: order 1 refunded"

@@ -159,3 +159,12 @@ def test_two_parallel_writes_are_a_reported_conflict():
 )
 def test_or_go_through_the_declared_reducer(reducer, first, second, combined):
     assert racing({"reducer": reducer}, first, second)[0] == combined
+
+
+def test_a_message_on_the_last_turn_does_not_cost_the_answer():
+    sent = asyncio.Event()
+    turns = [call("talk", to="tech", message="Wait"), setting(sent, "B")]
+    script = {"billing": turns, "tech": [call("talk", to="nobody", message="Hm"), after(sent, "T")]}
+    assert (
+        desk(script, limits={"turns": 2}, **TALKING)[0].run("Go", plan=BOTH).tasks[2].result == "T"
+    )

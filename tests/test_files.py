@@ -141,3 +141,25 @@ def test_a_checklist_is_verified_against_the_files_with_no_model():
         "Go", plan=Plan([Subtask("a", "billing", "Report", checklist="report.md exists")])
     )
     assert task(run, "a").result == "Really." and "no file report.md" in model.seen[1].last
+
+
+def test_the_file_calls_of_one_turn_run_in_order():
+    edits = [
+        call("edit_file", path="a", old=old, new=new) for old, new in (("one", "1"), ("two", "2"))
+    ]
+    assert work([write("a", "one two"), *edits, call("read_file", path="a")])[2] == ["1 2"]
+
+
+def test_another_tasks_file_does_not_count_as_written():
+    team, _ = desk(
+        {"tech": [write("report.md"), "T"], "billing": lambda _: "I wrote it."},
+        billing=TOOLS,
+        tech=TOOLS,
+    )
+    plan = Plan(
+        [
+            Subtask("a", "tech", "1"),
+            Subtask("b", "billing", "2", needs="a", checklist="Write report.md"),
+        ]
+    )
+    assert task(team.run("Go", plan=plan), "b").status == "failed"

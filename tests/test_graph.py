@@ -170,3 +170,24 @@ async def test_tokens_and_events_reach_langgraphs_streams():
         == "It is refunded."
     )
     assert "routed" in [chunk["type"] for _, mode, chunk in chunks if mode == "custom"]
+
+
+def test_langgraphs_count_of_steps_does_not_end_a_long_run():
+    plans = [delegate(("a", "tech", f"Part {n}")) for n in range(12)]
+    team, _ = desk({"supervisor": [*plans, "Done."], "tech": lambda seen: seen.last})
+    assert team.graph.invoke(said("Go"))["messages"][-1].text == "Done."
+
+
+def test_a_thread_keeps_its_files_and_a_system_message_is_no_request(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    turns = [
+        call("write_file", path="a", content="kept"),
+        "Ok",
+        call("read_file", path="a"),
+        lambda seen: seen.last,
+    ]
+    team, model = desk({"billing": turns}, billing={"tools": "write_file, read_file"})
+    graph = team.compile(checkpointer=InMemorySaver())
+    graph.invoke(said("invoice"), THREAD)
+    output = graph.invoke({"messages": [("user", "invoice again"), ("system", "Be kind")]}, THREAD)
+    assert output["messages"][-1].text == "kept" and "Be kind" in model.seen[-1].text

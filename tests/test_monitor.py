@@ -112,3 +112,19 @@ def test_a_subtasks_result_type_holds_after_a_restart(tmp_path):
     )
     run = desk({"billing": lambda _: "Thirty"}, store=tmp_path)[0].resume(run.id, "All")
     assert run.status == "failed" and "not a valid Total" in run.reason
+
+
+def test_a_call_repeated_between_new_ones_is_progress():
+    turns = [
+        turn for n in range(1, 8) for turn in (call("refund", order=n), call("refund", order=0))
+    ]
+    assert desk({"billing": [*turns, "Done."]})[0].run("invoice").status == "done"
+
+
+@pytest.mark.parametrize(
+    "item",
+    ["The agent doesn't call refund", "Avoid using refund", "Write a paragraph about Node.js"],
+)
+@pytest.mark.parametrize("verdict", ["All items are met.", '{"unmet": []}'])
+def test_what_only_looks_like_a_call_or_a_file_goes_to_the_checker(item, verdict):
+    assert checked({"billing": ["Done."], "checker": [verdict]}, item)[0].status == "done"

@@ -240,3 +240,38 @@ def test_keys_and_declared_secrets_reach_no_store_and_no_model(provider, tmp_pat
     assert (
         b"crash, says" in stored and b"sesame" not in stored and provider.key.encode() not in stored
     )
+
+
+def test_a_refused_run_can_be_tried_again(provider):
+    provider.script = {"billing": [Raw({"refusal": "No."}), "Yes."]}
+    team = wired()
+    assert team.resume(team.run("invoice").id).answer == "Yes."
+
+
+def test_a_server_that_does_not_stream_is_asked_for_whole_replies(provider):
+    provider.script = lambda request: (request.body.pop("stream"), "Whole.")[1]
+    assert wired().run("invoice", on_event=id, tokens=True).answer == "Whole."
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {"index": 0, "function": {"name": "refund", "arguments": " 7}"}},
+        {"function": {"arguments": " 7}"}},
+    ],
+)
+def test_a_streamed_call_that_repeats_its_name_or_has_no_index_is_one_call(provider, rest):
+    first = raw_call("refund", '{"order":', 5) | {key: rest[key] for key in rest.keys() & {"index"}}
+    provider.script = {
+        "billing": [
+            Raw({}, deltas=[{"tool_calls": [first]}, {"tool_calls": [rest]}]),
+            lambda r: r.last,
+        ]
+    }
+    assert wired().run("invoice", on_event=id, tokens=True).answer == "order 7 refunded"
+
+
+def test_ordinary_data_is_not_taken_for_a_secret(run, monkeypatch):
+    monkeypatch.setenv("PARTITION_KEY", "customer_account_id")
+    answer = "Group sk-2024-winter-jacket-blue by customer_account_id, not sk-" + "aB3" * 10
+    assert run(answer).answer == answer[:-33] + "[redacted]"

@@ -156,3 +156,22 @@ def test_several_handoffs_are_a_plan_and_need_its_approval_too():
     script = {"supervisor": [[handoff("tech", "Fix"), handoff("billing", "Pay")]]}
     run = desk(script, supervisor={"approve": "delegate"})[0].run("Go")
     assert (statuses(run), [question.tool for question in run.questions]) == ({}, ["handoff"] * 2)
+
+
+def test_a_rule_sees_the_arguments_as_the_tool_would():
+    def wipe(force: bool = False) -> str:
+        return "wiped"
+
+    turn = [call("wipe", force="yes"), call("wipe")]
+    team, _ = desk(
+        {"billing": [turn]}, billing={"tools": [wipe], "approve": {"wipe": "force == true"}}
+    )
+    assert [question.arguments for question in team.run("invoice").questions] == [{"force": "yes"}]
+
+
+def test_a_handoff_does_not_go_ahead_beside_a_refused_call():
+    team, model, _ = paying(
+        {"billing": [[call("pay", amount=1), handoff("tech", "Paid")], "Not paid."]}
+    )
+    assert team.resume(team.run("invoice").id, "no").answer == "Not paid."
+    assert model.seen[-1].last.startswith("Not made")

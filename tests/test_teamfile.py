@@ -105,6 +105,7 @@ def test_durations(load, typed, seconds):
         ("delegates_to: all", "delegates_to: teck", "line 19: .*Did you mean tech"),
         ("name: tech", "name: service aprèsvente", "line 21: .*clashes"),
         ("description: Bugs", "description: Bugs: all", "line 22: .*quote"),
+        ("fallback: clarify", "max_agents: 3", "line 3: .*belongs under orchestration"),
         ("fallback: ", "fallback:\xa0", "line .*no-break spaces"),
         ("fallback: clarify", "routing: {margn: 1}", "line 3: .*margn"),
     ],
@@ -164,3 +165,15 @@ def test_the_published_schema_is_current_and_agrees_with_the_reader(retinue):
         ("langchain", "other"),
     ):
         assert not validator.is_valid(yaml.safe_load(typed.replace(old, new)))
+
+
+def test_commas_make_a_list_and_null_can_be_a_keyword(load):
+    team = load(
+        "agents:\n- name: a\n  description: x\n  keywords: one, two\n  patterns: [null]\n"
+        "  tools: sql, shop:refund\n  approve: {refund: true}"
+    )
+    assert (team.agents[0].keywords, team.agents[0].patterns, len(team.agents[0].tools)) == (
+        ("one", "two"),
+        ("null",),
+        2,
+    )

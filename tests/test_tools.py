@@ -1,5 +1,6 @@
 """Functions and LangChain tools as an agent's tools."""
 
+import asyncio
 import functools
 import threading
 from typing import Annotated, Literal
@@ -139,3 +140,12 @@ def test_bad_wiring_fails_when_the_team_is_built(wiring, told):
 def test_clashing_or_unusable_names_are_refused(names):
     with pytest.raises(ConfigError):
         Team([Agent(name, "x") for name in names], model=ScriptedModel([]))
+
+
+def test_a_tool_whose_own_work_is_cancelled_is_a_tool_error():
+    async def impatient():
+        child = asyncio.ensure_future(asyncio.Event().wait())
+        child.cancel()
+        await child
+
+    assert "cancelled" in results([impatient], call("impatient"))[0][0]

@@ -97,7 +97,8 @@ class _Reader:
             return [item for item in items if item is not None]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
-        return None if node.tag.endswith(":null") else node.value
+        in_a_list = bool(place) and isinstance(place[-1], int)
+        return None if node.tag.endswith(":null") and not (in_a_list and node.value) else node.value
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -171,6 +172,8 @@ def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
         return
     for key in agent.keys() & {"result_type", "graph", "handoff_filter"}:
         agent[key] = _code(agent[key], folder, (*at, key))
+    if isinstance(agent.get("tools"), str):
+        agent["tools"] = [tool.strip() for tool in agent["tools"].split(",")]
     if agent.get("tools"):
         agent["tools"] = [
             _code(tool, folder, (*at, "tools", n)) for n, tool in enumerate(_list(agent["tools"]))

@@ -86,7 +86,7 @@ def resume(
     record = wait_for(load_record(open_the_store(), run_id))
     loaded = load_team(team or record.team, model or record.model)
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
-    answers = _answers(answer or [], asked, set(record.questions))
+    answers = _answers(answer or [], asked)
     outcome = watch(loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit))
     raise typer.Exit(report(loaded, outcome, json, out))
 
@@ -138,12 +138,12 @@ def _read(prompt: str) -> str:
             return line
 
 
-def _answers(given: list[str], open_ones: list["Question"], ever_asked: set[str]) -> Any:
-    """An answer splits at "=" only after a question's id, so that "x=1" can be one."""
+def _answers(given: list[str], open_ones: list["Question"]) -> Any:
+    """An answer splits at "=" only after an open question's id, so that "x=1" can be one."""
     answers: dict[str, str] = {}
     for text in given:
         id, equals, answer = text.partition("=")
-        if not (equals and id in ever_asked):
+        if not (equals and id in [question.id for question in open_ones]):
             if len(given) == 1:
                 return text
             ids = ", ".join(question.id for question in open_ones) or "none"

@@ -12,7 +12,7 @@ from retinue.core.files import workspace_path
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.text import has_control_characters
 from retinue.core.units import parse_rate
-from retinue.core.validation import OneOrMany, settings
+from retinue.core.validation import CommasOrMany, OneOrMany, settings
 
 # The team graph has nodes of these names, and "all" stands for every agent.
 _RESERVED = (SUPERVISOR, "clarify", "handoff", "subtask", "join", "all")
@@ -46,7 +46,7 @@ Name = Annotated[str, AfterValidator(_usable_name)]
 Rate = Annotated[str, AfterValidator(_usable_rate)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
 Instructions = Annotated[str, StringConstraints(max_length=200_000)]
-Words = Annotated[Sequence[Text], OneOrMany]
+Words = Annotated[Sequence[Text], CommasOrMany]
 Approval = str | Mapping[str, str | Callable[..., bool]]
 
 
@@ -62,7 +62,7 @@ class Agent:
     """Goes into the system message word for word."""
     model: Any = None
     """A LangChain chat model, "provider:NAME", "local", an `Endpoint`, or a list of those."""
-    tools: Annotated[Sequence[Any], OneOrMany] = ()
+    tools: Annotated[Sequence[Any], CommasOrMany] = ()
     """Functions, LangChain tools, names of built-in tools, or "module:function"."""
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
     """The tools whose calls a person must approve."""
@@ -72,7 +72,7 @@ class Agent:
     """The folders of the workspace that it may read; all by default."""
     writes: Folders = ("",)
     keywords: Words = ()
-    patterns: Words = ()
+    patterns: Annotated[Sequence[Text], OneOrMany] = ()
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()
     delegates_to: Words = ()
     """Names of agents, or "all"."""
@@ -99,7 +99,7 @@ class Supervisor:
     _: KW_ONLY
     instructions: Instructions = ""
     model: Any = None
-    tools: Annotated[Sequence[Any], OneOrMany] = ()
+    tools: Annotated[Sequence[Any], CommasOrMany] = ()
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
 
 

@@ -37,6 +37,8 @@ class RunRecord:
         self.usage = Usage()
         self.spent = 0.0
         """The cost of the calls whose price is known."""
+        self.unanswered = 0
+        """Model calls in flight, or abandoned in flight."""
         self.most_read = self.most_written = 0
         """The most tokens in one call."""
         self.length = 1
@@ -150,7 +152,10 @@ class RunRecord:
                 self.recap = event
             case events.ModelReplied():
                 self._reply(task, event)
+            case events.ModelCalled():
+                self.unanswered += 1
             case events.ModelFailed():
+                self.unanswered -= 1
                 task.overflows += event.overflow
                 task.worked += event.seconds
             case events.ToolStarted():
@@ -209,6 +214,7 @@ class RunRecord:
     def _reply(self, task: TaskRecord, event: events.ModelReplied) -> None:
         used = self.usage
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
+        self.unanswered -= 1
         self.spent += event.cost or 0
         self.most_read = max(self.most_read, event.input_tokens)
         self.most_written = max(self.most_written, event.output_tokens)
@@ -230,8 +236,7 @@ class RunRecord:
         call = task.calls[event.call]
         call.outcome = event
         sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
-        task.sightings[sighting] += 1
-        call.repeats = task.sightings[sighting]
+        call.repeats = task.sightings.count(sighting, task.turns, succeeded=event.fault is None)
         if call.subtasks:
             task.answers_heard = len(self.answered)
         if turn := task.last_turn:  # the calls of a turn run together, so the longest counts

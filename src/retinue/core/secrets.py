@@ -10,8 +10,8 @@ from retinue.core.situation import Exchange
 
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(r".*(_KEY|_TOKEN|_SECRET|_PASSWORD)")
-_KEY_SHAPED = re.compile(r"\bsk-(?=[\w-]{0,200}[0-9])[\w-]{20,}")
+_SECRET_NAME = re.compile(r".*(API_KEY|ACCESS_KEY|SECRET_KEY|PRIVATE_KEY|_TOKEN|_SECRET|_PASSWORD)")
+_KEY_SHAPED = re.compile(r"\bsk-(?=[\w-]{0,200}[A-Za-z0-9]{20})[\w-]+")
 _STRUCTURE = frozenset({"type", "run", "task", "parent", "agent", "call", "id", "status", "kind"})
 
 

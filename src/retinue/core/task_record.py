@@ -1,6 +1,5 @@
 """Where one task stands, as its run's journal tells it."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +29,7 @@ class CallRecord:
     subtasks: list["TaskRecord"] = field(default_factory=list)
     outcome: events.ToolFinished | None = None
     repeats: int = 0
-    """How many times the task has now made this call and got this result."""
+    """In how many turns the task has made this call and got this result; see `Sightings`."""
 
     @property
     def ready(self) -> bool:
@@ -46,6 +45,21 @@ class Turn:
     reply: events.ModelReplied
     calls: list[CallRecord]
     tool_seconds: float = 0
+
+
+class Sightings:
+    """In how many turns each call has had one result, since the task last got something new."""
+
+    def __init__(self) -> None:
+        self._ever: set[int] = set()
+        self._turns: dict[int, set[int]] = {}
+
+    def count(self, sighting: int, turn: int, succeeded: bool) -> int:
+        if succeeded and sighting not in self._ever:
+            self._turns.clear()
+        self._ever.add(sighting)
+        self._turns.setdefault(sighting, set()).add(turn)
+        return len(self._turns[sighting])
 
 
 @dataclass(eq=False)
@@ -95,7 +109,7 @@ class TaskRecord:
     worked: float = 0
     fresh_from: int = 0
     """Where in the transcript the monitor starts counting: after a retry or a clarification."""
-    sightings: Counter[int] = field(default_factory=Counter)
+    sightings: Sightings = field(default_factory=Sightings)
 
     @property
     def ended(self) -> bool:
@@ -145,7 +159,7 @@ class TaskRecord:
 
     def start_afresh(self) -> None:
         self.fresh_from = len(self.transcript)
-        self.sightings.clear()
+        self.sightings = Sightings()
         self.hops.clear()
 
     def pass_to(self, agent: str) -> None:

@@ -22,6 +22,17 @@ def _listed(value: Any) -> Any:
     return tuple(value) if isinstance(value, list | tuple | set | frozenset) else (value,)
 
 
+def _split(value: Any) -> Any:
+    return (
+        tuple(filter(None, map(str.strip, value.split(","))))
+        if isinstance(value, str)
+        else _listed(value)
+    )
+
+
+CommasOrMany = BeforeValidator(_split)
+"""The same as `OneOrMany`, and reads "a, b" as two."""
+
 OneOrMany = BeforeValidator(_listed)
 """Takes a lone value where a list is meant."""
 
@@ -71,7 +82,13 @@ def settings(cls: type[T]) -> type[T]:
             return given
         for key in named:
             if key not in keys:
-                raise ConfigError(f"unknown key {key!r}. {choices(str(key), keys, 40)}", at=(key,))
+                homes = [
+                    k
+                    for k in keys
+                    if key in getattr(cls.__annotations__[k], "__dataclass_fields__", ())
+                ]
+                advice = f"It belongs under {homes[0]}." if homes else choices(str(key), keys, 40)
+                raise ConfigError(f"unknown key {key!r}. {advice}", at=(key,))
         # A key left blank, or None, means its default.
         filled = {k: v for k, v in named.items() if v is not None or k in blank_is_a_value}
         return ArgsKwargs(given.args, filled) if isinstance(given, ArgsKwargs) else filled

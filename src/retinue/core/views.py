@@ -72,9 +72,18 @@ def answer_of(record: RunRecord) -> str | None:
 
 def work_so_far(task: TaskRecord) -> str | None:
     notes = [f"{handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note]
+    calls = [
+        call
+        for call in task.calls.values()
+        if call.started and call.outcome and not call.outcome.fault
+    ]
+    found = [
+        f"{call.name}: {clip(call.outcome.result, 500)}" for call in calls[-10:] if call.outcome
+    ]
     results = [f"[{done.id}] {done.result}" for done in _finished_below(task)]
-    parts = [clip(part, 4_000) for part in [*notes, *results][:_MOST_NAMED]]
-    if left_out := len(notes) + len(results) - len(parts):
+    everything = [*notes, *found, *results]
+    parts = [clip(part, 4_000) for part in everything[:_MOST_NAMED]]
+    if left_out := len(everything) - len(parts):
         parts.append(f"({left_out:,} more are in the run's tasks.)")
     return "\n\n".join(["Work so far:", *parts]) if parts else None
 

@@ -36,10 +36,17 @@ async def act(session: Session, task: TaskRecord) -> None:
             if own.call.name not in member.tools:
                 await _carry_out(own)
         if using_tools := [each for each in acts if each.call.name in member.tools]:
+            ordered = [each for each in using_tools if member.tools[each.call.name].in_order]
+            free = ([each] for each in using_tools if not member.tools[each.call.name].in_order)
             async with member.workload.gate, session.clock(task):
-                await asyncio.gather(*map(_carry_out, using_tools))
+                await asyncio.gather(*map(_one_by_one, [ordered, *free]))
         if task.ended:
             return
+
+
+async def _one_by_one(acts: list[Act]) -> None:
+    for each in acts:
+        await _carry_out(each)
 
 
 async def _carry_out(act: Act) -> None:
@@ -71,7 +78,10 @@ def _approved(act: Act) -> bool:
             act.finish(f"The user refused this call. {approval.text}".strip(), "refused")
         return bool(approval.approved)
     try:
-        needed = rule is not None and rule(call.arguments)
+        tool = act.member.tools.get(call.name)
+        needed = rule is not None and rule(
+            tool.as_called(call.arguments) if tool else call.arguments
+        )
     except Exception:
         needed = True  # what a rule cannot decide, a person does
     if needed:
@@ -107,6 +117,10 @@ async def _outcome(
         return await tool.call(arguments, context), None
     except (StoreError, Diverged, TaskEnded):
         raise
+    except asyncio.CancelledError:
+        if (this := asyncio.current_task()) and this.cancelling():
+            raise
+        return "Error: the tool's own work was cancelled", "error"
     except Failed as failed:
         return str(failed), failed.fault
     except Mistake as mistake:

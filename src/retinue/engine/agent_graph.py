@@ -20,9 +20,6 @@ from retinue.engine.steps import next_step, take_step
 from retinue.engine.think import think
 from retinue.engine.verdict import settle
 
-# The team's limits bound a run, so LangGraph's own count of steps must not end it first.
-NO_STEP_LIMIT = 1_000_000
-
 
 async def model(state: TaskState) -> None:
     await take_step(*locate(state), "model", think)
@@ -60,4 +57,4 @@ def agent_graph() -> CompiledStateGraph[Any, Any, Any, Any]:
     graph.add_conditional_edges("tools", what_next, ["model", "subtask", "clarify", END])
     graph.add_edge("subtask", "tools")
     graph.add_edge("clarify", "tools")
-    return graph.compile(name="agent").with_config(recursion_limit=NO_STEP_LIMIT)
+    return graph.compile(name="agent")

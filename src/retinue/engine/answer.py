@@ -24,6 +24,8 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
     """Finish the task, or tell its agent why the answer will not do."""
     text = turn.reply.text
     if turn.reply.flaw == "refusal":
+        if len(task.transcript) <= task.fresh_from:  # the task is being tried again
+            return session.tell(task, "correction", "Please try again.")
         raise TaskEnded(
             "failed", f"the model refused: {one_line(text, 500) or 'it gave no reason'}"
         )
@@ -42,7 +44,8 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
     if unmet := await unmet_items(session, task, text):
         problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
         return _send_back(session, task, "checklist", problem, "Do what is missing, then answer.")
-    if task.inbox:  # it came while the model was answering, and may change the answer
+    # A message that came while the model was answering may change the answer.
+    if task.inbox and task.turns < session.limits.turns:
         return deliver_messages(session, task)
     if task.created.settle:
         return finish_poll(session, task, text, f"the judge, {task.agent}")

@@ -33,7 +33,7 @@ def approval_rules(approve: Any, kit: Kit) -> dict[str, ApprovalRule]:
 
 
 def _rule(rule: Any, parameters: Sequence[str] | None) -> ApprovalRule:
-    if rule is True:
+    if str(rule).lower() in ("true", "yes"):
         return lambda _: True
     if callable(rule):
         return rule  # type: ignore[no-any-return]

@@ -28,6 +28,7 @@ class Budget:
     def __init__(self, limits: Limits, record: RunRecord) -> None:
         self._limits, self._record = limits, record
         self._calls = self._tokens = 0
+        self._abandoned = record.unanswered
         self._cost = 0.0
         self._settled = asyncio.Event()
         self._undercount = 1.0
@@ -47,6 +48,11 @@ class Budget:
         self._hold(1, tokens, cost)
         try:
             yield
+        except OverBudget:
+            raise
+        except BaseException:
+            self._abandoned += 1  # cut short, but the provider may charge for it
+            raise
         finally:
             self._hold(-1, -tokens, -cost)
             self._settled.set()
@@ -71,7 +77,7 @@ class Budget:
 
     def _refusal(self, tokens: int, cost: float) -> OverBudget | None:
         limits, used = self._limits, self._record.usage
-        if used.model_calls + self._calls >= limits.model_calls:
+        if used.model_calls + self._abandoned + self._calls >= limits.model_calls:
             return reached("model_calls", limits.model_calls)
         if used.input_tokens + used.output_tokens + self._tokens + tokens > limits.tokens:
             return reached("tokens", limits.tokens)

@@ -11,15 +11,23 @@ from retinue.core.text import as_json, clip, one_line
 from retinue.engine.actions.action import function
 from retinue.engine.calling import call_model
 from retinue.engine.digest import fair_share
-from retinue.engine.session import Session
+from retinue.engine.session import Session, TaskEnded
 from retinue.models.prompt import Prompt
+from retinue.models.repair import read_arguments
 
 _WORD = re.compile(r"[\w./-]*\w")
 _FILE_NAME = re.compile(r"(?!e\.g$|i\.e$)[\w./-]*\w\.[a-z][a-z0-9]{0,6}")
-_NEGATIONS = set("no not never without don nor or if unless deleted removed".split())
+_NEGATION = re.compile(
+    r"n['’]t\b|\b(no|not|never|without|avoid|nor|or|if|unless|but|un\w+ed)\b", re.I
+)
+_ALL_MET = re.compile(
+    r"\W*(yes|ok|pass(ed)?|met|verified|(all|every)\b.{0,40}\b(met|satisfied))\b", re.I
+)
 _USING = set("call calls called run runs ran use uses used using invoke invoked tool".split())
 _MAKING = set("exist exists write writes wrote written create created save saved".split())
-_FILLER = set("a an and at be been file files has have in is it least must once the to was".split())
+_FILLER = set(
+    "a an and at be been file files has have in is it least must once the to was workspace".split()
+)
 
 _FILE_TOOLS = frozenset({"write_file", "edit_file", "exec_python", "chart"})
 
@@ -68,26 +76,46 @@ def _against_record(
     session: Session, task: TaskRecord, calls: Sequence[CallRecord], item: str
 ) -> tuple[str | None, bool]:
     """What the record shows to be lacking, and whether the record alone settles the item."""
-    words = _WORD.findall(item)
-    plain = {word.casefold() for word in words}
-    if plain & _NEGATIONS:
+    if _NEGATION.search(item):
         return None, False
-    succeeded = [call for call in calls if call.outcome and not call.outcome.fault]
-    tools = [word for word in words if word in session.staff[task.agent].tools]
+    own_tools = session.staff[task.agent].tools
+    words = [
+        word for word in _WORD.findall(item) if word.casefold() not in _FILLER or word in own_tools
+    ]
+    tools = [word for word in words if word in own_tools]
     files = [word for word in words if _FILE_NAME.fullmatch(word)]
-    rest = plain - _FILLER - {word.casefold() for word in [*tools, *files]}
-    # A tool named "search" is not meant by every sentence that has the word.
-    for tool in tools if plain & _USING or not rest else [t for t in tools if "_" in t]:
-        if not any(call.name == tool for call in succeeded):
+    rest = {word.casefold() for word in words if word not in (*tools, *files)}
+    bare = bool(tools or files) and rest <= (_MAKING if files else _USING)
+    succeeded = [call.name for call in calls if call.outcome and not call.outcome.fault]
+    for tool in tools if bare else ():
+        if tool not in succeeded:
             return f"no call of {tool} has succeeded", True
-    paths = session.record.files
-    # A file may be meant that lies outside the workspace, but only a tool could have made it.
-    in_workspace = not succeeded or not _FILE_TOOLS.isdisjoint(session.staff[task.agent].tools)
-    for name in files if in_workspace and (plain & _MAKING or not rest) else ():
-        if not any(f"/{path}".endswith(f"/{name.removeprefix('./')}") for path in paths):
-            return f"the workspace has no file {name}", True
-    merely = _MAKING if files else _USING
-    return None, bool(tools or files) and rest <= merely and (in_workspace or not files)
+    if files and succeeded and _FILE_TOOLS.isdisjoint(own_tools):
+        return None, False  # a tool of the user's may have made it, outside the workspace
+    for name in files:
+        place = words.index(name)
+        verbs = _MAKING.intersection(
+            word.casefold() for word in words[max(0, place - 1) : place + 2]
+        )
+        if (bare or verbs) and not _has_file(
+            session, task, name, by_anyone=verbs <= {"exist", "exists"}
+        ):
+            return f"it has written no file {name}", True
+    return None, bare
+
+
+def _has_file(session: Session, task: TaskRecord, name: str, by_anyone: bool) -> bool:
+    name, record = name.removeprefix("./"), session.record
+    own = (
+        path
+        for path, file in record.files.items()
+        if file.task in record.tasks
+        and file not in record.inherited
+        and task in record.tasks[file.task or ""].lineage()
+    )
+    return (by_anyone and name in record.files) or any(
+        f"/{path}".endswith(f"/{name}") for path in own
+    )
 
 
 async def _judge(
@@ -114,12 +142,12 @@ async def _judge(
         reply = await call_model(
             session, task, Prompt(messages, situation, [_VERDICT]), "checklist"
         )
+        if not reply.calls and _ALL_MET.match(reply.text) and not _NEGATION.search(reply.text):
+            return []
         try:
-            (verdict,) = reply.calls
-            found = {int(entry["item"]): entry["why"] for entry in verdict.arguments["unmet"]}
+            verdict = reply.calls[0].arguments if reply.calls else read_arguments(reply.text)
+            found = {int(entry["item"]): entry["why"] for entry in verdict["unmet"]}
             return [f"{items[number - 1]} ({why})" for number, why in found.items()]
         except (ValueError, LookupError, TypeError):
-            messages[1] = HumanMessage(
-                f"{case}\n\nCall verdict once, with the numbers of unmet items."
-            )
-    return [f"{item} (the checker gave no verdict)" for item in items]
+            messages[1] = HumanMessage(f"{case}\n\nCall verdict, with the numbers of unmet items.")
+    raise TaskEnded("failed", f"the checker gave no verdict on: {'; '.join(items)}")

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
 from retinue.core.agent import Endpoint
-from retinue.core.events import ModelCalled
+from retinue.core.events import ModelCalled, ModelFailed
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.budget import OverBudget
@@ -91,7 +91,11 @@ class Meter(AsyncCallbackHandler):
         if not (call := self._calls.pop(id, None)):
             return
         async with call.reservation:
-            if message is not None:
+            if message is None:
+                self._session.add(
+                    self._task, ModelFailed(model=call.connection.model_name, error="no reply")
+                )
+            else:
                 reply = read_reply(message, call.prompt, ())
                 reply.model, reply.purpose = call.connection.model_name, "graph"
                 reply.seconds = time.monotonic() - call.started

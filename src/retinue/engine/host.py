@@ -15,6 +15,9 @@ from retinue.engine.state import TaskState
 # LangGraph leaves keys with this prefix out of checkpoints and debug streams.
 HOST = "__pregel_retinue_host"
 
+# The team's limits bound a run, so LangGraph's own count of steps must not end it first.
+NO_STEP_LIMIT = 1_000_000
+
 
 class Host:
     def __init__(self, session: Session | None = None) -> None:
@@ -30,7 +33,11 @@ class Host:
 
     def config(self, base: RunnableConfig | None = None) -> RunnableConfig:
         base = base or {}
-        return {**base, "configurable": {**base.get("configurable", {}), HOST: self}}
+        return {
+            **base,
+            "recursion_limit": NO_STEP_LIMIT,
+            "configurable": {**base.get("configurable", {}), HOST: self},
+        }
 
     async def __aenter__(self) -> Self:
         return self

@@ -66,7 +66,9 @@ def _awaitable(checkpointer: Any) -> Any:
     return twin
 
 
-async def begin_hosted(roster: Roster, messages: Sequence[AnyMessage]) -> None:
+async def begin_hosted(
+    roster: Roster, messages: Sequence[AnyMessage], last_run: str | None
+) -> None:
     if not messages:
         raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
     # The step's own id names the run, so a host that runs the step again finds its journal.
@@ -80,11 +82,15 @@ async def begin_hosted(roster: Roster, messages: Sequence[AnyMessage]) -> None:
     given = get_config()["configurable"]
     thread, user = str(given.get("thread_id", id)), given.get("user") and str(given["user"])
     request, history = _split(messages)
+    earlier = await store.load(last_run) if last_run else []
+    files = list(RunRecord.of(earlier).files.values()) if earlier else []
     _serve(
         roster,
         open_journal(
             store,
-            RunStarted(run=id, thread=thread, user=user, request=request, history=history),
+            RunStarted(
+                run=id, thread=thread, user=user, request=request, history=history, files=files
+            ),
             roster.redactor(),
         ),
     )
@@ -127,14 +133,19 @@ def _store() -> JournalStore:
 
 def _split(messages: Sequence[AnyMessage]) -> tuple[str, list[Exchange]]:
     """The request, which is the user's last message, and the thread before it."""
+    history: list[Exchange] = []
     turns: list[tuple[str, list[str]]] = []
     for message in messages:
-        if message.type in ("human", "system"):
+        if message.type == "system":
+            history.append(
+                Exchange(f"From the application: {storable(str(message.text))}", "Noted.")
+            )
+        elif message.type == "human":
             turns.append((storable(str(message.text)), []))
         elif message.type == "ai" and message.text and turns:
             turns[-1][1].append(storable(str(message.text)))
     *earlier, (request, replies) = turns or [("", [])]
-    history = [Exchange(said, "\n\n".join(reply) or "(No answer.)") for said, reply in earlier]
+    history += [Exchange(said, "\n\n".join(reply) or "(No answer.)") for said, reply in earlier]
     if replies:  # from an earlier node of the user's graph
         history.append(Exchange(request, "\n\n".join(replies)))
     return checked_request(request), history

@@ -13,7 +13,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from retinue.core.names import SUPERVISOR
-from retinue.engine.agent_graph import NO_STEP_LIMIT, agent_graph
+from retinue.engine.agent_graph import agent_graph
 from retinue.engine.roster import Roster
 from retinue.engine.state import Conversation, QuestionState, TaskState, TeamState
 from retinue.engine.team_nodes import TeamNodes, after_handoff, after_specialist, after_supervisor
@@ -44,4 +44,4 @@ def build_team_graph(roster: Roster) -> CompiledStateGraph[Any, Any, Any, Any]:
     compiled = graph.compile(name="team")
     for name in (*specialists, "subtask"):
         compiled.nodes[name].subgraphs = [agent_graph()]
-    return compiled.with_config(recursion_limit=NO_STEP_LIMIT)
+    return compiled

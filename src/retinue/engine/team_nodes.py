@@ -11,7 +11,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.views import work_so_far
 from retinue.engine import fanout
 from retinue.engine.act import act
-from retinue.engine.agent_graph import NO_STEP_LIMIT, agent_graph
+from retinue.engine.agent_graph import agent_graph
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
 from retinue.engine.roster import Roster
@@ -32,7 +32,7 @@ class TeamNodes:
     async def supervisor(self, state: TeamState) -> Update:
         request = state["messages"][-1].id if state["messages"] else None
         if Host.current().foreign and (request is None or request != state.get("request")):
-            await begin_hosted(self._roster, state["messages"])
+            await begin_hosted(self._roster, state["messages"], state.get("run"))
         session = await self._session(state)
         root = session.record.root
         while root.agent == SUPERVISOR and (step := next_step(session, root)) in ("model", "tools"):
@@ -41,7 +41,7 @@ class TeamNodes:
 
     async def specialist(self, state: TaskState) -> Update:
         session = await self._session(state)
-        await agent_graph().ainvoke(state, {"recursion_limit": NO_STEP_LIMIT})
+        await agent_graph().ainvoke(state)
         return await _progress(session, session.record.root)
 
     async def handoff(self, state: TaskState) -> Update:

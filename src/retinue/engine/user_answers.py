@@ -27,6 +27,8 @@ def read_answers(questions: Sequence[Question], given: Any) -> list[QuestionAnsw
 
 
 def read_answer(question: Question, answer: Any) -> QuestionAnswered:
+    if isinstance(answer, Mapping) and answer.keys() == {question.id}:
+        answer = answer[question.id]
     if question.kind == "approval":
         return _read_approval(question, answer)
     text = answer if isinstance(answer, str) else "" if answer is None else as_json(answer)

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.exceptions import ModelAPIError
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
@@ -35,8 +36,12 @@ class CompatibleChat(ChatOpenAI):
         if not isinstance(response, dict) and hasattr(response, "model_dump"):
             response = response.model_dump(warnings=False)
         choices = response.get("choices") if isinstance(response, dict) else None
-        raw = [choice["message"] for choice in choices or ()]
+        raw = [choice.get("message") for choice in choices or ()]
+        if isinstance(response, dict) and not response.get("error") and not (raw and all(raw)):
+            raise ModelAPIError("its reply has no message")
         calls = [message.pop("tool_calls", None) or [] for message in raw]
+        for message in raw:
+            message["role"] = "assistant"
         result = super()._create_chat_result(response, generation_info)
         for generation, message, own_calls in zip(result.generations, raw, calls, strict=True):
             assert isinstance(generation.message, AIMessage)
@@ -52,6 +57,7 @@ class CompatibleChat(ChatOpenAI):
         for call in calls:
             if isinstance(call["function"].get("arguments"), dict):
                 call["function"]["arguments"] = as_json(call["function"]["arguments"])
+            call["id"] = call.get("id") and str(call["id"])
         delta["tool_calls"] = calls
         made = super()._convert_chunk_to_generation_chunk(
             chunk, default_chunk_class, base_generation_info
@@ -64,14 +70,39 @@ class CompatibleChat(ChatOpenAI):
         return made
 
     async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
-        """Some servers put a running total of usage on every chunk. Only the last one counts."""
-        usage = None
+        usage, chunks, calls = None, 0, _CallsInAStream()
         async for chunk in super()._astream(*args, **options):
-            if isinstance(chunk.message, AIMessageChunk) and chunk.message.usage_metadata:
-                usage, chunk.message.usage_metadata = chunk.message.usage_metadata, None
+            chunks += 1
+            if isinstance(message := chunk.message, AIMessageChunk):
+                # Some servers put a running total on every chunk. Only the last one counts.
+                usage, message.usage_metadata = message.usage_metadata or usage, None
+                for piece in message.tool_call_chunks:
+                    calls.place(piece)
             yield chunk
+        if not chunks:
+            self.disable_streaming = True
+            raise ModelAPIError("it does not stream, so it will be asked for whole replies")
         if usage:
             yield ChatGenerationChunk(message=AIMessageChunk(content="", usage_metadata=usage))
+
+
+class _CallsInAStream:
+    """Numbers the pieces of calls, for servers that leave out the index or repeat the name."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int | None, tuple[int, str | None]] = {}
+        self._opened = 0
+
+    def place(self, piece: ToolCallChunk) -> None:
+        given, id = piece["index"], piece["id"]
+        number, known_id = self._latest.get(given, (None, None))
+        is_whole = str(piece["args"]).startswith("{") and str(piece["args"]).endswith("}")
+        if number is None or (piece["name"] and (id != known_id if id else is_whole)):
+            number, self._opened = self._opened, self._opened + 1
+            self._latest[given] = number, id
+        else:
+            piece["name"] = piece["id"] = None
+        piece["index"] = number
 
 
 def without_retries(model: ChatOpenAI) -> ChatOpenAI:
@@ -97,12 +128,9 @@ def _to_send_back(message: dict[str, Any], calls: list[dict[str, Any]]) -> dict[
 def _read_calls(calls: list[dict[str, Any]], into: AIMessage) -> None:
     for call in calls:
         name, written = (call.get("function", {}).get(key) for key in ("name", "arguments"))
+        id = str(call.get("id") or "")
         try:
-            into.tool_calls.append(
-                tool_call(name=name or "", args=read_arguments(written), id=call.get("id"))
-            )
+            into.tool_calls.append(tool_call(name=name or "", args=read_arguments(written), id=id))
         except ValueError:
             text = written if isinstance(written, str) else as_json(written)
-            into.invalid_tool_calls.append(
-                invalid_tool_call(name=name, args=text, id=call.get("id"))
-            )
+            into.invalid_tool_calls.append(invalid_tool_call(name=name, args=text, id=id))

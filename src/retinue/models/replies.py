@@ -52,7 +52,7 @@ def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> 
         reply.flaw, reply.calls = "refusal", []
     elif _CUT_OFF.search(ending):
         reply.flaw = "cut_off"
-    if usage := message.usage_metadata:
+    if (usage := message.usage_metadata) and usage["input_tokens"]:
         reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
     else:
         output = reply.text + "".join(as_json(call.arguments) for call in reply.calls)

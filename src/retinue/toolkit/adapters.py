@@ -112,7 +112,10 @@ def _from_function(function: Callable[..., Any]) -> Tool:
             result = await in_thread(function, *leading, **values)
         return as_text(await result if inspect.isawaitable(result) else result)
 
-    return Tool(name, inspect.getdoc(original) or "", schema, call)
+    def as_called(arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments_type.model_validate(arguments).model_dump(by_alias=True)
+
+    return Tool(name, inspect.getdoc(original) or "", schema, call, as_called=as_called)
 
 
 def _caller(context: ToolContext) -> Caller:
@@ -149,4 +152,14 @@ def _from_langchain(tool: BaseTool) -> Tool:
             raise RuntimeError(reply.text)
         return str(reply.text) or as_text(reply.content)
 
-    return Tool(tool.name, tool.description, described.get("parameters", {}), call)
+    def as_called(arguments: dict[str, Any]) -> dict[str, Any]:
+        schema: Any = tool.tool_call_schema
+        return (
+            arguments
+            if isinstance(schema, dict)
+            else dict(schema.model_validate(arguments).model_dump())
+        )
+
+    return Tool(
+        tool.name, tool.description, described.get("parameters", {}), call, as_called=as_called
+    )

@@ -1,5 +1,8 @@
 """The built-in tools by name. Each is imported when an agent first lists it."""
 
+from dataclasses import replace
+from functools import cache
+
 from retinue.core.references import load_reference
 from retinue.toolkit.tool import Tool
 
@@ -15,6 +18,7 @@ _WHERE = {
 BUILT_IN_TOOLS = tuple(_WHERE)
 
 
+@cache
 def built_in_tool(name: str) -> Tool:
     tool: Tool = load_reference(_WHERE[name])
-    return tool
+    return replace(tool, in_order=True)  # they all use the workspace

@@ -88,6 +88,10 @@ class Tool:
     """Says what the agent should know before its first turn."""
     repeatable: bool = False
     """Whether a call that a crash cut short may simply be made again."""
+    in_order: bool = False
+    """Such calls of one turn run one after another, since each may build on the last."""
+    as_called: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """The arguments as the tool would get them, after coercion and with its defaults."""
     after_resume: str | None = None
     """What an agent that has used it is told when its run is resumed."""
 

@@ -26,6 +26,10 @@ async def _handoff(act: Act) -> str | None:
     if splits_work(task):
         start_plan(session, task, Plan([Subtask(to, to, note or task.brief)]), act.call)
         return None
+    if task.last_turn and any(
+        c.outcome and c.outcome.fault == "refused" for c in task.last_turn.calls
+    ):
+        return "Not made: the user refused another call of this turn, so your note may be wrong."
     if loop := monitor.handoff_loop(task, to):
         raise TaskEnded("stopped", loop)
     note = _filtered(act, note)
@@ -69,7 +73,7 @@ def _findings(act: Act) -> list[str]:
         for turn in act.task.transcript
         if isinstance(turn, Turn)
         for call in turn.calls
-        if call.outcome and not call.outcome.fault and (call.started or call.subtasks)
+        if call.outcome and (call.started or call.subtasks)
     ][-_MOST_FINDINGS:]
     share = digest.fair_share([len(result) for _, result in found], _ROOM_FOR_FINDINGS)
     return [
