@@ -254,9 +254,8 @@ class Team:
 
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
         """A file of a run's workspace; its latest version by default."""
-        return self._runner.store.blobs.path(
-            find_file(self.events(run_id), path, version).digest
-        ).read_bytes()
+        file = find_file(self.events(run_id), path, version)
+        return self._runner.store.blobs.path(file.digest).read_bytes()
 
     def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
         """Copy the files that a run wrote into a folder."""

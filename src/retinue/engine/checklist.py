@@ -106,16 +106,13 @@ def _against_record(
 
 def _has_file(session: Session, task: TaskRecord, name: str, by_anyone: bool) -> bool:
     name, record = name.removeprefix("./"), session.record
-    own = (
-        path
-        for path, file in record.files.items()
-        if file.task in record.tasks
-        and file not in record.inherited
-        and task in record.tasks[file.task or ""].lineage()
+    if by_anyone and name in record.files:
+        return True
+    named = (file for path, file in record.files.items() if f"/{path}".endswith(f"/{name}"))
+    authors = (
+        record.tasks[file.task] for file in named if file.task and file not in record.inherited
     )
-    return (by_anyone and name in record.files) or any(
-        f"/{path}".endswith(f"/{name}") for path in own
-    )
+    return any(task in author.lineage() for author in authors)
 
 
 async def _judge(

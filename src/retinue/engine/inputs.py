@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from retinue.core.errors import ConfigError, InputError, choices
-from retinue.core.limits import Limits
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
 from retinue.core.text import has_control_characters
@@ -29,10 +28,7 @@ def checked_id(id: object, kind: str) -> str:
     return text
 
 
-def checked_limits(roster: Roster, given: Mapping[str, Any] | Limits | None) -> dict[str, Any]:
-    if is_dataclass(given):
-        given = {field.name: getattr(given, field.name) for field in fields(given)}
-    assert not isinstance(given, Limits)
+def checked_limits(roster: Roster, given: Mapping[str, Any] | None) -> dict[str, Any]:
     try:
         limits = replace(roster.settings.limits, **(given or {}))
     except ConfigError as error:

@@ -97,7 +97,7 @@ class Runner:
         plan = plan and checked_plan(self.roster, plan, limits)
         values = checked_context(self.roster, context or {})
         attachments = await in_thread(check_attachments, files) if files else {}
-        await self._connect()
+        await self._prepare()
         async with self.store.claim(id):
             if stored := await self.store.load(id):
                 return await self._rejoin(RunRecord.of(stored), request, options)
@@ -162,7 +162,7 @@ class Runner:
         trial.apply(resumed)
         Staff(self.roster, trial)
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
-        await self._connect()
+        await self._prepare()
         earlier = await runs_before(self.store, record)
         journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
@@ -174,10 +174,12 @@ class Runner:
                 start_side_work(session, added, agent_graph)
         return await self.drive(session, options)
 
-    async def _connect(self) -> None:
-        """A missing key or extra is found before the run starts."""
+    async def _prepare(self) -> None:
+        """Do the slow set-up. A missing key or extra is found here, before the run starts."""
         for connection in self.roster.connections:
             await connection.client()
+        if "graph" not in vars(self):  # compiling a large team would hold up the loop
+            await in_thread(lambda: self.graph)
         await prepare_spans(self.roster.settings.tracing)
 
     async def drive(self, session: Session, options: Options) -> Run:
