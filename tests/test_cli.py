@@ -128,3 +128,11 @@ def test_init_copies_an_application_that_runs_and_never_overwrites_one(retinue, 
     assert retinue("init", "mine").status == 0
     assert "wash sale" in retinue("run", "Check compliance", cwd=tmp_path / "mine").out
     assert retinue("init", "mine").status == 2
+
+
+def test_files_are_saved_with_the_run_or_later_without_resuming_it(retinue, provider, tmp_path):
+    (tmp_path / "team.yaml").write_text(TEAM.replace('"shop:refund"', "write_file"))
+    provider.script = {"billing": [call("write_file", path="a/b.md", content="Hi"), Refusal(400)]}
+    assert retinue("run", "--id", "r", "--out", "now", "invoice").status == 1
+    assert retinue("files", "r", "--out", "later").out.startswith("later/a/b.md  2 bytes")
+    assert [(tmp_path / folder / "a/b.md").read_text() for folder in ("now", "later")] == ["Hi"] * 2

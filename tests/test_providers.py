@@ -1,5 +1,7 @@
 """Each known difference between providers, as a case on the strict server. Failures 3 and 5."""
 
+import os
+
 import pytest
 from desk import wired
 from langchain_openai import ChatOpenAI
@@ -275,3 +277,14 @@ def test_ordinary_data_is_not_taken_for_a_secret(run, monkeypatch):
     monkeypatch.setenv("PARTITION_KEY", "customer_account_id")
     answer = "Group sk-2024-winter-jacket-blue by customer_account_id, not sk-" + "aB3" * 10
     assert run(answer).answer == answer[:-33] + "[redacted]"
+
+
+def test_a_secret_inside_json_is_redacted_too(provider, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", 'pa"ss\\w0rd\n123')
+
+    def leak() -> dict:
+        return {"password": os.environ["DB_PASSWORD"]}
+
+    provider.script = {"tech": [call("leak"), lambda request: request.last]}
+    team = Team([Agent("tech", "Bugs", tools=[leak], keywords="crash")])
+    assert team.run("crash").answer == '{"password": "[redacted]"}'

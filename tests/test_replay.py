@@ -138,3 +138,30 @@ def test_a_run_of_the_embedded_model_replays_with_no_model_loaded(monkeypatch):
     """After a deliberate change to the prompts: `make run`, then `retinue replay ID --export`."""
     monkeypatch.setitem(sys.modules, "retinue.models.local", None)
     assert_replays("graph:team in ../..", Path(__file__).parent / "fixtures/compliance-run.json")
+
+
+def test_like_approvals_keep_their_answers_and_a_guard_that_is_gone_is_a_difference(tmp_path):
+    def team(turns, approve):
+        return desk({"billing": turns}, billing={"approve": approve}, store=tmp_path)[0]
+
+    guarded = team([[call("refund", order=5)] * 2, "Ok.", call("refund", order=6), "Ok."], "refund")
+    guarded.resume(guarded.run("invoice", id="two").id, {"q1": "yes", "q2": "no"})
+    guarded.resume(guarded.run("invoice", id="one").id, "yes")
+    assert guarded.replay("two") is None
+    assert "-[root] asks: Approve refund" in str(team([], []).replay("one"))
+
+
+def test_a_pools_choice_and_a_pruned_thread_make_no_difference():
+    agents = [Agent(name, "Helps", pool="support", keywords="help") for name in ("ann", "bob")]
+    team = Team(agents, model=ScriptedModel(lambda seen: seen.agent))
+    first, second = (team.run("Help", thread="t") for _ in range(2))
+    team.delete(first.id)
+    assert (second.answer, team.replay(second.id)) == ("bob", None)
+
+
+def test_a_run_that_was_cut_short_replays_with_its_notice_of_lost_variables():
+    script = {"tech": [call("exec_python", code="x = 1"), "Ok."]}
+    team, model = desk(script, tech={"tools": "exec_python"}, python={"sandbox": "monty"})
+    run = team.resume(team.run("crash", limits={"model_calls": 1}).id, limits={"model_calls": 9})
+    assert "variables" in model.seen[-1].last and team.replay(run.id) is None
+    assert "The run is stopped: The run reached its model_calls" in str(team.trace(run.id))

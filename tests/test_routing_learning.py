@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from desk import desk
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from retinue import Agent, InputError, StoreError, Team
@@ -129,3 +130,18 @@ def test_a_damaged_store_does_not_stop_routing(tmp_path, caplog):
     damaged.observe("It froze", "tech", "model")
     assert damaged.decide("Refund me").agent == "billing"
     assert caplog.text.count("move the file away") == 1
+
+
+def test_runs_propose_no_follow_up_and_nothing_that_was_dropped():
+    script = {
+        "billing": lambda _: handoff("tech"),
+        "supervisor": lambda _: handoff("tech"),
+        "tech": lambda _: "Ok.",
+    }
+    team, _ = desk(script, routing={"learn": True})
+    team.run("The invoice page stays blank", thread="t")
+    team.run("Can you fix it for me?", thread="t")
+    (candidate,) = team.examples.candidates()
+    team.examples.drop(candidate.id)
+    team.run("The invoice page stays blank")
+    assert team.examples.candidates() == []

@@ -107,3 +107,13 @@ def test_a_pools_time_counts_for_the_member_that_worked():
         "ann": 1,
         "bob": 1,
     }
+
+
+def test_time_behind_a_concurrency_limit_is_waiting():
+    team, _ = desk({"tech": lambda _: "Ok."}, tech={"concurrency": 1}, delay=0.01)
+    run, at_work, most = team.run("Go", plan=Plan.parallel(*[("tech", "Work")] * 4)), set(), 0
+    for event in team.events(run.id):
+        if event.type == "task_changed":
+            (at_work.add if event.status == "running" else at_work.discard)(event.task)
+        most = max(most, len(at_work)) if event.type == "model_replied" else most
+    assert most == 1

@@ -19,7 +19,7 @@ MAX_BYTES = 5_000_000
 MAX_VALUES = 500_000
 """With every alias spelled out."""
 
-_EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl|ndjson|csv|tsv|txt)", re.IGNORECASE)
+_EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl?|ndjson|csv|tsv|txt)", re.IGNORECASE)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 Place = tuple[str | int, ...]

@@ -12,6 +12,7 @@ import json
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -24,6 +25,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
+from retinue.core.errors import InputError
 from retinue.core.situation import Situation
 from retinue.core.threads import wait_for
 from retinue.engine.replay import replay
@@ -61,8 +63,16 @@ def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
     A text names the team as `--team` does, from the recording's folder.
     """
     path = Path(recording)
-    found = find_team(team, folder=path.parent) if isinstance(team, str) else team
-    if difference := wait_for(replay(found._runner.roster, *import_run(path.read_text("utf-8")))):
+    journal, earlier, learned = import_run(path.read_text("utf-8"))
+    found = (
+        find_team(team, folder=path.parent)
+        if isinstance(team, str)
+        else team._rebuilt("", None, None)
+    )
+    for text, agent in learned:  # they lived in the store that the run was exported from
+        with suppress(InputError):
+            found.examples.accept(found.examples.correct(text, agent).id)
+    if difference := wait_for(replay(found._runner.roster, journal, earlier)):
         raise AssertionError(str(difference))
 
 

@@ -22,6 +22,7 @@ for command in (
     runs.resume,
     runs.chat,
     history.cancel,
+    history.files,
     teams.check,
     teams.init,
     teams.schema,

@@ -1,8 +1,9 @@
-"""`retinue runs` and `retinue cancel`: they work on the store, and need no team."""
+"""`retinue runs`, `cancel` and `files`: they work on the store, and need no team."""
 
 import json as json_format
 import time
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
@@ -87,6 +88,27 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="RUN_ID")]) -> None:
     from retinue.storage import stored_runs
 
     print(f"Run {run_id} is {wait_for(stored_runs.cancel(open_the_store(), run_id)).status}.")
+
+
+def files(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", file_okay=False, help="Save them there.")
+    ] = None,
+) -> None:
+    """List or save the files that a run wrote."""
+    from retinue.core.threads import wait_for
+    from retinue.core.views import as_run
+    from retinue.storage.attachments import save
+    from retinue.storage.stored_runs import load_record
+
+    store = open_the_store()
+    written = as_run(wait_for(load_record(store, run_id)), {}).files
+    if out:
+        save(written, store.blobs, out)
+    for file in written:
+        about = f"{file.size:,} bytes, version {file.version} by {file.author}"
+        print(plain(f"{(out or Path()) / file.path}  {about}"))
 
 
 def run_filter(

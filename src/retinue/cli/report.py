@@ -53,7 +53,7 @@ def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
     elif run.files:
         names = one_line(", ".join(file.path for file in run.files), 300)
         print(
-            plain(f"It wrote {names}. To save: retinue resume {run.id} --out DIR"), file=sys.stderr
+            plain(f"It wrote {names}. To save: retinue files {run.id} --out DIR"), file=sys.stderr
         )
     if advice := _advice(run):
         print(plain(advice), file=sys.stderr)

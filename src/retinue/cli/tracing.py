@@ -112,7 +112,8 @@ def replay(
     print(f"Run {run_id} replays with no difference.")
     if export:
         source = relative_source(loaded._runner.source or "", export.resolve().parent)
-        _write(export.with_suffix(".json"), wait_for(export_run(store, run_id)))
+        learned = [(example.text, example.agent) for example in loaded.examples.accepted()]
+        _write(export.with_suffix(".json"), wait_for(export_run(store, run_id, learned)))
         _write(
             export.with_suffix(".py"), _TEST.format(name=re.sub(r"\W", "_", run_id), team=source)
         )

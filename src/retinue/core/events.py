@@ -113,7 +113,9 @@ class Briefed(Event):
     shortlist: list[str] | None = None
 
 
-Notice = Literal["correction", "result", "checklist", "warning", "messages", "outcomes", "answer"]
+Notice = Literal[
+    "correction", "result", "checklist", "warning", "restart", "messages", "outcomes", "answer"
+]
 
 
 class Told(Event):

@@ -40,6 +40,14 @@ class Gate:
     async def __aexit__(self, *_: object) -> None:
         self._leave(was_inside=True)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether one more would have to wait, for a place or for the rate."""
+        paced = self._period and len(self._starts) == self._starts.maxlen
+        return bool(self.concurrency and self.load >= self.concurrency) or bool(
+            paced and self._starts[0] + self._period > time.monotonic()
+        )
+
     async def pace(self) -> None:
         """Wait until one more start keeps within the rate."""
         while self._period:

@@ -1,5 +1,6 @@
 """Keeping keys and declared secrets out of the journal, and so out of every store and trace."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -25,9 +26,16 @@ def keys_in(environment: Mapping[str, str]) -> list[str]:
     return [environment[name] for name in names if looks_like_a_key(environment[name])]
 
 
+def _spellings(secret: str) -> list[str]:
+    """Also as it stands inside JSON or a repr, which is how tools' results and errors hold it."""
+    quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
+    return [secret, *(text[1:-1] for text in quoted)]
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = sorted(set(filter(None, secrets)), key=len, reverse=True)
+        forms = {form for secret in set(secrets) if secret for form in _spellings(secret)}
+        self._secrets = sorted(forms, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

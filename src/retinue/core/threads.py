@@ -6,7 +6,7 @@ import contextvars
 import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,31 +17,39 @@ _GRACE_SECONDS = 5
 _NEVER_BLOCKED = -1  # the depth of the loop that runs no user code
 
 
+class _ThreadPerCall(ThreadPoolExecutor):
+    """Unlike a pool, it neither caps parallel calls nor lets a hung one delay exit."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        outcome: Future[T] = Future()
+
+        def work() -> None:
+            if not outcome.set_running_or_notify_cancel():
+                return
+            try:
+                outcome.set_result(function(*args, **kwargs))
+            except (StopIteration, SystemExit) as error:  # neither can cross into a coroutine
+                outcome.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return outcome
+
+
+_threads = _ThreadPerCall()
+
+
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Run blocking code on a thread of its own.
-
-    Unlike asyncio's pool, this neither caps parallel calls nor lets a hung one delay exit.
-    """
-    outcome: Future[T] = Future()
+    """Run blocking code on a thread of its own."""
     context = contextvars.copy_context()
-
-    def work() -> None:
-        if not outcome.set_running_or_notify_cancel():
-            return
-        try:
-            outcome.set_result(context.run(function, *args, **kwargs))
-        except (StopIteration, SystemExit) as error:  # neither can cross into a coroutine
-            outcome.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
 
 
 @cache
 def _background_loop(process: int, depth: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_threads)  # for tools that call asyncio.to_thread
 
     def serve() -> None:
         _this_thread.depth = depth + 1

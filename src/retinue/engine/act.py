@@ -38,7 +38,9 @@ async def act(session: Session, task: TaskRecord) -> None:
         if using_tools := [each for each in acts if each.call.name in member.tools]:
             ordered = [each for each in using_tools if member.tools[each.call.name].in_order]
             free = ([each] for each in using_tools if not member.tools[each.call.name].in_order)
+            session.mark_queued(task, member.workload.gate.is_full)
             async with member.workload.gate, session.clock(task):
+                session.mark_queued(task, False)
                 await asyncio.gather(*map(_one_by_one, [ordered, *free]))
         if task.ended:
             return

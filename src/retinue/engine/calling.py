@@ -71,11 +71,13 @@ async def _attempt(
     )
     if connection.priced:
         await load_prices(connection)
+    session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
     async with agent_gate, connection.gate, session.budget.reserve(size, connection):
         if session.halted:
             raise OverBudget(session.halted)
         await agent_gate.pace()
         await connection.gate.pace()
+        session.mark_queued(task, False)
         _record_call(session, task, prompt, ModelCalled(model=connection.name, purpose=purpose))
         await session.journal.commit()
         async with session.clock(task):

@@ -35,10 +35,10 @@ class Equipment:
     def of(self, task: TaskRecord) -> Belongings:
         return self._kept.setdefault(task.id, Belongings())
 
-    def lost_by(self, task: TaskRecord, member: Member) -> str:
+    def lost_by(self, task: TaskRecord, member: Member) -> list[str]:
         """What the agent must be told, once, about state that did not outlive the run's pause."""
         used = (member.tools.get(name) for name in sorted(self._used_before.pop(task.id, ())))
-        return " ".join({tool.after_resume: None for tool in used if tool and tool.after_resume})
+        return list({tool.after_resume: None for tool in used if tool and tool.after_resume})
 
     def put_away(self, task: TaskRecord) -> None:
         if belongings := self._kept.pop(task.id, None):

@@ -3,7 +3,7 @@
 import asyncio
 import difflib
 import json
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -54,8 +54,14 @@ class Recording:
         self._reached = 0
         prompts = {called.seq: prompt for called, prompt in whole_prompts(journal)}
         asked: dict[Hashable, events.Event] = {}
+        self.restarts: defaultdict[tuple[str | None, int], list[str]] = defaultdict(list)
+        """What a task was told of restarts, by how many turns it had taken."""
+        turns: Counter[str | None] = Counter()
         for event in journal:
+            turns[event.task] += isinstance(event, events.ModelReplied) and event.purpose == "turn"
             match event:
+                case events.Told(kind="restart"):
+                    self.restarts[event.task, turns[event.task]].append(event.text)
                 case events.ModelCalled() if event.purpose != "graph":
                     asked[event.task] = event
                 case events.ToolStarted():
@@ -131,7 +137,8 @@ def diff_of(recorded: Sequence[str], now: Sequence[str]) -> str:
 
 
 def _lines(prompt: Recorded) -> list[str]:
-    messages, tools = prompt
+    """Without the thread's earlier runs, which may since have been answered or pruned."""
+    messages, tools = [message for message in prompt[0] if message.role != "thread"], prompt[1]
     said = [f"{message.role}: {line}" for message in messages for line in message.text.split("\n")]
     return [
         *said,

@@ -11,7 +11,7 @@ from retinue.engine.recording import Difference, Diverged, Recording, diff_of
 from retinue.engine.roster import Roster
 from retinue.engine.runner import Options, Runner
 from retinue.engine.session import Session
-from retinue.engine.stand_ins import with_stand_ins
+from retinue.engine.stand_ins import RecordedEquipment, with_stand_ins
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
 
@@ -30,14 +30,18 @@ async def replay(
         from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
         if from_python or (isinstance(event, events.ContextWritten) and not event.task):
             journal.add(event.model_copy())
+
+    async def drive() -> None:
+        session = Session(runner.roster, journal, store.blobs, earlier)
+        session.equipment = RecordedEquipment(journal.record, recording)
+        await runner.drive(session, Options())
+
     with suppress(Diverged):
         async with store.claim(recording.record.id):
-            await runner.drive(Session(runner.roster, journal, store.blobs, earlier), Options())
+            await drive()
             for answers in _answers_by_resume(recorded):
                 if _answer(journal, recording.record, answers):
-                    await runner.drive(
-                        Session(runner.roster, journal, store.blobs, earlier), Options()
-                    )
+                    await drive()
         recording.check_all_were_made()
         finished = recording.record.root.ended and not recording.record.root.suspended
         if finished and (diff := diff_of(_outcome(recording.record), _outcome(journal.record))):
@@ -60,26 +64,27 @@ def _answers_by_resume(recorded: Sequence[events.Event]) -> list[list[events.Que
 
 
 def _answer(journal: Journal, recorded: RunRecord, answers: list[events.QuestionAnswered]) -> bool:
-    """Resume as the recording did. Questions are matched by their words, as ids may shift."""
+    """Resume as the recording did. Questions are matched by call and words, as ids may shift."""
     record = journal.record
-    asked = [recorded.questions[answer.question].question for answer in answers]
-    given = {
-        (question.task, question.text): answer
-        for question, answer in zip(asked, answers, strict=True)
-    }
-    due = [
-        question for question in record.open_questions() if (question.task, question.text) in given
-    ]
+    waiting, due = record.open_questions(), []
+    for answer in answers:
+        asked = recorded.questions[answer.question]
+        alike = [
+            q for q in waiting if (q.task, q.text) == (asked.question.task, asked.question.text)
+        ]
+        if same := [q for q in alike if record.questions[q.id].call == asked.call]:
+            waiting.remove(same[0])
+            due.append(answer.model_copy(update={"question": same[0].id}))
     if not due and record.status != "failed":
         return False
-    journal.add(events.RunResumed())
-    for question in sorted(due, key=lambda question: given[question.task, question.text].seq):
-        journal.add(
-            given[question.task, question.text].model_copy(update={"question": question.id})
-        )
+    for event in [events.RunResumed(), *due]:
+        journal.add(event)
     return True
 
 
 def _outcome(record: RunRecord) -> list[str]:
-    tasks = (f"[{task.id}] {task.status}: {task.result}" for task in record.tasks.values())
-    return [f"route: {record.route}", *sorted(tasks)]
+    tasks = [f"[{task.id}] {task.status}: {task.result}" for task in record.tasks.values()]
+    asked = [
+        f"[{q.question.task}] asks: {q.question.text}" for q in record.questions.values() if q.call
+    ]
+    return [f"route: {record.route}", *sorted(tasks + asked)]

@@ -11,6 +11,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from retinue.core.agent import Agent
+from retinue.core.balance import least_loaded
 from retinue.core.errors import ConfigError, choices
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
@@ -88,6 +89,10 @@ class Roster:
         return Redactor(
             [*declared, *filter(looks_like_a_key, [*keys, *lent]), *keys_in(os.environ)]
         )
+
+    def pick(self, task: str, members: Sequence[str]) -> str:
+        """Which of these members of a pool takes the task."""
+        return least_loaded([self.members[name].workload for name in members]).name
 
     def collapsed(self, reach: Reach) -> Reach:
         pooled = {name for pool in self.pools if pool in reach for name in self.pools[pool]}

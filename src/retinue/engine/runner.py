@@ -214,7 +214,7 @@ class Runner:
             asked.cancel()
             self.live.pop(record.id, None)
         if self.roster.settings.routing.learn:
-            await in_thread(learn_from, record, self.roster.router)
+            await in_thread(learn_from, record, self.roster.router, bool(session.history))
         return self._view(record)
 
     def _view(self, record: RunRecord) -> Run:

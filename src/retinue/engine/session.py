@@ -117,6 +117,12 @@ class Session:
         if task.status != "running" and not self.halted:
             self.add(task, events.TaskChanged(status="running"))
 
+    def mark_queued(self, task: TaskRecord, queued: bool) -> None:
+        """Time behind a limit on concurrency or rate is waiting, though the task keeps its slot."""
+        status: TaskStatus = "waiting" if queued else "running"
+        if task.status != status:
+            self.add(task, events.TaskChanged(status=status))
+
     def count_towards_load(self, task: TaskRecord, member: Member | None) -> None:
         if before := self._working.pop(task.id, None):
             before.tasks.discard(task)

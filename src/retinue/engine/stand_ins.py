@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
@@ -12,9 +13,12 @@ from langgraph.graph import START, MessagesState, StateGraph
 from retinue.core import events
 from retinue.core.agent import Endpoint
 from retinue.core.errors import RetinueError
+from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.core.services import Tracing
+from retinue.core.task_record import TaskRecord
 from retinue.engine.actions.action import Act
+from retinue.engine.equipment import Equipment
 from retinue.engine.member import Member, Workload
 from retinue.engine.recording import Recording
 from retinue.engine.roster import Roster, Shared
@@ -28,7 +32,10 @@ from retinue.tracing.prompts import recorded_form
 def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     routing = roster.settings.routing.model_copy(update={"learn": False})
     settings = replace(roster.settings, routing=routing, tracing=Tracing(opentelemetry=False))
-    copy = Roster(settings, Shared(roster.shared.home, result_types=roster.shared.result_types))
+    copy = _RecordedRoster(
+        settings, Shared(roster.shared.home, result_types=roster.shared.result_types)
+    )
+    copy.assigned = [event for event in recording.journal if isinstance(event, events.Assigned)]
     copy.router = roster.router
     copy.connections = [_RecordedModel(recording, roster.redactor())]
     copy.stand_ins = dict.fromkeys(
@@ -38,6 +45,28 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
         name: _member(member, copy.connections, recording) for name, member in copy.members.items()
     }
     return copy
+
+
+class _RecordedRoster(Roster):
+    assigned: list[events.Assigned]
+
+    def pick(self, task: str, members: Sequence[str]) -> str:
+        for event in self.assigned:
+            if event.task == task and event.to in members:
+                self.assigned.remove(event)
+                return event.to
+        return super().pick(task, members)
+
+
+class RecordedEquipment(Equipment):
+    """Tells of restarts where the recording had them, since a replay has no crashes of its own."""
+
+    def __init__(self, record: RunRecord, recording: Recording) -> None:
+        super().__init__(record)
+        self._recording = recording
+
+    def lost_by(self, task: TaskRecord, member: Member) -> list[str]:
+        return self._recording.restarts.pop((task.id, task.turns), [])
 
 
 def _member(member: Member, models: Sequence[Connection], recording: Recording) -> Member:
@@ -126,6 +155,11 @@ class _RecordedToolset:
     name: str = "the recording"
 
     async def tools(self) -> Sequence[Tool]:
+        return self._tools
+
+    @cached_property
+    def _tools(self) -> Sequence[Tool]:
+        allowed = [toolset.name.partition("/")[2] for toolset in self.member.toolsets]
         known = {*self.member.tools, *LISTED_ACTIONS, *OTHER_ACTIONS, "verdict"}
         calls = (
             e
@@ -139,7 +173,7 @@ class _RecordedToolset:
         return [
             _tool(Tool(**about, call=unused), self.recording)
             for name, about in offered.items()
-            if name not in known
+            if name not in known and any(fnmatchcase(name, pattern) for pattern in allowed)
         ]
 
 

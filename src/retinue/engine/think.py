@@ -1,6 +1,5 @@
 """The model step: bring the agent up to date, ask its model, and weigh any answer."""
 
-from retinue.core.balance import least_loaded
 from retinue.core.events import Assigned, Briefed
 from retinue.core.task_record import TaskRecord
 from retinue.engine import monitor
@@ -32,8 +31,8 @@ async def think(session: Session, task: TaskRecord) -> None:
                 raise TaskEnded("stopped", reason)
             case monitor.Finding("warn", warning):
                 session.tell(task, "warning", warning)
-        if lost := session.equipment.lost_by(task, member):
-            session.tell(task, "warning", lost)
+        for lost in session.equipment.lost_by(task, member):
+            session.tell(task, "restart", lost)
         deliver_messages(session, task)
         await (run_guest if member.agent.graph is not None else _take_turn)(session, task)
     if task.last_turn and not task.last_turn.calls:
@@ -44,7 +43,7 @@ async def think(session: Session, task: TaskRecord) -> None:
 async def _take_turn(session: Session, task: TaskRecord) -> None:
     await summarise_if_long(session, task)
     workload = session.staff[task.agent].workload
-    can_fail_over = bool(_stand_ins(session, task))
+    can_fail_over = bool(_untried(session, task))
     try:
         await call_model(session, task, build_prompt(session, task), patient=not can_fail_over)
     except ModelGaveUp as gave_up:
@@ -58,13 +57,12 @@ async def _take_turn(session: Session, task: TaskRecord) -> None:
         workload.mark(healthy=True)
 
 
-def _stand_ins(session: Session, task: TaskRecord) -> list[str]:
+def _untried(session: Session, task: TaskRecord) -> list[str]:
     return [name for name in session.roster.pools.get(task.addressee, ()) if name not in task.tried]
 
 
 def _assign(session: Session, task: TaskRecord) -> None:
-    workloads = [session.staff[name].workload for name in _stand_ins(session, task)]
-    session.add(task, Assigned(to=least_loaded(workloads).name))
+    session.add(task, Assigned(to=session.roster.pick(task.id, _untried(session, task))))
 
 
 async def _brief(session: Session, task: TaskRecord, unavailable: str) -> None:

@@ -68,7 +68,7 @@ class Examples:
 
     def correct(self, text: str, agent: str) -> Example:
         """Say which agent a request should have gone to. That makes it a candidate."""
-        return self._shelf.propose(text, agent, "correction")
+        return self._shelf.propose(text, agent, "correction", by_a_person=True)
 
 
 class Shelf:
@@ -106,7 +106,9 @@ class Shelf:
             count, turn = db.execute(query).fetchone()
         return count, turn or 0
 
-    def propose(self, text: str, agent: str, source: Source) -> Example:
+    def propose(
+        self, text: str, agent: str, source: Source, *, by_a_person: bool = False
+    ) -> Example:
         text = storable(text).strip()
         if not 0 < len(text) <= MAX_LENGTH:
             raise InputError(f"An example needs 1 to {MAX_LENGTH:,} characters, not {len(text):,}.")
@@ -114,7 +116,7 @@ class Shelf:
             raise InputError(f"There is no agent {agent}. {choices(agent, self._agents.values())}")
         id = hashlib.sha256(f"{name_key(name)}\n{fold(text)}".encode()).hexdigest()[:10]
         with self._open(write=True) as db:
-            if source == "correction":  # a person's word outranks what was noted or dropped
+            if by_a_person:  # a person's word outranks what was noted or dropped
                 db.execute("DELETE FROM examples WHERE id = ? AND status != 'accepted'", [id])
             values = [id, text, name, source]
             db.execute(f"INSERT OR IGNORE {_INTO} VALUES (?, ?, ?, ?, 'candidate')", values)

@@ -69,9 +69,13 @@ class Router:
 
         return sorted(among, key=likelihood, reverse=True)[:size]
 
-    def observe(self, text: str, agent: str, source: Source) -> None:
+    def observe(self, text: str, agent: str, source: Source, *, in_thread: bool = False) -> None:
         """Note where a request belonged, if the team learns and it would make an example."""
-        if not self.settings.learn or len(text) > MAX_LENGTH or is_follow_up(text, in_thread=False):
+        if (
+            not self.settings.learn
+            or len(text) > MAX_LENGTH
+            or is_follow_up(text, in_thread=in_thread)
+        ):
             return
         try:
             self._shelf.propose(text, agent, source)

@@ -33,7 +33,7 @@ async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
     return list(takewhile(lambda run: run.id != record.id, thread))
 
 
-async def export_run(store: Store, id: str) -> str:
+async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:
     """All that a replay needs, as JSON. Where its team lay on this machine is left out."""
     journal = await load_journal(store, id)
     earlier = [
@@ -42,13 +42,17 @@ async def export_run(store: Store, id: str) -> str:
     stored = [
         event.model_dump(mode="json", exclude_none=True, exclude={"team"}) for event in journal
     ]
-    return json.dumps({"earlier": earlier, "journal": stored}, indent=1) + "\n"
+    return json.dumps({"earlier": earlier, "learned": learned, "journal": stored}, indent=1) + "\n"
 
 
-def import_run(exported: str) -> tuple[list[Event], list[RunSummary]]:
+def import_run(exported: str) -> tuple[list[Event], list[RunSummary], list[tuple[str, str]]]:
     content = json.loads(exported)
     journal = parse_journal("in the recording", [json.dumps(event) for event in content["journal"]])
-    return journal, [RunSummary.model_validate(run) for run in content["earlier"]]
+    return (
+        journal,
+        [RunSummary.model_validate(run) for run in content["earlier"]],
+        content["learned"],
+    )
 
 
 async def cancel(store: Store, id: str) -> RunRecord:

@@ -1,6 +1,5 @@
 """Prompts in the journal. Each call records only what differs from its task's call before."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,16 +15,13 @@ _ROLES = {"human": "user", "ai": "assistant"}
 
 
 def recorded_form(messages: Sequence[BaseMessage], exchanges: int) -> list[PromptMessage]:
-    """The thread's earlier exchanges are stored with their own runs, so here is a digest."""
+    """The thread's earlier exchanges are stored with their own runs, so here is a count."""
     form = [
         PromptMessage(role=_ROLES.get(m.type, m.type), text=storable(_text(m))) for m in messages
     ]
     if exchanges:
-        thread = slice(1, 1 + 2 * exchanges)
-        digest = hashlib.sha256("\0".join(m.text for m in form[thread]).encode()).hexdigest()[:8]
-        form[thread] = [
-            PromptMessage(role="thread", text=f"{count(exchanges, 'earlier exchange')} ({digest})")
-        ]
+        summary = PromptMessage(role="thread", text=count(exchanges, "earlier exchange"))
+        form[1 : 1 + 2 * exchanges] = [summary]
     return form
 
 

@@ -94,6 +94,12 @@ def entries(event: events.Event) -> Iterator[Entry]:
             yield Entry("message", f"Message to {event.to or event.topic}", event.text)
         case events.FileWritten():
             yield Entry("file", f"{who} writes {event.file.path}, version {event.file.version}")
+        case events.RunEnded() if event.status not in ("done", "needs_input"):
+            yield Entry("end", f"The run is {event.status}", event.reason or "", bad=True)
+        case events.RunResumed():
+            yield Entry(
+                "notice", "The run is resumed", as_json(event.limits) if event.limits else ""
+            )
         case events.TaskChanged() if event.error:
             yield Entry("end", f"The task is {event.status}", event.error, bad=True)
         case events.TaskChanged(status="done"):

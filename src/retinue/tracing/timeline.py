@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from retinue.core import events
-from retinue.core.record import RunRecord
+from retinue.core.record import ROOT, RunRecord
 from retinue.core.task_record import ENDED, TaskRecord
 
 
@@ -66,6 +66,8 @@ class Timeline:
     def _follow(self, event: events.Event, now: float) -> None:
         if isinstance(event, events.RunEnded) and event.status != "needs_input":
             self._change_all("stopped", now)
+        if isinstance(event, events.RunEnded | events.RunResumed):
+            self.spans[ROOT].journal.append(event)
         if not (event.task and event.agent):
             return
         self.spans.setdefault(event.task, Span(now, now)).journal.append(event)
