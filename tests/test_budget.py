@@ -104,8 +104,10 @@ def test_a_misspelled_limit_is_refused():
 
 
 def test_calls_that_time_out_are_spent_all_the_same():
-    team, model = desk({"tech": forever}, max_agents=2, timeout="50ms", limits={"model_calls": 3})
-    assert (team.run("Go", plan=FIFTY).status, len(model.seen)) == ("stopped", 3)
+    team, _ = desk({"tech": forever}, max_agents=2, timeout="50ms", limits={"model_calls": 3})
+    run = team.run("Go", plan=FIFTY)
+    calls = [event for event in team.events(run.id) if event.type == "model_called"]
+    assert (run.status, len(calls)) == ("stopped", 3)
 
 
 def test_a_stopped_task_shows_what_its_tools_found():
