@@ -1,7 +1,6 @@
 """`retinue run`, `resume` and `chat`."""
 
 import sys
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 
 from retinue.cli.options import JsonOption, ModelOption, TeamOption, load_team, open_the_store
 from retinue.core.errors import InputError
+from retinue.core.names import new_id
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def run(
     from retinue.cli.report import report, watch
 
     loaded, limits = load_team(team, model), _limits(limit)
-    id = id if id is not None else uuid.uuid4().hex[:12]
+    id = id if id is not None else new_id()
     options: dict[str, Any] = {
         "id": id,
         "thread": thread,
@@ -102,11 +102,11 @@ def chat(
     """Talk with the team, and answer its questions in place. Ctrl-D ends it."""
     from retinue.cli.report import report, watch
 
-    loaded, thread = load_team(team, model), thread or uuid.uuid4().hex[:12]
+    loaded, thread = load_team(team, model), thread or new_id()
     print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
     try:
         while (request := _read("you> ")) not in ("exit", "quit"):
-            id = uuid.uuid4().hex[:12]
+            id = new_id()
             outcome = watch(
                 loaded, id, loaded.run, request, id=id, thread=thread, user=user, files=file or ()
             )

@@ -1,10 +1,16 @@
-"""Agent names, as people and models really write them."""
+"""Agents' names, as people and models really write them, and the ids of runs."""
 
 import unicodedata
+import uuid
 
 SUPERVISOR = "supervisor"
 
 _IGNORED = str.maketrans("", "", "-_\"'`‘’“”«»*‐‑–")
+
+
+def new_id() -> str:
+    """For a run or a thread that was given none."""
+    return uuid.uuid4().hex[:12]
 
 
 def name_key(name: str) -> str:

@@ -1,7 +1,6 @@
 """Runs in Retinue's own store: starting, resuming and cancelling them."""
 
 import asyncio
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +14,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from retinue.core import events
 from retinue.core.errors import InputError
+from retinue.core.names import new_id
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
@@ -91,7 +91,7 @@ class Runner:
         context: Mapping[str, Any] | None,
     ) -> Run:
         request = checked_request(request)
-        id = checked_id(id, "run") if id is not None else uuid.uuid4().hex[:12]
+        id = checked_id(id, "run") if id is not None else new_id()
         thread = checked_id(thread, "thread") if thread is not None else id
         limits = checked_limits(self.roster, options.limits)
         plan = plan and checked_plan(self.roster, plan, limits)

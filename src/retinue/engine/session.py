@@ -114,14 +114,12 @@ class Session:
 
     async def start_work(self, task: TaskRecord) -> None:
         await self.slots.claim(task)
-        if task.status != "running" and not self.halted:
-            self.add(task, events.TaskChanged(status="running"))
+        if not self.halted:
+            self._set_status(task, "running")
 
     def mark_queued(self, task: TaskRecord, queued: bool) -> None:
         """Time behind a limit on concurrency or rate is waiting, though the task keeps its slot."""
-        status: TaskStatus = "waiting" if queued else "running"
-        if task.status != status:
-            self.add(task, events.TaskChanged(status=status))
+        self._set_status(task, "waiting" if queued else "running")
 
     def count_towards_load(self, task: TaskRecord, member: Member | None) -> None:
         if before := self._working.pop(task.id, None):
@@ -132,8 +130,8 @@ class Session:
 
     def rest(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
         """Give up the task's slot, while it waits or for good."""
-        if status and task.status != status:
-            self.add(task, events.TaskChanged(status=status))
+        if status:
+            self._set_status(task, status)
         self.count_towards_load(task, None)
         self.slots.release(task)
 
@@ -207,6 +205,10 @@ class Session:
         if self.halted:
             return "stopped", self.halted
         return ("needs_input", None) if self.record.open_questions() else None
+
+    def _set_status(self, task: TaskRecord, status: TaskStatus) -> None:
+        if task.status != status:
+            self.add(task, events.TaskChanged(status=status))
 
     def _busy_side_work(self) -> list[asyncio.Task[Any]]:
         return [work for work in self.side_work.values() if not work.done()]

@@ -3,15 +3,14 @@
 import hashlib
 import json
 import logging
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
+from retinue.core.cache import cache_folder
 from retinue.routing import fit as method
 from retinue.routing.encoder import Encoder, Matrix
 from retinue.routing.fit import Fit, Lesson
@@ -52,8 +51,7 @@ def cached_fit(lesson: Lesson, encoder: Encoder) -> Fit:
 
 
 def _folder() -> Path:
-    chosen = os.environ.get("RETINUE_CACHE")
-    return (Path(chosen).expanduser() if chosen else user_cache_path("retinue")) / "routing"
+    return cache_folder() / "routing"
 
 
 def _digest(*parts: object) -> str:

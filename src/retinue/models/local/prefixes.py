@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from retinue.models.local.weights import cache_folder
+from retinue.core.cache import cache_folder
 
 _MOST_BYTES = 2_000_000_000
 

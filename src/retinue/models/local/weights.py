@@ -1,12 +1,11 @@
 """Find a model's GGUF file: on disk, on the Hugging Face hub, or by converting a checkpoint."""
 
 import logging
-import os
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock, Timeout
 
+from retinue.core.cache import cache_folder
 from retinue.core.errors import ConfigError
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -18,13 +17,6 @@ _CONVERTIBLE = (
 _CHECKPOINT = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 
 _log = logging.getLogger("retinue")
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("RETINUE_CACHE")
-    return (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("retinue")
-    )
 
 
 def check(source: str) -> None:
