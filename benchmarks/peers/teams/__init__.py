@@ -1,0 +1,1 @@
+"""The same two teams in each framework. Every module runs in its framework's own environment."""
