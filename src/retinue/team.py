@@ -172,16 +172,17 @@ class Team:
 
     async def arun(self, request: str, **options: Unpack[RunOptions]) -> Run:
         files = options.get("files") or ()
-        return await self._runner.start(
+        how = self._options(options, RunOptions)
+        order = await self._runner.order(
             request,
-            self._options(options, RunOptions),
             id=options.get("id"),
             thread=options.get("thread"),
             user=options.get("user"),
             files=[files] if isinstance(files, str | PathLike) else files,
-            plan=options.get("plan"),
             context=options.get("context"),
+            limits=options.get("limits"),
         )
+        return await self._runner.start(order, how, options.get("plan"))
 
     def resume(self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]) -> Run:
         """Carry on a run that asked, stopped, failed or was cut short. Nothing finished repeats.

@@ -42,6 +42,7 @@ class RunStarted(Event):
     files: list[File] = []
     """The workspace as the run starts: what is attached, and what its thread left."""
     user: str | None = None
+    owner: str | None = None
     history: list[Exchange] = []
     """Only under a host. In Retinue's own stores, the thread's runs are its history."""
     planned: bool = False

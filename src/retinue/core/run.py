@@ -91,6 +91,7 @@ class RunSummary(_Frozen):
     thread: str
     status: RunStatus
     started: float
+    owner: str | None = None
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None

@@ -56,6 +56,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         thread=record.started.thread,
         status=record.status,
         started=record.started.time,
+        owner=record.started.owner,
         request=record.started.request + "".join(clarified),
         answer=record.root.result if record.status == "done" else None,
         files=list(record.files.values()),

@@ -1,9 +1,12 @@
 """Starting a run's journal."""
 
+from typing import Any
+
 from retinue.core.errors import InputError
-from retinue.core.events import RunStarted, TaskCreated
+from retinue.core.events import ContextWritten, RunStarted, TaskCreated
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.names import SUPERVISOR
+from retinue.core.order import Order
 from retinue.core.record import ROOT
 from retinue.core.secrets import Redactor
 from retinue.core.text import storable
@@ -22,6 +25,16 @@ def checked_request(request: object) -> str:
             f"{MAX_REQUEST_CHARS:,}. Attach the long part as a file."
         )
     return storable(request)
+
+
+def opening_events(order: Order, **more: Any) -> list[Any]:
+    """How the order's journal starts. `more` goes into the first event."""
+    about = order.model_dump(include={"thread", "request", "limits", "user", "owner"})
+    return [
+        RunStarted(run=order.id, **about, **more),
+        TaskCreated(task=ROOT, agent=SUPERVISOR, brief=order.request),
+        *(ContextWritten(key=key, value=value) for key, value in order.context.items()),
+    ]
 
 
 def open_journal(store: JournalStore, started: RunStarted, redactor: Redactor) -> Journal:

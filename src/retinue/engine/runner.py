@@ -1,7 +1,8 @@
 """Runs in Retinue's own store: starting, resuming and cancelling them."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -13,11 +14,13 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph.state import CompiledStateGraph
 
 from retinue.core import events
+from retinue.core.agent import Agent
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
+from retinue.core.order import Order
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
-from retinue.core.run import Run
+from retinue.core.run import Run, RunSummary
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
 from retinue.engine.agent_graph import agent_graph
@@ -25,7 +28,7 @@ from retinue.engine.fanout import start_side_work
 from retinue.engine.host import Host
 from retinue.engine.inputs import checked_context, checked_id, checked_limits, checked_plan
 from retinue.engine.learning import learn_from
-from retinue.engine.opening import checked_request, open_journal
+from retinue.engine.opening import checked_request, opening_events
 from retinue.engine.plans import create_plan
 from retinue.engine.roster import Roster
 from retinue.engine.session import Session
@@ -33,10 +36,10 @@ from retinue.engine.staff import Staff
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.user_answers import read_answers
 from retinue.storage import stored_runs
-from retinue.storage.attachments import attach, check_attachments
+from retinue.storage.attachments import attach, keep
 from retinue.storage.journal import Journal, Listener
-from retinue.storage.store import RunFilter, Store
-from retinue.storage.stored_runs import load_record, runs_before
+from retinue.storage.store import RunBusy, Store
+from retinue.storage.stored_runs import load_record, runs_before, thread_of
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live
 from retinue.tracing.spans import prepare_spans
@@ -63,6 +66,11 @@ class LiveRun:
             self.cancelled = True
             self.session.loop.call_soon_threadsafe(self.work.cancel)
 
+    def suspend(self) -> None:
+        """Stop as a crash would, so that the run stays `running` for the next process."""
+        self.session.suspended = not self.cancelled or self.session.suspended
+        self.cancel()
+
 
 @dataclass
 class Runner:
@@ -78,55 +86,77 @@ class Runner:
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
         return build_team_graph(self.roster)
 
-    async def start(
+    async def order(
         self,
         request: str,
-        options: Options,
         *,
-        id: str | None,
-        thread: str | None,
-        user: str | None,
-        files: Iterable[str | PathLike[str]],
-        plan: Plan | None,
-        context: Mapping[str, Any] | None,
-    ) -> Run:
-        request = checked_request(request)
+        id: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+        owner: str | None = None,
+        files: Iterable[str | PathLike[str]] = (),
+        context: Mapping[str, Any] | None = None,
+        limits: Mapping[str, Any] | None = None,
+    ) -> Order:
+        """Check all that a caller gave. What comes back holds no secret."""
+        redactor = self.roster.redactor()
         id = checked_id(id, "run") if id is not None else new_id()
-        thread = checked_id(thread, "thread") if thread is not None else id
-        limits = checked_limits(self.roster, options.limits)
-        plan = plan and checked_plan(self.roster, plan, limits)
-        values = checked_context(self.roster, context or {})
-        attachments = await in_thread(check_attachments, files) if files else {}
-        await self._prepare()
-        async with self.store.claim(id):
-            if stored := await self.store.load(id):
-                return await self._rejoin(RunRecord.of(stored), request, options)
-            earlier = await self.store.runs(RunFilter(thread=thread))
-            workspace = earlier[-1].files if earlier else []
-            if attachments:
-                workspace = await in_thread(attach, attachments, workspace, self.store.blobs)
-            started = events.RunStarted(
-                run=id,
-                thread=thread,
-                request=request,
-                limits=limits,
-                files=workspace,
-                user=user and checked_id(user, "user"),
-                planned=plan is not None,
-                team=self.source,
-                model=self.model,
-            )
-            session = Session(
-                self.roster,
-                open_journal(self.store, started, self.roster.redactor()),
-                self.store.blobs,
-                earlier,
-            )
-            for key, value in values.items():
-                session.journal.add(events.ContextWritten(key=key, value=value))
+        return Order(
+            id=id,
+            request=redactor.text(checked_request(request)),
+            thread=checked_id(thread, "thread") if thread is not None else id,
+            user=user and checked_id(user, "user"),
+            owner=owner,
+            limits=checked_limits(self.roster, limits),
+            context=redactor.scrub(checked_context(self.roster, context or {})),
+            files=await in_thread(keep, files, self.store.blobs) if files else [],
+        )
+
+    async def start(self, order: Order, options: Options, plan: Plan | None = None) -> Run:
+        plan = plan and checked_plan(self.roster, plan, order.limits)
+        await self.prepare()
+        async with self.store.claim(order.id):
+            if stored := await self.store.load(order.id):
+                return await self._rejoin(RunRecord.of(stored), order, options)
+            earlier = await thread_of(self.store, order.thread, order.owner)
+            journal = self._open(order, earlier, planned=plan is not None)
+            session = Session(self.roster, journal, self.store.blobs, earlier)
             if plan:
                 create_plan(session, session.record.root, plan, None)
             return await self.drive(session, options)
+
+    def queued(self, order: Order) -> Run:
+        """The run that the order will become."""
+        record = RunRecord.of(opening_events(order))
+        record.status = "queued"
+        return self._view(record)
+
+    async def cancel_order(self, order: Order) -> Run:
+        """Cancel its run, whether or not that has started."""
+        with suppress(RunBusy):
+            async with self.store.claim(order.id):
+                if not await self.store.load(order.id):
+                    earlier = await thread_of(self.store, order.thread, order.owner)
+                    journal = self._open(order, earlier)
+                    journal.add(events.RunEnded(status="cancelled", reason=stored_runs.CANCELLED))
+                    await journal.commit()
+        return await self.cancel(order.id)
+
+    async def agents(self) -> Sequence[Agent]:
+        return self.roster.settings.agents
+
+    def _open(self, order: Order, earlier: Sequence[RunSummary], planned: bool = False) -> Journal:
+        first, *rest = opening_events(
+            order,
+            files=attach(order.files, earlier[-1].files if earlier else []),
+            planned=planned,
+            team=self.source,
+            model=self.model,
+        )
+        journal = Journal.begin(self.store, first, self.roster.redactor())
+        for event in rest:
+            journal.add(event)
+        return journal
 
     async def resume(self, id: str, answers: Any, options: Options) -> Run:
         async with self.store.claim(checked_id(id, "run")):
@@ -140,9 +170,9 @@ class Runner:
     async def get(self, id: str) -> Run:
         return self._view(await load_record(self.store, id))
 
-    async def _rejoin(self, record: RunRecord, request: str, options: Options) -> Run:
+    async def _rejoin(self, record: RunRecord, order: Order, options: Options) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""
-        if record.started.request != self.roster.redactor().text(request):
+        if record.started.request != order.request:
             raise InputError(f"Run {record.id} exists, with another request. Pick another id.")
         return (
             await self._resume(record, None, options)
@@ -162,7 +192,7 @@ class Runner:
         trial.apply(resumed)
         Staff(self.roster, trial)
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
-        await self._prepare()
+        await self.prepare()
         earlier = await runs_before(self.store, record)
         journal = Journal(self.store, record, self.roster.redactor())
         journal.add(resumed)
@@ -174,7 +204,7 @@ class Runner:
                 start_side_work(session, added, agent_graph)
         return await self.drive(session, options)
 
-    async def _prepare(self) -> None:
+    async def prepare(self) -> None:
         """Do the slow set-up. A missing key or extra is found here, before the run starts."""
         for connection in self.roster.connections:
             await connection.client()

@@ -66,7 +66,7 @@ class Session:
         self.last_prompts: dict[str, Recorded] = {}
         self.summarising = asyncio.Lock()
         self.halted: str | None = None
-        self.streams_tokens = False
+        self.streams_tokens = self.suspended = False
         self.loop = asyncio.get_running_loop()
         allowed = self.limits.deadline
         self.deadline = allowed and self.loop.time() + allowed - record.active_seconds
@@ -201,7 +201,7 @@ class Session:
         if isinstance(error, Exception):
             return "failed", f"{type(error).__name__}: {error}"
         if error:
-            return "cancelled", CANCELLED
+            return None if self.suspended else ("cancelled", CANCELLED)
         if self.halted:
             return "stopped", self.halted
         return ("needs_input", None) if self.record.open_questions() else None

@@ -12,8 +12,7 @@ from retinue.core.limits import MAX_ATTACHMENT_BYTES
 from retinue.storage.blobs import Blobs
 
 
-def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
-    """The files by name, if all of them can be attached."""
+def _by_name(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
     named: dict[str, Path] = {}
     for file in files:
         path = Path(file).expanduser()
@@ -32,13 +31,18 @@ def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
     return named
 
 
-def attach(attached: dict[str, Path], earlier: Sequence[File], blobs: Blobs) -> list[File]:
+def keep(files: Iterable[str | PathLike[str]], blobs: Blobs) -> list[File]:
+    """Put the contents of all these files into the store or, if one is unfit, of none."""
+    contents = {name: blobs.put(source) for name, source in _by_name(files).items()}
+    return [File(path=name, size=size, digest=digest) for name, (digest, size) in contents.items()]
+
+
+def attach(attached: Sequence[File], earlier: Sequence[File]) -> list[File]:
     """A new run's workspace: what its thread left, with the attached files over it."""
     files = {file.path: file for file in earlier}
-    for name, source in attached.items():
-        digest, size = blobs.put(source)
-        version = files[name].version + 1 if name in files else 1
-        files[name] = File(path=name, version=version, size=size, digest=digest)
+    for file in attached:
+        version = files[file.path].version + 1 if file.path in files else 1
+        files[file.path] = file.model_copy(update={"version": version})
     return list(files.values())
 
 

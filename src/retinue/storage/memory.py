@@ -36,8 +36,8 @@ class MemoryStore(Store):
         if summary:
             self._threads.setdefault(summary.thread, {})[run] = summary
 
-    async def load(self, run: str) -> list[Event]:
-        return list(self._journals.get(run, ()))
+    async def load(self, run: str, after: int = 0) -> list[Event]:
+        return self._journals.get(run, [])[after:]
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         threads = (
@@ -48,6 +48,7 @@ class MemoryStore(Store):
             for thread in threads
             for run in [*thread.values()]
             if wanted.status in (None, run.status)
+            and wanted.owner in (None, run.owner or "")
             and (wanted.since or 0) <= run.started < (wanted.before or math.inf)
         ]
         return sorted(found, key=lambda run: run.started)[-(wanted.last or 0) :]

@@ -12,17 +12,14 @@ from psycopg.conninfo import conninfo_to_dict
 from retinue.core.errors import ConfigError
 from retinue.core.text import one_line
 from retinue.storage.blobs import Blobs
-from retinue.storage.sql import FORMAT_VERSION, TABLES, SqlStore, check_version
+from retinue.storage.schema import FORMAT_VERSION, upgrade
+from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 
 _SESSION = """
 SET search_path = retinue; SET lock_timeout = '15s'; SET tcp_keepalives_idle = 10
 """
-_SET_UP = f"""
-CREATE SCHEMA IF NOT EXISTS retinue;
-{TABLES.format(serial="BIGSERIAL")}
-CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version
-"""
+_BEGIN = "CREATE SCHEMA IF NOT EXISTS retinue; CREATE TABLE format AS SELECT 0 AS version"
 
 
 class PostgresStore(SqlStore):
@@ -74,9 +71,10 @@ class PostgresStore(SqlStore):
                     "SELECT 1 FROM pg_tables WHERE schemaname = 'retinue' AND tablename = 'format'"
                 )
                 if not database.execute(tables).fetchone():
-                    database.execute(_SET_UP)
+                    database.execute(_BEGIN)
                 ((version,),) = database.execute("SELECT version FROM format")
-            check_version(version, self._name)
+                if steps := upgrade(version, self._name, postgres=True):
+                    database.execute(f"{steps} UPDATE format SET version = {FORMAT_VERSION}")
             self._connection = database
         return self._connection
 

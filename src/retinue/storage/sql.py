@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,34 +16,35 @@ from retinue.core.run import RunSummary
 from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
 
 T = TypeVar("T")
+Execute = Callable[..., list[Any]]
+"""Runs a statement with its values, and gives the first column of its rows."""
 
-FORMAT_VERSION = 1
 POLL_SECONDS = 0.2
-
-TABLES = """
-CREATE TABLE runs (
-    number {serial} PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    thread TEXT NOT NULL,
-    status TEXT NOT NULL,
-    started DOUBLE PRECISION NOT NULL,
-    summary TEXT NOT NULL
-);
-CREATE INDEX runs_by_thread ON runs (thread);
-CREATE TABLE events (
-    run TEXT NOT NULL,
-    seq INTEGER NOT NULL,
-    event TEXT NOT NULL,
-    PRIMARY KEY (run, seq)
-);
-CREATE TABLE cancellations (run TEXT PRIMARY KEY);
-"""
+_ROWS_AT_ONCE = 300
 
 _SAVE_SUMMARY = """
-INSERT INTO runs (id, thread, status, started, summary) VALUES (?, ?, ?, ?, ?)
+INSERT INTO runs (id, owner, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
 """
 _DIGEST = re.compile(r'"digest":"(\w{64})"')
+
+
+def read_events(execute: Execute, run: str, after: int) -> list[Event]:
+    query = "SELECT event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+    return parse_journal(run, execute(query, run, after), after)
+
+
+def write_events(
+    execute: Execute, run: str, events: Sequence[Event], summary: RunSummary | None
+) -> None:
+    for start in range(0, len(events), _ROWS_AT_ONCE):
+        rows = [(run, e.seq, dump_event(e)) for e in events[start : start + _ROWS_AT_ONCE]]
+        places = ", ".join(["(?, ?, ?)"] * len(rows))
+        execute(f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row))
+    if summary:
+        about = (summary.owner or "", summary.thread, summary.status, summary.started)
+        execute(_SAVE_SUMMARY, run, *about, summary.model_dump_json())
+        execute("DELETE FROM cancellations WHERE run = ?", run)
 
 
 class SqlStore(Store):
@@ -50,6 +52,8 @@ class SqlStore(Store):
 
     def __init__(self) -> None:
         self._worker = ThreadPoolExecutor(1, "retinue-store")
+        self._asked_to_cancel: dict[str, float] = {}
+        self._last_look = 0.0
 
     @abstractmethod
     def _execute(self, statement: str, *values: object) -> list[Any]:
@@ -65,29 +69,23 @@ class SqlStore(Store):
     @abstractmethod
     def _explain(self, error: Exception) -> str: ...
 
-    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        def write() -> None:
+    async def transact(self, work: Callable[[Execute], T]) -> T:
+        def atomically() -> T:
             with self._transaction():
-                for start in range(0, len(events), 300):
-                    rows = [(run, e.seq, dump_event(e)) for e in events[start : start + 300]]
-                    places = ", ".join(["(?, ?, ?)"] * len(rows))
-                    self._execute(
-                        f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row)
-                    )
-                if summary:
-                    about = (summary.thread, summary.status, summary.started)
-                    self._execute(_SAVE_SUMMARY, run, *about, summary.model_dump_json())
-                    self._execute("DELETE FROM cancellations WHERE run = ?", run)
+                return work(self._execute)
 
-        await self._do(write)
+        return await self._do(atomically)
 
-    async def load(self, run: str) -> list[Event]:
-        query = "SELECT event FROM events WHERE run = ? ORDER BY seq"
-        return await self._do(lambda: parse_journal(run, self._execute(query, run)))
+    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
+        await self.transact(lambda execute: write_events(execute, run, events, summary))
+
+    async def load(self, run: str, after: int = 0) -> list[Event]:
+        return await self._do(lambda: read_events(self._execute, run, after))
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         conditions = {
             "thread = ?": wanted.thread,
+            "owner = ?": wanted.owner,
             "status = ?": wanted.status,
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
@@ -134,12 +132,17 @@ class SqlStore(Store):
         )
 
     async def cancellation(self, run: str) -> None:
-        query = "SELECT run FROM cancellations WHERE run = ?"
+        """All the runs of this process share one look at the table."""
+        since = time.monotonic()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            with suppress(StoreError):  # the run's own writes will report it
-                if await self._do(lambda: self._execute(query, run)):
-                    return
+            if (now := time.monotonic()) - self._last_look >= POLL_SECONDS:
+                self._last_look = now
+                with suppress(StoreError):  # the run's own writes will report it
+                    asked = await self._do(lambda: self._execute("SELECT run FROM cancellations"))
+                    self._asked_to_cancel = dict.fromkeys(asked, now)
+            if self._asked_to_cancel.get(run, 0) > since:
+                return
 
     @asynccontextmanager
     async def claim(self, run: str) -> AsyncIterator[None]:
@@ -158,11 +161,3 @@ class SqlStore(Store):
             raise
         except Exception as error:
             raise StoreError(f"Cannot use the store at {self._explain(error)}") from error
-
-
-def check_version(version: int, where: object) -> None:
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"{where} has format {version}, and this Retinue reads up to {FORMAT_VERSION}. "
-            "Upgrade Retinue to open it."
-        )

@@ -12,7 +12,8 @@ import filelock
 
 from retinue.core.errors import StoreError
 from retinue.storage.blobs import Blobs
-from retinue.storage.sql import FORMAT_VERSION, TABLES, SqlStore, check_version
+from retinue.storage.schema import FORMAT_VERSION, upgrade
+from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 
 WAIT_FOR_LOCK_SECONDS = 15
@@ -76,12 +77,11 @@ class SqliteStore(SqlStore):
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
         )
-        if not tables:
+        if tables and owner != _APPLICATION_ID:
+            raise StoreError(f"{self.path} is another program's database. Name a new file.")
+        if steps := upgrade(version if tables else 0, self.path, postgres=False):
             stamp = (
                 f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
             )
             database.execute("PRAGMA journal_mode = WAL")
-            database.executescript(f"BEGIN; {TABLES.format(serial='INTEGER')} {stamp}; COMMIT")
-        elif owner != _APPLICATION_ID:
-            raise StoreError(f"{self.path} is another program's database. Name a new file.")
-        check_version(version, self.path)
+            database.executescript(f"BEGIN; {steps} {stamp}; COMMIT")

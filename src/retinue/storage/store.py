@@ -19,6 +19,8 @@ class RunFilter:
     since: float | None = None
     before: float | None = None
     last: int | None = None
+    owner: str | None = None
+    """Empty for the runs that have none."""
 
 
 class JournalStore(ABC):
@@ -42,6 +44,10 @@ class Store(JournalStore):
     place: str
     """Where it is, for messages."""
     blobs: Blobs
+
+    @abstractmethod
+    async def load(self, run: str, after: int = 0) -> list[Event]:
+        """Its events past the first so many."""
 
     @abstractmethod
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
@@ -68,16 +74,16 @@ class RunBusy(InputError):
         super().__init__(f"Run {run} is at work already. Wait for it to end, or cancel it.")
 
 
-def parse_journal(run: str, stored: Sequence[str]) -> list[Event]:
+def parse_journal(run: str, stored: Sequence[str], after: int = 0) -> list[Event]:
     events: list[Event] = []
     for line in stored:
         try:
             event = parse_event(line)
-            if event.seq != len(events) + 1:
+            if event.seq != after + len(events) + 1:
                 raise ValueError("an event is missing")
         except ValueError:
             raise StoreError(
-                f"Event {len(events) + 1} of run {run} cannot be read. "
+                f"Event {after + len(events) + 1} of run {run} cannot be read. "
                 "The store is damaged, or a newer Retinue wrote it."
             ) from None
         if isinstance(event, RunStarted) and event.version > JOURNAL_VERSION:

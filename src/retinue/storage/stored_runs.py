@@ -27,9 +27,13 @@ async def load_record(store: Store, id: str) -> RunRecord:
     return RunRecord.of(await load_journal(store, id))
 
 
+async def thread_of(store: Store, thread: str, owner: str | None) -> list[RunSummary]:
+    return await store.runs(RunFilter(thread=thread, owner=owner or ""))
+
+
 async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
     """Those of its thread."""
-    thread = await store.runs(RunFilter(thread=record.started.thread))
+    thread = await thread_of(store, record.started.thread, record.started.owner)
     return list(takewhile(lambda run: run.id != record.id, thread))
 
 

@@ -18,9 +18,11 @@ _MOST_SEARCHED_BY_MEANING = 500
 
 def _owners(session: Session, task: TaskRecord) -> dict[str, str]:
     """The scopes open to the task, the default first."""
-    user = session.record.started.user
+    user, owner = session.record.started.user, session.record.started.owner
     shared = {"agent": session.staff.founder(task.agent), "team": session.roster.settings.name}
-    return {"user": user, **shared} if user else shared
+    scopes = {"user": user, **shared} if user else shared
+    # No id has a tab in it, so no user's name can pass for another owner's.
+    return {scope: f"{owner}\t{name}" for scope, name in scopes.items()} if owner else scopes
 
 
 async def _remember(act: Act) -> str:

@@ -1,0 +1,23 @@
+"""A request that has been checked and can wait its turn."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from retinue.core.files import File
+
+
+class Order(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    """That of the run that it becomes."""
+    thread: str
+    request: str
+    user: str | None = None
+    owner: str | None = None
+    """Owners share no thread, workspace or memory."""
+    files: list[File] = []
+    """Their contents are in the store already."""
+    context: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
