@@ -168,6 +168,9 @@ def test_a_users_own_model_is_retried_in_one_layer_only(run, provider):
             Refusal(400, "The input token count exceeds the maximum number of tokens allowed"),
             id="Gemini",
         ),
+        pytest.param(Refusal(400, "Input tokens exceed the configured limit of 9"), id="GPT-5"),
+        pytest.param(Refusal(400, "prompt is too long: 9 tokens > 8"), id="Claude by a gateway"),
+        pytest.param(Refusal(400, "litellm.ContextWindowExceededError"), id="LiteLLM"),
     ],
 )
 def test_a_prompt_that_is_too_long_is_shortened(provider, overflow):

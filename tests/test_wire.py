@@ -1,10 +1,16 @@
 """Against a strict OpenAI-compatible server. Failures 3 and 4."""
 
 import asyncio
+import socket
+import ssl
+import subprocess
+import sys
+import threading
 
 import pytest
 from desk import wired
-from provider import HANG_UP, Raw, Refusal, raw_call
+from langchain_core.callbacks import get_usage_metadata_callback
+from provider import HANG_UP, Handler, Provider, Raw, Refusal, raw_call
 
 from retinue import Endpoint
 from retinue.testing import ask_user, call, delegate, handoff
@@ -135,3 +141,98 @@ def test_one_team_serves_one_event_loop_after_another(provider):
         asyncio.run(team.arun("invoice")),
     ]
     assert [run.answer for run in runs] == ["Ok."] * 3
+
+
+def test_langchains_callbacks_see_every_call(run, provider):
+    with get_usage_metadata_callback() as seen:
+        run(call("refund", order=42), "Refunded.")
+    usage = seen.usage_metadata["test-model"]
+    assert [usage["input_tokens"], usage["output_tokens"]] == provider.tokens
+
+
+def test_json_that_is_not_labelled_as_json_is_read(provider, monkeypatch):
+    send = Handler.send
+    monkeypatch.setattr(
+        Handler, "send", lambda *reply: send(*reply, {"Content-Type": "text/plain"})
+    )
+    provider.script = {"billing": ["Ok."]}
+    assert wired().run("invoice").answer == "Ok."
+
+
+def test_a_wide_plan_does_not_queue_for_connections(provider):
+    width = 150  # aiohttp's own limit is 100
+    all_here = threading.Barrier(width, timeout=60)
+    provider.script = {
+        "supervisor": [delegate(*[(f"s{n}", "tech", f"Part {n}") for n in range(width)]), "Done."],
+        "tech": [lambda _: (all_here.wait(), "Ok.")[1]] * width,
+    }
+    run = wired(max_agents=width, retry_policy="none").run("Everything")
+    assert {task.status for task in run.tasks} == {"done"}
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{unheard.getsockname()[1]}"
+
+
+def test_a_server_that_is_down_is_named(closed_port):
+    model = Endpoint("openai:test", base_url=f"http://{closed_port}/v1")
+    failed = wired(model=model, retry_policy="none").run("invoice")
+    assert f"Cannot connect to host {closed_port}" in failed.reason
+
+
+def test_proxy_settings_are_obeyed(provider, closed_port, monkeypatch):
+    provider.script = lambda _: "Ok."
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", f"http://me:secret@127.0.0.1:{provider.server_port}")
+    behind_it = Endpoint("openai:test", base_url=f"http://{closed_port}/v1")
+    assert wired(model=behind_it, retry_policy="none").run("invoice").answer == "Ok."
+    assert provider.requests[0].headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("http_proxy", f"http://{closed_port}")
+    assert wired(retry_policy="none").run("invoice").answer == "Ok."
+
+
+def test_a_certificate_is_trusted_only_if_the_settings_say_so(tmp_path, monkeypatch):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    named = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([*make.split(), *named], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server = Provider()
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    server.script = lambda _: "Ok."
+    monkeypatch.setenv("OPENAI_API_KEY", server.key)
+    model = Endpoint("openai:test", base_url=server.url.replace("http:", "https:"))
+    with server:
+        refused = wired(model=model, retry_policy="none").run("invoice")
+        assert "certificate verify failed" in refused.reason
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert wired(model=model).run("invoice").answer == "Ok."
+
+
+EVERY_WAY_TO_END = """
+import asyncio, gc
+from retinue import Agent, Team
+
+def team():
+    return Team([Agent("billing", "Invoices", keywords="invoice")])
+
+kept, loop = team(), asyncio.new_event_loop()
+runs = [team().run("invoice"), asyncio.run(team().arun("invoice"))]
+gc.collect()
+runs += [asyncio.run(kept.arun("invoice")), loop.run_until_complete(kept.arun("invoice"))]
+runs += [kept.run("invoice")]
+print(*[run.answer for run in runs])
+"""
+
+
+def test_no_client_is_left_open_however_its_team_or_its_loop_ends(provider, tmp_path):
+    provider.script = lambda _: "Ok."
+    command = [sys.executable, "-W", "always::ResourceWarning", "-c", EVERY_WAY_TO_END]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["Ok."] * 5
+    assert "aiohttp" not in done.stderr and "Traceback" not in done.stderr, done.stderr

@@ -5,7 +5,7 @@ import json
 import tempfile
 import time
 from asyncio.subprocess import PIPE
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,8 +53,8 @@ class Process:
 @asynccontextmanager
 async def launch(contender: Contender, server: Server):
     python = environments.programs(contender.environment) / "python"
-    with tempfile.TemporaryDirectory() as name, Path(name, "log").open("w") as log:
-        folder, started_at = Path(name), time.perf_counter()
+    with _empty_folder() as (folder, log):
+        started_at = time.perf_counter()
         child = await asyncio.create_subprocess_exec(
             *(python, "-m", f"teams.{contender.module}"),
             cwd=folder,
@@ -69,3 +69,9 @@ async def launch(contender: Contender, server: Server):
             with suppress(ProcessLookupError):
                 child.kill()
             await child.wait()
+
+
+@contextmanager
+def _empty_folder():
+    with tempfile.TemporaryDirectory() as name, Path(name, "log").open("w") as log:
+        yield Path(name), log

@@ -6,7 +6,6 @@ import uuid
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-
 from dialects import Call
 from jobs import Job, Unmeasured
 

@@ -76,8 +76,16 @@ class Connection(Candidate):
         building = self._clients.get(loop)
         if building is None or (building.done() and (building.cancelled() or building.exception())):
             self._clients = {key: c for key, c in self._clients.items() if not key.is_closed()}
-            building = self._clients[loop] = loop.create_task(in_thread(build_model, self.endpoint))
-        return await asyncio.shield(building)
+            building = self._clients[loop] = loop.create_task(self._build())
+        return building.result() if building.done() else await asyncio.shield(building)
+
+    async def _build(self) -> BaseChatModel:
+        model = await in_thread(build_model, self.endpoint)
+        if self.provider == "openai":
+            from retinue.models.transport import close_with
+
+            await close_with(model, model.http_async_client)  # type: ignore[attr-defined]
+        return model
 
     async def complete(
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
@@ -88,8 +96,10 @@ class Connection(Candidate):
         model = await self.client()
         situation = prompt.situation
         wants_situation = self.embedded or getattr(model, "reads_situation", False)
-        extras = {"situation": situation} if wants_situation else {}
-        if prompt.tools and self.calls_tools:
+        extras: dict[str, Any] = {"situation": situation} if wants_situation else {}
+        if prompt.tools and self.provider == "openai":  # they are in its form already
+            extras["tools"] = list(prompt.tools)
+        elif prompt.tools and self.calls_tools:
             model = model.bind_tools(prompt.tools)
         elif prompt.tools and not self._warned:
             self._warned = True

@@ -19,7 +19,8 @@ _FIRST_WAIT_SECONDS = 0.25
 
 _TOO_LONG = re.compile(
     "maximum context length|context_length_exceeded|exceeds the (available )?context"
-    "|exceeds the maximum number of tokens"
+    "|exceeds the maximum number of tokens|tokens exceed the configured limit"
+    "|prompt is too long|ContextWindowExceededError"
 )
 # By name, since each SDK has its own HTTP library. A reply that is no JSON was cut on its way.
 _PASSING = {"ConnectionError", "TimeoutError", "TransportError", "APIError", "JSONDecodeError"}
@@ -44,7 +45,7 @@ class Failure:
 def diagnose(error: Exception, connection: Connection) -> Failure:
     if isinstance(error, RetinueError):
         return Failure(str(error))
-    name, status, said = connection.name, _status(error), one_line(str(error), 500)
+    name, status, said = connection.name, _status(error), one_line(_said(error), 500)
     code, setting = getattr(error, "code", None), _key_setting(connection)
     if (
         isinstance(error, ContextOverflowError)
@@ -70,6 +71,14 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
     else:
         passing = any(kind.__name__ in _PASSING for kind in type(error).__mro__)
     return Failure(f"{name} failed: {said or type(error).__name__}", passing, _retry_after(error))
+
+
+def _said(error: BaseException) -> str:
+    """On aiohttp the SDK calls every failed connection a timeout, so the cause speaks instead."""
+    cause: BaseException | None = error
+    while cause and not type(cause).__module__.startswith("aiohttp"):
+        cause = cause.__cause__
+    return str(cause or error)
 
 
 def _status(error: Exception) -> int | None:

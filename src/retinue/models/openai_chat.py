@@ -58,6 +58,7 @@ class CompatibleChat(ChatOpenAI):
             if isinstance(call["function"].get("arguments"), dict):
                 call["function"]["arguments"] = as_json(call["function"]["arguments"])
             call["id"] = call.get("id") and str(call["id"])
+            call.setdefault("index", None)
         delta["tool_calls"] = calls
         made = super()._convert_chunk_to_generation_chunk(
             chunk, default_chunk_class, base_generation_info

@@ -42,33 +42,20 @@ def build_model(endpoint: Endpoint) -> BaseChatModel:
     if endpoint.api_key_env and not key:
         raise ConfigError(f"{endpoint.model} needs a key. Set {endpoint.api_key_env}.")
     if provider == "openai":
-        return _openai(model, base_url(endpoint), key or os.environ.get("OPENAI_API_KEY"))
+        return _openai(model, endpoint, key or os.environ.get("OPENAI_API_KEY"))
     return _other(provider, model, {"base_url": endpoint.base_url, "api_key": key})
 
 
-def _openai(model: str, url: str | None, key: str | None) -> BaseChatModel:
+def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
+    url = base_url(endpoint)
     if not key and not url:
         raise ConfigError(
             f"openai:{model} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server "
             'that takes none, or use the model "local".'
         )
-    import openai
-    from pydantic import SecretStr
+    from retinue.models.openai_client import build_chat
 
-    from retinue.models.openai_chat import CompatibleChat
-
-    return CompatibleChat(
-        model=model,
-        base_url=url,
-        api_key=SecretStr(key or "none"),
-        max_retries=0,
-        stream_usage=True,
-        require_finish_signal=True,
-        use_responses_api=False if url else None,
-        # The default client is shared by the process, and breaks once its first loop closes.
-        http_async_client=openai.DefaultAsyncHttpxClient(),
-        http_socket_options=(),
-    )
+    return build_chat(model, url, key or "none", endpoint.concurrency)
 
 
 def _other(provider: str, model: str, options: dict[str, str | None]) -> BaseChatModel:
