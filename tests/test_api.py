@@ -17,8 +17,8 @@ from retinue.testing import ScriptedModel, ask_user, call, delegate
 
 def test_the_exported_names_are_these():
     assert " ".join(retinue.__all__) == (
-        "Agent Caller ConfigError Decision Endpoint Event InputError Plan Question RetinueError "
-        "Run StoreError Subtask Task Team"
+        "Agent Caller Client ConfigError Decision Endpoint Event InputError Plan Question "
+        "RetinueError Run Server StoreError Subtask Task Team"
     )
     assert [getattr(retinue, name).__name__ for name in retinue.__all__] == retinue.__all__
     assert (

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from retinue.client.client import Client
     from retinue.core.agent import Agent, Endpoint
     from retinue.core.caller import Caller
     from retinue.core.decision import Decision
@@ -11,11 +12,13 @@ if TYPE_CHECKING:
     from retinue.core.events import Event
     from retinue.core.plan import Plan, Subtask
     from retinue.core.run import Question, Run, Task
+    from retinue.server.server import Server
     from retinue.team import Team
 
 __all__ = [
     "Agent",
     "Caller",
+    "Client",
     "ConfigError",
     "Decision",
     "Endpoint",
@@ -25,6 +28,7 @@ __all__ = [
     "Question",
     "RetinueError",
     "Run",
+    "Server",
     "StoreError",
     "Subtask",
     "Task",
@@ -39,7 +43,9 @@ _MODULES = (
     "core.run",
     "core.events",
     "core.plan",
+    "client.client",
     "team",
+    "server.server",
 )
 
 if not TYPE_CHECKING:

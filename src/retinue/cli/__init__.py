@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from retinue.cli import history, memory, routing, runs, teams, tracing
+from retinue.cli import history, memory, routing, runs, serve, teams, tracing, worker
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -21,6 +21,8 @@ for command in (
     runs.run,
     runs.resume,
     runs.chat,
+    serve.serve,
+    worker.worker,
     history.cancel,
     history.files,
     teams.check,

@@ -23,7 +23,9 @@ def looks_like_a_key(value: str) -> bool:
 
 def keys_in(environment: Mapping[str, str]) -> list[str]:
     names = (name for name in environment if _SECRET_NAME.fullmatch(name))
-    return [environment[name] for name in names if looks_like_a_key(environment[name])]
+    tokens = [entry.partition(":")[2] for entry in environment.get("RETINUE_TOKENS", "").split(",")]
+    found = [*(environment[name] for name in names), *map(str.strip, tokens)]
+    return [value for value in found if looks_like_a_key(value)]
 
 
 def _spellings(secret: str) -> list[str]:

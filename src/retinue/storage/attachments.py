@@ -12,7 +12,7 @@ from retinue.core.limits import MAX_ATTACHMENT_BYTES
 from retinue.storage.blobs import Blobs
 
 
-def _by_name(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
+def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
     named: dict[str, Path] = {}
     for file in files:
         path = Path(file).expanduser()
@@ -33,7 +33,7 @@ def _by_name(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
 
 def keep(files: Iterable[str | PathLike[str]], blobs: Blobs) -> list[File]:
     """Put the contents of all these files into the store or, if one is unfit, of none."""
-    contents = {name: blobs.put(source) for name, source in _by_name(files).items()}
+    contents = {name: blobs.put(source) for name, source in check_attachments(files).items()}
     return [File(path=name, size=size, digest=digest) for name, (digest, size) in contents.items()]
 
 

@@ -27,6 +27,45 @@ CREATE INDEX runs_by_owner ON runs (owner, number);
 """
 
 SERVICE_TABLES = """
+CREATE TABLE queue (
+    number {serial} PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    run TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    due DOUBLE PRECISION NOT NULL,
+    taken TEXT,
+    job TEXT NOT NULL
+);
+CREATE INDEX queue_by_run ON queue (run);
+CREATE INDEX queue_by_thread ON queue (owner, thread, due, taken);
+CREATE INDEX queue_by_urgency ON queue (taken, priority DESC, due, number);
+CREATE TABLE receipts (id TEXT PRIMARY KEY, run TEXT NOT NULL, digest TEXT NOT NULL);
+CREATE TABLE deliveries (
+    id TEXT PRIMARY KEY,
+    consumer TEXT NOT NULL,
+    due DOUBLE PRECISION NOT NULL,
+    taken TEXT,
+    delivery TEXT NOT NULL
+);
+CREATE INDEX deliveries_by_due ON deliveries (taken, consumer, due);
+CREATE TABLE schedules (
+    owner TEXT NOT NULL,
+    name TEXT NOT NULL,
+    due DOUBLE PRECISION NOT NULL,
+    schedule TEXT NOT NULL,
+    PRIMARY KEY (owner, name)
+);
+CREATE TABLE uploads (
+    id TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    sent DOUBLE PRECISION NOT NULL,
+    used BOOLEAN NOT NULL DEFAULT FALSE,
+    file TEXT NOT NULL
+);
 """
 
 CLUSTER_TABLES = """

@@ -1,0 +1,1 @@
+"""Using a server from Python. Nothing here imports LangGraph."""

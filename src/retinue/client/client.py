@@ -1,0 +1,258 @@
+"""A team on a server, used much as one in this process."""
+
+import os
+import time
+import uuid
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import aclosing
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+from urllib.parse import quote
+
+import httpx
+
+from retinue.client.wire import LONG_POLL_SECONDS, Wire
+from retinue.core.errors import InputError, choices
+from retinue.core.events import Event
+from retinue.core.run import Run
+from retinue.core.text import clip
+from retinue.core.threads import in_thread, iterate, wait_for
+from retinue.storage.attachments import check_attachments
+from retinue.storage.schedules import Schedule
+
+FilePath = str | PathLike[str]
+
+
+class WorkOptions(TypedDict, total=False):
+    thread: str | None
+    user: str | None
+    context: Mapping[str, Any] | None
+    limits: Mapping[str, Any] | None
+    """No higher than the team's."""
+    priority: int
+    """From -100 to 100. When runs wait for a free place, the highest goes first."""
+
+
+class SubmitOptions(WorkOptions, total=False):
+    files: Iterable[FilePath] | FilePath
+    """Local files, which are uploaded."""
+    at: datetime | None
+    """Start no sooner than this. Without a time zone, it is this machine's time."""
+    key: str | None
+    """The same key again starts no second run."""
+    tokens: bool
+    """Whether `follow` also gives the models' text as it is written."""
+
+
+class Client:
+    """Each method has an async twin with an `a` in front. A client holds nothing to close."""
+
+    def __init__(
+        self, url: str = "http://127.0.0.1:8000", *, token: str | None = None, patience: float = 30
+    ) -> None:
+        """`token` defaults to RETINUE_TOKEN. For `patience` seconds, a call is tried again while
+        the server is full or away.
+        """
+        self._wire = Wire(url, token or os.environ.get("RETINUE_TOKEN"), patience)
+
+    def submit(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        """Queue a run, and return at once."""
+        return wait_for(self.asubmit(request, **options))
+
+    async def asubmit(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        body = _checked(options, SubmitOptions)
+        key, files = body.pop("key", None), body.pop("files", None) or ()
+        if isinstance(at := body.get("at"), datetime):
+            body["at"] = at.astimezone()
+        if files:
+            listed = [files] if isinstance(files, str | PathLike) else files
+            named = await in_thread(check_attachments, listed)
+            body["files"] = [await self._upload(name, path) for name, path in named.items()]
+        return await self._post("/runs", {"request": request, **body}, key)
+
+    def run(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        """Submit a request, and wait until its run ends or needs an answer."""
+        return wait_for(self.arun(request, **options))
+
+    async def arun(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        return await self.aresult((await self.asubmit(request, **options)).id)
+
+    def result(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """Wait until the run rests. On `TimeoutError`, the run goes on."""
+        return wait_for(self.aresult(run_id, timeout=timeout))
+
+    async def aresult(self, run_id: str, *, timeout: float | None = None) -> Run:  # noqa: ASYNC109
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            wait = max(0, min(LONG_POLL_SECONDS, deadline - time.monotonic()))
+            run = _run(await self._wire.call("GET", _path(run_id), params={"wait": wait}))
+            if run.status not in ("queued", "running"):
+                return run
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Run {run_id} is still {run.status} after {timeout} s.")
+
+    def get(self, run_id: str) -> Run:
+        """A run as it stands."""
+        return wait_for(self.aget(run_id))
+
+    async def aget(self, run_id: str) -> Run:
+        return _run(await self._wire.call("GET", _path(run_id)))
+
+    def runs(
+        self, *, thread: str | None = None, status: str | None = None, last: int = 100
+    ) -> list[Run]:
+        """Your latest runs, oldest first."""
+        return wait_for(self.aruns(thread=thread, status=status, last=last))
+
+    async def aruns(
+        self, *, thread: str | None = None, status: str | None = None, last: int = 100
+    ) -> list[Run]:
+        wanted = {"thread": thread, "status": status, "last": last}
+        listed = await self._wire.call("GET", "/runs", params=wanted)
+        return [await self.aget(summary["id"]) for summary in listed.json()]
+
+    def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[Event]:
+        """Submit a request, and follow its run with tokens. Leaving early does not cancel it."""
+        return iterate(self.astream(request, **options))
+
+    async def astream(
+        self, request: str, **options: Unpack[SubmitOptions]
+    ) -> AsyncGenerator[Event, None]:
+        streaming: SubmitOptions = {"tokens": True, **options}
+        async with aclosing(self.afollow((await self.asubmit(request, **streaming)).id)) as events:
+            async for event in events:
+                yield event
+
+    def follow(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
+        """A run's events past the first so many, until it rests. A broken stream is resumed."""
+        return iterate(self.afollow(run_id, after=after))
+
+    async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+        async with aclosing(self._wire.events(f"{_path(run_id)}/events", after)) as events:
+            async for event in events:
+                yield event
+
+    def answer(self, run_id: str, answers: Any, *, tokens: bool = False) -> Run:
+        """Answer open questions, by their ids, and return at once."""
+        return wait_for(self.aanswer(run_id, answers, tokens=tokens))
+
+    async def aanswer(self, run_id: str, answers: Any, *, tokens: bool = False) -> Run:
+        if not isinstance(answers, Mapping) or "decision" in answers:
+            ids = [question.id for question in (await self.aget(run_id)).questions]
+            if len(ids) != 1:
+                raise InputError(
+                    f"Say which question that answers, by its id. Open: {', '.join(ids) or 'none'}."
+                )
+            answers = {ids[0]: answers}
+        return await self._post(f"{_path(run_id)}/answers", {"answers": answers, "tokens": tokens})
+
+    def resume(
+        self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
+    ) -> Run:
+        """Carry on a run that asked, stopped, failed or was cancelled, and wait until it rests."""
+        return wait_for(self.aresume(run_id, answers, limits=limits))
+
+    async def aresume(
+        self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
+    ) -> Run:
+        if answers is None:
+            await self._post(f"{_path(run_id)}/resume", {"limits": limits})
+        elif limits:
+            raise InputError("Give answers or limits, not both: only a stopped run takes limits.")
+        else:
+            await self.aanswer(run_id, answers)
+        return await self.aresult(run_id)
+
+    def cancel(self, run_id: str) -> Run:
+        """Stop a run and all of its tasks. It can be resumed."""
+        return wait_for(self.acancel(run_id))
+
+    async def acancel(self, run_id: str) -> Run:
+        return _run(await self._wire.call("POST", f"{_path(run_id)}/cancel"))
+
+    def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
+        """A file of a run's workspace; its latest version by default."""
+        return wait_for(self.aread_file(run_id, path, version))
+
+    async def aread_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
+        place = f"{_path(run_id)}/files/{_part(path)}"
+        return (await self._wire.call("GET", place, params={"version": version})).content
+
+    def schedule(
+        self,
+        name: str,
+        request: str,
+        *,
+        cron: str,
+        timezone: str = "UTC",
+        **options: Unpack[WorkOptions],
+    ) -> Schedule:
+        """Submit the request whenever `cron` matches. It replaces a schedule of that name."""
+        return wait_for(self.aschedule(name, request, cron=cron, timezone=timezone, **options))
+
+    async def aschedule(
+        self,
+        name: str,
+        request: str,
+        *,
+        cron: str,
+        timezone: str = "UTC",
+        **options: Unpack[WorkOptions],
+    ) -> Schedule:
+        body = {
+            "request": request,
+            "cron": cron,
+            "timezone": timezone,
+            **_checked(options, WorkOptions),
+        }
+        reply = await self._wire.call("PUT", f"/schedules/{_part(name)}", body=body)
+        return Schedule.model_validate_json(reply.content)
+
+    def schedules(self) -> list[Schedule]:
+        return wait_for(self.aschedules())
+
+    async def aschedules(self) -> list[Schedule]:
+        return list(
+            map(Schedule.model_validate, (await self._wire.call("GET", "/schedules")).json())
+        )
+
+    def unschedule(self, name: str) -> None:
+        wait_for(self.aunschedule(name))
+
+    async def aunschedule(self, name: str) -> None:
+        await self._wire.call("DELETE", f"/schedules/{_part(name)}")
+
+    async def _upload(self, name: str, path: Path) -> str:
+        reply = await self._wire.call("POST", "/files", params={"name": name}, body=path)
+        return str(reply.json()["id"])
+
+    async def _post(self, path: str, body: Mapping[str, Any], key: str | None = None) -> Run:
+        headers = {"idempotency-key": uuid.uuid4().hex if key is None else quote(str(key), " /:")}
+        return _run(await self._wire.call("POST", path, body=body, headers=headers))
+
+    def __repr__(self) -> str:
+        return f"Client({self._wire.place!r})"
+
+
+def _checked(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    if unknown := [key for key in options if key not in kind.__annotations__]:
+        raise TypeError(
+            f"Unknown option {unknown[0]!r}. {choices(unknown[0], kind.__annotations__)}"
+        )
+    return dict(options)
+
+
+def _path(run_id: str) -> str:
+    return f"/runs/{_part(run_id)}"
+
+
+def _part(text: str) -> str:
+    if not isinstance(text, str) or not text.strip("."):
+        raise InputError(f"An id or a name is text, such as run.id, not {clip(repr(text), 60)}.")
+    return quote(text, safe="", errors="replace")
+
+
+def _run(reply: httpx.Response) -> Run:
+    return Run.model_validate_json(reply.content)

@@ -1,0 +1,1 @@
+"""A team as an HTTP service. `service` is what it does, and `routes` only speak HTTP."""

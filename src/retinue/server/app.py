@@ -1,0 +1,44 @@
+"""The FastAPI application: the routes, behind the guard."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from retinue.server.guard import Guard
+from retinue.server.refusals import Refusal, explain_errors
+from retinue.server.routes import about, files, runs, schedules
+from retinue.server.service import Service
+from retinue.server.settings import Tokens
+
+
+def build_app(service: Service, tokens: Tokens) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await service.start()
+        try:
+            yield
+        finally:
+            await service.stop()
+
+    app = FastAPI(
+        title="Retinue",
+        summary="Give requests to a team of agents, and follow their runs.",
+        version=version("retinue"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_oauth2_redirect_url=None,
+        responses={"4XX": {"model": Refusal, "description": "Refused"}},
+    )
+    app.state.service = service
+    # The guard checks tokens. This only tells the API's docs of them.
+    described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
+    for router in (runs.router, files.router, schedules.router, about.router):
+        app.include_router(router, dependencies=described)
+    app.include_router(about.open_router)
+    explain_errors(app)
+    app.add_middleware(Guard, service, tokens)
+    return app

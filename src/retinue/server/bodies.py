@@ -1,0 +1,76 @@
+"""What callers send. No field names code, a path or a URL."""
+
+from typing import Annotated, Any
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+from retinue.core.errors import choices
+
+MAX_FILES_PER_RUN = 100
+
+Priority = Annotated[int, Field(ge=-100, le=100, strict=True)]
+UploadId = Annotated[str, Field(max_length=1_000)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(
+                f"the body is a JSON object with the keys {', '.join(cls.model_fields)}"
+            )
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key[:60]!a}. {choices(key[:60], cls.model_fields)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class _Turn(_Body):
+    priority: Priority = 0
+    """When runs wait for a free place, the highest goes first."""
+
+
+class _Work(_Turn):
+    request: str
+    """What the team should do."""
+    thread: str | None = None
+    """The conversation to carry on; a new one by default."""
+    user: str | None = None
+    """Whose memories the run's agents may keep and recall."""
+    context: dict[str, Any] = {}
+    """First values for the shared context."""
+    limits: dict[str, Any] = {}
+    """Limits for this run, no higher than the team's."""
+
+
+class Submission(_Work):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"request": "I was charged twice"}]})
+
+    files: Annotated[list[UploadId], Field(max_length=MAX_FILES_PER_RUN)] = []
+    """The ids of uploads, to copy into the run's workspace."""
+    at: AwareDatetime | None = None
+    """Start no sooner than this."""
+    tokens: bool = False
+    """Whether the event stream also carries the models' text as it is written."""
+
+
+class Answers(_Turn):
+    answers: Annotated[dict[str, Any], Field(min_length=1)]
+    """Question id to text or, for an approval, to yes, no or {decision, arguments, reason}."""
+    tokens: bool = False
+
+
+class Resumption(_Turn):
+    limits: dict[str, Any] = {}
+    """Limits for the run, no higher than the team's."""
+    tokens: bool = False
+
+
+class Recurrence(_Work):
+    cron: Annotated[str, Field(max_length=200, examples=["0 9 * * MON-FRI"])]
+    """Five fields, or six with the seconds first."""
+    timezone: Annotated[str, Field(max_length=64)] = "UTC"
+    """An IANA name, such as Europe/Berlin."""

@@ -1,0 +1,23 @@
+"""The refusals that a caller must tell apart from a plain mistake."""
+
+from retinue.core.errors import InputError, RetinueError
+
+
+class NotFound(InputError):
+    """There is no such thing, or it is another owner's. The caller cannot tell which."""
+
+
+class Conflict(InputError):
+    """The request is sound, but clashes with an earlier one."""
+
+
+class TooLarge(InputError):
+    pass
+
+
+class Overloaded(RetinueError):
+    """The same request may succeed later."""
+
+
+class Unavailable(RetinueError):
+    """This server takes no work now. Another may, or this one after a restart."""

@@ -1,0 +1,96 @@
+"""The one door to every route: who is calling, from where, and with how large a body."""
+
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from retinue.server.refusals import refusal
+from retinue.server.service import Service
+from retinue.server.settings import Tokens
+
+MAX_BODY_BYTES = 4 * 1024**2
+
+OPEN_PATHS = frozenset({"/", "/health", "/docs", "/openapi.json"})
+"""They need no token, and tell nothing of the team or its runs."""
+
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
+
+
+class Guard:
+    """Puts the caller into `scope["owner"]`: its token's name, or None without tokens."""
+
+    def __init__(self, app: ASGIApp, service: Service, tokens: Tokens) -> None:
+        self._app, self._service, self._tokens = app, service, tokens
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
+        most = self._service.capacity.upload_mb * 1024**2 if path == "/files" else MAX_BODY_BYTES
+        try:
+            scope["owner"] = self._admit(scope, headers, path)
+            declared = headers.get("content-length", "")
+            if declared.isdecimal() and int(declared) > most:
+                raise _too_large(most)
+        except HTTPException as error:
+            return await refusal(error.status_code, error.detail)(scope, receive, send)
+        return await self._app(scope, _limited(receive, most), send)
+
+    def _admit(self, scope: Scope, headers: Headers, path: str) -> str | None:
+        owner = None
+        if not self._tokens:
+            _check_local(scope, headers)
+        elif path not in OPEN_PATHS:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            owner = self._tokens.owner_of(token.strip()) if scheme.lower() == "bearer" else None
+            if owner is None:
+                raise HTTPException(401, "Send a valid token, as in Authorization: Bearer TOKEN.")
+        if self._service.state == "new":
+            raise HTTPException(
+                503, "The server was not started. Run it, or enter it with `async with server`."
+            )
+        return owner
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _check_local(scope: Scope, headers: Headers) -> None:
+    """A web page can reach loopback, also under a name of its own. These headers give it away."""
+    host = headers.get("host", "").lower()
+    named, peer = _HOST.fullmatch(host), scope.get("client")
+    if not (named and is_loopback(named[1] or named[2])) or (peer and not is_loopback(peer[0])):
+        raise HTTPException(
+            403, "Without tokens, this server answers only as localhost. Set RETINUE_TOKENS."
+        )
+    origin = headers.get("origin")
+    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        raise HTTPException(403, "This server takes no requests from other sites' pages.")
+
+
+def _limited(receive: Receive, most: int) -> Receive:
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > most:
+            raise _too_large(most)
+        return message
+
+    return counted
+
+
+def _too_large(most: int) -> HTTPException:
+    advice = "Upload the long part as a file." if most == MAX_BODY_BYTES else "Send a smaller one."
+    return HTTPException(413, f"The body is over the limit of {most >> 20:,} MB. {advice}")

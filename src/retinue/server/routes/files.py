@@ -1,0 +1,66 @@
+"""Files in and out, and the trace page. What a model wrote is never served as a page."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import FileResponse, HTMLResponse
+
+from retinue.core.errors import InputError
+from retinue.core.threads import in_thread
+from retinue.server.errors import Conflict, NotFound
+from retinue.server.routes import Owner, TheService
+from retinue.server.uploading import Upload
+from retinue.storage.attachments import find_file
+from retinue.tracing.trace import Trace
+
+_BYTES = "application/octet-stream"
+_INERT = {
+    "content-security-policy": "sandbox; default-src 'none'",
+    "x-content-type-options": "nosniff",
+    "cache-control": "private, no-cache",
+}
+# In a sandbox, the page has an origin of its own, and so cannot call this server.
+_TRACE_POLICY = (
+    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; "
+    "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+)
+_RAW_BODY = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
+
+router = APIRouter(tags=["files"])
+
+
+@router.post("/files", status_code=201, openapi_extra={"requestBody": _RAW_BODY})
+async def upload(name: str, request: Request, service: TheService, owner: Owner) -> Upload:
+    """Keep the body as a file. A run gets it by naming its `id` under `files`."""
+    service.check_serving()
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InputError("Send the file itself as the body, as curl --data-binary @FILE does.")
+    return await service.uploads.receive(owner, name, request.stream())
+
+
+@router.get("/runs/{id}/files/{path:path}", response_class=FileResponse)
+async def download(
+    id: str,
+    path: str,
+    service: TheService,
+    owner: Owner,
+    version: Annotated[int | None, Query(ge=1)] = None,
+) -> FileResponse:
+    """A file of the run's workspace; its latest version by default."""
+    now = await service.reading.standing(owner, id)
+    try:
+        file = find_file(now.journal, path, version)
+    except InputError as error:
+        raise NotFound(str(error)) from None
+    content = await in_thread(service.store.blobs.path, file.digest)
+    name = file.path.rpartition("/")[2]
+    return FileResponse(content, media_type=_BYTES, filename=name, headers=_INERT)
+
+
+@router.get("/runs/{id}/trace", response_class=HTMLResponse, tags=["runs"])
+async def trace(id: str, service: TheService, owner: Owner) -> HTMLResponse:
+    """What the run did, as one page that needs nothing else."""
+    if not (journal := (await service.reading.standing(owner, id)).journal):
+        raise Conflict(f"Run {id} is queued, and has no trace yet.")
+    page = await in_thread(lambda: Trace(journal).html())
+    return HTMLResponse(page, headers={**_INERT, "content-security-policy": _TRACE_POLICY})

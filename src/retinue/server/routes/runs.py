@@ -1,0 +1,124 @@
+"""Submitting runs, following them, and steering them."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from retinue.core.events import Event, dump_event
+from retinue.core.run import Run, RunStatus, RunSummary
+from retinue.server.bodies import Answers, Resumption, Submission
+from retinue.server.routes import Owner, TheService
+
+MAX_WAIT_SECONDS = 60
+MAX_LISTED = 1_000
+KEEP_ALIVE_SECONDS = 10
+
+# JSON allows these in a string, and many readers of streams take them for the end of a line.
+_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+Key = Annotated[
+    str | None,
+    Header(min_length=1, max_length=256, description="Makes it safe to send the request again."),
+]
+
+
+@router.post("", status_code=202)
+async def submit(
+    body: Submission,
+    service: TheService,
+    owner: Owner,
+    request: Request,
+    response: Response,
+    idempotency_key: Key = None,
+) -> Run:
+    """Queue a run. From this answer on, it outlives any crash of the server."""
+    run = await service.submit(owner, body, idempotency_key)
+    response.headers["location"] = f"{request.url.path}/{run.id}"
+    return run
+
+
+@router.get("", response_model_exclude={"__all__": {"files", "recap", "owner"}})
+async def list_runs(
+    service: TheService,
+    owner: Owner,
+    thread: str | None = None,
+    status: RunStatus | None = None,
+    before: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+    last: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100,
+) -> list[RunSummary]:
+    """The latest runs, oldest first. For earlier ones, pass the first's `started` as `before`."""
+    return await service.runs(owner, thread=thread, status=status, before=before, last=last)
+
+
+@router.get("/{id}")
+async def get_run(
+    id: str,
+    service: TheService,
+    owner: Owner,
+    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
+) -> Run:
+    """The run as it stands. With `wait`, once it rests or after that many seconds."""
+    return await service.get(owner, id, wait)
+
+
+@router.get(
+    "/{id}/events",
+    response_class=StreamingResponse,
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        204: {"description": "The run rests, and has no more events."},
+    },
+)
+async def follow(
+    id: str,
+    service: TheService,
+    owner: Owner,
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
+) -> Response:
+    """The run's events, from the first or from after `Last-Event-ID`, until it rests."""
+    if (events := await service.events(owner, id, last_event_id)) is None:
+        return Response(status_code=204)  # which tells a browser not to reconnect
+    headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    return StreamingResponse(_frames(events), headers=headers, media_type="text/event-stream")
+
+
+@router.post("/{id}/answers", status_code=202)
+async def answer(
+    id: str, body: Answers, service: TheService, owner: Owner, idempotency_key: Key = None
+) -> Run:
+    """Answer any of the run's open questions."""
+    return await service.answer(owner, id, body, idempotency_key)
+
+
+@router.post("/{id}/resume", status_code=202)
+async def resume(id: str, service: TheService, owner: Owner, body: Resumption | None = None) -> Run:
+    """Carry on a run that failed, stopped or was cancelled. Nothing finished repeats."""
+    return await service.resume(owner, id, body or Resumption())
+
+
+@router.post("/{id}/cancel")
+async def cancel(id: str, service: TheService, owner: Owner) -> Run:
+    """Stop the run and all of its tasks. It can be resumed."""
+    return await service.cancel(owner, id)
+
+
+async def _frames(events: AsyncGenerator[Event | None, None]) -> AsyncIterator[str]:
+    last_sent = time.monotonic()
+    async with aclosing(events):
+        async for event in events:
+            if event:
+                id = f"id: {event.seq}\n" if event.seq else ""
+                data = dump_event(event)
+                data = data if data.isascii() else data.translate(_LINE_ENDS)
+                yield f"{id}event: {event.type}\ndata: {data}\n\n"
+            elif time.monotonic() - last_sent >= KEEP_ALIVE_SECONDS:
+                yield ": still at work\n\n"
+            else:
+                continue
+            last_sent = time.monotonic()

@@ -1,0 +1,97 @@
+"""Cron schedules: checking them, and queueing a run whenever one is due."""
+
+import re
+import time
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from retinue.core.errors import InputError, choices
+from retinue.core.order import Order
+from retinue.server.bodies import Recurrence
+from retinue.server.chores import Chore
+from retinue.server.errors import Conflict, NotFound
+from retinue.server.names import id_from
+from retinue.storage.queue import Job
+from retinue.storage.schedules import Schedule, Schedules
+
+if TYPE_CHECKING:
+    from retinue.server.service import Service
+
+MAX_SCHEDULES = 1_000
+
+_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+_zones = cache(available_timezones)
+
+
+def next_time(cron: str, timezone: str, after: float) -> datetime:
+    """The first match after a moment. When the clocks change, it does as Debian's cron does."""
+    if timezone not in _zones():
+        raise InputError(f"{timezone!r} is no time zone. {choices(timezone, _zones(), 5)}")
+    try:
+        times = CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(timezone)))
+        # In an hour that comes twice, a match may lie in its first pass.
+        return next(match for match in times if match.timestamp() > after)
+    except StopIteration:
+        raise InputError(f"The cron expression {cron!r} never matches.") from None
+    except (CronSimError, ValueError) as error:
+        raise InputError(
+            f"{cron!r} is no cron expression: {str(error).lower()}. Write minute, hour, "
+            'day of the month, month and weekday, as in "0 9 * * MON-FRI".'
+        ) from None
+
+
+class Scheduler:
+    def __init__(self, service: "Service") -> None:
+        self._service, self._schedules = service, Schedules(service.store)
+        self.chore = Chore(self._fire_what_is_due, 0.5)
+
+    async def put(self, owner: str | None, name: str, wanted: Recurrence) -> Schedule:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"{name[:80]!r} cannot name a schedule. Use up to 64 letters, digits and . _ -"
+            )
+        order = await self._service.order(owner, id_from(name), wanted)
+        schedule = Schedule(
+            name=name,
+            next=next_time(wanted.cron, wanted.timezone, time.time()),
+            thread=None if wanted.thread is None else order.thread,
+            **wanted.model_dump(include={"cron", "timezone", "priority"}),
+            **order.model_dump(include={"request", "user", "context", "limits"}),
+        )
+        if stored := await self._schedules.put(owner, schedule, MAX_SCHEDULES):
+            return stored
+        raise Conflict(f"You have {MAX_SCHEDULES:,} schedules, which is the limit. Delete one.")
+
+    async def all(self, owner: str | None) -> list[Schedule]:
+        return await self._schedules.of(owner)
+
+    async def get(self, owner: str | None, name: str) -> Schedule:
+        named = {schedule.name: schedule for schedule in await self.all(owner)}
+        if name not in named:
+            raise NotFound(f"There is no schedule {name[:80]!r}. {choices(name[:80], named)}")
+        return named[name]
+
+    async def delete(self, owner: str | None, name: str) -> Schedule:
+        schedule = await self.get(owner, name)
+        await self._schedules.delete(owner, name)
+        return schedule
+
+    async def _fire_what_is_due(self) -> None:
+        now = time.time()
+        for owner, schedule in await self._schedules.due(self._service.owners, now):
+            id = id_from("schedule", owner, schedule.name, schedule.next.timestamp())
+            order = Order(
+                id=id,
+                owner=owner,
+                thread=schedule.thread or id,
+                **schedule.model_dump(include={"request", "user", "context", "limits"}),
+            )
+            # Counting on from now makes one run stand for all the times that were missed.
+            following = next_time(schedule.cron, schedule.timezone, now)
+            job = Job.to_start(order, priority=schedule.priority)
+            await self._schedules.fire(schedule, job, following)
+            self._service.dispatcher.chore.wake()

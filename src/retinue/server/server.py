@@ -1,0 +1,110 @@
+"""The server as its user holds it."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import Any, Self
+
+from retinue.core.errors import ConfigError, missing_extra
+from retinue.core.run import Run
+from retinue.core.text import count
+from retinue.core.threads import wait_for
+from retinue.server.settings import Capacity, Tokens
+from retinue.team import Team
+
+Message = MutableMapping[str, Any]
+
+
+class Server:
+    """A team as an HTTP service: an ASGI application that can also run by itself."""
+
+    def __init__(
+        self,
+        team: Team,
+        *,
+        tokens: Mapping[str, str] | None = None,
+        webhooks: Sequence[str] = (),
+        webhook_secret: str | None = None,
+        consumers: Sequence[Callable[[Run], object]] = (),
+        concurrency: int = 500,
+        queue: int = 10_000,
+        drain: float = 20,
+        upload_mb: int = 100,
+    ) -> None:
+        """`tokens` maps owners' names to their tokens. It defaults to RETINUE_TOKENS, and
+        `webhook_secret` to RETINUE_WEBHOOK_SECRET.
+        """
+        if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
+            raise missing_extra("The server", "server")
+        if not isinstance(team, Team):
+            raise ConfigError(f"A server takes a Team, not a {type(team).__name__}.")
+        from retinue.server.app import build_app
+        from retinue.server.consumers import name_consumers
+        from retinue.server.service import Service
+
+        self._tokens = Tokens(os.environ.get("RETINUE_TOKENS", "") if tokens is None else tokens)
+        named = name_consumers(
+            [consumers] if callable(consumers) else consumers,
+            [webhooks] if isinstance(webhooks, str) else webhooks,
+            webhook_secret or os.environ.get("RETINUE_WEBHOOK_SECRET"),
+        )
+        capacity = Capacity(concurrency=concurrency, queue=queue, drain=drain, upload_mb=upload_mb)
+        self._service = Service(team, capacity, self._tokens.owners, named)
+        self._app = build_app(self._service, self._tokens)
+
+    def run(self, host: str = "127.0.0.1", port: int = 8000) -> None:
+        """Serve until SIGTERM or Ctrl-C, then drain. A second signal cuts the drain short."""
+        if threading.current_thread() is not threading.main_thread():
+            raise ConfigError("run() needs the main thread. Use `with server.background()`.")
+        signals: list[int] = []
+
+        def on_signal(number: int, _: object) -> None:
+            signals.append(number)
+            self._service.hurried = len(signals) > 1
+
+        with ExitStack() as handlers, self.background(host, port) as url:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                handlers.callback(signal.signal, number, signal.signal(number, on_signal))
+            print(f"Serving on {url}, with docs at {url}/docs", file=sys.stderr, flush=True)
+            while not signals:
+                time.sleep(0.1)
+            if working := len(self._service.dispatcher.working):
+                wait = f"up to {self._service.capacity.drain:g} s for {count(working, 'run')}"
+                print(f"Waiting {wait}. What is left goes on at the next start.", file=sys.stderr)
+
+    @contextmanager
+    def background(self, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+        """Serve from another thread while the block lasts, and give its URL."""
+        from retinue.server.listening import Listening, allow_many_open_files, bind, url_of
+
+        allow_many_open_files()
+        with bind(host, port, public=bool(self._tokens)) as listener:
+            url, listening = url_of(listener), Listening(self._app, listener)
+            wait_for(self._service.start())
+            wait_for(listening.start())
+            try:
+                yield url
+            finally:
+                wait_for(self._service.stop())  # callers can still follow the runs that drain
+                wait_for(listening.stop())
+
+    async def __aenter__(self) -> Self:
+        """For the lifespan of an application that mounts this one."""
+        await self._service.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._service.stop()
+
+    async def __call__(
+        self,
+        scope: Message,
+        receive: Callable[[], Awaitable[Message]],
+        send: Callable[[Message], Awaitable[None]],
+    ) -> None:
+        await self._app(scope, receive, send)

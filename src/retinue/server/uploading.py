@@ -1,0 +1,92 @@
+"""Receiving files, and keeping them for the runs that will name them."""
+
+import tempfile
+import time
+from collections.abc import AsyncIterable, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from retinue.core.errors import InputError, Mistake, StoreError
+from retinue.core.files import File, workspace_path
+from retinue.core.threads import in_thread
+from retinue.server.errors import Conflict, TooLarge
+from retinue.server.names import id_from
+from retinue.storage.sql import SqlStore
+from retinue.storage.uploads import Uploads
+
+KEPT_SECONDS = 24 * 3600
+MAX_UNUSED_FILES = 1_000
+MAX_UNUSED_BYTES = 4 * 1024**3
+
+_WRITE_BYTES = 1024**2
+
+
+class Upload(BaseModel):
+    id: str
+    path: str
+    size: int
+
+
+class Uploading:
+    def __init__(self, store: SqlStore, most_bytes: int) -> None:
+        self._store, self._uploads, self._most_bytes = store, Uploads(store), most_bytes
+
+    async def receive(self, owner: str | None, name: str, content: AsyncIterable[bytes]) -> Upload:
+        """The same content under the same name gets the same id, so sending it again is safe."""
+        path = _checked_path(name)
+        files, held = await self._uploads.unused(owner)
+        if files >= MAX_UNUSED_FILES or held >= MAX_UNUSED_BYTES:
+            raise Conflict(
+                f"You have {files:,} uploads of {held >> 20:,} MB that no run has named. "
+                "Use them, or wait a day for them to expire."
+            )
+        try:
+            with tempfile.TemporaryDirectory(prefix="retinue-upload-") as folder:
+                await self._write(content, draft := Path(folder, "content"))
+                digest, size = await in_thread(self._store.blobs.put, draft)
+        except OSError as error:
+            raise StoreError(f"Cannot keep an upload: {error}") from error
+        id = id_from("upload", owner, path, digest)
+        await self._uploads.put(id, owner, File(path=path, size=size, digest=digest))
+        return Upload(id=id, path=path, size=size)
+
+    async def files(self, owner: str | None, ids: Sequence[str]) -> list[File]:
+        found = await self._uploads.find(owner, [id for id in ids if id.isalnum() and id.isascii()])
+        if missing := [id for id in ids if id not in found]:
+            raise InputError(
+                f"{missing[0][:80]!r} is not the id of an upload of the last 24 hours. "
+                "Send the file to POST /files?name=NAME, and give the id that comes back."
+            )
+        paths = [file.path for file in found.values()]
+        if twice := [path for path in paths if paths.count(path) > 1]:
+            raise InputError(f"Two attached files are named {twice[0]}. Rename one of them.")
+        return list(found.values())
+
+    async def mark_used(self, ids: Sequence[str]) -> None:
+        await self._uploads.mark_used(ids)
+
+    async def expire(self) -> None:
+        await self._uploads.expire(time.time() - KEPT_SECONDS)
+
+    async def _write(self, content: AsyncIterable[bytes], target: Path) -> None:
+        size, unwritten = 0, bytearray()
+        with await in_thread(lambda: target.open("wb")) as file:
+            async for chunk in content:
+                if (size := size + len(chunk)) > self._most_bytes:
+                    raise TooLarge(f"An upload can have {self._most_bytes:,} bytes.")
+                unwritten += chunk
+                if len(unwritten) >= _WRITE_BYTES:
+                    await in_thread(file.write, unwritten)
+                    unwritten = bytearray()
+            await in_thread(file.write, unwritten)
+
+
+def _checked_path(name: str) -> str:
+    try:
+        path = workspace_path(name)
+    except Mistake as error:
+        raise InputError(f"That cannot name a file: {error}.") from None
+    if not path:
+        raise InputError("An upload needs a name, such as sales.csv.")
+    return path

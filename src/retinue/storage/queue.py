@@ -1,0 +1,186 @@
+"""The work that servers have accepted. A job stays here from its 202 until its run rests."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from retinue.core.errors import RetinueError
+from retinue.core.order import Order
+from retinue.storage.deliveries import Delivery, add_deliveries
+from retinue.storage.sql import Execute, SqlStore
+
+_TAKE = """
+UPDATE queue SET taken = ? WHERE taken IS NULL AND id IN (
+    SELECT id FROM queue AS job WHERE taken IS NULL AND due <= ? AND NOT EXISTS (
+        SELECT 1 FROM queue AS other WHERE other.owner = job.owner AND other.thread = job.thread
+        AND (other.taken IS NOT NULL OR (other.due, other.number) < (job.due, job.number))
+    ) ORDER BY priority DESC, due, number LIMIT ?
+) RETURNING job
+"""
+_GONE = """
+NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = receipts.run)
+AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.run = receipts.run)
+"""
+
+
+class Job(BaseModel):
+    """A reason to advance a run: its order, answers to its questions, or a wish to resume it."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    run: str
+    owner: str | None
+    thread: str
+    priority: int = 0
+    due: float = Field(default_factory=time.time)
+    tokens: bool = False
+    order: Order | None = None
+    answers: dict[str, Any] = {}
+    resume_at: int | None = None
+    """The length of the journal that was to be resumed. Once that has grown, it was."""
+    limits: dict[str, Any] = {}
+
+    @classmethod
+    def to_start(cls, order: Order, **settings: Any) -> "Job":
+        return cls(run=order.id, owner=order.owner, thread=order.thread, order=order, **settings)
+
+
+class Receipt(BaseModel):
+    """That a request with an idempotency key was accepted, and a digest of what it said."""
+
+    key: str
+    digest: str
+
+
+class QueueFull(RetinueError):
+    pass
+
+
+class Queue:
+    def __init__(self, store: SqlStore) -> None:
+        self._store = store
+
+    async def add(self, job: Job, most: int | None, receipt: Receipt | None) -> Receipt | None:
+        """Add the job, unless its receipt's key has one already. Returns that earlier receipt."""
+
+        def add(execute: Execute) -> Receipt | None:
+            if receipt:
+                if earlier := _receipt(execute, receipt.key):
+                    return earlier
+                insert = "INSERT INTO receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+                if not execute(insert, receipt.key, job.run, receipt.digest):
+                    return _receipt(execute, receipt.key)  # another server was quicker
+            waiting = "SELECT count(*) FROM queue WHERE owner = ? AND taken IS NULL"
+            if most is not None and execute(waiting, job.owner or "")[0] >= most:
+                raise QueueFull
+            add_job(execute, job)
+            return None
+
+        return await self._store.transact(add)
+
+    async def receipt(self, key: str) -> Receipt | None:
+        return await self._store.transact(lambda execute: _receipt(execute, key))
+
+    async def of(self, run: str) -> list[Job]:
+        return await self._jobs("SELECT job FROM queue WHERE run = ? ORDER BY number", run)
+
+    async def busy(self, run: str) -> bool:
+        """Whether the run has a job, or is at work without one, as under `retinue run`."""
+        query = (
+            "SELECT 1 FROM queue WHERE run = ? "
+            "UNION SELECT 1 FROM runs WHERE id = ? AND status = 'running'"
+        )
+        return bool(await self._store.transact(lambda execute: execute(query, run, run)))
+
+    async def waiting(
+        self, owner: str | None, thread: str | None, before: float, last: int
+    ) -> list[Job]:
+        """The latest jobs whose work has not begun."""
+        query = (
+            "SELECT job FROM queue WHERE owner = ? AND thread = coalesce(?, thread) AND due < ? "
+            "AND (taken IS NULL OR NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = queue.run)) "
+            "ORDER BY due DESC LIMIT ?"
+        )
+        return await self._jobs(query, owner or "", thread, before, last)
+
+    async def take(self, server: str, most: int) -> list[Job]:
+        """The most urgent jobs that are due and whose turn it is on their threads."""
+        taken = await self._jobs(_TAKE, server, time.time(), most)
+        return sorted(taken, key=lambda job: (-job.priority, job.due))
+
+    async def finish(self, job: Job, news: Sequence[Delivery]) -> None:
+        """Remove the job. If it was its run's last, the news goes out with the same commit."""
+
+        def finish(execute: Execute) -> None:
+            if execute("DELETE FROM queue WHERE id = ? RETURNING 1", job.id):
+                _announce(execute, job.run, news)
+
+        await self._store.transact(finish)
+
+    async def withdraw(self, run: str, news: Sequence[Delivery]) -> bool:
+        """Remove those of a run's jobs that no server has taken. Returns whether none is left."""
+
+        def withdraw(execute: Execute) -> bool:
+            if execute("DELETE FROM queue WHERE run = ? AND taken IS NULL RETURNING 1", run):
+                _announce(execute, run, news)
+            return not _has_jobs(execute, run)
+
+        return await self._store.transact(withdraw)
+
+    async def servers(self) -> list[str]:
+        """Those that have taken a job or a delivery."""
+        query = (
+            "SELECT taken FROM queue WHERE taken IS NOT NULL "
+            "UNION SELECT taken FROM deliveries WHERE taken IS NOT NULL"
+        )
+        return await self._store.transact(lambda execute: execute(query))
+
+    async def release(self, server: str) -> None:
+        """Give back all that a server took."""
+
+        def release(execute: Execute) -> None:
+            for table in ("queue", "deliveries"):
+                execute(f"UPDATE {table} SET taken = NULL WHERE taken = ?", server)
+
+        await self._store.transact(release)
+
+    async def backlog(self) -> tuple[int, int]:
+        """How many jobs wait, and how many deliveries."""
+        counts = ("queue WHERE taken IS NULL", "deliveries")
+        jobs, deliveries = await self._store.transact(
+            lambda execute: [execute(f"SELECT count(*) FROM {rows}")[0] for rows in counts]
+        )
+        return jobs, deliveries
+
+    async def drop_receipts_of_deleted_runs(self) -> None:
+        await self._store.transact(lambda execute: execute(f"DELETE FROM receipts WHERE {_GONE}"))
+
+    async def _jobs(self, query: str, *values: object) -> list[Job]:
+        stored = await self._store.transact(lambda execute: execute(query, *values))
+        return [Job.model_validate_json(job) for job in stored]
+
+
+def add_job(execute: Execute, job: Job) -> None:
+    execute(
+        "INSERT INTO queue (id, run, owner, thread, priority, due, job) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(job.id, job.run, job.owner or "", job.thread, job.priority, job.due),
+        job.model_dump_json(),
+    )
+
+
+def _receipt(execute: Execute, key: str) -> Receipt | None:
+    execute(f"DELETE FROM receipts WHERE id = ? AND {_GONE}", key)
+    found = execute("SELECT digest FROM receipts WHERE id = ?", key)
+    return Receipt(key=key, digest=found[0]) if found else None
+
+
+def _has_jobs(execute: Execute, run: str) -> bool:
+    return bool(execute("SELECT 1 FROM queue WHERE run = ? LIMIT 1", run))
+
+
+def _announce(execute: Execute, run: str, news: Sequence[Delivery]) -> None:
+    if news and not _has_jobs(execute, run):
+        add_deliveries(execute, news)

@@ -1,0 +1,63 @@
+"""Files that were sent to a server, for runs to name. Their contents lie with the blobs."""
+
+import time
+from collections.abc import Sequence
+
+from retinue.core.files import File
+from retinue.core.threads import in_thread
+from retinue.storage.sql import Execute, SqlStore
+
+_PUT = """
+INSERT INTO uploads (id, owner, size, digest, sent, file) VALUES (?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET sent = excluded.sent
+"""
+_MENTIONS = (("uploads", "digest"), ("queue", "job"), ("events", "event"))
+
+
+class Uploads:
+    def __init__(self, store: SqlStore) -> None:
+        self._store = store
+
+    async def put(self, id: str, owner: str | None, file: File) -> None:
+        row = (id, owner or "", file.size, file.digest, time.time(), file.model_dump_json())
+        await self._store.transact(lambda execute: execute(_PUT, *row))
+
+    async def unused(self, owner: str | None) -> tuple[int, int]:
+        """How many of the owner's uploads no run has named, and their bytes."""
+        query = "SELECT size FROM uploads WHERE owner = ? AND NOT used"
+        sizes = await self._store.transact(lambda execute: execute(query, owner or ""))
+        return len(sizes), sum(sizes)
+
+    async def find(self, owner: str | None, ids: Sequence[str]) -> dict[str, File]:
+        query = "SELECT file FROM uploads WHERE owner = ? AND id = ?"
+        return await self._store.transact(
+            lambda execute: {
+                id: File.model_validate_json(file)
+                for id in ids
+                for file in execute(query, owner or "", id)
+            }
+        )
+
+    async def mark_used(self, ids: Sequence[str]) -> None:
+        update = "UPDATE uploads SET used = TRUE WHERE id = ?"
+        await self._store.transact(lambda execute: [execute(update, id) for id in ids])
+
+    async def expire(self, sent_before: float) -> None:
+        """Forget old uploads, and delete the contents of those that nothing else holds."""
+
+        def expire(execute: Execute) -> list[str]:
+            unused = execute(
+                "SELECT DISTINCT digest FROM uploads WHERE sent < ? AND NOT used", sent_before
+            )
+            execute("DELETE FROM uploads WHERE sent < ?", sent_before)
+            return [digest for digest in unused if not _mentioned(execute, digest)]
+
+        if orphans := await self._store.transact(expire):
+            await in_thread(self._store.blobs.remove, orphans, sent_before)
+
+
+def _mentioned(execute: Execute, digest: str) -> bool:
+    return any(
+        execute(f"SELECT 1 FROM {table} WHERE {column} LIKE ? LIMIT 1", f"%{digest}%")
+        for table, column in _MENTIONS
+    )
