@@ -12,6 +12,8 @@ from retinue import ConfigError
 from retinue.core.routing import Routing
 from retinue.routing.encoder import load_encoder
 
+pytest_plugins = ["engines"]
+
 os.environ |= {
     "LANGSMITH_TRACING": "false",
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -33,7 +35,10 @@ def pytest_runtest_makereport():
 def own_settings(monkeypatch, tmp_path):
     """No test sees the developer's keys or runs."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "RETINUE_", "OTEL_")) and name != "RETINUE_CACHE":
+        if (
+            name.startswith(("OPENAI_", "RETINUE_", "OTEL_", "TEMPORAL_"))
+            and name != "RETINUE_CACHE"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RETINUE_HOME", str(tmp_path / "home"))
 

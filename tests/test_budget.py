@@ -2,10 +2,13 @@
 
 import pytest
 from desk import desk, forever, statuses
+from engines import on_both_engines
 from langchain_core.messages import AIMessage
 
 from retinue import Agent, Endpoint, InputError, Plan, Team
 from retinue.testing import ScriptedModel, call, delegate
+
+pytestmark = on_both_engines
 
 WIDE = delegate(*[(f"t{n}", "tech", "Work") for n in range(50)])
 FIFTY = Plan.parallel(*[("tech", "Work")] * 50)

@@ -6,10 +6,13 @@ import threading
 
 import pytest
 from desk import after, desk, seen_by, setting, statuses
+from engines import on_both_engines
 from pydantic import BaseModel
 
 from retinue import InputError, Plan, Subtask
 from retinue.testing import call
+
+pytestmark = on_both_engines
 
 BOTH = Plan.parallel(("billing", "One"), ("tech", "Two"))
 TALKING = {"billing": {"tools": "talk"}, "tech": {"tools": "talk"}}

@@ -2,9 +2,12 @@
 
 import pytest
 from desk import desk, refund, seen_by, statuses
+from engines import on_both_engines
 
 from retinue import Agent, ConfigError
 from retinue.testing import call, delegate, handoff
+
+pytestmark = on_both_engines
 
 
 def create(name, **more):

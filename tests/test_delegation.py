@@ -4,9 +4,12 @@ import asyncio
 
 import pytest
 from desk import Crowd, after, desk, forever, seen_by, setting, statuses, task
+from engines import on_both_engines
 
 from retinue import Agent, ConfigError, InputError, Plan, Subtask, Team
 from retinue.testing import ScriptedModel, call, delegate
+
+pytestmark = on_both_engines
 
 
 def test_a_subtask_gets_its_brief_its_needs_and_the_users_request():

@@ -5,9 +5,12 @@ from contextlib import closing
 
 import pytest
 from desk import desk, seen_by, task
+from engines import on_both_engines
 
 from retinue import Caller, InputError, Plan, Subtask
 from retinue.testing import call
+
+pytestmark = on_both_engines
 
 TOOLS = {"tools": ["read_file", "write_file", "edit_file", "list_files", "search_files"]}
 

@@ -1,12 +1,15 @@
 """Specialists that are LangGraph graphs, LangChain agents or other teams."""
 
 from desk import desk, refund, statuses
+from engines import on_both_engines
 from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from retinue import Agent, Team
 from retinue.testing import ScriptedModel, ask_user, call, delegate
+
+pytestmark = on_both_engines
 
 
 def hosting(graph, script=(), **settings):

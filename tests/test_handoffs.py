@@ -4,9 +4,12 @@ import itertools
 
 import pytest
 from desk import desk, seen_by, statuses, task
+from engines import on_both_engines
 
 from retinue import Agent, Team
 from retinue.testing import ScriptedModel, call, delegate, handoff
+
+pytestmark = on_both_engines
 
 
 def test_a_handoff_carries_the_note_and_findings_but_no_transcript():

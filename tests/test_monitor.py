@@ -4,10 +4,13 @@ import itertools
 
 import pytest
 from desk import desk, seen_by, statuses, task
+from engines import on_both_engines
 from pydantic import BaseModel
 
 from retinue import Plan, Subtask
 from retinue.testing import call, delegate
+
+pytestmark = on_both_engines
 
 
 def test_a_repeated_call_is_warned_of_and_stopped_by_the_fifth():

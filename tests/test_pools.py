@@ -5,10 +5,13 @@ from collections import Counter
 
 import pytest
 from desk import Crowd, desk, statuses, task
+from engines import on_both_engines
 
 from retinue import Agent, Endpoint, Plan, Team
 from retinue.core.gate import Gate
 from retinue.testing import ScriptedModel, call, handoff
+
+pytestmark = on_both_engines
 
 SIX = Plan.parallel(*[("support", "Help")] * 6)
 

@@ -2,9 +2,12 @@
 
 import pytest
 from desk import desk, seen_by, statuses
+from engines import on_both_engines
 
 from retinue import InputError
 from retinue.testing import ask_user, call, delegate, handoff
+
+pytestmark = on_both_engines
 
 
 def echo(seen):

@@ -2,9 +2,12 @@
 
 import pytest
 from desk import desk, seen_by
+from engines import on_both_engines
 
 from retinue import Agent
 from retinue.testing import ask_user, call, delegate, handoff
+
+pytestmark = on_both_engines
 
 
 def test_one_matching_rule_routes_with_no_supervisor_call():

@@ -12,6 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 
+from retinue.cluster.runner import ClusterRunner
 from retinue.core.agent import Agent
 from retinue.core.cards import team_card
 from retinue.core.decision import Decision
@@ -120,7 +121,8 @@ class Team:
             model = default_model()
         settings = settings if model is None else replace(settings, model=model)
         roster = Roster(settings, replace(shared or Shared(), home=opened.home, memories={}))
-        self._runner = Runner(roster, opened, source, model if isinstance(model, str) else None)
+        kind = ClusterRunner if settings.orchestration.on_workers() else Runner
+        self._runner = kind(roster, opened, source, model if isinstance(model, str) else None)
         self._graph: CompiledStateGraph[Any, Any, Any, Any] | None = None
 
     @classmethod
@@ -274,9 +276,7 @@ class Team:
 
     def add_task(self, run_id: str, subtask: Subtask) -> str:
         """Add a task to a run that is at work, and return its id. The answer will take it in."""
-        return live.inside(
-            self._runner.live.get(run_id), run_id, lambda s: live.add_task(s, subtask)
-        )
+        return live.add_task(self._runner, run_id, subtask)
 
     def subscribe(self, topic: str, callback: Callable[[Any], object]) -> Callable[[], None]:
         """Call back with each message event on a topic, off the run. Returns what unsubscribes."""
@@ -284,9 +284,7 @@ class Team:
 
     def publish(self, run_id: str, topic: str, message: Any) -> None:
         """Send a message to a topic's subscribers in a run that is at work."""
-        live.inside(
-            self._runner.live.get(run_id), run_id, lambda s: live.publish(s, topic, message)
-        )
+        live.publish(self._runner, run_id, topic, message)
 
     def route(self, text: str) -> Decision:
         """Where rules and examples would send a request. Calls no chat model."""

@@ -65,6 +65,13 @@ class RunEnded(Event):
     reason: str | None = None
 
 
+class RunHalted(Event):
+    """It reached a limit. Calls in flight are finished, and nothing more is begun."""
+
+    type: Literal["run_halted"] = "run_halted"
+    reason: str
+
+
 class Routed(Event):
     type: Literal["routed"] = "routed"
     decision: Decision
@@ -91,6 +98,15 @@ class TaskChanged(Event):
     result: str | None = None
     data: Any = None
     error: str | None = None
+
+
+class TaskTaken(Event):
+    """On a cluster, a process took the task up. Whichever had it before can write no more."""
+
+    type: Literal["task_taken"] = "task_taken"
+    worker: str
+    since: float = 0
+    """When Temporal gave it out. It orders two that both think the task is theirs."""
 
 
 class Assigned(Event):
@@ -163,6 +179,9 @@ class ModelCalled(Event):
     messages: list[PromptMessage] = []
     tools: list[dict[str, Any]] | None = None
     """None when they are as before."""
+    reserved_tokens: int = 0
+    """Its share of the budget, until it is answered."""
+    reserved_cost: float | None = None
 
 
 class ModelReplied(Event):

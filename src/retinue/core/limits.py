@@ -1,10 +1,12 @@
 """What bounds a run, and the sizes past which input is refused."""
 
+import os
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
+from retinue.core.errors import ConfigError, choices
 from retinue.core.units import Duration
 from retinue.core.validation import settings
 
@@ -27,6 +29,7 @@ def _not_a_flag(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
 Positive = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=1)]
+Engine = Literal["langchain", "langgraph", "temporal"]
 
 
 @settings
@@ -50,7 +53,18 @@ class Limits:
 @settings
 class Orchestration:
     _: KW_ONLY
-    engine: Literal["langchain", "langgraph"] = "langgraph"
+    engine: Engine | None = None
+    """The first two run in this process, and temporal on workers. By default, RETINUE_ENGINE."""
     max_agents: Positive = 16
     timeout: Duration = DEFAULT_TIMEOUT_SECONDS
     retry_policy: Literal["exponential_backoff", "none"] = "exponential_backoff"
+    cluster: Annotated[str, Field(min_length=1, max_length=100)] = "default"
+    """Teams and workers with the same store and the same name here work together."""
+    worker_wait: Duration = 30
+    """How long a task waits for its agent to have a worker, before it fails."""
+
+    def on_workers(self) -> bool:
+        engine = self.engine or os.environ.get("RETINUE_ENGINE", "").strip() or "langgraph"
+        if engine not in get_args(Engine):
+            raise ConfigError(f"RETINUE_ENGINE is {engine!r}. {choices(engine, get_args(Engine))}")
+        return engine == "temporal"

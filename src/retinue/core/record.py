@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from retinue.core import events
+from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
 from retinue.core.situation import Exchange
 from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord, Turn
@@ -19,6 +20,9 @@ class RunRecord:
         self.started = started
         self.status: RunStatus = "running"
         self.reason: str | None = None
+        self.halted: str | None = None
+        self.sitting = 1
+        """How many times it has been started or resumed."""
         self.limits = dict(started.limits)
         self.team, self.model = started.team, started.model
         self.routes: list[events.Routed] = []
@@ -26,6 +30,8 @@ class RunRecord:
         self.questions: dict[str, QuestionRecord] = {}
         self.answered: list[QuestionRecord] = []
         self.agents: list[events.AgentAdded] = []
+        self.founders: dict[str, str] = {}
+        """For each created agent, the declared one that it descends from."""
         self.published: list[events.MessageSent] = []
         self.messages_between: Counter[frozenset[str]] = Counter()
         self.context: dict[str, list[events.ContextWritten]] = {}
@@ -39,11 +45,12 @@ class RunRecord:
         """The cost of the calls whose price is known."""
         self.unanswered = 0
         """Model calls in flight, or abandoned in flight."""
+        self.reserved = Reservations()
         self.most_read = self.most_written = 0
         """The most tokens in one call."""
         self.length = 1
         self.active_seconds = 0.0
-        self._last_time = started.time
+        self._last_time = 0.0
 
     @classmethod
     def of(cls, journal: Iterable[events.Event]) -> "RunRecord":
@@ -59,11 +66,19 @@ class RunRecord:
         return self.tasks[ROOT]
 
     @property
+    def last_time(self) -> float:
+        return max(self.started.time, self._last_time)
+
+    @property
     def route(self) -> Route | None:
         for routed in self.routes:
             if routed.decision.agent and routed.decision.by:
                 return Route(agent=routed.decision.agent, by=routed.decision.by)
         return None
+
+    def founder(self, agent: str) -> str:
+        """The declared agent whose grants and workers it has: itself, or an ancestor."""
+        return self.founders.get(agent, agent)
 
     def open_questions(self) -> list[Question]:
         return [
@@ -78,13 +93,15 @@ class RunRecord:
     def apply(self, event: events.Event) -> None:
         self.length += 1
         if self.status == "running" and not isinstance(event, events.RunResumed):
-            self.active_seconds += max(0, event.time - self._last_time)
-        self._last_time = event.time
+            self.active_seconds += max(0, event.time - self.last_time)
+        self._last_time = max(self._last_time, event.time)
         match event:
             case events.RunResumed():
                 self._resume(event)
             case events.RunEnded():
                 self._end(event)
+            case events.RunHalted():
+                self.halted = self.halted or event.reason
             case events.TaskCreated():
                 self._create(event)
             case events.ContextWritten():
@@ -98,7 +115,8 @@ class RunRecord:
                 self._advance(self.tasks[event.task], event)
 
     def _resume(self, event: events.RunResumed) -> None:
-        self.status, self.reason = "running", None
+        self.status, self.reason, self.halted = "running", None, None
+        self.reserved, self.sitting = Reservations(), self.sitting + 1
         self.limits |= event.limits
         self.team, self.model = event.team or self.team, event.model or self.model
         if self.root.ended and not self.root.suspended:
@@ -133,6 +151,11 @@ class RunRecord:
             case events.TaskChanged():
                 task.status, task.error = event.status, event.error
                 task.result, task.data = event.result, event.data
+                if task.ended:
+                    self.reserved.release_all(task.id)
+            case events.TaskTaken():
+                task.taken_since = max(task.taken_since, event.since)
+                self.reserved.release_all(task.id)
             case events.Routed():
                 self.routes.append(event)
             case events.Assigned():
@@ -154,8 +177,10 @@ class RunRecord:
                 self._reply(task, event)
             case events.ModelCalled():
                 self.unanswered += 1
+                self.reserved.hold(task.id, event)
             case events.ModelFailed():
                 self.unanswered -= 1
+                self.reserved.release_one(task.id)
                 task.overflows += event.overflow
                 task.worked += event.seconds
             case events.ToolStarted():
@@ -179,6 +204,7 @@ class RunRecord:
                     task.unheard = event
             case events.AgentAdded():
                 self.agents.append(event)
+                self.founders[event.name] = self.founder(task.agent)
             case events.MessageSent(to=str(recipient)):
                 self.tasks[recipient].inbox.append(event)
                 self.messages_between[frozenset({task.id, recipient})] += 1
@@ -215,6 +241,7 @@ class RunRecord:
         used = self.usage
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
         self.unanswered -= 1
+        self.reserved.release_one(task.id)
         self.spent += event.cost or 0
         self.most_read = max(self.most_read, event.input_tokens)
         self.most_written = max(self.most_written, event.output_tokens)

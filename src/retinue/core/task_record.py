@@ -82,6 +82,7 @@ class TaskRecord:
     """Subtasks that came from Python and whose outcome its agent has not been told."""
     suspended: bool = False
     """Whether it ended only because its run did."""
+    taken_since: float = 0
 
     briefed: events.Briefed | None = None
     transcript: list[Turn | events.Told] = field(default_factory=list)

@@ -20,7 +20,7 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
         status=record.status,
         answer=answer_of(record),
         data=record.root.data,
-        reason=record.reason,
+        reason=record.reason or _holdup(record),
         route=record.route,
         questions=record.open_questions() if askable else [],
         tasks=[_as_task(task) for task in record.tasks.values()],
@@ -31,6 +31,12 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
             for key, writes in record.context.items()
         },
     )
+
+
+def _holdup(record: RunRecord) -> str | None:
+    """Why a run that is at work gets no further, such as for want of a worker."""
+    waiting = (task for task in record.tasks.values() if task.status == "waiting")
+    return next((task.error for task in waiting if task.error), None)
 
 
 def _as_task(task: TaskRecord) -> Task:

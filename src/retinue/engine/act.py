@@ -12,7 +12,7 @@ from retinue.core.limits import MAX_RESULT_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, storable
 from retinue.engine.actions import available
-from retinue.engine.actions.action import Act
+from retinue.engine.actions.action import Act, Action
 from retinue.engine.recording import Diverged
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import ready_calls, splits_work
@@ -59,15 +59,22 @@ async def _carry_out(act: Act) -> None:
         if call.name not in act.member.tools and call.name not in actions:
             known = choices(call.name, [*act.member.tools, *actions], 40)
             raise Mistake(f"you have no tool named {call.name!r}. {known}")
-        if not _approved(act):
-            return
-        if tool := act.member.tools.get(call.name):
-            await _use(act, tool)
-        elif (result := await actions[call.name].run(act)) is not None:
-            act.finish(result)
+        tool = act.member.tools.get(call.name)
+        async with act.session.journal.exclusive():
+            if not _approved(act):
+                return None
+            if not tool and not actions[call.name].slow:
+                return await _take(act, actions[call.name])
+        await (_use(act, tool) if tool else _take(act, actions[call.name]))
     except Mistake as mistake:
         fault: Fault = "unknown_agent" if isinstance(mistake, UnknownAgent) else "mistake"
         act.finish(f"Error: {mistake}", fault)
+    return None
+
+
+async def _take(act: Act, action: Action) -> None:
+    if (result := await action.run(act)) is not None:
+        act.finish(result)
 
 
 def _approved(act: Act) -> bool:
@@ -102,7 +109,8 @@ async def _use(act: Act, tool: Tool) -> None:
     await session.journal.commit()
     started = time.monotonic()
     async with traced_tool(tool.name, act.arguments) as traced:
-        result, fault = await _outcome(tool, act.arguments, session.tool_context(task, call.id))
+        context = await session.tool_context(task, call.id)
+        result, fault = await _outcome(tool, act.arguments, context)
         if len(result) > MAX_RESULT_CHARS:
             result = (
                 f"{result[:MAX_RESULT_CHARS]}\n[The rest is past the limit on a result's size.]"

@@ -12,21 +12,19 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
-from retinue.engine.act import act
 from retinue.engine.fanout import clarify, run_subtask, send_questions, send_subtasks
 from retinue.engine.host import locate
 from retinue.engine.state import Nothing, TaskState
-from retinue.engine.steps import next_step, take_step
-from retinue.engine.think import think
-from retinue.engine.verdict import settle
+from retinue.engine.steps import next_step
+from retinue.engine.work import take_step
 
 
 async def model(state: TaskState) -> None:
-    await take_step(*locate(state), "model", think)
+    await take_step(*locate(state), "model")
 
 
 async def tools(state: TaskState) -> None:
-    await take_step(*locate(state), "tools", act)
+    await take_step(*locate(state), "tools")
 
 
 async def subtask(state: TaskState) -> None:
@@ -37,8 +35,6 @@ async def what_next(state: TaskState) -> str | list[Send]:
     session, task = locate(state)
     if task.parent is None and task.addressee != state["agent"]:
         return END  # handed off: the team graph takes it to its next specialist
-    if task.created.settle and task.unheard and not task.ended:
-        settle(session, task)
     match step := next_step(session, task):
         case "subtasks":
             return send_subtasks(session, task)

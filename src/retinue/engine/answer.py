@@ -31,8 +31,9 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
         )
     if monitor.says_nothing(turn):
         return _ask_again(session, task, "cut off" if turn.reply.flaw else "empty")
-    if task.unreported:
-        return _report_added_tasks(session, task)
+    async with session.journal.exclusive():
+        if task.unreported:
+            return _report_added_tasks(session, task)
     data: Any = None
     if result_type := result_type_of(session, task):
         try:
@@ -44,12 +45,13 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
     if unmet := await unmet_items(session, task, text):
         problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
         return _send_back(session, task, "checklist", problem, "Do what is missing, then answer.")
-    # A message that came while the model was answering may change the answer.
-    if task.inbox and task.turns < session.limits.turns:
-        return deliver_messages(session, task)
-    if task.created.settle:
-        return finish_poll(session, task, text, f"the judge, {task.agent}")
-    return session.finish(task, "done", result=text, data=data)
+    async with session.journal.exclusive():
+        # A message that came while the model was answering may change the answer.
+        if task.inbox and task.turns < session.limits.turns:
+            return deliver_messages(session, task)
+        if task.created.settle:
+            return finish_poll(session, task, text, f"the judge, {task.agent}")
+        return session.finish(task, "done", result=text, data=data)
 
 
 def result_type_of(session: Session, task: TaskRecord) -> type[BaseModel] | None:

@@ -9,7 +9,6 @@ from itertools import count
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
 from retinue.core.task_record import TaskRecord
-from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
@@ -72,13 +71,11 @@ async def _attempt(
     if connection.priced:
         await load_prices(connection)
     session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
-    async with agent_gate, connection.gate, session.budget.reserve(size, connection):
-        if session.halted:
-            raise OverBudget(session.halted)
-        await agent_gate.pace()
-        await connection.gate.pace()
-        session.mark_queued(task, False)
-        _record_call(session, task, prompt, ModelCalled(model=connection.name, purpose=purpose))
+    async with agent_gate, connection.gate:
+        called = ModelCalled(model=connection.name, purpose=purpose)
+        async with session.budget.reserve(called, size, connection, agent_gate, connection.gate):
+            session.mark_queued(task, False)
+            _record_call(session, task, prompt, called)
         await session.journal.commit()
         async with session.clock(task):
             started = time.monotonic()

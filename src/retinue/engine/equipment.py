@@ -18,11 +18,14 @@ class Equipment:
         self._kept: dict[str, Belongings] = {}
         self._fetches: dict[str, asyncio.Task[str]] = {}
         self._closing: list[asyncio.Task[None]] = []
-        self._used_before = {
-            task.id: {call.name for call in task.calls.values() if call.started}
-            for task in record.tasks.values()
-            if not task.ended
-        }
+        self._used_before: dict[str, set[str]] = {}
+        for task in record.tasks.values():
+            if not task.ended:
+                self.take_up(task)
+
+    def take_up(self, task: TaskRecord) -> None:
+        """Whatever its tools kept before now lay in another process, or was put away."""
+        self._used_before[task.id] = {call.name for call in task.calls.values() if call.started}
 
     async def fetch_tools(self, member: Member) -> str:
         """Ask the agent's toolsets for their tools, once in a run. Returns what is unavailable."""

@@ -21,7 +21,7 @@ from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, TaskState
 from retinue.engine.steps import awaited_subtasks
 from retinue.engine.user_answers import read_answer
-from retinue.engine.verdict import settle
+from retinue.engine.work import skip_reason
 
 AgentGraph = Callable[[], Pregel[Any, Any, Any, Any]]
 
@@ -31,7 +31,7 @@ def state_of(session: Session, task: TaskRecord) -> TaskState:
 
 
 def send_subtasks(session: Session, task: TaskRecord) -> list[Send]:
-    """The seam between the engine and what runs a plan. Longest chain first."""
+    """Longest chain first."""
     subtasks = sorted(awaited_subtasks(session, task), key=lambda subtask: -subtask.created.rank)
     return [Send("subtask", state_of(session, subtask)) for subtask in subtasks]
 
@@ -82,29 +82,19 @@ async def _advance(
         for need in task.needs:
             if not need.ended:
                 await session.board[need.id].wait()
-        if task.ended or session.halted:
+        if task.ended or session.record.halted:
             return None
-        missed = [need for need in task.needs if need.ended and need.status != "done"]
-        if missed and not task.created.settle:
-            return session.finish(
-                task, "skipped", error=f"it needs {missed[0].id}, which {_fate(missed[0])}"
-            )
+        if reason := skip_reason(task):
+            return session.finish(task, "skipped", error=reason)
         if not all(need.ended for need in task.needs):
             # A need waits for a person. Ending like this, the subtask is sent again on resume.
             raise GraphInterrupt
-        if task.created.settle:
-            settle(session, task)
-        elif not task.transcript:
+        if not task.transcript:
             await session.slots.claim(task)
-        if not task.ended:
-            config: RunnableConfig = {"run_name": task.agent}
-            await agent_graph().ainvoke(
-                state_of(session, task), host.config(config) if host else config
-            )
+        config: RunnableConfig = {"run_name": task.agent}
+        await agent_graph().ainvoke(
+            state_of(session, task), host.config(config) if host else config
+        )
     finally:
         session.rest(task)
         settled.set()
-
-
-def _fate(task: TaskRecord) -> str:
-    return "failed" if task.status == "failed" else f"was {task.status}"

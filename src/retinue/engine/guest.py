@@ -43,8 +43,9 @@ async def run_guest(session: Session, task: TaskRecord) -> None:
     meter.raise_refusal()
     output = dict(output) if isinstance(output, BaseModel) else output
     if isinstance(output, dict) and (interrupts := output.get("__interrupt__")):
-        asked = {_ask(session, task, interrupt): interrupt.id for interrupt in interrupts}
-        session.add(task, GraphPaused(snapshot=_frozen(saver), interrupts=asked))
+        async with session.journal.exclusive():
+            asked = {_ask(session, task, interrupt): interrupt.id for interrupt in interrupts}
+            session.add(task, GraphPaused(snapshot=_frozen(saver), interrupts=asked))
     else:
         session.add(
             task, GraphReplied(text=storable(_answer(output)), seconds=time.monotonic() - started)

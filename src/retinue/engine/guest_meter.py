@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Coroutine
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 from uuid import UUID
@@ -28,7 +27,6 @@ from retinue.models.replies import estimate_tokens, read_reply
 class _Call:
     prompt: Prompt
     connection: Connection
-    reservation: AsyncExitStack
     started: float
 
 
@@ -76,29 +74,25 @@ class Meter(AsyncCallbackHandler):
 
     async def _start(self, id: UUID, name: str, messages: list[BaseMessage]) -> None:
         prompt = Prompt(messages, Situation(self._task.agent, "", "", ""))
-        connection, reservation = Connection(Endpoint(f"guest:{name}")), AsyncExitStack()
+        connection = Connection(Endpoint(f"guest:{name}"))
+        called = ModelCalled(model=name, purpose="graph")
         try:
-            await reservation.enter_async_context(
-                self._session.budget.reserve(estimate_tokens(prompt), connection)
-            )
+            async with self._session.budget.reserve(called, estimate_tokens(prompt), connection):
+                self._session.add(self._task, called)
         except OverBudget as refusal:
             self._refusal = refusal
             raise
-        self._calls[id] = _Call(prompt, connection, reservation, time.monotonic())
-        self._session.add(self._task, ModelCalled(model=name, purpose="graph"))
+        self._calls[id] = _Call(prompt, connection, time.monotonic())
 
     async def _end(self, id: UUID, message: AIMessage | None) -> None:
         if not (call := self._calls.pop(id, None)):
-            return
-        async with call.reservation:
-            if message is None:
-                self._session.add(
-                    self._task, ModelFailed(model=call.connection.model_name, error="no reply")
-                )
-            else:
-                reply = read_reply(message, call.prompt, ())
-                reply.model, reply.purpose = call.connection.model_name, "graph"
-                reply.seconds = time.monotonic() - call.started
-                if self._session.limits.cost is not None:
-                    reply.cost = cost_of(call.connection, reply.input_tokens, reply.output_tokens)
-                self._session.add(self._task, reply)
+            return None
+        if message is None:
+            failed = ModelFailed(model=call.connection.model_name, error="no reply")
+            return self._session.add(self._task, failed)
+        reply = read_reply(message, call.prompt, ())
+        reply.model, reply.purpose = call.connection.model_name, "graph"
+        reply.seconds = time.monotonic() - call.started
+        if self._session.limits.cost is not None:
+            reply.cost = cost_of(call.connection, reply.input_tokens, reply.output_tokens)
+        return self._session.add(self._task, reply)

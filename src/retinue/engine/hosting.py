@@ -118,7 +118,7 @@ def _serve(roster: Roster, journal: Journal) -> Session:
     def to_custom_stream(event: Event) -> None:
         this_node.run(write, event.model_dump(mode="json", exclude_none=True))
 
-    journal.listeners.append(to_custom_stream)
+    journal.listeners += [*roster.listeners(journal.record), to_custom_stream]
     session = Host.current().session = Session(roster, journal, hosted_blobs())
     session.memory = roster.memory(get_runtime().store)
     return session

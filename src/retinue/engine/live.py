@@ -7,11 +7,9 @@ from typing import Any, TypeVar
 from retinue.core.errors import InputError, Mistake, choices
 from retinue.core.plan import Subtask
 from retinue.engine.actions.messages import topic_message
-from retinue.engine.agent_graph import agent_graph
-from retinue.engine.fanout import start_side_work
 from retinue.engine.inputs import checked_subtask
 from retinue.engine.plans import create_task
-from retinue.engine.runner import LiveRun
+from retinue.engine.runner import LiveRun, Runner
 from retinue.engine.session import Session
 
 T = TypeVar("T")
@@ -24,44 +22,46 @@ def is_on_its_loop(live: LiveRun) -> bool:
         return False
 
 
-def inside(live: LiveRun | None, id: str, change: Callable[[Session], T]) -> T:
+def add_task(runner: Runner, id: str, subtask: Subtask) -> str:
+    def add(session: Session) -> str:
+        checked = checked_subtask(session.roster, subtask)
+        subtasks = [task.id for task in session.record.tasks.values() if task.parent]
+        for need in checked.needs:
+            if need not in subtasks:
+                raise InputError(
+                    f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
+                )
+        if len(subtasks) >= session.limits.subtasks:
+            raise InputError(f"The run is at its limit of {session.limits.subtasks} subtasks.")
+        task = create_task(session, session.record.root, checked, list(checked.needs))
+        runner.take_on(session, task)
+        return task.id
+
+    return _inside(runner, id, add)
+
+
+def publish(runner: Runner, id: str, topic: str, message: Any) -> None:
+    try:
+        _inside(runner, id, lambda s: s.journal.add(topic_message(s, topic, message)))
+    except Mistake as error:
+        raise InputError(str(error)) from None
+
+
+def _inside(runner: Runner, id: str, change: Callable[[Session], T]) -> T:
+    live = runner.live.get(id)
+
     def checked() -> T:
-        if (
-            live is None
-            or live.session.record.root.ended
-            or live.session.record.status != "running"
-        ):
+        record = live and live.session.record
+        if not live or not record or record.root.ended or record.status != "running":
             raise InputError(
                 f"Run {id} is not at work in this process. Start another on its thread."
             )
         return change(live.session)
 
-    async def on_its_loop() -> T:
-        return checked()
+    async def on_its_loop(session: Session) -> T:
+        async with session.journal.exclusive():
+            return checked()
 
     if live is None or is_on_its_loop(live):
         return checked()
-    return asyncio.run_coroutine_threadsafe(on_its_loop(), live.session.loop).result()
-
-
-def add_task(session: Session, subtask: Subtask) -> str:
-    record = session.record
-    subtask = checked_subtask(session.roster, subtask)
-    subtasks = [task.id for task in record.tasks.values() if task.parent]
-    for need in subtask.needs:
-        if need not in subtasks:
-            raise InputError(
-                f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
-            )
-    if len(subtasks) >= session.limits.subtasks:
-        raise InputError(f"The run is at its limit of {session.limits.subtasks} subtasks.")
-    task = create_task(session, record.root, subtask, list(subtask.needs))
-    start_side_work(session, task, agent_graph)
-    return task.id
-
-
-def publish(session: Session, topic: str, message: Any) -> None:
-    try:
-        session.journal.add(topic_message(session, topic, message))
-    except Mistake as error:
-        raise InputError(str(error)) from None
+    return asyncio.run_coroutine_threadsafe(on_its_loop(live.session), live.session.loop).result()

@@ -7,7 +7,7 @@ from retinue.core.events import ContextWritten, RunStarted, TaskCreated
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.names import SUPERVISOR
 from retinue.core.order import Order
-from retinue.core.record import ROOT
+from retinue.core.record import ROOT, RunRecord
 from retinue.core.secrets import Redactor
 from retinue.core.text import storable
 from retinue.storage.journal import Journal
@@ -38,6 +38,6 @@ def opening_events(order: Order, **more: Any) -> list[Any]:
 
 
 def open_journal(store: JournalStore, started: RunStarted, redactor: Redactor) -> Journal:
-    journal = Journal.begin(store, started, redactor)
+    journal = Journal(store, RunRecord(started), redactor)
     journal.add(TaskCreated(task=ROOT, agent=SUPERVISOR, brief=started.request))
     return journal

@@ -24,7 +24,9 @@ async def replay(
     # With its last limits, since those are what let it get as far as it did.
     limits = {**recording.record.limits, "deadline": None, "cost": None}
     journal = open_journal(
-        store, recording.record.started.model_copy(update={"limits": limits}), roster.redactor()
+        store,
+        recording.record.started.model_copy(update={"limits": limits, "seq": 0}),
+        roster.redactor(),
     )
     for event in recorded:
         from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call

@@ -1,7 +1,7 @@
 """A team's wiring, checked once when the team is built."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from retinue.core.agent import Agent
 from retinue.core.balance import least_loaded
 from retinue.core.errors import ConfigError, choices
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
 from retinue.engine.approvals import approval_rules
@@ -23,6 +24,10 @@ from retinue.engine.toolbox import MEMORY_ACTIONS, Toolbox
 from retinue.memory.memory import Memory, require_sqlite_store
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
+from retinue.storage.journal import Listener
+from retinue.tracing.exports import exports_content, wants_opentelemetry
+from retinue.tracing.logs import log_event
+from retinue.tracing.spans import Spans
 
 
 @dataclass
@@ -44,6 +49,10 @@ class Roster:
         self._model = settings.model
         self.stand_ins: dict[str, Any] = {}
         """In a replay, what runs in place of the actions that reach outside the run."""
+        self.served_here: Container[str] = ()
+        """On a worker, the agents that it serves."""
+        self.topics_elsewhere: Sequence[str] = ()
+        """On a worker, the topics that the run's own process subscribes to."""
         self.pools: dict[str, list[str]] = {}
         self.everyone: dict[str, str] = {}
         self.by_key: dict[str, str] = {}
@@ -90,9 +99,20 @@ class Roster:
             [*declared, *filter(looks_like_a_key, [*keys, *lent]), *keys_in(os.environ)]
         )
 
+    def listeners(self, record: RunRecord) -> list[Listener]:
+        """Those that hear every run."""
+        tracing = self.settings.tracing
+        spans = [Spans(record, exports_content(tracing))] if wants_opentelemetry(tracing) else []
+        return [self.shared.subscriptions.deliver, log_event, *spans]
+
     def pick(self, task: str, members: Sequence[str]) -> str:
         """Which of these members of a pool takes the task."""
-        return least_loaded([self.members[name].workload for name in members]).name
+        at_hand = [name for name in members if name in self.served_here] or members
+        return least_loaded([self.members[name].workload for name in at_hand]).name
+
+    def subscribed_topics(self) -> list[str]:
+        """Those that Python callbacks subscribe to."""
+        return sorted({*self.shared.subscriptions.topics(), *self.topics_elsewhere})
 
     def collapsed(self, reach: Reach) -> Reach:
         pooled = {name for pool in self.pools if pool in reach for name in self.pools[pool]}

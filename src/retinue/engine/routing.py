@@ -23,7 +23,8 @@ async def fall_back(session: Session, task: TaskRecord) -> None:
         return _follow(session, task, Decision(agent=roster.fallback, by="fallback", reason=reason))
     names = await likeliest(session, task.brief, roster.addressable, _OFFERED)
     options = "".join(f"\n- {name}: {one_line(roster.everyone[name], 120)}" for name in names)
-    session.ask(task, f"I am not sure who can best help. Tell me more, or pick one:{options}")
+    async with session.journal.exclusive():
+        session.ask(task, f"I am not sure who can best help. Tell me more, or pick one:{options}")
     return None
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
@@ -21,6 +21,7 @@ from retinue.core.order import Order
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
+from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
 from retinue.engine.agent_graph import agent_graph
@@ -81,6 +82,8 @@ class Runner:
     model: str | None = None
     """The model that it needs to be given again: one that the team itself does not name."""
     live: dict[str, LiveRun] = field(default_factory=dict)
+    outlives_its_process: ClassVar[bool] = False
+    """Whether a run that a crash left `running` is in fact still at work, elsewhere."""
 
     @cached_property
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
@@ -113,14 +116,16 @@ class Runner:
         )
 
     async def start(self, order: Order, options: Options, plan: Plan | None = None) -> Run:
-        plan = plan and checked_plan(self.roster, plan, order.limits)
         await self.prepare()
+        roster = await self.roster_for(None)
+        plan = plan and checked_plan(roster, plan, order.limits)
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
                 return await self._rejoin(RunRecord.of(stored), order, options)
             earlier = await thread_of(self.store, order.thread, order.owner)
             journal = self._open(order, earlier, planned=plan is not None)
-            session = Session(self.roster, journal, self.store.blobs, earlier)
+            journal.listeners += roster.listeners(journal.record)
+            session = Session(roster, journal, self.store.blobs, earlier)
             if plan:
                 create_plan(session, session.record.root, plan, None)
             return await self.drive(session, options)
@@ -153,7 +158,7 @@ class Runner:
             team=self.source,
             model=self.model,
         )
-        journal = Journal.begin(self.store, first, self.roster.redactor())
+        journal = self.journal(RunRecord(first))
         for event in rest:
             journal.add(event)
         return journal
@@ -187,22 +192,48 @@ class Runner:
                 raise InputError(f"Run {record.id} is done, and has no open question.")
             return self._view(record)
         resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
+        roster = await self.roster_for(record)
         # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
         trial = await load_record(self.store, record.id)
         trial.apply(resumed)
-        Staff(self.roster, trial)
+        Staff(roster, trial)
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
         await self.prepare()
         earlier = await runs_before(self.store, record)
-        journal = Journal(self.store, record, self.roster.redactor())
-        journal.add(resumed)
-        session = Session(self.roster, journal, self.store.blobs, earlier)
-        for answer in given:
-            session.add(record.tasks[record.questions[answer.question].question.task], answer)
+        journal = self.journal(record)
+        journal.listeners += roster.listeners(record)
+        rejoins = self.outlives_its_process and record.status == "running" and not (limits or given)
+        async with journal.exclusive():
+            if not rejoins:
+                journal.add(resumed)
+            session = Session(roster, journal, self.store.blobs, earlier)
+            for answer in given:
+                session.add(record.tasks[record.questions[answer.question].question.task], answer)
         if not record.started.planned:
             for added in record.root.unreported:
-                start_side_work(session, added, agent_graph)
+                self.take_on(session, added)
         return await self.drive(session, options)
+
+    async def roster_for(self, record: RunRecord | None) -> Roster:
+        """Who can work on this run, or on a new one."""
+        return self.roster
+
+    def journal(self, record: RunRecord) -> Journal:
+        return Journal(self.store, record, self.roster.redactor())
+
+    def take_on(self, session: Session, task: TaskRecord) -> None:
+        """Start a task that was added to a run at work."""
+        start_side_work(session, task, agent_graph)
+
+    async def work(self, session: Session) -> None:
+        """Advance the run until nothing is due."""
+        record = session.record
+        config: RunnableConfig = {
+            "run_name": "retinue",
+            "metadata": {"retinue_run": record.id, "thread_id": record.started.thread},
+        }
+        request = {"messages": [HumanMessage(record.started.request)]}
+        await self.graph.ainvoke(request, Host(session).config(config))
 
     async def prepare(self) -> None:
         """Do the slow set-up. A missing key or extra is found here, before the run starts."""
@@ -221,15 +252,10 @@ class Runner:
         async def work() -> None:
             # Called from a tool or a node, the run is still its own and no subgraph of theirs.
             var_child_runnable_config.set(None)
-            config: RunnableConfig = {
-                "run_name": "retinue",
-                "metadata": {"retinue_run": record.id, "thread_id": record.started.thread},
-            }
-            request = {"messages": [HumanMessage(record.started.request)]}
-            async with Host(session) as host, shown_live(lambda: self._view(record)):
+            async with Host(session), shown_live(lambda: self._view(record)):
                 self.live[record.id] = live
                 with langsmith_settings(self.roster.settings.tracing):
-                    await self.graph.ainvoke(request, host.config(config))
+                    await self.work(session)
 
         live = LiveRun(session, asyncio.create_task(work()))
         asked = asyncio.create_task(self.store.cancellation(record.id))
@@ -244,7 +270,7 @@ class Runner:
             asked.cancel()
             self.live.pop(record.id, None)
         if self.roster.settings.routing.learn:
-            await in_thread(learn_from, record, self.roster.router, bool(session.history))
+            await in_thread(learn_from, record, session.roster.router, bool(session.history))
         return self._view(record)
 
     def _view(self, record: RunRecord) -> Run:

@@ -15,7 +15,7 @@ from retinue.core.run import Question, RunStatus, RunSummary, TaskStatus
 from retinue.core.situation import Exchange
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.views import unfinished
-from retinue.engine.budget import Budget
+from retinue.engine.budget import Budget, OverBudget, reached
 from retinue.engine.equipment import Equipment
 from retinue.engine.member import Member, Workload
 from retinue.engine.roster import Roster
@@ -26,10 +26,7 @@ from retinue.storage.journal import Journal
 from retinue.storage.stored_runs import CANCELLED
 from retinue.toolkit.tool import Services, ToolContext
 from retinue.toolkit.workspace import Workspace
-from retinue.tracing.exports import exports_content, wants_opentelemetry
-from retinue.tracing.logs import log_event
 from retinue.tracing.prompts import Recorded
-from retinue.tracing.spans import Spans
 
 
 class TaskEnded(Exception):
@@ -55,7 +52,7 @@ class Session:
         self.orchestration = roster.settings.orchestration
         self.limits = replace(roster.settings.limits, **record.limits)
         self.staff = Staff(roster, record)
-        self.budget = Budget(self.limits, record)
+        self.budget = Budget(self.limits, journal)
         self.slots = Slots(self.orchestration.max_agents)
         self.memory = roster.memory()
         self.equipment = Equipment(record)
@@ -65,16 +62,12 @@ class Session:
         """The tasks that were added from Python while the run was at work."""
         self.last_prompts: dict[str, Recorded] = {}
         self.summarising = asyncio.Lock()
-        self.halted: str | None = None
         self.streams_tokens = self.suspended = False
         self.loop = asyncio.get_running_loop()
         allowed = self.limits.deadline
-        self.deadline = allowed and self.loop.time() + allowed - record.active_seconds
+        spent = record.active_seconds + max(0, time.time() - record.last_time)
+        self.deadline = allowed and self.loop.time() + allowed - spent
         self._working: dict[str, Workload] = {}
-        tracing = roster.settings.tracing
-        journal.listeners += [roster.shared.subscriptions.deliver, log_event]
-        if wants_opentelemetry(tracing):
-            journal.listeners.append(Spans(record, exports_content(tracing)))
 
     @property
     def recap(self) -> tuple[int, str]:
@@ -96,6 +89,17 @@ class Session:
         self.add(task, events.QuestionAsked(question=question, call=call.id if call else None))
         return id
 
+    def halt(self, limit: OverBudget) -> None:
+        if not self.record.halted:
+            self.journal.add(events.RunHalted(reason=str(limit)))
+
+    def check_deadline(self) -> None:
+        if self.deadline and self.loop.time() >= self.deadline:
+            self.halt(self.out_of_time())
+
+    def out_of_time(self) -> OverBudget:
+        return reached("deadline", f"{self.limits.deadline:g} s")
+
     def stream(self, task: TaskRecord, text: str) -> None:
         token = events.Token(text=text, run=self.record.id, time=time.time())
         self.journal.announce(self._stamped(task, token))
@@ -103,18 +107,24 @@ class Session:
     def workspace(self, task: TaskRecord) -> Workspace:
         agent = self.staff[task.agent].agent
         return Workspace(
-            self.record, task, self.blobs, partial(self.add, task), agent.reads, agent.writes
+            self.record,
+            task,
+            self.blobs,
+            partial(self.add, task),
+            agent.reads,
+            agent.writes,
+            self.journal.exclusive,
         )
 
-    def tool_context(self, task: TaskRecord, call: str = "") -> ToolContext:
+    async def tool_context(self, task: TaskRecord, call: str = "") -> ToolContext:
         workspace = self.workspace(task)
-        files = {path: workspace.content_of(file) for path, file in workspace.files().items()}
+        files = {path: await workspace.content_of(file) for path, file in workspace.files().items()}
         services = Services(workspace, self.equipment.of(task), self.roster.settings)
         return ToolContext(self.record.id, task.id, task.agent, task.brief, files, call, services)
 
     async def start_work(self, task: TaskRecord) -> None:
         await self.slots.claim(task)
-        if not self.halted:
+        if not self.record.halted:
             self._set_status(task, "running")
 
     def mark_queued(self, task: TaskRecord, queued: bool) -> None:
@@ -135,6 +145,12 @@ class Session:
         self.count_towards_load(task, None)
         self.slots.release(task)
 
+    def put_down(self, task: TaskRecord) -> None:
+        """Keep nothing of the task here, since its next step may be taken in another process."""
+        self.equipment.put_away(task)
+        self.last_prompts.pop(task.id, None)
+        self.rest(task, "waiting" if task.status == "running" else None)
+
     def finish(self, task: TaskRecord, status: TaskStatus, **outcome: Any) -> None:
         self.add(task, events.TaskChanged(status=status, **outcome))
         for unread in task.inbox:
@@ -145,9 +161,7 @@ class Session:
         for dependent in task.dependents:
             if dependent.id in self.board and all(n.status == "done" for n in dependent.needs):
                 self.slots.claim(dependent)
-        self.equipment.put_away(task)
-        self.last_prompts.pop(task.id, None)
-        self.rest(task)
+        self.put_down(task)
 
     @asynccontextmanager
     async def clock(self, task: TaskRecord) -> AsyncIterator[None]:
@@ -184,8 +198,9 @@ class Session:
             await self.equipment.put_all_away()
             for id in list(self._working):
                 self.count_towards_load(self.record.tasks[id], None)
-            if ending := self.ending(error):
-                self.journal.add(events.RunEnded(status=ending[0], reason=ending[1]))
+            async with self.journal.exclusive():
+                if ending := self.ending(error):
+                    self.journal.add(events.RunEnded(status=ending[0], reason=ending[1]))
             await self.journal.commit()
 
     def ending(self, error: BaseException | None = None) -> tuple[RunStatus, str | None] | None:
@@ -202,8 +217,8 @@ class Session:
             return "failed", f"{type(error).__name__}: {error}"
         if error:
             return None if self.suspended else ("cancelled", CANCELLED)
-        if self.halted:
-            return "stopped", self.halted
+        if self.record.halted:
+            return "stopped", self.record.halted
         return ("needs_input", None) if self.record.open_questions() else None
 
     def _set_status(self, task: TaskRecord, status: TaskStatus) -> None:

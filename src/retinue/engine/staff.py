@@ -35,15 +35,13 @@ class _Narrowed:
 
 class Staff:
     def __init__(self, roster: Roster, record: RunRecord) -> None:
-        self._roster = roster
+        self._roster, self._record = roster, record
         self._members = ChainMap({}, roster.members)
         self._by_key = ChainMap({}, roster.by_key)
         self._creations: dict[str, dict[str, str]] = {}
-        self._founders: dict[str, str] = {}
+        self._enrolled = 0
         needed = {task.agent for task in record.tasks.values() if not task.ended}
-        for added in record.agents:
-            if added.agent in self._members:
-                self.add(added)
+        self._catch_up()
         if missing := sorted(needed - self._members.keys() - roster.pools.keys()):
             raise ConfigError(
                 f"Run {record.id} has work for {', '.join(missing)}, which this team lacks. "
@@ -51,19 +49,23 @@ class Staff:
             )
 
     def __getitem__(self, name: str) -> Member:
+        self._catch_up()
         return self._members[name]
 
     def named(self, written: str) -> str | None:
+        self._catch_up()
         return self._by_key.get(name_key(written))
 
-    def founder(self, name: str) -> str:
-        """The declared agent whose grants it has: itself, or the one that it descends from."""
-        return self._founders.get(name, name)
+    def _catch_up(self) -> None:
+        while self._enrolled < len(self._record.agents):
+            added, self._enrolled = self._record.agents[self._enrolled], self._enrolled + 1
+            if added.agent in self._members:
+                self._add(added)
 
-    def add(self, added: AgentAdded) -> None:
+    def _add(self, added: AgentAdded) -> None:
         """A created agent is its creator, narrowed: it shares the models, limits and approvals."""
         assert added.agent
-        creator = self[added.agent]
+        creator = self._members[added.agent]
         reach = creator.delegates_to
         if added.delegates_to is not None:
             allowed = self._delegable_by(creator)
@@ -91,7 +93,6 @@ class Staff:
         )
         self._by_key[name_key(added.name)] = added.name
         self._creations.setdefault(creator.name, {})[added.name] = added.description
-        self._founders[added.name] = self.founder(creator.name)
 
     def delegable(self, task: TaskRecord) -> Reach:
         return self._delegable_by(self[task.agent])

@@ -1,21 +1,16 @@
 """What a task does next. It follows from the journal alone, so any node can be run again."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.views import work_so_far
-from retinue.engine.budget import OverBudget, reached
-from retinue.engine.session import Session, TaskEnded
-from retinue.tracing.logs import current_run
+from retinue.engine.session import Session
 
 Step = Literal["model", "tools", "subtasks", "questions", "end"]
 
 
 def next_step(session: Session, task: TaskRecord) -> Step:
-    if task.ended or session.halted:
+    if task.ended or session.record.halted:
         return "end"
     if ready_calls(task):
         return "tools"
@@ -44,38 +39,3 @@ def awaited_subtasks(session: Session, task: TaskRecord) -> list[TaskRecord]:
     if has_answered or session.record.started.planned:
         subtasks += task.unreported
     return [subtask for subtask in subtasks if not subtask.ended]
-
-
-async def take_step(
-    session: Session,
-    task: TaskRecord,
-    step: Step,
-    work: Callable[[Session, TaskRecord], Awaitable[None]],
-) -> None:
-    """Do the work if it is still due: in a slot, and within the run's limits."""
-    if next_step(session, task) != step:
-        return
-    current_run.set(session.record.id)
-    await session.start_work(task)
-    try:
-        async with asyncio.timeout_at(session.deadline) as timer:
-            if session.deadline and session.loop.time() >= session.deadline:
-                raise reached("deadline", f"{session.limits.deadline:g} s")
-            if not session.halted:
-                await work(session, task)
-    except TaskEnded as ended:
-        so_far = work_so_far(task) if ended.status == "stopped" and task.parent else None
-        session.finish(task, ended.status, error=str(ended), result=so_far)
-    except OverBudget as limit:
-        session.halted = session.halted or str(limit)
-    except TimeoutError:
-        if not timer.expired():
-            raise
-        session.halted = str(reached("deadline", f"{session.limits.deadline:g} s"))
-    match next_step(session, task):
-        case "subtasks":
-            session.rest(task, "waiting")
-        case "questions":
-            session.rest(task, "needs_input")
-        case "end":
-            session.rest(task)

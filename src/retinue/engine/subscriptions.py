@@ -30,9 +30,6 @@ class Subscriptions:
 
         return unsubscribe
 
-    def has(self, topic: str) -> bool:
-        return topic in self.topics()
-
     def topics(self) -> list[str]:
         return list(self._inboxes.copy().values())
 

@@ -10,15 +10,14 @@ from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import TaskRecord
 from retinue.core.views import work_so_far
 from retinue.engine import fanout
-from retinue.engine.act import act
 from retinue.engine.agent_graph import agent_graph
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
 from retinue.engine.roster import Roster
 from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, TaskState, TeamState
-from retinue.engine.steps import next_step, take_step
-from retinue.engine.supervisor import supervise
+from retinue.engine.steps import next_step
+from retinue.engine.work import take_step, work_on
 
 Update = dict[str, Any]
 
@@ -35,8 +34,8 @@ class TeamNodes:
             await begin_hosted(self._roster, state["messages"], state.get("run"))
         session = await self._session(state)
         root = session.record.root
-        while root.agent == SUPERVISOR and (step := next_step(session, root)) in ("model", "tools"):
-            await take_step(session, root, step, supervise if step == "model" else act)
+        if root.agent == SUPERVISOR:
+            await work_on(session, root)
         return {"request": request, **await _progress(session, root)}
 
     async def specialist(self, state: TaskState) -> Update:
@@ -58,7 +57,7 @@ class TeamNodes:
 
     async def join(self, state: TaskState) -> None:
         await self._session(state)
-        await take_step(*locate(state), "tools", act)
+        await take_step(*locate(state), "tools")
 
     async def _session(self, state: TaskState) -> Session:
         return Host.current().session or await reopen_hosted(self._roster, state["run"])

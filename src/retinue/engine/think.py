@@ -33,7 +33,8 @@ async def think(session: Session, task: TaskRecord) -> None:
                 session.tell(task, "warning", warning)
         for lost in session.equipment.lost_by(task, member):
             session.tell(task, "restart", lost)
-        deliver_messages(session, task)
+        async with session.journal.exclusive():
+            deliver_messages(session, task)
         await (run_guest if member.agent.graph is not None else _take_turn)(session, task)
     if task.last_turn and not task.last_turn.calls:
         await weigh_answer(session, task, task.last_turn)
@@ -70,14 +71,14 @@ async def _brief(session: Session, task: TaskRecord, unavailable: str) -> None:
     for tool in member.tools.values():
         if tool.brief:
             try:
-                briefings[tool.name] = await tool.brief(session.tool_context(task))
+                briefings[tool.name] = await tool.brief(await session.tool_context(task))
             except Exception as error:
                 briefings[tool.name] = f"The {tool.name} tool reports a problem: {error}"
     shortlist = None
     if member.delegates and len(reach := declared_reach(session, task)) > MOST_LISTED:
         shortlist = await likeliest(session, task.brief, reach, SHORTLIST)
-    briefings["read_context"] = context_briefing(session, task)
-    briefings["result_type"] = result_briefing(session, task)
-    session.add(
-        task, Briefed(briefings={k: v for k, v in briefings.items() if v}, shortlist=shortlist)
-    )
+    async with session.journal.exclusive():
+        briefings["read_context"] = context_briefing(session, task)
+        briefings["result_type"] = result_briefing(session, task)
+        given = {key: text for key, text in briefings.items() if text}
+        session.add(task, Briefed(briefings=given, shortlist=shortlist))

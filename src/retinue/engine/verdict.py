@@ -31,7 +31,6 @@ def settle(session: Session, task: TaskRecord) -> None:
         )
         trouble = "The vote is tied" if task.created.settle == "vote" else "The agents disagree"
         session.ask(task, f"{trouble} on: {one_line(task.brief, 500)}{options}\nWhich is right?")
-        session.rest(task, "needs_input")
 
 
 def finish_poll(session: Session, task: TaskRecord, answer: str, by: str) -> None:

@@ -42,6 +42,10 @@ class Router:
         taught = bool(self._declared.examples) or self.settings.learn or self._shelf.in_use
         return taught or self._on_disk or self._rules.may_block
 
+    @property
+    def declared_examples(self) -> Sequence[tuple[str, str | None]]:
+        return self._declared.examples
+
     def decide(self, text: str, *, in_thread: bool = False) -> Decision:
         found = self.weigh(text, self.settings.margin, in_thread=in_thread)
         return found.at(self.settings.margin) if isinstance(found, Verdict) else found

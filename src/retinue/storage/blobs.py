@@ -16,15 +16,17 @@ from retinue.core.errors import StoreError
 
 
 class Blobs:
-    """Its methods block."""
+    """Its methods block, but for `fetch`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, digest: str) -> Path:
-        if not digest.isalnum():
-            raise StoreError(f"The store is damaged: {digest!r} is no digest.")
-        return self.folder / digest
+        return self._place(digest)
+
+    async def fetch(self, digest: str) -> Path:
+        """The same as `path`, for the event loop."""
+        return self._place(digest)
 
     def put(self, content: bytes | Path) -> tuple[str, int]:
         """Returns the digest and the size."""
@@ -38,7 +40,7 @@ class Blobs:
             with draft.open("r+b") as file:
                 digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
                 os.fsync(file.fileno())
-            draft.replace(self.path(digest))
+            draft.replace(self._place(digest))
         except (OSError, sqlite3.Error) as error:
             draft.unlink(missing_ok=True)
             raise StoreError(f"Cannot keep a file in {self.folder}: {error}") from error
@@ -46,10 +48,15 @@ class Blobs:
 
     def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
         """One that was put again since may be about to enter a journal."""
-        for path in map(self.path, digests):
+        for path in map(self._place, digests):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime <= unless_put_after:
                     path.unlink()
+
+    def _place(self, digest: str) -> Path:
+        if not digest.isalnum():
+            raise StoreError(f"The store is damaged: {digest!r} is no digest.")
+        return self.folder / digest
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -3,13 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from retinue.core import events
 from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.core.views import as_summary
-from retinue.storage.store import JournalStore
+
+if TYPE_CHECKING:
+    from retinue.storage.store import JournalStore
 
 logger = logging.getLogger("retinue")
 
@@ -21,36 +26,50 @@ _CHANGE_THE_SUMMARY = (events.RunStarted, events.RunResumed, events.RunEnded)
 class Journal:
     """The record changes at once; the store follows in order, and then listeners hear of it."""
 
-    def __init__(self, store: JournalStore, record: RunRecord, redactor: Redactor) -> None:
+    def __init__(self, store: "JournalStore", record: RunRecord, redactor: Redactor) -> None:
         self.record, self.redactor = record, redactor
         self.listeners: list[Listener] = []
+        self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        """Resolves to why it can be written no further."""
         self._store = store
         self._unwritten: list[events.Event] = []
         self._next_commit: asyncio.Future[None] | None = None
         self._last_commit: asyncio.Future[None] | None = None
         self._writer: asyncio.Task[None] | None = None
-        self._failure: BaseException | None = None
+        self._change = asyncio.Event()
+        if not record.started.seq:  # a new run
+            record.started.seq, record.started.time = 1, time.time()
+            self._queue(redactor.scrub(record.started))
 
-    @classmethod
-    def begin(
-        cls, store: JournalStore, started: events.RunStarted, redactor: Redactor
-    ) -> "Journal":
-        started.seq, started.time = 1, time.time()
-        journal = cls(store, RunRecord(redactor.scrub(started)), redactor)
-        journal._queue(started)
-        return journal
+    @property
+    def failure(self) -> Exception | None:
+        return self.failed.result() if self.failed.done() else None
 
     def add(self, event: events.Event) -> None:
         event.run, event.seq, event.time = self.record.id, self.record.length + 1, time.time()
-        self.record.apply(self.redactor.scrub(event))
+        self._apply(self.redactor.scrub(event))
         self._queue(event)
+
+    def exclusive(self) -> AbstractAsyncContextManager[None]:
+        """For adding what depends on other tasks' events. Nothing slow may be awaited inside.
+
+        In one process the event loop already keeps others out; see `SharedJournal`.
+        """
+        return nullcontext()
 
     async def commit(self) -> None:
         """Return once everything added so far is safe in the store."""
-        if self._last_commit:
+        if self._last_commit and not self._last_commit.done():
             await asyncio.shield(self._last_commit)
-        if self._failure:
-            raise self._failure
+        if self.failure:
+            raise self.failure
+
+    async def changed(self) -> None:
+        """Return after the record's next change."""
+        if not self.failure:
+            await self._change.wait()
+        if self.failure:
+            raise self.failure
 
     def announce(self, event: events.Event) -> None:
         for listener in self.listeners:
@@ -59,26 +78,45 @@ class Journal:
             except Exception:
                 logger.exception("A listener failed on %s.", event.type, extra={"run": event.run})
 
-    def _queue(self, event: events.Event) -> None:
-        self._unwritten.append(event)
+    def _apply(self, event: events.Event) -> None:
+        self.record.apply(event)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._change.set()
+        self._change.clear()
+
+    def _queue(self, *added: events.Event) -> None:
+        self._unwritten += added
         if self._next_commit is None:
             self._next_commit = self._last_commit = asyncio.get_running_loop().create_future()
         if self._writer is None:
-            self._writer = asyncio.create_task(self._write())
+            self._writer = asyncio.create_task(self._keep_writing())
 
-    async def _write(self) -> None:
-        while self._next_commit:
-            batch, committed = self._unwritten, self._next_commit
-            self._unwritten, self._next_commit = [], None
+    async def _keep_writing(self) -> None:
+        while committed := self._next_commit:
             try:
-                if not self._failure:  # a journal with a gap could not be read back
-                    changed = any(isinstance(event, _CHANGE_THE_SUMMARY) for event in batch)
-                    summary = as_summary(self.record) if changed else None
-                    await self._store.append(self.record.id, batch, summary)
-                    for event in batch:
-                        self.announce(event)
+                if not self.failure:  # a journal with a gap could not be read back
+                    await self._write()
             except Exception as error:
-                self._failure = error
+                self.failed.set_result(error)
+                self._wake()
             finally:
+                if self._next_commit is committed:
+                    self._take_batch()
                 committed.set_result(None)
         self._writer = None
+
+    async def _write(self) -> None:
+        batch = self._take_batch()
+        await self._store.append(self.record.id, batch, self._summary_after(batch))
+        for event in batch:
+            self.announce(event)
+
+    def _take_batch(self) -> list[events.Event]:
+        batch, self._unwritten, self._next_commit = self._unwritten, [], None
+        return batch
+
+    def _summary_after(self, batch: Sequence[events.Event]) -> RunSummary | None:
+        changed = any(isinstance(event, _CHANGE_THE_SUMMARY) for event in batch)
+        return as_summary(self.record) if changed else None

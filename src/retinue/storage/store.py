@@ -8,8 +8,11 @@ from pathlib import Path
 
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
+from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
+from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
+from retinue.storage.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Store(JournalStore):
     place: str
     """Where it is, for messages."""
     blobs: Blobs
+
+    def shared_journal(self, record: RunRecord, redactor: Redactor) -> Journal:
+        """For a run that workers may be writing too."""
+        return Journal(self, record, redactor)
 
     @abstractmethod
     async def load(self, run: str, after: int = 0) -> list[Event]:

@@ -9,7 +9,6 @@ from retinue.core.events import Event, RunEnded
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
-from retinue.storage.journal import Journal
 from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
 
 CANCELLED = "The run was cancelled."
@@ -66,7 +65,7 @@ async def cancel(store: Store, id: str) -> RunRecord:
     while True:
         try:
             async with store.claim(id):
-                journal = Journal(store, await load_record(store, id), Redactor())
+                journal = store.shared_journal(await load_record(store, id), Redactor())
                 if journal.record.status in ("running", "needs_input"):
                     journal.add(RunEnded(status="cancelled", reason=CANCELLED))
                     await journal.commit()

@@ -27,7 +27,7 @@ async def read_file(context: ToolContext, path: str, page: Annotated[int, Field(
     """Read a text file of the workspace."""
     file = context.workspace.find(path)
     context.workspace.mark_seen(file)
-    text, more = await in_thread(_read_page, file, context.workspace.content_of(file), page)
+    text, more = await in_thread(_read_page, file, await context.workspace.content_of(file), page)
     if not text and page > 1:
         raise Mistake(f"{file.path} has fewer than {page} pages")
     if more:
@@ -50,7 +50,7 @@ async def edit_file(
     file = context.workspace.find(path)
     if file.size > _LARGEST_EDITED:
         raise Mistake(f"a file of over {_LARGEST_EDITED:,} bytes cannot be edited")
-    content = await in_thread(context.workspace.content_of(file).read_bytes)
+    content = await in_thread((await context.workspace.content_of(file)).read_bytes)
     if b"\r\n" in content:  # `read_file` shows every line break as \n
         old, new = (text.replace("\r\n", "\n").replace("\n", "\r\n") for text in (old, new))
     if (places := content.count(old.encode())) != 1:
@@ -81,7 +81,7 @@ async def search_files(
     context: ToolContext, text: Annotated[str, Field(min_length=1)], folder: str = ""
 ) -> str:
     """Find the lines that hold a text, in any case."""
-    files = {file: context.workspace.content_of(file) for file in _under(context, folder)}
+    files = {file: await context.workspace.content_of(file) for file in _under(context, folder)}
     lines = await in_thread(
         lambda: list(islice(_matches(files, text.casefold()), _MOST_MATCHES + 1))
     )

@@ -1,6 +1,7 @@
 """A run's files, as one task may see and change them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -14,7 +15,7 @@ from retinue.core.threads import in_thread
 
 
 class Contents(Protocol):
-    def path(self, digest: str) -> Path: ...
+    async def fetch(self, digest: str) -> Path: ...
     def put(self, content: bytes | Path) -> tuple[str, int]: ...
 
 
@@ -28,6 +29,8 @@ class Workspace:
     journal: Callable[[Event], None]
     reads: Sequence[str]
     writes: Sequence[str]
+    exclusive: Callable[[], AbstractAsyncContextManager[None]]
+    """Keeps other writers out between a check and its write."""
 
     def files(self) -> dict[str, File]:
         """The latest version of each file that the task may read."""
@@ -42,9 +45,9 @@ class Workspace:
             raise Mistake(f"there is no file {path!r}. {choices(path, self.files())}")
         return self.record.files[path]
 
-    def content_of(self, file: File) -> Path:
+    async def content_of(self, file: File) -> Path:
         """Where its bytes lie, to be read and never changed."""
-        return self.contents.path(file.digest)
+        return await self.contents.fetch(file.digest)
 
     def mark_seen(self, file: File) -> None:
         if self.task.files_seen.get(file.path) != file.version:
@@ -54,7 +57,17 @@ class Workspace:
         """Add a version. `over` is the version that it builds on; by default, the last one seen."""
         path = self._writable(written)
         digest, size = await in_thread(self.contents.put, content)
-        # Nothing awaits from here on, so no other write can come between the check and this one.
+        async with self.exclusive():
+            return self._add_version(path, digest, size, over)
+
+    async def delete(self, written: str, *, over: int | None = None) -> None:
+        """Its earlier versions stay in the store."""
+        async with self.exclusive():
+            if current := self.record.files.get(self._writable(written)):
+                self._check_seen(current, over)
+                self.journal(FileDeleted(path=current.path))
+
+    def _add_version(self, path: str, digest: str, size: int, over: int | None) -> File:
         current = self.record.files.get(path)
         if current and current.digest == digest:
             self.mark_seen(current)
@@ -76,12 +89,6 @@ class Workspace:
         )
         self.journal(FileWritten(file=file))
         return file
-
-    def delete(self, written: str, *, over: int | None = None) -> None:
-        """Its earlier versions stay in the store."""
-        if current := self.record.files.get(self._writable(written)):
-            self._check_seen(current, over)
-            self.journal(FileDeleted(path=current.path))
 
     def _writable(self, written: str) -> str:
         path = workspace_path(written)

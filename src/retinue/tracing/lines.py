@@ -27,6 +27,8 @@ def describe_event(event: events.Event) -> str | None:
             return f"{who} {event.status}" + (
                 f": {one_line(event.error, 200)}" if event.error else ""
             )
+        case events.TaskChanged(status="waiting", error=str(holdup)):
+            return f"{who} waits: {holdup}"
         case events.ToolStarted():
             return f"{who} calls {call_text(event.tool, event.arguments)}"
         case events.ToolFinished() if event.seconds or event.fault:

@@ -1,5 +1,7 @@
 """The engine's own tools, and who is offered which."""
 
+from dataclasses import replace
+
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.actions import (
@@ -35,9 +37,9 @@ def available(session: Session, member: Member) -> dict[str, Action]:
         actions |= {"delegate": delegate.DELEGATE, "find_agents": lookup.FIND_AGENTS}
     actions["ask_user"] = ask_user.ASK_USER
     for name in member.actions:
-        actions[name] = Action(
-            session.roster.stand_ins.get(name, _LISTED[name].run), _LISTED[name].schema
-        )
+        actions[name] = _LISTED[name]
+        if stand_in := session.roster.stand_ins.get(name):
+            actions[name] = replace(_LISTED[name], run=stand_in)
     if context.readable(session, member.name):
         actions["read_context"] = context.READ_CONTEXT
     if context.writable(session, member.name):

@@ -66,6 +66,8 @@ class Action:
     run: Callable[[Act], Awaitable[str | None]]
     """Gives the result; or None, to be run again once its questions or subtasks are through."""
     schema: Callable[[Session, TaskRecord], Schema]
+    slow: bool = False
+    """Whether it waits for something outside the run, and so may not hold the journal."""
 
 
 def function(

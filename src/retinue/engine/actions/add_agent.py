@@ -44,7 +44,6 @@ async def _add_agent(act: Act) -> str:
         delegates_to=reach,
     )
     session.add(act.task, added)
-    staff.add(added)
     return f"Created {agent.name}. You can delegate to it now."
 
 

@@ -15,12 +15,12 @@ _LONGEST_VALUE = 200_000
 
 
 def readable(session: Session, agent: str) -> list[str]:
-    founder = session.staff.founder(agent)
+    founder = session.record.founder(agent)
     return [key for key, readers in session.roster.readers.items() if founder in readers]
 
 
 def writable(session: Session, agent: str) -> list[str]:
-    founder = session.staff.founder(agent)
+    founder = session.record.founder(agent)
     return [key for key, writers in session.roster.writers.items() if founder in writers]
 
 

@@ -53,4 +53,5 @@ READ_RESULT = Action(
 FIND_AGENTS = Action(
     _find_agents,
     lambda *_: function("find_agents", "Search the whole team for a skill.", query=STRING),
+    slow=True,
 )

@@ -19,7 +19,7 @@ _MOST_SEARCHED_BY_MEANING = 500
 def _owners(session: Session, task: TaskRecord) -> dict[str, str]:
     """The scopes open to the task, the default first."""
     user, owner = session.record.started.user, session.record.started.owner
-    shared = {"agent": session.staff.founder(task.agent), "team": session.roster.settings.name}
+    shared = {"agent": session.record.founder(task.agent), "team": session.roster.settings.name}
     scopes = {"user": user, **shared} if user else shared
     # No id has a tab in it, so no user's name can pass for another owner's.
     return {scope: f"{owner}\t{name}" for scope, name in scopes.items()} if owner else scopes
@@ -104,13 +104,17 @@ def _searching(name: str, description: str) -> Callable[..., Schema]:
     return lambda *_: function(name, description, query=STRING)
 
 
-REMEMBER = Action(_remember, _remember_schema)
-RECALL = Action(_recall, _searching("recall", "Search what was remembered in earlier runs."))
+REMEMBER = Action(_remember, _remember_schema, slow=True)
+RECALL = Action(
+    _recall, _searching("recall", "Search what was remembered in earlier runs."), slow=True
+)
 SEARCH_KNOWLEDGE = Action(
     _search_knowledge,
     _searching("search_knowledge", "Search the team's documents. Cite the sources given."),
+    slow=True,
 )
 SEARCH_RESULTS = Action(
     _search_results,
     _searching("search_results", "Search the results of this run's finished tasks."),
+    slow=True,
 )

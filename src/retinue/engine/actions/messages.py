@@ -63,7 +63,7 @@ async def _publish(act: Act) -> str:
         for member in session.roster.members.values()
         if topic in member.agent.subscribes
     ]
-    if agents or session.roster.shared.subscriptions.has(topic):
+    if agents or topic in session.roster.subscribed_topics():
         return "Published."
     return f"Published, but nobody subscribes to {topic!r}. {choices(topic, _topics(session))}"
 
@@ -109,7 +109,7 @@ def _bounded(text: str) -> str:
 def _topics(session: Session) -> list[str]:
     roster = session.roster
     subscribed = [topic for agent in roster.settings.agents for topic in agent.subscribes]
-    return sorted({*roster.settings.topics, *subscribed, *roster.shared.subscriptions.topics()})
+    return sorted({*roster.settings.topics, *subscribed, *roster.subscribed_topics()})
 
 
 def _publish_schema(session: Session, task: TaskRecord) -> Schema:

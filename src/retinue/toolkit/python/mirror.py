@@ -46,7 +46,7 @@ class Mirror:
         files = workspace.files()
         gone = self._versions.keys() - files.keys()
         stale = {
-            path: workspace.content_of(file)
+            path: await workspace.content_of(file)
             for path, file in files.items()
             if self._versions.get(path) != file.version
         }
@@ -77,7 +77,7 @@ class Mirror:
         changes.skipped += [path for path in sorted(unknown) if before.get(path, True) is not None]
         for path in sorted(before.keys() & self._versions.keys() - found.keys()):
             if not within(path, unknown) and not self._folder.ignores(path):
-                self._delete(path, workspace, changes)
+                await self._delete(path, workspace, changes)
         room: int = self._limits.disk  # sparse files and hard links take none of the folder's
         for path, stamp in sorted(found.items()):
             if stamp and stamp != before.get(path):
@@ -99,9 +99,9 @@ class Mirror:
         if file.version != base:
             changes.written.append(f"{path} ({file.size:,} bytes)")
 
-    def _delete(self, path: str, workspace: Workspace, changes: Changes) -> None:
+    async def _delete(self, path: str, workspace: Workspace, changes: Changes) -> None:
         try:
-            workspace.delete(path, over=self._versions.pop(path))
+            await workspace.delete(path, over=self._versions.pop(path))
             changes.deleted.append(path)
         except Mistake as error:
             self._refuse(path, error, changes)

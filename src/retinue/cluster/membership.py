@@ -1,0 +1,52 @@
+"""A process's way into a cluster: its PostgreSQL store, its registry and Temporal."""
+
+import asyncio
+import os
+import socket
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from retinue.core.errors import ConfigError, missing_extra
+from retinue.core.text import one_line
+from retinue.storage.store import Store
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+_DEFAULT_ADDRESS = "localhost:7233"
+_CONNECT_SECONDS = 10
+
+
+class Membership:
+    def __init__(self, store: Store, cluster: str) -> None:
+        if not (find_spec("temporalio") and find_spec("psycopg")):
+            raise missing_extra("engine: temporal", "temporal")
+        from retinue.storage.postgres import PostgresStore
+        from retinue.storage.registry import Registry
+
+        if not isinstance(store, PostgresStore):
+            raise ConfigError(
+                "engine: temporal keeps its runs in PostgreSQL, where workers can reach them. "
+                "Set RETINUE_STORE, or store= in Python, to a postgresql:// URL."
+            )
+        self.store, self.registry = store, Registry(store, cluster)
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self._client: Client | None = None
+
+    async def temporal(self) -> "Client":
+        """Temporal's own variables and profiles apply: address, namespace, API key and TLS."""
+        if self._client is None:
+            from temporalio.client import Client
+            from temporalio.envconfig import ClientConfig
+
+            options = ClientConfig.load_client_connect_config()
+            address = options.setdefault("target_host", _DEFAULT_ADDRESS)
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    self._client = await Client.connect(**options)
+            except (RuntimeError, ValueError, TimeoutError) as error:
+                raise ConfigError(
+                    f"Cannot reach Temporal at {address}. Start it, as with `temporal server "
+                    f"start-dev`, or set TEMPORAL_ADDRESS. ({one_line(str(error), 160)})"
+                ) from None
+        return self._client

@@ -1,0 +1,190 @@
+"""Seeing one sitting of a run through, from the process that started it.
+
+It takes the supervisor's steps, tells the run's workflow what else is due, and follows the journal.
+If it dies, the workers carry on with all but the supervisor's steps.
+"""
+
+import asyncio
+import logging
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio.service import RPCError
+
+from retinue.cluster.due import (
+    ANY_WORKER,
+    is_due,
+    is_supervised,
+    needs_a_worker,
+    news_of,
+    queue_of,
+    service_of,
+)
+from retinue.cluster.membership import Membership
+from retinue.cluster.workflows import BATCH, DECISION_TIMEOUT, Job, RunWorkflow
+from retinue.core.errors import StoreError
+from retinue.core.events import TaskChanged, TaskTaken
+from retinue.core.task_record import TaskRecord
+from retinue.engine.session import Session
+from retinue.engine.work import work_on
+from retinue.storage.shared_journal import SharedJournal
+
+logger = logging.getLogger("retinue")
+
+_LOOK_EVERY_SECONDS = 1
+# Temporal may have lost the workflow, or someone ended it. Saying again what is due does no harm.
+_REMIND_AFTER_SECONDS = 15
+_CALL_TIMEOUT = timedelta(seconds=3)
+
+
+class Overseer:
+    def __init__(self, session: Session, membership: Membership, charter: str) -> None:
+        assert isinstance(session.journal, SharedJournal)
+        self._session, self._membership, self._journal = session, membership, session.journal
+        record, slots = session.record, session.orchestration.max_agents
+        self._job = Job(record.id, record.sitting, charter, slots, session.streams_tokens)
+        self._has_news = True
+        self._added = 0
+        self._witness = record.root
+        self._given_up: list[str] = []
+        self._unserved_since: dict[str, float] = {}
+        self._unheard_since: float | None = None
+        self._last_look = self._last_progress = session.loop.time()
+        self._length = record.length
+
+    async def see_through(self) -> None:
+        session, root = self._session, self._session.record.root
+        try:
+            with self._journal.following():
+                while not root.ended:
+                    if self._supervisor_can_work():
+                        await self._supervise()
+                    elif self._workers_have_work():
+                        await self._wait_for_workers()
+                    else:
+                        return
+        finally:
+            if not session.suspended and (self._given_up or self._workers_have_work()):
+                await self._call_off()
+
+    def _supervisor_can_work(self) -> bool:
+        session, root = self._session, self._session.record.root
+        if not (is_supervised(root) and is_due(session, root)):
+            return False
+        beside_it = session.record.tasks.values() if root.unreported else ()
+        return sum(needs_a_worker(session, task) for task in beside_it) < self._job.max_agents
+
+    async def _supervise(self) -> None:
+        root = self._session.record.root
+        async with self._journal.exclusive():
+            self._session.add(root, TaskTaken(worker=self._membership.name))
+        await work_on(self._session, root)
+        self._session.put_down(root)
+        self._has_news = True
+
+    def _workers_have_work(self) -> bool:
+        """The last task found with work is asked first, so that a wide run is seldom searched."""
+        if needs_a_worker(self._session, self._witness):
+            return True
+        for task in reversed(self._session.record.tasks.values()):
+            if needs_a_worker(self._session, task):
+                self._witness = task
+                return True
+        return False
+
+    async def _wait_for_workers(self) -> None:
+        session, record = self._session, self._session.record
+        if session.loop.time() >= self._last_look + _LOOK_EVERY_SECONDS:
+            return await self._look_around()
+        if self._unheard_since is None and (
+            self._has_news or self._added < len(record.root.unreported)
+        ):
+            return await self._tell_workflow()
+        self._added = len(record.root.unreported)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._last_look + _LOOK_EVERY_SECONDS):
+                await self._journal.changed()
+        return None
+
+    async def _look_around(self) -> None:
+        session, now = self._session, self._session.loop.time()
+        session.check_deadline()
+        await self._notice_missing_workers()
+        if self._length != session.record.length:
+            self._length, self._last_progress = session.record.length, now
+        if self._unheard_since is not None or now > self._last_progress + _REMIND_AFTER_SECONDS:
+            self._last_progress = now
+            await self._tell_workflow()
+        self._last_look = session.loop.time()
+
+    async def _tell_workflow(self) -> None:
+        session, cluster = self._session, await self._membership.registry.id()
+        self._has_news, self._added = False, len(session.record.root.unreported)
+        news = news_of(session, cluster, session.record.tasks.values())
+        await self._journal.commit()
+        try:
+            await (await self._membership.temporal()).start_workflow(
+                RunWorkflow.run,
+                args=[self._job, False],
+                id=await self._workflow_id(),
+                task_queue=queue_of(cluster, ANY_WORKER),
+                task_timeout=DECISION_TIMEOUT,
+                start_signal="hear",
+                start_signal_args=[replace(news, given_up=self._given_up[-10 * BATCH :])],
+                rpc_timeout=_CALL_TIMEOUT,
+            )
+        except RPCError as error:
+            if self._unheard_since is None:
+                logger.warning("Temporal does not answer: %s", error, extra={"run": self._job.run})
+                self._unheard_since = session.loop.time()
+            if self._is_too_long(self._unheard_since):
+                raise StoreError(f"Temporal does not answer: {error}") from None
+        else:
+            self._unheard_since = None
+
+    async def _notice_missing_workers(self) -> None:
+        session = self._session
+        waiting = [task for task in session.record.tasks.values() if needs_a_worker(session, task)]
+        services = {task.id: service_of(session, task) for task in waiting}
+        served = await self._membership.registry.served(set(services.values()))
+        before, now = self._unserved_since, session.loop.time()
+        self._unserved_since = {
+            id: before.get(id, now) for id, service in services.items() if service not in served
+        }
+        # Only at the second look, since a worker may be between two connections.
+        if twice := [
+            task for task in waiting if task.id in before and task.id in self._unserved_since
+        ]:
+            async with self._journal.exclusive():
+                for task in twice:
+                    if needs_a_worker(session, task) and service_of(session, task) not in served:
+                        self._lacks_a_worker(task)
+
+    def _lacks_a_worker(self, task: TaskRecord) -> None:
+        session, service = self._session, service_of(self._session, task)
+        problem = (
+            f"no worker serves {service}. Start one: retinue worker --agents {shlex.quote(service)}"
+            if service
+            else "no worker is running. Start one: retinue worker"
+        )
+        if self._is_too_long(self._unserved_since[task.id]) and not session.record.halted:
+            session.finish(task, "failed", error=problem)
+            self._given_up.append(task.id)
+            self._has_news = True
+        elif task.error != problem:
+            session.add(task, TaskChanged(status="waiting", error=problem))
+
+    def _is_too_long(self, since: float) -> bool:
+        patience = self._session.orchestration.worker_wait
+        return patience is not None and self._session.loop.time() - since >= patience
+
+    async def _call_off(self) -> None:
+        """The journal is what stops the workers. This clears away what still waits for one."""
+        handle = (await self._membership.temporal()).get_workflow_handle(await self._workflow_id())
+        with suppress(RPCError):
+            await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
+
+    async def _workflow_id(self) -> str:
+        return f"retinue-{await self._membership.registry.id()}/{self._job.run}/{self._job.sitting}"

@@ -1,0 +1,167 @@
+"""The workflows. They know no agent, and carry only ids: all else lies in the run's journal."""
+
+import asyncio
+import heapq
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import TemporalError
+
+BATCH = 100
+"""The most tasks that one message names, and so the most children that start at once."""
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+DECISION_TIMEOUT = timedelta(seconds=4)
+"""After which the workflows of a worker that died go to another."""
+
+_MOST_CHILDREN = 1_000
+_LONG_HISTORY = 10_000  # events; Temporal ends a workflow at 51,200
+_LARGE_HISTORY = 10 * 1024**2  # bytes; and at 50 MB
+_RETRY = RetryPolicy(timedelta(milliseconds=100), maximum_interval=timedelta(seconds=3))
+_ENDLESS = timedelta(days=365)  # the team's own `timeout` bounds a task
+
+
+@dataclass(frozen=True)
+class Job:
+    """One sitting of a run: from its start or a resume until it comes to rest."""
+
+    run: str
+    sitting: int
+    charter: str
+    """The digest of its `Charter`."""
+    max_agents: int
+    tokens: bool
+
+
+@dataclass(frozen=True)
+class Due:
+    """A task that can take a step."""
+
+    task: str
+    queue: str
+    rank: int
+    is_subtask: bool
+
+
+@dataclass(frozen=True)
+class News:
+    due: list[Due] = field(default_factory=list)
+    more: bool = False
+    """Whether more may be due than are named."""
+    given_up: list[str] = field(default_factory=list)
+    """The tasks that ended for want of a worker."""
+
+
+@workflow.defn(name="retinue.run")
+class RunWorkflow:
+    """Starts whatever is due, at any depth, and ends when nothing is.
+
+    Every subtask is a child of this one workflow, since `max_agents` binds the whole tree. A parent
+    that waits is no more than a task that is not due, so it holds no slot.
+    """
+
+    def __init__(self) -> None:
+        self._due: dict[str, Due] = {}
+        self._working: dict[str, asyncio.Task[None]] = {}
+        self._more = False
+
+    @workflow.signal
+    def hear(self, news: News) -> None:
+        self._due |= {due.task: due for due in news.due}
+        self._more |= news.more
+        for task in news.given_up:
+            self._due.pop(task, None)
+            if task in self._working:
+                self._working[task].cancel()
+
+    @workflow.run
+    async def run(self, job: Job, more: bool) -> None:
+        self._more |= more
+        slots = min(job.max_agents, _MOST_CHILDREN)
+        try:
+            while self._working or self._due or self._more:
+                if _is_long():
+                    await workflow.wait_condition(lambda: not self._working)
+                    workflow.continue_as_new(args=[job, True])
+                await self._fill(job, slots)
+                await workflow.wait_condition(
+                    lambda: (
+                        not self._working
+                        or (len(self._working) < slots and (self._more or any(self._startable())))
+                    )
+                )
+        finally:
+            for work in self._working.values():
+                work.cancel()
+
+    async def _fill(self, job: Job, slots: int) -> None:
+        if self._more and not any(self._startable()):
+            self._more = False
+            self.hear(await _activity("survey", job, list(self._working)))
+        room = min(slots - len(self._working), BATCH)
+        for due in heapq.nlargest(room, self._startable(), key=lambda due: due.rank):
+            self._working[due.task] = asyncio.create_task(
+                self._see_to(job, self._due.pop(due.task))
+            )
+        if room == BATCH:
+            await workflow.sleep(0.001)  # ends this decision, which sends the batch
+
+    def _startable(self) -> list[Due]:
+        return [due for due in self._due.values() if due.task not in self._working]
+
+    async def _see_to(self, job: Job, due: Due) -> None:
+        try:
+            self.hear(await (_as_child(job, due) if due.is_subtask else _advance(job, due)))
+        except TemporalError:
+            pass  # given up, or ended by hand; if it is still due, the supervisor says so again
+        finally:
+            del self._working[due.task]
+
+
+@workflow.defn(name="retinue.subtask")
+class SubtaskWorkflow:
+    @workflow.run
+    async def run(self, job: Job, due: Due) -> News:
+        return await _advance(job, due)
+
+
+async def _as_child(job: Job, due: Due) -> News:
+    return await workflow.execute_child_workflow(
+        SubtaskWorkflow.run,
+        args=[job, due],
+        id=f"{workflow.info().workflow_id}/{due.task[-150:]}/{workflow.uuid4().hex[:8]}",
+        task_timeout=DECISION_TIMEOUT,
+        parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+    )
+
+
+async def _advance(job: Job, due: Due) -> News:
+    """To the task's next suspension, following it from queue to queue as it is handed on."""
+    while True:
+        news = await _activity("advance", job, due.task, queue=due.queue)
+        if [again.task for again in news.due] != [due.task] or news.more:
+            return news
+        (due,) = news.due
+
+
+async def _activity(name: str, *arguments: object, queue: str | None = None) -> News:
+    news: News = await workflow.execute_activity(
+        name,
+        args=arguments,
+        result_type=News,
+        task_queue=queue,
+        start_to_close_timeout=_ENDLESS,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_RETRY,
+    )
+    return news
+
+
+def _is_long() -> bool:
+    about = workflow.info()
+    return (
+        about.get_current_history_length() > _LONG_HISTORY
+        or about.get_current_history_size() > _LARGE_HISTORY
+    )

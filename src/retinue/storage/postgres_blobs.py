@@ -1,0 +1,77 @@
+"""Files' contents in PostgreSQL. Each machine keeps copies of those that it has used."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from retinue.core.errors import StoreError
+from retinue.core.threads import in_thread
+from retinue.storage.blobs import Blobs
+from retinue.storage.postgres_link import Link, execute
+
+_PART_BYTES = 4 * 1024**2
+_MOST_AT_ONCE = 2
+
+
+class PostgresBlobs(Blobs):
+    def __init__(self, folder: Path, link: Link) -> None:
+        super().__init__(folder)
+        self._link = link
+        self._turns = threading.Semaphore(_MOST_AT_ONCE)
+
+    def path(self, digest: str) -> Path:
+        if not (path := self._place(digest)).exists():
+            self._download(digest, path)
+        return path
+
+    async def fetch(self, digest: str) -> Path:
+        return await in_thread(self.path, digest)
+
+    def put(self, content: bytes | Path) -> tuple[str, int]:
+        digest, size = super().put(content)
+        renew = "UPDATE contents SET put = ? WHERE digest = ? AND part = 0 RETURNING part"
+        insert = "INSERT INTO contents VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        with self._database() as database, self._place(digest).open("rb") as file:
+            if not execute(database, renew, time.time(), digest):
+                for part in range(size // _PART_BYTES + 1):
+                    execute(database, insert, digest, part, time.time(), file.read(_PART_BYTES))
+        return digest, size
+
+    def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
+        digests = list(digests)
+        old = "SELECT digest FROM contents WHERE digest = ANY(?) AND part = 0 AND put <= ?"
+        with self._database() as database:
+            execute(
+                database, f"DELETE FROM contents WHERE digest IN ({old})", digests, unless_put_after
+            )
+        super().remove(digests, unless_put_after)
+
+    def _download(self, digest: str, path: Path) -> None:
+        draft = self.folder / f"draft-{uuid.uuid4().hex}"
+        query = "SELECT bytes FROM contents WHERE digest = %s ORDER BY part"
+        try:
+            with self._database() as database:
+                if not execute(database, "SELECT 1 FROM contents WHERE digest = ?", digest):
+                    raise StoreError(f"The content {digest[:12]} is not in {self._link.name}.")
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with draft.open("wb") as file:
+                    for (part,) in database.cursor(binary=True).stream(query, [digest]):
+                        file.write(part)
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _database(self) -> Iterator[psycopg.Connection[Any]]:
+        """A connection of its own, so that a large file holds up no journal."""
+        try:
+            with self._turns, self._link.connect() as database, database.transaction():
+                yield database
+        except (psycopg.Error, OSError) as error:
+            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error

@@ -1,0 +1,59 @@
+"""Connecting to PostgreSQL, where everything lies in the schema `retinue`."""
+
+import hashlib
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from retinue.core.errors import ConfigError
+from retinue.core.text import one_line
+from retinue.storage.schema import FORMAT_VERSION, upgrade
+
+_SESSION = """
+SET search_path = retinue; SET lock_timeout = '15s'; SET tcp_keepalives_idle = 10;
+SET default_transaction_isolation = 'read committed';
+"""
+_IS_SET_UP = "SELECT 1 FROM pg_tables WHERE schemaname = 'retinue' AND tablename = 'format'"
+_BEGIN = "CREATE SCHEMA IF NOT EXISTS retinue; CREATE TABLE format AS SELECT 0 AS version"
+
+
+class Link:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = conninfo_to_dict(url)
+        except psycopg.Error:  # its message may quote the password
+            raise ConfigError(
+                "The store's URL must read postgresql://USER:PASSWORD@HOST/DATABASE"
+            ) from None
+        self.name = f"{parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
+        self.in_use = True
+        """False once its store is gone, so that threads which only wait can end."""
+        self._url = url
+        self._is_current = False
+
+    def connect(self, settings: str = "") -> psycopg.Connection[Any]:
+        database = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
+        database.execute(_SESSION + settings)
+        if not self._is_current:
+            with database.transaction():
+                execute(database, "SELECT pg_advisory_xact_lock(?)", lock_key("/set-up"))
+                if not execute(database, _IS_SET_UP):
+                    execute(database, _BEGIN)
+                (version,) = execute(database, "SELECT version FROM format")
+                if steps := upgrade(version, self.name, postgres=True):
+                    database.execute(f"{steps} UPDATE format SET version = {FORMAT_VERSION}")
+            self._is_current = True
+        return database
+
+    def explain(self, error: Exception) -> str:
+        return f"{self.name}: {one_line(str(error), 300)}. Mend that, then resume the run."
+
+
+def execute(database: psycopg.Connection[Any], statement: str, *values: object) -> list[Any]:
+    cursor = database.execute(statement.replace("?", "%s"), values or None)
+    return [row[0] for row in cursor] if cursor.description else []
+
+
+def lock_key(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"retinue {text}".encode()).digest()[:8], signed=True)

@@ -1,0 +1,79 @@
+"""The agents that workers have brought to a cluster, and which of them have a worker now.
+
+A worker holds a shared lock for each name that it serves, and PostgreSQL lets go of those when the
+worker's connection ends.
+"""
+
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+
+from retinue.storage.postgres import PostgresStore
+from retinue.storage.postgres_link import lock_key
+from retinue.storage.sql import Execute
+
+_LOCKS = """
+SELECT objid::bigint FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 2 AND classid::bigint = ?
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_SAVE_CARD = """
+INSERT INTO agents VALUES (?, ?, ?) ON CONFLICT (cluster, name) DO UPDATE SET card = excluded.card
+"""
+
+
+class Registry:
+    def __init__(self, store: PostgresStore, cluster: str) -> None:
+        self._store, self._cluster = store, cluster
+        self._id: str | None = None
+        self._connection_holding: int | None = None
+
+    async def id(self) -> str:
+        """Unique to this cluster of this database, so that several can share one Temporal."""
+
+        def find(execute: Execute) -> list[str]:
+            insert = "INSERT INTO clusters VALUES (?, ?) ON CONFLICT DO NOTHING"
+            execute(insert, self._cluster, uuid.uuid4().hex[:8])
+            return execute("SELECT id FROM clusters WHERE name = ?", self._cluster)
+
+        self._id = self._id or (await self._store.transact(find))[0]
+        return self._id
+
+    async def enrol(self, cards: Mapping[str, str], services: Collection[str]) -> None:
+        """Say that this process serves these names. Call it again, in case its connection broke."""
+
+        def hold(execute: Execute) -> int:
+            connection: int = execute("SELECT pg_backend_pid()")[0]
+            if connection != self._connection_holding:
+                for name, card in sorted(cards.items()):
+                    execute(_SAVE_CARD, self._cluster, name, card)
+                execute(
+                    "SELECT pg_advisory_lock_shared(?, key) FROM unnest(?::int[]) AS key",
+                    _key(self._cluster),
+                    [_key(name) for name in services],
+                )
+            return connection
+
+        self._connection_holding = await self._store.transact(hold)
+
+    async def withdraw(self, services: Collection[str]) -> None:
+        unlock = "SELECT pg_advisory_unlock_shared(?, key) FROM unnest(?::int[]) AS key"
+        keys = [_key(name) for name in services]
+        await self._store.transact(lambda execute: execute(unlock, _key(self._cluster), keys))
+        self._connection_holding = None
+
+    async def served(self, names: Iterable[str]) -> set[str]:
+        held = await self._store.transact(lambda execute: set(execute(_LOCKS, _key(self._cluster))))
+        return {name for name in names if _key(name) in held}
+
+    async def versions(self) -> dict[str, str]:
+        """A digest of each agent's card, by name."""
+        query = "SELECT ARRAY[name, md5(card)] FROM agents WHERE cluster = ? ORDER BY name"
+        return dict(await self._store.transact(lambda execute: execute(query, self._cluster)))
+
+    async def cards(self, names: Iterable[str]) -> list[str]:
+        query = "SELECT card FROM agents WHERE cluster = ? AND name = ANY(?) ORDER BY name"
+        return await self._store.transact(lambda run: run(query, self._cluster, list(names)))
+
+
+def _key(name: str) -> int:
+    return lock_key(name) % 2**31

@@ -1,0 +1,130 @@
+"""A journal that several processes write. Each folds the others' events into its own record.
+
+Most events concern one task and commute with the rest, so they are added as in one process and get
+their numbers at the commit. What depends on other tasks is decided inside `exclusive`: under the
+run's write lock, on a record that is up to date.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING
+
+from retinue.core import events
+from retinue.core.errors import StoreError
+from retinue.core.record import RunRecord
+from retinue.core.secrets import Redactor
+from retinue.storage.journal import Journal
+
+if TYPE_CHECKING:
+    from retinue.storage.postgres import PostgresStore
+
+
+class Superseded(StoreError):
+    """Another process has what this one was working on, so nothing more of it is written."""
+
+
+class SharedJournal(Journal):
+    def __init__(self, store: "PostgresStore", record: RunRecord, redactor: Redactor) -> None:
+        self.holding: set[str] = set()
+        """The tasks that this process has taken."""
+        self.relays = True
+        """Whether listeners also hear what other processes add. If not, tokens go to those."""
+        self._sharing = store.sharing
+        self.stored = record.length if record.started.seq else 0
+        self._locked = asyncio.Event()
+        self._inside = 0
+        self._left = asyncio.Event()
+        self._tokens_out: list[events.Token] = []
+        self._tokens_in: deque[tuple[int, events.Token]] = deque()
+        super().__init__(store, record, redactor)
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[None]:
+        """Sections that follow or overlap each other in this process share one transaction."""
+        self._inside += 1
+        try:
+            while not self._locked.is_set() and not self.failure:
+                self._queue()
+                await self._change.wait()
+            if self.failure:
+                raise self.failure
+            yield
+        finally:
+            self._inside -= 1
+            self._left.set()
+
+    async def catch_up(self) -> None:
+        self._queue()
+        await self.commit()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Fold in what others add, as they commit it."""
+        with self._sharing.notices(self.record.id, self._notice):
+            self._queue()
+            yield
+
+    def announce(self, event: events.Event) -> None:
+        if isinstance(event, events.Token) and not self.relays:
+            self._tokens_out.append(self.redactor.scrub(event))
+            self._queue()
+        else:
+            super().announce(event)
+
+    def _notice(self, seq: int, token: events.Token | None) -> None:
+        if token and self.relays:
+            self._tokens_in.append((seq, token))
+            self._relay_tokens()
+        if seq > self.stored:
+            self._queue()
+
+    async def _write(self) -> None:
+        id = self.record.id
+        if self._tokens_out:
+            tokens, self._tokens_out = self._tokens_out, []
+            await self._sharing.send_tokens(id, self.stored, tokens)
+        if not self._unwritten and not self._inside:
+            self._take_batch()
+            return self._fold(await self._sharing.read(id, self.stored))
+        async with self._sharing.locked(id, self.stored) as (news, append):
+            self._fold(news)
+            await self._let_in()
+            batch = self._take_batch()
+            for seq, event in enumerate(batch, self.stored + 1):
+                event.seq = seq
+            tokens, self._tokens_out = self._tokens_out, []
+            await append(tokens, batch, self._summary_after(batch))
+        self.stored += len(batch)
+        for event in batch:
+            self.announce(event)
+        return None
+
+    async def _let_in(self) -> None:
+        self._locked.set()
+        self._wake()
+        try:
+            while self._inside:
+                self._left.clear()
+                await self._left.wait()
+        finally:
+            self._locked.clear()
+
+    def _fold(self, news: Sequence[events.Event]) -> None:
+        own = self.holding | {event.task for event in self._unwritten if event.task}
+        for event in news:
+            if isinstance(event, events.RunResumed | events.RunEnded):
+                raise Superseded(f"Another process ended or resumed run {event.run}.")
+            if event.task in own:
+                raise Superseded(f"Another process took task {event.task} of run {event.run}.")
+            self._apply(event)
+            self.stored += 1
+            if self.relays:
+                self.announce(event)
+                self._relay_tokens()
+
+    def _relay_tokens(self) -> None:
+        """Each comes after the event that was its sender's last."""
+        while self._tokens_in and self._tokens_in[0][0] <= self.stored:
+            self.announce(self._tokens_in.popleft()[1])

@@ -1,0 +1,143 @@
+"""What a shared journal needs of PostgreSQL: a write lock for each run, and news of commits."""
+
+import asyncio
+import json
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import psycopg
+
+from retinue.core.errors import StoreError
+from retinue.core.events import Event, Token
+from retinue.core.gate import Gate
+from retinue.core.run import RunSummary
+from retinue.storage.postgres_link import Link, execute, lock_key
+from retinue.storage.sql import Execute, read_events, write_events
+
+T = TypeVar("T")
+Append = Callable[[Sequence[Token], Sequence[Event], RunSummary | None], Awaitable[None]]
+Follower = Callable[[int, Token | None], object]
+
+_CONNECTIONS = 4
+# A process that stalls while it holds a run's lock loses its connection, and with it the lock.
+_STALL = "SET idle_in_transaction_session_timeout = '5s'"
+_LARGEST_NOTICE = 7_999
+_TOKEN_PIECE = 500
+
+
+class Sharing:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._idle: list[psycopg.Connection[Any]] = []
+        self._gate = Gate(_CONNECTIONS)
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "retinue-sharing")
+        self._followers: dict[str, dict[object, Follower]] = {}
+        self._listener: threading.Thread | None = None
+
+    async def read(self, run: str, after: int) -> list[Event]:
+        async with self._begun(lambda execute: read_events(execute, run, after)) as (news, _):
+            return news
+
+    async def send_tokens(self, run: str, after: int, tokens: Sequence[Token]) -> None:
+        async with self._begun(lambda execute: _send_tokens(execute, run, after, tokens)):
+            return
+
+    @asynccontextmanager
+    async def locked(self, run: str, after: int) -> AsyncIterator[tuple[list[Event], Append]]:
+        """Gives the events past `after`, and what appends the next ones and lets go."""
+
+        def lock(execute: Execute) -> list[Event]:
+            execute(f"BEGIN; SELECT pg_advisory_xact_lock({lock_key(f'write {run}'):d})")
+            return read_events(execute, run, after)
+
+        def commit(
+            tokens: Sequence[Token], batch: Sequence[Event], summary: RunSummary | None
+        ) -> None:
+            _send_tokens(execute, run, after + len(news), tokens)
+            write_events(execute, run, batch, summary)
+            if batch:
+                execute("SELECT pg_notify('retinue', ?)", json.dumps([run, batch[-1].seq]))
+            execute("COMMIT")
+
+        async with self._begun(lock) as (news, execute):
+            yield news, partial(self._do, commit)
+
+    @contextmanager
+    def notices(self, run: str, follower: Follower) -> Iterator[None]:
+        """Call back, on this loop, with the number of each commit's last event and with tokens."""
+        key, loop = object(), asyncio.get_running_loop()
+        followers = self._followers.setdefault(run, {})
+        followers[key] = lambda seq, token: loop.call_soon_threadsafe(follower, seq, token)
+        if self._listener is None:
+            self._listener = threading.Thread(target=self._listen, daemon=True)
+            self._listener.start()
+        try:
+            yield
+        finally:
+            del followers[key]
+            if not followers:
+                self._followers.pop(run, None)
+
+    @asynccontextmanager
+    async def _begun(self, first: Callable[[Execute], T]) -> AsyncIterator[tuple[T, Execute]]:
+        def begin() -> tuple[psycopg.Connection[Any], T]:
+            while True:
+                with suppress(IndexError):
+                    database = self._idle.pop()
+                    try:
+                        return database, first(partial(execute, database))
+                    except psycopg.OperationalError:  # the server may have restarted since
+                        database.close()
+                        continue
+                database = self._link.connect(_STALL)
+                return database, first(partial(execute, database))
+
+        async with self._gate:
+            database, outcome = await self._do(begin)
+            try:
+                yield outcome, partial(execute, database)
+            except BaseException:
+                database.close()
+                raise
+            self._idle.append(database)
+
+    async def _do(self, work: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work, *arguments))
+        except psycopg.Error as error:
+            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error
+
+    def _listen(self) -> None:
+        while self._link.in_use:
+            with suppress(psycopg.Error), self._link.connect("LISTEN retinue") as database:
+                for run in list(self._followers):  # what was committed while nobody listened
+                    self._tell(run, sys.maxsize, None)
+                while self._link.in_use:
+                    for notice in database.notifies(timeout=1):
+                        run, seq, *token = json.loads(notice.payload)
+                        self._tell(run, seq, token[0] if token else None)
+            time.sleep(1)
+
+    def _tell(self, run: str, seq: int, token: dict[str, Any] | None) -> None:
+        for follower in list(self._followers.get(run, {}).values()):
+            with suppress(RuntimeError):  # its loop has closed
+                follower(seq, Token(**token) if token else None)
+
+
+def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[Token]) -> None:
+    """Tokens are not journaled, so they travel in the notices themselves."""
+    pieces = (
+        {**token.model_dump(exclude_none=True), "text": token.text[at : at + _TOKEN_PIECE]}
+        for token in tokens
+        for at in range(0, len(token.text), _TOKEN_PIECE)
+    )
+    # Numbered, since PostgreSQL drops a notice that equals another of its transaction.
+    notices = [json.dumps([run, after, piece, n]) for n, piece in enumerate(pieces)]
+    if fitting := [notice for notice in notices if len(notice) <= _LARGEST_NOTICE]:
+        execute("SELECT pg_notify('retinue', notice) FROM unnest(?::text[]) AS notice", fitting)

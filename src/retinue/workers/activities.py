@@ -1,0 +1,153 @@
+"""What Temporal asks of a worker. Both activities read the journal, so either can be repeated."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio import activity
+
+from retinue.cluster.due import is_due, needs_a_worker, news_of, service_of
+from retinue.cluster.workflows import Job, News
+from retinue.core.errors import StoreError
+from retinue.core.events import TaskTaken
+from retinue.core.run import TaskStatus
+from retinue.core.task_record import TaskRecord
+from retinue.engine.session import Session
+from retinue.engine.steps import awaited_subtasks, next_step
+from retinue.engine.work import skip_reason, take_step
+from retinue.storage.shared_journal import SharedJournal, Superseded
+from retinue.tracing.exports import langsmith_settings
+from retinue.workers.sessions import Sessions
+
+logger = logging.getLogger("retinue")
+
+_HEARTBEAT_SECONDS = 1
+
+
+class Activities:
+    def __init__(
+        self, sessions: Sessions, services: Collection[str], cluster: str, worker: str
+    ) -> None:
+        self._sessions, self._services = sessions, services
+        self._cluster, self._worker = cluster, worker
+        self._attempts: dict[tuple[str, str], asyncio.Task[Any]] = {}
+
+    @activity.defn
+    async def advance(self, job: Job, id: str) -> News:
+        """Take the task to its next suspension, and say what that made due."""
+        async with _heartbeats(), self._only_attempt(job.run, id):
+            while True:
+                try:
+                    async with self._sessions.of(job) as session:
+                        return await self._advance(session, id) if session else News()
+                except Superseded as lost:
+                    # A fresh fold shows whether this task is still this worker's to work on.
+                    logger.debug("%s", lost, extra={"run": job.run})
+
+    @activity.defn
+    async def survey(self, job: Job, started: list[str]) -> News:
+        """What is due, bar these tasks."""
+        async with _heartbeats(), self._sessions.of(job) as session:
+            if session is None:
+                return News()
+            await _shared(session).catch_up()
+            tasks, known = session.record.tasks, set(started)
+            return news_of(session, self._cluster, (tasks[id] for id in tasks if id not in known))
+
+    async def _advance(self, session: Session, id: str) -> News:
+        journal, since = _shared(session), activity.info().started_time.timestamp()
+        with journal.following():
+            async with journal.exclusive():
+                task = session.record.tasks[id]
+                if since < task.taken_since:
+                    return News()  # Temporal has given it to another worker since
+                if takes := needs_a_worker(session, task) and self._serves(session, task):
+                    session.add(task, TaskTaken(worker=self._worker, since=since))
+                    journal.holding.add(id)
+                    session.equipment.take_up(task)
+            if takes:
+                try:
+                    await _until_superseded(journal, self._work(session, task))
+                finally:
+                    journal.holding.discard(id)
+        freed = [task, *task.dependents, *filter(None, [task.parent])]
+        return news_of(session, self._cluster, [*freed, *awaited_subtasks(session, task)])
+
+    async def _work(self, session: Session, task: TaskRecord) -> None:
+        holder = task.addressee
+        try:
+            if reason := skip_reason(task):
+                await _end(session, task, "skipped", reason)
+            with langsmith_settings(session.roster.settings.tracing):
+                while (
+                    is_due(session, task)
+                    and task.addressee == holder
+                    and self._serves(session, task)
+                    and not activity.is_worker_shutdown()
+                ):
+                    await take_step(session, task, next_step(session, task))
+        except StoreError:
+            raise
+        except Exception as error:  # a fault in code, which another attempt would only meet again
+            logger.exception("Task %s failed.", task.id)
+            await _end(session, task, "failed", f"{type(error).__name__}: {error}")
+        finally:
+            session.put_down(task)
+        await session.journal.commit()
+
+    def _serves(self, session: Session, task: TaskRecord) -> bool:
+        return service_of(session, task) in self._services
+
+    @asynccontextmanager
+    async def _only_attempt(self, run: str, task: str) -> AsyncIterator[None]:
+        """Temporal may give a task that timed out back to the worker that still has it."""
+        this = asyncio.current_task()
+        assert this
+        while earlier := self._attempts.get((run, task)):
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        self._attempts[run, task] = this
+        try:
+            yield
+        finally:
+            del self._attempts[run, task]
+
+
+async def _end(session: Session, task: TaskRecord, status: TaskStatus, error: str) -> None:
+    async with session.journal.exclusive():
+        session.finish(task, status, error=error)
+
+
+async def _until_superseded(journal: SharedJournal, work: Coroutine[Any, Any, None]) -> None:
+    """A cancel or a takeover stops the calls in flight, and does not wait for them to end."""
+    working = asyncio.create_task(work)
+    try:
+        either: list[asyncio.Future[Any]] = [working, journal.failed]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        await asyncio.wait([working])
+    if journal.failure and working.cancelled():
+        raise journal.failure
+    working.result()
+
+
+@asynccontextmanager
+async def _heartbeats() -> AsyncIterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+def _shared(session: Session) -> SharedJournal:
+    assert isinstance(session.journal, SharedJournal)
+    return session.journal

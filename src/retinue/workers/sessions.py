@@ -1,0 +1,91 @@
+"""The runs that a worker has a hand in. Its tasks of one run share one fold of the journal."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from retinue.cluster.cards import Charter, joined
+from retinue.cluster.workflows import Job
+from retinue.core.record import RunRecord
+from retinue.core.threads import in_thread
+from retinue.engine.roster import Roster
+from retinue.engine.session import Session
+from retinue.storage.journal import Listener
+from retinue.storage.postgres import PostgresStore
+from retinue.storage.stored_runs import runs_before
+from retinue.tracing.logs import log_event
+
+_IDLE_SECONDS = 20
+_ROSTERS_KEPT = 8
+
+
+@dataclass
+class _Kept:
+    opening: asyncio.Task[Session | None]
+    users: int = 0
+    last_used: float = 0
+
+    @property
+    def is_spoilt(self) -> bool:
+        """A fold with events that were refused no longer matches the store."""
+        if not self.opening.done():
+            return False
+        session = None if self.opening.exception() else self.opening.result()
+        return session is None or session.journal.failure is not None
+
+
+class Sessions:
+    def __init__(
+        self,
+        roster: Roster,
+        store: PostgresStore,
+        services: Collection[str],
+        on_event: Listener | None,
+    ) -> None:
+        self._roster, self._store, self._services = roster, store, services
+        self._listeners = [log_event, *filter(None, [on_event])]
+        self._kept: dict[Job, _Kept] = {}
+        self._rosters: dict[str, Roster] = {}
+
+    @asynccontextmanager
+    async def of(self, job: Job) -> AsyncIterator[Session | None]:
+        """None if that sitting of the run is over."""
+        if job not in self._kept or self._kept[job].is_spoilt:
+            self._kept[job] = _Kept(asyncio.create_task(self._open(job)))
+        kept = self._kept[job]
+        kept.users += 1
+        try:
+            yield await asyncio.shield(kept.opening)
+        finally:
+            kept.users, kept.last_used = kept.users - 1, time.monotonic()
+
+    def forget_idle(self) -> None:
+        since = time.monotonic() - _IDLE_SECONDS
+        self._kept = {j: k for j, k in self._kept.items() if k.users or k.last_used > since}
+
+    async def _open(self, job: Job) -> Session | None:
+        stored = await self._store.load(job.run)
+        record = RunRecord.of(stored) if stored else None
+        if not record or (record.status, record.sitting) != ("running", job.sitting):
+            return None
+        roster = await self._roster_under(job.charter)
+        journal = self._store.shared_journal(record, roster.redactor())
+        journal.relays, journal.listeners = False, self._listeners
+        session = Session(
+            roster, journal, self._store.blobs, await runs_before(self._store, record)
+        )
+        session.streams_tokens = job.tokens
+        return session
+
+    async def _roster_under(self, digest: str) -> Roster:
+        def build() -> Roster:
+            charter = Charter.model_validate_json(self._store.blobs.path(digest).read_bytes())
+            roster = joined(self._roster, charter.agents, limits=charter.limits)
+            roster.served_here, roster.topics_elsewhere = self._services, charter.topics
+            return roster
+
+        roster = self._rosters.pop(digest, None) or await in_thread(build)
+        self._rosters = dict([*self._rosters.items(), (digest, roster)][-_ROSTERS_KEPT:])
+        return roster
