@@ -1,6 +1,7 @@
 """Servers for tests: in this process, or the real command in a process of its own."""
 
 import asyncio
+import base64
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import threading
 import time
 import uuid
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -20,7 +22,8 @@ import psycopg
 from retinue import Client, Server
 
 TOKENS = {"ada": "ada-0123456789abcdef", "bob": "bob-0123456789abcdef"}
-SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+SECRET = "whsec_" + base64.b64encode(b"the secret of the tests").decode()
+TOMORROW = datetime.now(UTC) + timedelta(days=1)
 
 
 def until(condition, seconds=30):

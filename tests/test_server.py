@@ -3,19 +3,16 @@
 import hashlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from desk import desk
 from postgres import postgres_server
 from prometheus_client.parser import text_string_to_metric_families
-from serving import Gate, echo, frames, new_database, served, until
+from serving import TOMORROW, Gate, echo, frames, new_database, served, until
 
 from retinue import Agent, InputError, Team
 from retinue.server import followers, uploading
 from retinue.testing import ScriptedModel, ask_user, call, delegate
-
-TOMORROW = datetime.now(UTC) + timedelta(days=1)
 
 
 @pytest.fixture(scope="module")

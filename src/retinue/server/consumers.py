@@ -43,8 +43,8 @@ def name_consumers(
         seen[name] += 1
         consumers[name if seen[name] == 1 else f"{name} {seen[name]}"] = partial(_call, callback)
     for url in webhooks:
-        # The rest of a URL often holds a secret.
-        consumers[f"{_host_of(url)} ({id_from(url)[:8]})"] = Webhook(url, _signing_key(secret))
+        name = f"{_host_of(url)} ({id_from(url)[:8]})"  # the rest of a URL may hold a secret
+        consumers[name] = Webhook(url, _signing_key(secret))
     return consumers
 
 
