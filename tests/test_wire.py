@@ -150,6 +150,32 @@ def test_langchains_callbacks_see_every_call(run, provider):
     assert [usage["input_tokens"], usage["output_tokens"]] == provider.tokens
 
 
+def test_the_sdks_own_settings_reach_the_server(run, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "our-firm")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "our-desk")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: billing")
+    run("Ok.")
+    names = ("OpenAI-Organization", "OpenAI-Project", "X-Team")
+    assert [provider.requests[0].headers[n] for n in names] == ["our-firm", "our-desk", "billing"]
+
+
+@pytest.mark.parametrize(
+    "garbled",
+    [b"No HTTP\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"],
+    ids=["status line", "body"],
+)
+def test_a_garbled_reply_is_retried(run, monkeypatch, garbled):
+    send = Handler.send
+
+    def garble_once(handler, *_):
+        monkeypatch.setattr(Handler, "send", send)
+        handler.wfile.write(garbled)
+        handler.close_connection = True
+
+    monkeypatch.setattr(Handler, "send", garble_once)
+    assert run("Lost.", "Ok.").answer == "Ok."
+
+
 def test_json_that_is_not_labelled_as_json_is_read(provider, monkeypatch):
     send = Handler.send
     monkeypatch.setattr(

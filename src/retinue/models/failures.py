@@ -24,6 +24,7 @@ _TOO_LONG = re.compile(
 )
 # By name, since each SDK has its own HTTP library. A reply that is no JSON was cut on its way.
 _PASSING = {"ConnectionError", "TimeoutError", "TransportError", "APIError", "JSONDecodeError"}
+_PASSING |= {"ClientResponseError"}  # from aiohttp, for a garbled status line or header
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
-"""`ChatOpenAI` as Retinue builds it: plain JSON in and out, on a connection pool of its own."""
+"""`ChatOpenAI` as Retinue builds it, on a connection pool of its own."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
-from openai import AsyncOpenAI, AsyncStream, RequestOptions
-from openai.resources.chat import AsyncCompletions
 from pydantic import SecretStr
 
+from retinue.models.completions import PlainCompletions
 from retinue.models.openai_chat import CompatibleChat
 from retinue.models.transport import http_client
 
@@ -26,10 +23,11 @@ class BuiltChat(CompatibleChat):
         payload = self._get_request_payload(messages, stop=stop, **options)
         if "messages" not in payload or self._uses_gateway:
             return await super()._agenerate(messages, stop, run_manager, **options)
-        return self._create_chat_result(await self.async_client.create(**payload))
+        return self._create_chat_result(await self.async_client.whole_reply(payload))
 
 
 def build_chat(model: str, url: str | None, key: str, concurrency: int | None) -> BuiltChat:
+    http = http_client(concurrency)
     chat = BuiltChat(
         model=model,
         base_url=url,
@@ -39,32 +37,8 @@ def build_chat(model: str, url: str | None, key: str, concurrency: int | None) -
         require_finish_signal=True,
         use_responses_api=False if url else None,
         # The default client is shared by the process, and breaks once its first loop closes.
-        http_async_client=http_client(concurrency),
+        http_async_client=http,
         http_socket_options=(),
     )
-    chat.async_client = _PlainCompletions(chat.root_async_client)
+    chat.async_client = PlainCompletions(chat.root_async_client, http)
     return chat
-
-
-class _PlainCompletions(AsyncCompletions):
-    """LangChain writes JSON and reads JSON, so the SDK's typed forms of both would be wasted."""
-
-    def __init__(self, client: AsyncOpenAI) -> None:
-        super().__init__(client)
-        base = client.base_url
-        self._url = str(base.copy_with(raw_path=base.raw_path + b"chat/completions"))
-
-    async def create(self, *, extra_headers: Any = None, **body: Any) -> Any:
-        options = RequestOptions(headers=extra_headers or {}, security={"bearer_auth": True})
-        reply = await self._client.post(
-            self._url,
-            body=body,
-            options=options,
-            cast_to=object,
-            stream=bool(body.get("stream")),
-            stream_cls=AsyncStream[object],
-        )
-        if isinstance(reply, str):  # some servers do not say that their JSON is JSON
-            with suppress(ValueError):
-                return json.loads(reply)
-        return reply
