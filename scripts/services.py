@@ -11,6 +11,12 @@ from pathlib import Path
 
 # Where `.ci/run` installs Temporal, and where the advice below puts it.
 _OWN_TEMPORAL = Path(__file__).parents[1] / ".temporal" / "bin"
+# Its one shard hands work on 20 times a second by default, and a subtask takes six such hops.
+_TEMPORAL_SETTINGS = [
+    "history.transferProcessorMaxPollRPS=2000",
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+]
 
 
 class Missing(Exception):
@@ -59,10 +65,13 @@ def postgres_server():
 
 
 @contextlib.contextmanager
-def temporal_server(*options, port=None):
+def temporal_server(port=None):
     """Yields its address. It keeps its data in memory, since on a SQLite file it is slow."""
     port = port or free_port()
     command = [find_temporal(), "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port)]
+    options = [
+        word for setting in _TEMPORAL_SETTINGS for word in ("--dynamic-config-value", setting)
+    ]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with process([*command, "--headless", *options], **quiet) as server:
         wait_for_port(port, server)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from desk import Crowd, desk, statuses, task
-from engines import on_both_engines
+from engines import on_both_engines, only_in_process
 
 from retinue import Agent, Endpoint, Plan, Team
 from retinue.core.gate import Gate
@@ -70,6 +70,7 @@ def test_a_list_of_models_fails_over_and_is_balanced():
     assert (len(down.seen), len(one.seen), len(two.seen)) == (1, 4, 3)
 
 
+@only_in_process("such a limit holds for each process")
 @pytest.mark.parametrize("on", ["agent", "endpoint"])
 async def test_a_concurrency_limit_holds_across_runs_and_loops(on):
     crowd = Crowd()

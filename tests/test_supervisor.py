@@ -2,7 +2,7 @@
 
 import pytest
 from desk import desk, seen_by
-from engines import on_both_engines
+from engines import on_both_engines, only_in_process
 
 from retinue import Agent
 from retinue.testing import ask_user, call, delegate, handoff
@@ -95,6 +95,7 @@ def test_a_specialist_sees_what_the_user_said_but_no_routing_chatter():
     assert "nobody" not in model.seen[-1].text
 
 
+@only_in_process("500 queues are too many for one test")
 def test_a_large_team_gets_a_shortlist_and_can_reach_the_rest():
     many = [Agent(f"desk {n}", f"Questions about product{n}") for n in range(500)]
     turns = [call("find_agents", query="product77"), handoff("desk 499")]

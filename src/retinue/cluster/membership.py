@@ -1,8 +1,10 @@
 """A process's way into a cluster: its PostgreSQL store, its registry and Temporal."""
 
 import asyncio
+import logging
 import os
 import socket
+from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -12,6 +14,7 @@ from retinue.storage.store import Store
 
 if TYPE_CHECKING:
     from temporalio.client import Client
+    from temporalio.runtime import Runtime
 
 _DEFAULT_ADDRESS = "localhost:7233"
 _CONNECT_SECONDS = 10
@@ -43,10 +46,22 @@ class Membership:
             address = options.setdefault("target_host", _DEFAULT_ADDRESS)
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    self._client = await Client.connect(**options)
+                    self._client = await Client.connect(**options | {"runtime": _runtime()})
             except (RuntimeError, ValueError, TimeoutError) as error:
                 raise ConfigError(
                     f"Cannot reach Temporal at {address}. Start it, as with `temporal server "
                     f"start-dev`, or set TEMPORAL_ADDRESS. ({one_line(str(error), 160)})"
                 ) from None
         return self._client
+
+
+@cache
+def _runtime() -> "Runtime":
+    """Temporal's default prints to stdout, and warns of each takeover."""
+    from temporalio import runtime
+
+    logs = runtime.LoggingConfig(
+        runtime.TelemetryFilter(core_level="ERROR", other_level="ERROR"),
+        runtime.LogForwardingConfig(logging.getLogger("temporalio")),
+    )
+    return runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=logs))

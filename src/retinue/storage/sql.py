@@ -26,6 +26,7 @@ _SAVE_SUMMARY = """
 INSERT INTO runs (id, owner, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
 """
+_AWAITED_FILES = "SELECT job FROM queue UNION ALL SELECT file FROM uploads WHERE NOT used"
 _DIGEST = re.compile(r'"digest":"(\w{64})"')
 
 
@@ -119,7 +120,11 @@ class SqlStore(Store):
                     latest = max(latest, *(json.loads(last)["time"] for last in stored[-1:]), 0)
             if digests:
                 kept = self._execute("SELECT event FROM events WHERE event LIKE ?", '%"digest":"%')
-                self.blobs.remove(digests.difference(*map(_DIGEST.findall, kept)), latest)
+                kept += self._execute(_AWAITED_FILES)
+                orphans = digests.difference(*map(_DIGEST.findall, kept))
+                for digest in orphans.intersection(self._execute("SELECT digest FROM uploads")):
+                    self._execute("DELETE FROM uploads WHERE digest = ?", digest)
+                self.blobs.remove(orphans, latest)
             return deleted
 
         return await self._do(delete)

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from retinue.cluster.due import is_due, needs_a_worker, news_of, service_of
 from retinue.cluster.workflows import Job, News
@@ -32,12 +34,12 @@ class Activities:
     ) -> None:
         self._sessions, self._services = sessions, services
         self._cluster, self._worker = cluster, worker
-        self._attempts: dict[tuple[str, str], asyncio.Task[Any]] = {}
+        self._attempts: dict[tuple[Job, str], tuple[datetime, asyncio.Task[Any]]] = {}
 
     @activity.defn
     async def advance(self, job: Job, id: str) -> News:
         """Take the task to its next suspension, and say what that made due."""
-        async with _heartbeats(), self._only_attempt(job.run, id):
+        async with _attempt(), self._only_attempt(job, id):
             while True:
                 try:
                     async with self._sessions.of(job) as session:
@@ -49,7 +51,7 @@ class Activities:
     @activity.defn
     async def survey(self, job: Job, started: list[str]) -> News:
         """What is due, bar these tasks."""
-        async with _heartbeats(), self._sessions.of(job) as session:
+        async with _attempt(), self._sessions.of(job) as session:
             if session is None:
                 return News()
             await _shared(session).catch_up()
@@ -101,18 +103,20 @@ class Activities:
         return service_of(session, task) in self._services
 
     @asynccontextmanager
-    async def _only_attempt(self, run: str, task: str) -> AsyncIterator[None]:
+    async def _only_attempt(self, job: Job, task: str) -> AsyncIterator[None]:
         """Temporal may give a task that timed out back to the worker that still has it."""
-        this = asyncio.current_task()
+        since, this = activity.info().started_time, asyncio.current_task()
         assert this
-        while earlier := self._attempts.get((run, task)):
-            earlier.cancel()
-            await asyncio.wait([earlier])
-        self._attempts[run, task] = this
+        while other := self._attempts.get((job, task)):
+            if other[0] > since:
+                raise _try_again("a later attempt is at work")
+            other[1].cancel()
+            await asyncio.wait([other[1]])
+        self._attempts[job, task] = since, this
         try:
             yield
         finally:
-            del self._attempts[run, task]
+            del self._attempts[job, task]
 
 
 async def _end(session: Session, task: TaskRecord, status: TaskStatus, error: str) -> None:
@@ -135,7 +139,9 @@ async def _until_superseded(journal: SharedJournal, work: Coroutine[Any, Any, No
 
 
 @asynccontextmanager
-async def _heartbeats() -> AsyncIterator[None]:
+async def _attempt() -> AsyncIterator[None]:
+    """Sends heartbeats, and keeps the routine ways in which an attempt fails out of the log."""
+
     async def beat() -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
@@ -144,8 +150,20 @@ async def _heartbeats() -> AsyncIterator[None]:
     beating = asyncio.create_task(beat())
     try:
         yield
+    except StoreError as error:
+        if not isinstance(error, Superseded):
+            logger.warning("%s", error)
+        raise _try_again(str(error)) from None
+    except asyncio.CancelledError:
+        if (details := activity.cancellation_details()) and details.cancel_requested:
+            raise
+        raise _try_again("it timed out, or its worker is stopping") from None
     finally:
         beating.cancel()
+
+
+def _try_again(why: str) -> ApplicationError:
+    return ApplicationError(why, category=ApplicationErrorCategory.BENIGN)
 
 
 def _shared(session: Session) -> SharedJournal:

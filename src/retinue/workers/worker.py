@@ -25,6 +25,8 @@ logger = logging.getLogger("retinue")
 
 _SECOND = timedelta(seconds=1)
 _ENROL_EVERY_SECONDS = 1
+# Each poll that a stalled worker has open can swallow one more attempt at a task.
+_POLLS = 2
 
 
 def chosen(roster: Roster, names: Sequence[str] | None) -> list[str]:
@@ -61,6 +63,7 @@ async def working(
     workflows: dict[str, Any] = {
         "workflows": [RunWorkflow, SubtaskWorkflow],
         "workflow_runner": temporal.UnsandboxedWorkflowRunner(),
+        "max_concurrent_workflow_task_polls": 2 * _POLLS,
         "sticky_queue_schedule_to_start_timeout": _SECOND,
     }
     pollers = [
@@ -70,6 +73,7 @@ async def working(
             activities=[activities.advance, activities.survey],
             identity=membership.name,
             max_concurrent_activities=slots,
+            max_concurrent_activity_task_polls=_POLLS,
             max_heartbeat_throttle_interval=_SECOND,
             graceful_shutdown_timeout=timedelta(seconds=drain),
             **(workflows if service == ANY_WORKER else {}),

@@ -1,0 +1,230 @@
+"""What only a cluster has: workers that die, stall, arrive and are missing."""
+
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from desk import desk
+from fleet import Fleet, brief_of, nested_job
+from serving import ServerProcess, until
+
+from retinue import ConfigError, InputError, Plan, Team
+from retinue.cluster import workflows
+from retinue.testing import ask_user, call, delegate
+
+
+@pytest.fixture
+def fleet(cluster, provider, tmp_path):
+    with Fleet(tmp_path) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def team(fleet, cluster):
+    return Team.from_file(fleet.folder / "team.yaml", store=cluster)
+
+
+@pytest.fixture
+def meanwhile(team):
+    """Starts the run "job", and gives its future."""
+    with ThreadPoolExecutor() as pool:
+        yield lambda request, **more: pool.submit(team.run, request, id="job", **more)
+        with suppress(InputError):
+            team.cancel("job")
+
+
+class Held:
+    """A turn that the provider keeps back until the test lets it go."""
+
+    def __init__(self, turn):
+        self.turn, self.reached, self.go = turn, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        self.reached.set()
+        self.go.wait(60)
+        return self.turn
+
+    def wait(self):
+        assert self.reached.wait(60)
+
+
+def holder(team, fleet, task):
+    taken = [e for e in team.events("job") if e.type == "task_taken" and e.task == task]
+    return next(worker for worker in fleet.workers if worker.did(taken[-1]))
+
+
+def test_a_killed_workers_tasks_are_taken_over_and_no_finished_step_repeats(
+    fleet, provider, team, meanwhile
+):
+    held = Held("Filed.")
+
+    def script(request):
+        is_held = (brief_of(request), request.turn) == ("paper-part3-5", 1)
+        return (held if is_held else nested_job)(request)
+
+    provider.script = script
+    fleet.start([], [], [])
+    running = meanwhile("split")
+    held.wait()
+    victim = holder(team, fleet, "part3-5")
+    victim.kill()
+    finished = [e for e in team.events("job") if e.type == "model_replied"]
+    asked_before = len(provider.requests)
+    held.go.set()
+    run = running.result(200)
+
+    assert (run.answer, Counter(t.status for t in run.tasks)) == ("Filed.", {"done": 201})
+    assert holder(team, fleet, "part3-5") is not victim
+    assert all(any(map(worker.did, team.events("job"))) for worker in fleet.workers)
+    assert max(Counter(fleet.stamps).values()) == 1
+    briefs, turns = {t.id: t.brief for t in run.tasks}, Counter(e.task for e in finished)
+    done = {(briefs[task], turn) for task in turns for turn in range(turns[task])}
+    asked = Counter((brief_of(request), request.turn) for request in provider.requests)
+    assert asked_before > 20 and {asked[step] for step in done} == {1}
+    assert run.usage.model_calls == 2 * 201
+
+
+def test_a_question_outlives_every_worker(fleet, provider, team):
+    provider.script = {
+        "lead": [delegate(("a", "clerk", "File it")), lambda request: request.last],
+        "clerk": [ask_user("Which drawer?"), lambda request: f"It is in the {request.last}."],
+    }
+    workers = fleet.start(["--agents", "lead"], ["--agents", "clerk"])
+    run = team.run("split")
+    assert [(q.task, q.text) for q in run.questions] == [("a", "Which drawer?")]
+    for worker in workers:
+        worker.kill()
+    fleet.start([])
+    assert "It is in the top one." in team.resume(run.id, "top one").answer
+
+
+def test_a_worker_that_wakes_after_a_takeover_writes_nothing(fleet, provider, team, meanwhile):
+    late, second = Held(call("stamp", paper="late")), Held("Filed.")
+    provider.script = {"clerk": [late, second, "Again."]}
+    fleet.start([], [])
+    running = meanwhile("file")
+    late.wait()
+    stalled = holder(team, fleet, "root")
+    stalled.send(signal.SIGSTOP)
+    late.go.set()
+    second.wait()
+    before = team.events("job")
+    stalled.send(signal.SIGCONT)
+    stalled.send(signal.SIGTERM)  # it finishes what it can before it exits
+    assert stalled.process.wait(60) == 0
+    assert team.events("job") == before
+    second.go.set()
+    assert running.result(60).answer == "Filed."
+    assert not (fleet.folder / "stamps").exists()
+
+
+def test_a_worker_that_is_stopped_finishes_its_step_and_passes_the_task_on(
+    fleet, provider, team, meanwhile
+):
+    held = Held(call("stamp", paper="once"))
+    provider.script = {"clerk": [held, "Filed."]}
+    fleet.start([], [])
+    running = meanwhile("file")
+    held.wait()
+    leaving = holder(team, fleet, "root")
+    leaving.send(signal.SIGTERM)
+    until(lambda: "Finishing" in leaving.log)
+    held.go.set()
+    assert (running.result(60).answer, leaving.process.wait(60)) == ("Filed.", 0)
+    assert (fleet.stamps, len(provider.requests)) == (["once"], 2)
+
+
+def test_workers_carry_on_while_the_process_that_started_the_run_is_dead(fleet, provider, team):
+    held = Held(call("stamp", paper="a"))
+    plan = delegate(("a", "clerk", "Stamp"), ("b", "reader", "Check", ["a"]))
+    provider.script = {"supervisor": [plan, "Both done."], "clerk": [held, "A"], "reader": ["B"]}
+    fleet.start([])
+    command = [sys.executable, "-P", "-m", "retinue", "run", "--id", "job", "Do both"]
+    with subprocess.Popen(command, cwd=fleet.folder, stderr=subprocess.DEVNULL) as started:
+        held.wait()
+        started.kill()
+    held.go.set()
+    until(lambda: team.get("job").tasks[-1].result == "B")
+    assert (team.resume("job").answer, len(provider.requests)) == ("Both done.", 5)
+
+
+def test_files_tokens_and_the_trace_cross_machines(fleet, provider, team):
+    (fleet.folder / "given.txt").write_text("from the user")
+    provider.script = {
+        "clerk": [call("write_file", path="note.txt", content="from the clerk"), "Written."],
+        "reader": [
+            [call("read_file", path="note.txt"), call("read_file", path="given.txt")],
+            lambda request: " and ".join(m["content"] for m in request.messages[-2:]),
+        ],
+    }
+    fleet.start(["--agents", "clerk"], ["--agents", "reader"])
+    plan = Plan.sequence(("clerk", "Write"), ("reader", "Read"))
+    heard = list(team.stream("Go", id="job", plan=plan, files=fleet.folder / "given.txt"))
+    written = "".join(e.text for e in heard if e.type == "token" and e.task == "reader")
+    assert written == team.get("job").answer == "from the clerk and from the user"
+    assert [event for event in heard if event.seq] == team.events("job")
+    assert team.read_file("job", "note.txt") == b"from the clerk"
+    assert "read_file" in str(team.trace("job")) and team.replay("job") is None
+
+
+def test_a_running_server_routes_to_an_agent_that_a_new_worker_brings(fleet, provider):
+    (fleet.folder / "legal.yaml").write_text(
+        "agents: [{name: lawyer, description: Contracts, keywords: contract, instructions: Hedge.}]"
+    )
+    provider.script = {"lawyer": [call("handoff", agent="clerk", note="File it")], "clerk": ["Ok"]}
+    with ServerProcess(cwd=fleet.folder) as server:
+        assert "lawyer" not in server.http.get("/agents").text
+        fleet.start(["--team", "legal.yaml"], ["--agents", "clerk"])
+        assert "lawyer" in server.http.get("/agents").text
+        run = server.client.run("Check this contract")
+    assert (run.route.agent, run.route.by, run.answer) == ("lawyer", "rule", "Ok")
+    assert "Hedge." in provider.requests[0].messages[0]["content"]
+
+
+def test_a_task_with_no_worker_says_so_and_starts_when_one_comes(fleet, provider, cluster):
+    provider.script = {"clerk": ["Filed."]}
+    path = fleet.folder / "team.yaml"
+    path.write_text(path.read_text().replace("max_agents: 24", "worker_wait: 5m"))
+    team, heard = Team.from_file(path, store=cluster), []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(team.run, "file", id="job", on_event=heard.append)
+        reason = until(lambda: heard and team.get("job").reason)
+        fleet.start([])
+        run = running.result(60)
+    assert reason == "no worker serves clerk. Start one: retinue worker --agents clerk"
+    assert (run.answer, run.reason) == ("Filed.", None)
+
+
+def test_a_task_whose_worker_never_comes_fails_and_spares_its_siblings(fleet, provider, retinue):
+    plan = delegate(("a", "reader", "Read"), ("b", "clerk", "File"))
+    provider.script = {"supervisor": [plan, "Half done."], "clerk": ["Filed."]}
+    path = fleet.folder / "team.yaml"
+    path.write_text(path.read_text().replace("max_agents: 24", "max_agents: 1, worker_wait: 2s"))
+    fleet.start(["--agents", "clerk"])
+    done = retinue("run", "--json", "Do both")
+    assert [task["status"] for task in done.json["tasks"]] == ["done", "failed", "done"]
+    assert "retinue worker --agents reader" in done.json["reason"]
+    assert "[a] reader waits: no worker serves reader" in done.err
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_plan_wider_than_a_batch_and_longer_than_a_history_finishes(monkeypatch):
+    monkeypatch.setattr(workflows, "_LONG_HISTORY", 200)
+    team, model = desk(lambda seen: seen.task, max_agents=150)
+    run = team.run("Go", plan=Plan.parallel(*[("tech", "Work")] * 130))
+    assert (run.status, run.reason, len(model.seen)) == ("done", None, 130)
+
+
+def test_what_a_cluster_lacks_is_named(monkeypatch, cluster, retinue):
+    with pytest.raises(ConfigError, match="Set RETINUE_STORE, or store="):
+        desk([], engine="temporal")[0].run("invoice")
+    refused = retinue("worker", "--team", "builtin", "--agents", "nobody")
+    assert (refused.status, "no agent named 'nobody'" in refused.err) == (2, True)
+    monkeypatch.setenv("RETINUE_ENGINE", "temporl")
+    with pytest.raises(ConfigError, match="Did you mean temporal"):
+        desk([])
