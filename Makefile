@@ -6,7 +6,7 @@ export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
 export LANGGRAPH_NO_VERSION_CHECK := true
 
-.PHONY: run test lint studio
+.PHONY: run test lint studio cluster bench
 
 run: .venv/.run
 	@$(BIN)/retinue run "$(REQUEST)"
@@ -22,6 +22,13 @@ lint: .venv/.dev
 
 studio: .venv/.dev
 	$(BIN)/langgraph dev
+
+# As in: make cluster ARGS="--team team.yaml --workers 3"
+cluster: .venv/.dev
+	@exec $(BIN)/python scripts/cluster.py $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/peers/run.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

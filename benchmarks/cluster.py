@@ -17,7 +17,8 @@ from pathlib import Path
 from retinue import Team
 from retinue.testing import call, delegate
 
-sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("", "tests")]
+sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fleet import Fleet, brief_of, nested_job
 from provider import Provider
 from serving import ServerProcess, until

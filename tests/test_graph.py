@@ -12,6 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command
 
+from retinue.engine import fanout
 from retinue.testing import ask_user, call, delegate, handoff
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -77,7 +78,12 @@ async def test_a_plain_string_answers_and_the_thread_goes_on():
 
 
 @pytest.mark.parametrize("with_store", [False, True])
-def test_questions_outlive_the_team_and_are_answered_one_at_a_time(tmp_path, with_store):
+@pytest.mark.parametrize("group", [1, fanout.GROUP], ids=["in groups", "singly"])
+def test_questions_outlive_the_team_and_are_answered_one_at_a_time(
+    tmp_path, monkeypatch, with_store, group
+):
+    monkeypatch.setattr(fanout, "GROUP", group)
+
     def invoke(script, input):
         team, model = desk(script, tech={"delegates_to": "billing"})
         with (

@@ -6,7 +6,7 @@ import os
 import socket
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.text import one_line
@@ -42,11 +42,12 @@ class Membership:
             from temporalio.client import Client
             from temporalio.envconfig import ClientConfig
 
-            options = ClientConfig.load_client_connect_config()
+            options: dict[str, Any] = {**ClientConfig.load_client_connect_config()}
+            options["runtime"] = _runtime()
             address = options.setdefault("target_host", _DEFAULT_ADDRESS)
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    self._client = await Client.connect(**options | {"runtime": _runtime()})
+                    self._client = await Client.connect(**options)
             except (RuntimeError, ValueError, TimeoutError) as error:
                 raise ConfigError(
                     f"Cannot reach Temporal at {address}. Start it, as with `temporal server "

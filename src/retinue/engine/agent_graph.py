@@ -12,9 +12,10 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
-from retinue.engine.fanout import clarify, run_subtask, send_questions, send_subtasks
+from retinue.engine.clarify import clarify, send_questions
+from retinue.engine.fanout import run_subtask, send_subtasks
 from retinue.engine.host import locate
-from retinue.engine.state import Nothing, TaskState
+from retinue.engine.state import Nothing, SubtaskState, TaskState
 from retinue.engine.steps import next_step
 from retinue.engine.work import take_step
 
@@ -27,8 +28,8 @@ async def tools(state: TaskState) -> None:
     await take_step(*locate(state), "tools")
 
 
-async def subtask(state: TaskState) -> None:
-    await run_subtask(*locate(state), agent_graph)
+async def subtask(state: SubtaskState) -> None:
+    await run_subtask(state, agent_graph)
 
 
 async def what_next(state: TaskState) -> str | list[Send]:

@@ -1,4 +1,4 @@
-"""Sending out subtasks and questions, and the nodes that receive them.
+"""Sending out a plan's subtasks, and what the node that receives one does.
 
 All of a plan is sent at once, since LangGraph would make each wave wait for its slowest member.
 Each subtask then waits on the session's board for its own needs.
@@ -6,56 +6,45 @@ Each subtask then waits on the session's board for its own needs.
 
 import asyncio
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
+from langgraph.graph import START, StateGraph
 from langgraph.pregel import Pregel
-from langgraph.types import Send, interrupt
+from langgraph.types import Send
 
-from retinue.core.errors import InputError
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.session import Session
-from retinue.engine.state import QuestionState, TaskState
-from retinue.engine.steps import awaited_subtasks
-from retinue.engine.user_answers import read_answer
-from retinue.engine.work import skip_reason
+from retinue.engine.state import Nothing, SubtaskState, state_of
+from retinue.engine.steps import awaited_subtasks, next_step
+from retinue.engine.work import OWN_STEPS, skip_reason, work_on
 
 AgentGraph = Callable[[], Pregel[Any, Any, Any, Any]]
 
-
-def state_of(session: Session, task: TaskRecord) -> TaskState:
-    return {"run": session.record.id, "task": task.id, "agent": task.addressee}
+# LangGraph goes over all of a step's sends each time that one ends, so a wide plan is sent in
+# groups, each of which sends its own.
+GROUP = 128
 
 
 def send_subtasks(session: Session, task: TaskRecord) -> list[Send]:
     """Longest chain first."""
     subtasks = sorted(awaited_subtasks(session, task), key=lambda subtask: -subtask.created.rank)
-    return [Send("subtask", state_of(session, subtask)) for subtask in subtasks]
+    if len(subtasks) <= GROUP:
+        return _send_each(session, subtasks)
+    ids, parent = [subtask.id for subtask in subtasks], state_of(session.record, task)
+    groups = (ids[start : start + GROUP] for start in range(0, len(ids), GROUP))
+    return [Send("subtask", {**parent, "group": group}) for group in groups]
 
 
-def send_questions(session: Session, task: TaskRecord) -> list[Send]:
-    return [
-        Send("clarify", {**state_of(session, task), "question": q.id}) for q in task.open_questions
-    ]
-
-
-async def clarify(state: QuestionState) -> None:
+async def run_subtask(state: SubtaskState, agent_graph: AgentGraph) -> None:
+    if state.get("group"):
+        await _group_graph(agent_graph).ainvoke(state)
+        return
     session, task = locate(state)
-    asked = session.record.questions[state["question"]]
-    shown = asked.question
-    while asked.answer is None:
-        await checkpointed()
-        try:
-            session.add(task, read_answer(asked.question, interrupt(shown.model_dump())))
-        except InputError as error:
-            shown = asked.question.model_copy(update={"text": f"{error} {asked.question.text}"})
-    await checkpointed()
-
-
-async def run_subtask(session: Session, task: TaskRecord, agent_graph: AgentGraph) -> None:
     if side_work := session.side_work.get(task.id):
         await asyncio.shield(side_work)
     await _advance(session, task, agent_graph)
@@ -67,7 +56,7 @@ def start_side_work(session: Session, task: TaskRecord, agent_graph: AgentGraph)
 
     async def work() -> None:
         try:
-            await _advance(session, task, agent_graph, Host(session))
+            await _advance(session, task, agent_graph, Host(session).config())
         except GraphInterrupt:
             return
 
@@ -75,7 +64,10 @@ def start_side_work(session: Session, task: TaskRecord, agent_graph: AgentGraph)
 
 
 async def _advance(
-    session: Session, task: TaskRecord, agent_graph: AgentGraph, host: Host | None = None
+    session: Session,
+    task: TaskRecord,
+    agent_graph: AgentGraph,
+    config: RunnableConfig | None = None,
 ) -> None:
     settled = session.board[task.id]
     try:
@@ -89,12 +81,29 @@ async def _advance(
         if not all(need.ended for need in task.needs):
             # A need waits for a person. Ending like this, the subtask is sent again on resume.
             raise GraphInterrupt
-        if not task.transcript:
-            await session.slots.claim(task)
-        config: RunnableConfig = {"run_name": task.agent}
-        await agent_graph().ainvoke(
-            state_of(session, task), host.config(config) if host else config
-        )
+        # Most subtasks never fan out or ask, and entering a graph costs more than all else they do.
+        while next_step(session, task) in OWN_STEPS:
+            await work_on(session, task)
+        if next_step(session, task) != "end":
+            named: RunnableConfig = {**(config or {}), "run_name": task.agent}
+            await agent_graph().ainvoke(state_of(session.record, task), named)
     finally:
         session.rest(task)
         settled.set()
+
+
+def _send_each(session: Session, subtasks: Sequence[TaskRecord]) -> list[Send]:
+    return [Send("subtask", state_of(session.record, subtask)) for subtask in subtasks]
+
+
+@cache
+def _group_graph(agent_graph: AgentGraph) -> Pregel[Any, Any, Any, Any]:
+    async def send(state: SubtaskState) -> list[Send]:
+        session, _ = locate(state)
+        return _send_each(session, [session.record.tasks[id] for id in state["group"]])
+
+    async def subtask(state: SubtaskState) -> None:
+        await run_subtask(state, agent_graph)
+
+    graph = StateGraph(SubtaskState, output_schema=Nothing).add_node(subtask)
+    return graph.add_conditional_edges(START, send, ["subtask"]).compile(name="group")

@@ -1,10 +1,13 @@
 """What the graphs pass from node to node. It points into the journal, which holds the rest."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict  # before Python 3.12, Pydantic reads only this one
+
+from retinue.core.record import RunRecord
+from retinue.core.task_record import TaskRecord
 
 
 class Conversation(TypedDict):
@@ -19,6 +22,11 @@ class TaskState(TypedDict):
     agent: str
 
 
+class SubtaskState(TaskState):
+    group: NotRequired[list[str]]
+    """Some of a wide plan's subtasks. Then `task` is their parent."""
+
+
 class QuestionState(TaskState):
     question: str
 
@@ -30,3 +38,7 @@ class TeamState(Conversation, TaskState):
 
 class Nothing(TypedDict):
     """The agent graph's output: what it did is in the journal."""
+
+
+def state_of(record: RunRecord, task: TaskRecord) -> TaskState:
+    return {"run": record.id, "task": task.id, "agent": task.addressee}

@@ -15,7 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from retinue.core.names import SUPERVISOR
 from retinue.engine.agent_graph import agent_graph
 from retinue.engine.roster import Roster
-from retinue.engine.state import Conversation, QuestionState, TaskState, TeamState
+from retinue.engine.state import Conversation, QuestionState, SubtaskState, TaskState, TeamState
 from retinue.engine.team_nodes import TeamNodes, after_handoff, after_specialist, after_supervisor
 
 
@@ -25,7 +25,7 @@ def build_team_graph(roster: Roster) -> CompiledStateGraph[Any, Any, Any, Any]:
 
     graph.add_node(SUPERVISOR, nodes.supervisor, input_schema=TeamState)
     graph.add_node("clarify", nodes.clarify, input_schema=QuestionState)
-    graph.add_node("subtask", nodes.subtask, input_schema=TaskState)
+    graph.add_node("subtask", nodes.subtask, input_schema=SubtaskState)
     graph.add_node("join", nodes.join, input_schema=TaskState)
     graph.add_node("handoff", nodes.handoff, input_schema=TaskState)
 

@@ -9,13 +9,14 @@ from langgraph.types import Send
 from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import TaskRecord
 from retinue.core.views import work_so_far
-from retinue.engine import fanout
 from retinue.engine.agent_graph import agent_graph
+from retinue.engine.clarify import clarify, send_questions
+from retinue.engine.fanout import run_subtask, send_subtasks
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
 from retinue.engine.roster import Roster
 from retinue.engine.session import Session
-from retinue.engine.state import QuestionState, TaskState, TeamState
+from retinue.engine.state import QuestionState, SubtaskState, TaskState, TeamState, state_of
 from retinue.engine.steps import next_step
 from retinue.engine.work import take_step, work_on
 
@@ -49,11 +50,11 @@ class TeamNodes:
 
     async def clarify(self, state: QuestionState) -> None:
         await self._session(state)
-        await fanout.clarify(state)
+        await clarify(state)
 
-    async def subtask(self, state: TaskState) -> None:
+    async def subtask(self, state: SubtaskState) -> None:
         await self._session(state)
-        await fanout.run_subtask(*locate(state), agent_graph)
+        await run_subtask(state, agent_graph)
 
     async def join(self, state: TaskState) -> None:
         await self._session(state)
@@ -70,7 +71,7 @@ async def after_supervisor(state: TaskState) -> str | list[Send]:
         return END
     if root.agent != SUPERVISOR:
         return root.addressee
-    return (fanout.send_subtasks if step == "subtasks" else fanout.send_questions)(session, root)
+    return (send_subtasks if step == "subtasks" else send_questions)(session, root)
 
 
 async def after_specialist(state: TaskState) -> str:
@@ -83,7 +84,7 @@ async def after_handoff(state: TaskState) -> str:
 
 async def _progress(session: Session, root: TaskRecord) -> Update:
     await checkpointed()
-    update: Update = {**fanout.state_of(session, root)}
+    update: Update = {**state_of(session.record, root)}
     if next_step(session, root) == "end" and (ending := session.ending()):
         status, reason = ending
         text = root.result or "\n\n".join(
