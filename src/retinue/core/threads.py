@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -106,4 +107,5 @@ def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
             while True:
                 yield wait_for(step())
     finally:
-        wait_for(close())
+        if not sys.is_finalizing():  # by then the loop's thread no longer runs
+            wait_for(close())
