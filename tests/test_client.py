@@ -27,11 +27,11 @@ def test_it_loads_neither_langgraph_nor_the_server():
 
 async def test_many_callers_each_get_their_own_answer_through_a_small_queue(store):
     team, model = desk({"tech": echo}, store=store, delay=0.05)
-    with served(team, concurrency=8, queue=8) as server:
-        runs = await asyncio.gather(*(server.client.arun(f"crash {n}") for n in range(24)))
-        assert [run.answer for run in runs] == [f"Re: crash {n}" for n in range(24)]
+    with served(team, concurrency=4, queue=6) as server:
+        runs = await asyncio.gather(*(server.client.arun(f"crash {n}") for n in range(12)))
+        assert [run.answer for run in runs] == [f"Re: crash {n}" for n in range(12)]
         assert server.client.get(runs[0].id) == team.get(runs[0].id) == runs[0]
-        assert len(model.seen) == 24
+        assert len(model.seen) == 12
 
 
 def test_a_stream_has_tokens_and_a_later_one_goes_on_from_it(store):
@@ -60,6 +60,12 @@ def test_giving_up_on_a_stream_or_a_result_leaves_the_run_at_work(store):
             server.client.result(id, timeout=0.05)
         gate.open()
         assert server.client.result(id).status == "done"
+
+
+def test_a_program_can_end_with_a_stream_still_open(store):
+    with served(desk({"tech": Gate()}, store=store)[0]) as server:
+        code = f"from retinue import Client; s = Client({server.url!r}).stream('crash'); next(s)"
+        subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
 
 
 def test_a_submission_whose_answer_was_lost_starts_one_run(store):

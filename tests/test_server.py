@@ -4,6 +4,7 @@ import hashlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from desk import desk
 from postgres import postgres_server
@@ -11,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from serving import TOMORROW, Gate, echo, frames, new_database, served, until
 
 from retinue import Agent, InputError, Team
-from retinue.server import followers, uploading
+from retinue.server import chores, followers, uploading
 from retinue.testing import ScriptedModel, ask_user, call, delegate
 
 
@@ -216,6 +217,22 @@ def test_two_servers_share_a_store(store):
     assert sorted(gate.reached) == [f"crash {n}" for n in range(8)]
 
 
+def test_a_server_outlives_the_loss_of_its_database_connection(postgres, monkeypatch):
+    monkeypatch.setattr(chores, "RETRY_SECONDS", 0.05)
+    gate, url = Gate(), new_database(postgres)
+    with served(desk({"tech": gate}, store=url)[0]) as server:
+        run = server.client.submit("crash")
+        until(lambda: gate.reached)
+        with psycopg.connect(url, autocommit=True) as database:
+            database.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+        gate.open()
+        assert server.client.result(run.id).answer == "Re: crash"
+        assert server.client.run("crash again").answer == "Re: crash again"
+
+
 def test_files_go_in_and_come_out_as_attachments(store, tmp_path):
     page = "<script>alert(1)</script>"
     turns = [
@@ -257,6 +274,20 @@ def test_old_uploads_expire_but_a_runs_files_stay(store, monkeypatch):
         until(lambda: not unused.exists())
         assert server.client.read_file(run["id"], "used") == b"one"
         assert server.http.post("/runs", json={"request": "x", "files": ids[2:]}).status_code == 422
+
+
+def test_deleting_a_run_spares_a_file_that_a_queued_run_needs(store):
+    team, _ = desk({"tech": echo}, store=store)
+    with served(team) as server:
+        upload = server.http.post("/files?name=a.txt", content="one").json()["id"]
+        body = {"request": "crash", "files": [upload]}
+        first = server.client.result(server.http.post("/runs", json=body).json()["id"]).id
+        later = server.http.post("/runs", json={**body, "at": TOMORROW.isoformat()}).json()["id"]
+        until(lambda: team.delete(first))
+        server.client.cancel(later)
+        assert server.client.read_file(later, "a.txt") == b"one"
+        until(lambda: team.delete(later))
+        assert server.http.post("/runs", json=body).status_code == 422
 
 
 def test_lists_page_backwards_and_include_what_waits(store):

@@ -4,11 +4,8 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
-from desk import desk
-from postgres import postgres_server
-from serving import SECRET, Gate, Receiver, ServerProcess, echo, new_database, served, until
+from serving import SECRET, Receiver, ServerProcess, served, until
 
 from retinue import Client, Team
 from retinue.testing import ask_user, call
@@ -105,20 +102,3 @@ def test_sigterm_lets_runs_finish_and_leaves_the_rest_for_the_next_start(clerk, 
     with served(Team.from_file(tmp_path / "team.yaml", store=tmp_path / "home")) as server:
         assert server.client.result(slow.id).answer == "job slow: noted"
     assert sorted((tmp_path / "ledger.txt").read_text().splitlines()) == ["job quick", "job slow"]
-
-
-def test_a_server_outlives_the_loss_of_its_database_connection():
-    gate = Gate()
-    with postgres_server() as postgres:
-        url = new_database(postgres)
-        with served(desk({"tech": gate, "billing": echo}, store=url)[0]) as server:
-            run = server.client.submit("crash")
-            until(lambda: gate.reached)
-            with psycopg.connect(url, autocommit=True) as database:
-                database.execute(
-                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-                    "WHERE datname = current_database() AND pid <> pg_backend_pid()"
-                )
-            gate.open()
-            assert server.client.result(run.id).answer == "Re: crash"
-            assert server.client.run("invoice").answer == "Re: invoice"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from retinue.core.errors import choices
 
@@ -57,8 +57,14 @@ class Submission(_Work):
     """Whether the event stream also carries the models' text as it is written."""
 
 
+def _by_question(answers: Any) -> Any:
+    if not answers or not isinstance(answers, dict):
+        raise ValueError('needs answers by their questions\' ids, as in {"q1": "Order 42"}')
+    return answers
+
+
 class Answers(_Turn):
-    answers: Annotated[dict[str, Any], Field(min_length=1)]
+    answers: Annotated[dict[str, Any], BeforeValidator(_by_question)]
     """Question id to text or, for an approval, to yes, no or {decision, arguments, reason}."""
     tokens: bool = False
 

@@ -12,7 +12,6 @@ from retinue.core.run import Run
 from retinue.engine.runner import Options
 from retinue.server.chores import Chore, persistently
 from retinue.server.jobs import pending_answers, resumes
-from retinue.storage.journal import Journal
 from retinue.storage.queue import Job
 from retinue.storage.store import RunBusy
 from retinue.storage.stored_runs import load_record
@@ -100,15 +99,17 @@ class Dispatcher:
 
     async def _fail(self, job: Job, error: Exception) -> Run | None:
         """A job that cannot be done, say since the team has changed, must not be tried for ever."""
-        runner, redactor = self._service.runner, self._service.runner.roster.redactor()
-        reason = redactor.text(f"{type(error).__name__}: {error}")
+        runner = self._service.runner
+        reason = runner.roster.redactor().text(f"{type(error).__name__}: {error}")
         logger.error("Run %s failed: %s", job.run, reason)
         if not await runner.store.load(job.run):
             if not job.order:
                 return None
             await runner.cancel_order(job.order)
         async with runner.store.claim(job.run):
-            journal = Journal(runner.store, await load_record(runner.store, job.run), redactor)
+            journal = runner.store.shared_journal(
+                await load_record(runner.store, job.run), runner.roster.redactor()
+            )
             journal.listeners.append(self._hear)
             recorded = journal.record.status == "failed" and not isinstance(error, RetinueError)
             if journal.record.status != "done" and not recorded:

@@ -7,6 +7,7 @@ from retinue.engine.roster import Roster
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _OTHER = "other"
+_EVERYONES = ("handoff", "delegate", "ask_user")
 
 
 class Metrics:
@@ -60,7 +61,7 @@ class Metrics:
                 self._tokens.labels(agent, "output").inc(max(0, event.output_tokens))
                 self._cost.inc(max(0, event.cost or 0))
             case events.ToolFinished():
-                declared = member and (event.tool in member.tools or event.tool in member.actions)
+                declared = member and (event.tool in (*member.tools, *member.actions, *_EVERYONES))
                 self._tool_calls.labels(
                     event.tool if declared else _OTHER, event.fault or "ok"
                 ).inc()

@@ -1,5 +1,6 @@
 """The server as its user holds it."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.run import Run
 from retinue.core.text import count
 from retinue.core.threads import wait_for
-from retinue.server.settings import Capacity, Tokens
+from retinue.server.settings import ServerSettings, Tokens
 from retinue.team import Team
 
 Message = MutableMapping[str, Any]
@@ -53,8 +54,10 @@ class Server:
             [webhooks] if isinstance(webhooks, str) else webhooks,
             webhook_secret or os.environ.get("RETINUE_WEBHOOK_SECRET"),
         )
-        capacity = Capacity(concurrency=concurrency, queue=queue, drain=drain, upload_mb=upload_mb)
-        self._service = Service(team, capacity, self._tokens.owners, named)
+        settings = ServerSettings(
+            concurrency=concurrency, queue=queue, drain=drain, upload_mb=upload_mb
+        )
+        self._service = Service(team, settings, self._tokens.owners, named)
         self._app = build_app(self._service, self._tokens)
 
     def run(self, host: str = "127.0.0.1", port: int = 8000) -> None:
@@ -70,11 +73,12 @@ class Server:
         with ExitStack() as handlers, self.background(host, port) as url:
             for number in (signal.SIGTERM, signal.SIGINT):
                 handlers.callback(signal.signal, number, signal.signal(number, on_signal))
+            _collect_garbage_less_often()
             print(f"Serving on {url}, with docs at {url}/docs", file=sys.stderr, flush=True)
             while not signals:
                 time.sleep(0.1)
             if working := len(self._service.dispatcher.working):
-                wait = f"up to {self._service.capacity.drain:g} s for {count(working, 'run')}"
+                wait = f"up to {self._service.settings.drain:g} s for {count(working, 'run')}"
                 print(f"Waiting {wait}. What is left goes on at the next start.", file=sys.stderr)
 
     @contextmanager
@@ -108,3 +112,9 @@ class Server:
         send: Callable[[Message], Awaitable[None]],
     ) -> None:
         await self._app(scope, receive, send)
+
+
+def _collect_garbage_less_often() -> None:
+    """Under load, going over all that was imported again and again takes much of the time."""
+    gc.freeze()
+    gc.set_threshold(10_000)

@@ -27,7 +27,7 @@ from retinue.server.outbox import Outbox
 from retinue.server.presence import Presence
 from retinue.server.reading import Reading
 from retinue.server.scheduler import Scheduler
-from retinue.server.settings import Capacity
+from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
 from retinue.storage.queue import Job, Queue, QueueFull, Receipt
 from retinue.storage.sql import SqlStore
@@ -43,7 +43,7 @@ class Service:
     def __init__(
         self,
         team: Team,
-        capacity: Capacity,
+        settings: ServerSettings,
         owners: Sequence[str | None],
         consumers: Mapping[str, Consumer],
     ) -> None:
@@ -52,7 +52,7 @@ class Service:
                 "A server must keep its runs, and this team has them in memory. "
                 'Give it a store, as in Team(..., store="runs.sqlite").'
             )
-        self.team, self.store, self.capacity, self.owners = team, store, capacity, owners
+        self.team, self.store, self.settings, self.owners = team, store, settings, owners
         self.name = random_id()
         """What marks the jobs and deliveries that this server has taken."""
         self.state = "new"
@@ -60,9 +60,9 @@ class Service:
         self.hurried = False
         """Set it, from any thread, to cut a drain short."""
         self.queue, self.followers, self.metrics = Queue(store), Followers(), Metrics()
-        self.uploads = Uploading(store, capacity.upload_mb * 1024**2)
+        self.uploads = Uploading(store, settings.upload_mb * 1024**2)
         self.reading, self.scheduler = Reading(self), Scheduler(self)
-        self.dispatcher = Dispatcher(self, capacity.concurrency)
+        self.dispatcher = Dispatcher(self, settings.concurrency)
         self.outbox = Outbox(self, consumers)
         self._presence, self._tidying = Presence(store, self.name), Chore(self._tidy, 3600)
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
@@ -89,7 +89,7 @@ class Service:
         self.state = "draining"
         await self.scheduler.chore.stop()
         await self._tidying.stop()
-        await self.dispatcher.drain(self.capacity.drain)
+        await self.dispatcher.drain(self.settings.drain)
         self.followers.dismiss()
         with suppress(StoreError):  # then the next start tidies up, as after a crash
             await self.outbox.stop(_LAST_DELIVERIES_SECONDS)
@@ -206,7 +206,7 @@ class Service:
     async def _accept(self, job: Job, receipt: Receipt | None) -> bool:
         """False if a request with the same key came first."""
         self.check_serving()
-        most = None if job.answers else self.capacity.queue  # answers finish what was admitted
+        most = None if job.answers else self.settings.queue  # answers finish what was admitted
         try:
             earlier = await self.queue.add(job, most, receipt)
         except QueueFull:

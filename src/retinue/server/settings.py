@@ -18,7 +18,7 @@ _ADVICE = 'Set RETINUE_TOKENS="NAME:$(openssl rand -hex 24)", with commas betwee
 
 
 @settings
-class Capacity:
+class ServerSettings:
     _: KW_ONLY
     concurrency: Positive
     queue: Positive

@@ -9,7 +9,7 @@ from retinue.storage.sql import Execute, SqlStore
 
 _PUT = """
 INSERT INTO uploads (id, owner, size, digest, sent, file) VALUES (?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE SET sent = excluded.sent
+ON CONFLICT (id) DO UPDATE SET sent = excluded.sent, used = FALSE
 """
 _MENTIONS = (("uploads", "digest"), ("queue", "job"), ("events", "event"))
 

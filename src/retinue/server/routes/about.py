@@ -21,6 +21,7 @@ async def home() -> RedirectResponse:
     return RedirectResponse("docs")
 
 
+@open_router.head("/health", include_in_schema=False)
 @open_router.get("/health")
 async def health(service: TheService) -> dict[str, str]:
     """200 while the server takes work and its store answers, else 503."""
