@@ -12,7 +12,7 @@ import pytest
 from postgres import postgres_server
 
 from retinue import Team
-from retinue.cluster.runner import ClusterRunner
+from retinue.engine.runner import Runner
 from retinue.storage.postgres import PostgresStore
 from retinue.workers.worker import chosen, working
 from scripts import services
@@ -60,7 +60,7 @@ def cluster(cluster_services, monkeypatch):
 @pytest.fixture
 def engine(request, monkeypatch, tmp_path):
     if request.param == "temporal":
-        url, build, drive = request.getfixturevalue("cluster"), Team.__init__, ClusterRunner.drive
+        url, build, drive = request.getfixturevalue("cluster"), Team.__init__, Runner._drive
         stores = [PostgresStore(url, tmp_path / f"worker{n}") for n in (1, 2)]
 
         async def drive_beside_workers(runner, session, options):
@@ -72,5 +72,5 @@ def engine(request, monkeypatch, tmp_path):
                 return await drive(runner, session, options)
 
         monkeypatch.setattr(Team, "__init__", lambda *a, **k: build(*a, **k | {"store": url}))
-        monkeypatch.setattr(ClusterRunner, "drive", drive_beside_workers)
+        monkeypatch.setattr(Runner, "_drive", drive_beside_workers)
     return request.param

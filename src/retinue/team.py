@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 
-from retinue.cluster.runner import ClusterRunner
+from retinue.cluster.on_workers import OnWorkers
 from retinue.core.agent import Agent
 from retinue.core.cards import team_card
 from retinue.core.decision import Decision
@@ -24,20 +24,22 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
-from retinue.engine import live
 from retinue.engine.hosting import HostedGraph
+from retinue.engine.in_process import InProcess
 from retinue.engine.opening import checked_request
 from retinue.engine.recording import Difference
 from retinue.engine.replay import replay
 from retinue.engine.roster import Roster, Shared
 from retinue.engine.runner import Options, Runner
+from retinue.engine.seam import Engine
+from retinue.engine.team_graph import build_team_graph
 from retinue.memory.memory import Memory
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
 from retinue.storage.attachments import find_file, save
 from retinue.storage.open import open_store
-from retinue.storage.store import RunFilter
+from retinue.storage.store import RunFilter, Store
 from retinue.storage.stored_runs import load_journal, runs_before
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
@@ -121,8 +123,8 @@ class Team:
             model = default_model()
         settings = settings if model is None else replace(settings, model=model)
         roster = Roster(settings, replace(shared or Shared(), home=opened.home, memories={}))
-        kind = ClusterRunner if settings.orchestration.on_workers() else Runner
-        self._runner = kind(roster, opened, source, model if isinstance(model, str) else None)
+        named = model if isinstance(model, str) else None
+        self._runner = Runner(_engine(roster, opened), source, named)
         self._graph: CompiledStateGraph[Any, Any, Any, Any] | None = None
 
     @classmethod
@@ -149,13 +151,15 @@ class Team:
         """Add an agent, for the runs that start or resume from now on."""
         runner, roster = self._runner, self._runner.roster
         settings = replace(roster.settings, agents=[*self.agents, agent])
-        self._runner, self._graph = replace(runner, roster=Roster(settings, roster.shared)), None
+        engine = _engine(Roster(settings, roster.shared), runner.store)
+        self._runner, self._graph = replace(runner, engine=engine), None
 
     @property
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
         """The team as a LangGraph graph over `messages`, with no checkpointer or store."""
         if self._graph is None:
-            self._graph = self.compile()
+            self._graph = build_team_graph(self._runner.roster)
+            self._graph.__class__ = HostedGraph
         return self._graph
 
     def compile(
@@ -164,9 +168,7 @@ class Team:
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         store: BaseStore | None = None,
     ) -> CompiledStateGraph[Any, Any, Any, Any]:
-        graph = self._runner.graph.copy({"checkpointer": checkpointer, "store": store})
-        graph.__class__ = HostedGraph
-        return graph
+        return self.graph.copy({"checkpointer": checkpointer, "store": store})
 
     def run(self, request: str, **options: Unpack[RunOptions]) -> Run:
         """Work on a request until it ends or needs an answer. Also works inside a running loop."""
@@ -266,7 +268,7 @@ class Team:
 
     def cancel(self, run_id: str) -> Run:
         """Stop a run and all of its tasks. It can be resumed."""
-        if (running := self._runner.live.get(run_id)) and live.is_on_its_loop(running):
+        if (running := self._runner.live.get(run_id)) and running.is_on_this_loop():
             running.cancel()  # waiting here would keep it from ending
             return self.get(run_id)
         return wait_for(self.acancel(run_id))
@@ -276,7 +278,7 @@ class Team:
 
     def add_task(self, run_id: str, subtask: Subtask) -> str:
         """Add a task to a run that is at work, and return its id. The answer will take it in."""
-        return live.add_task(self._runner, run_id, subtask)
+        return self._runner.at_work(run_id).add_task(subtask)
 
     def subscribe(self, topic: str, callback: Callable[[Any], object]) -> Callable[[], None]:
         """Call back with each message event on a topic, off the run. Returns what unsubscribes."""
@@ -284,7 +286,7 @@ class Team:
 
     def publish(self, run_id: str, topic: str, message: Any) -> None:
         """Send a message to a topic's subscribers in a run that is at work."""
-        live.publish(self._runner, run_id, topic, message)
+        self._runner.at_work(run_id).publish(topic, message)
 
     def route(self, text: str) -> Decision:
         """Where rules and examples would send a request. Calls no chat model."""
@@ -317,3 +319,7 @@ class Team:
 
     def __repr__(self) -> str:
         return f"Team({', '.join(agent.name for agent in self.agents)})"
+
+
+def _engine(roster: Roster, store: Store) -> Engine:
+    return (OnWorkers if roster.settings.orchestration.on_workers() else InProcess)(roster, store)

@@ -55,11 +55,11 @@ def cards_of(roster: Roster, names: Container[str]) -> list[Card]:
     ]
 
 
-def charter_of(roster: Roster) -> Charter:
+def charter_of(roster: Roster, topics: Sequence[str]) -> Charter:
     return Charter(
         agents=[_card(agent) for agent in roster.settings.agents],
         limits=asdict(roster.settings.limits),
-        topics=roster.subscribed_topics(),
+        topics=list(topics),
     )
 
 

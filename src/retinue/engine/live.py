@@ -1,67 +1,109 @@
-"""Reaching into a run while it is at work, from any thread."""
+"""A run while it is at work in this process, and reaching into it from any thread."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from retinue.core.errors import InputError, Mistake, choices
 from retinue.core.plan import Subtask
+from retinue.core.views import as_run
 from retinue.engine.actions.messages import topic_message
+from retinue.engine.host import Host
 from retinue.engine.inputs import checked_subtask
 from retinue.engine.plans import create_task
-from retinue.engine.runner import LiveRun, Runner
+from retinue.engine.seam import Engine
 from retinue.engine.session import Session
+from retinue.tracing.exports import langsmith_settings
+from retinue.tracing.notebook import shown_live
 
 T = TypeVar("T")
 
 
-def is_on_its_loop(live: LiveRun) -> bool:
-    try:
-        return asyncio.get_running_loop() is live.session.loop
-    except RuntimeError:
-        return False
+def not_at_work(id: str) -> InputError:
+    return InputError(f"Run {id} is not at work in this process. Start another on its thread.")
 
 
-def add_task(runner: Runner, id: str, subtask: Subtask) -> str:
-    def add(session: Session) -> str:
-        checked = checked_subtask(session.roster, subtask)
+class LiveRun:
+    def __init__(self, engine: Engine, session: Session) -> None:
+        self.session, self._engine = session, engine
+        self._cancelled = False
+        self._work = asyncio.create_task(self._work_and_close())
+
+    async def wait(self) -> None:
+        """Until it rests. Cancelling the caller cancels the run."""
+        asked = asyncio.create_task(self._engine.store.cancellation(self.session.record.id))
+        asked.add_done_callback(lambda _: None if asked.cancelled() else self.cancel())
+        try:
+            await self._work
+        except asyncio.CancelledError:
+            caller = asyncio.current_task()
+            if not self._cancelled or (caller and caller.cancelling()):
+                raise
+        finally:
+            asked.cancel()
+
+    def cancel(self) -> None:
+        """Only once, since a second would cut short the recording of the first."""
+        if not self._cancelled:
+            self._cancelled = True
+            self.session.loop.call_soon_threadsafe(self._work.cancel)
+
+    def suspend(self) -> None:
+        """Stop as a crash would, so that the run stays `running` for the next process."""
+        self.session.suspended |= not self._cancelled
+        self.cancel()
+
+    def add_task(self, subtask: Subtask) -> str:
+        return self._inside(self._add_task, checked_subtask(self.session.roster, subtask))
+
+    def publish(self, topic: str, message: Any) -> None:
+        try:
+            self._inside(self.session.journal.add, topic_message(self.session, topic, message))
+        except Mistake as error:
+            raise InputError(str(error)) from None
+
+    def is_on_this_loop(self) -> bool:
+        try:
+            return asyncio.get_running_loop() is self.session.loop
+        except RuntimeError:
+            return False
+
+    async def _work_and_close(self) -> None:
+        # Called from a tool or a node, the run is still its own and no subgraph of theirs.
+        var_child_runnable_config.set(None)
+        session, settings = self.session, self.session.roster.settings
+        async with Host(session), shown_live(lambda: as_run(session.record, settings.context)):
+            with langsmith_settings(settings.tracing):
+                await self._engine.work(session)
+
+    def _add_task(self, subtask: Subtask) -> str:
+        session = self.session
         subtasks = [task.id for task in session.record.tasks.values() if task.parent]
-        for need in checked.needs:
+        for need in subtask.needs:
             if need not in subtasks:
                 raise InputError(
                     f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
                 )
         if len(subtasks) >= session.limits.subtasks:
             raise InputError(f"The run is at its limit of {session.limits.subtasks} subtasks.")
-        task = create_task(session, session.record.root, checked, list(checked.needs))
-        runner.take_on(session, task)
+        task = create_task(session, session.record.root, subtask, list(subtask.needs))
+        self._engine.take_on(session, task)
         return task.id
 
-    return _inside(runner, id, add)
+    def _inside(self, change: Callable[[Any], T], given: Any) -> T:
+        record = self.session.record
 
+        def checked() -> T:
+            if record.root.ended or record.status != "running":
+                raise not_at_work(record.id)
+            return change(given)
 
-def publish(runner: Runner, id: str, topic: str, message: Any) -> None:
-    try:
-        _inside(runner, id, lambda s: s.journal.add(topic_message(s, topic, message)))
-    except Mistake as error:
-        raise InputError(str(error)) from None
+        async def on_its_loop() -> T:
+            async with self.session.journal.exclusive():
+                return checked()
 
-
-def _inside(runner: Runner, id: str, change: Callable[[Session], T]) -> T:
-    live = runner.live.get(id)
-
-    def checked() -> T:
-        record = live and live.session.record
-        if not live or not record or record.root.ended or record.status != "running":
-            raise InputError(
-                f"Run {id} is not at work in this process. Start another on its thread."
-            )
-        return change(live.session)
-
-    async def on_its_loop(session: Session) -> T:
-        async with session.journal.exclusive():
+        if self.is_on_this_loop():
             return checked()
-
-    if live is None or is_on_its_loop(live):
-        return checked()
-    return asyncio.run_coroutine_threadsafe(on_its_loop(live.session), live.session.loop).result()
+        return asyncio.run_coroutine_threadsafe(on_its_loop(), self.session.loop).result()

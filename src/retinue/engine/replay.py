@@ -6,10 +6,11 @@ from contextlib import suppress
 from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
+from retinue.engine.in_process import InProcess
+from retinue.engine.live import LiveRun
 from retinue.engine.opening import open_journal
 from retinue.engine.recording import Difference, Diverged, Recording, diff_of
 from retinue.engine.roster import Roster
-from retinue.engine.runner import Options, Runner
 from retinue.engine.session import Session
 from retinue.engine.stand_ins import RecordedEquipment, with_stand_ins
 from retinue.storage.journal import Journal
@@ -20,7 +21,7 @@ async def replay(
     roster: Roster, recorded: Sequence[events.Event], earlier: Sequence[RunSummary]
 ) -> Difference | None:
     recording, store = Recording(recorded), MemoryStore()
-    runner = Runner(with_stand_ins(roster, recording), store)
+    engine = InProcess(with_stand_ins(roster, recording), store)
     # With its last limits, since those are what let it get as far as it did.
     limits = {**recording.record.limits, "deadline": None, "cost": None}
     journal = open_journal(
@@ -34,9 +35,9 @@ async def replay(
             journal.add(event.model_copy())
 
     async def drive() -> None:
-        session = Session(runner.roster, journal, store.blobs, earlier)
+        session = Session(engine.roster, journal, store.blobs, earlier)
         session.equipment = RecordedEquipment(journal.record, recording)
-        await runner.drive(session, Options())
+        await LiveRun(engine, session).wait()
 
     with suppress(Diverged):
         async with store.claim(recording.record.id):
