@@ -17,7 +17,7 @@ from teams.roles import KEYWORD, WIDTH
 _WITH_KEYWORD = f"My {KEYWORD} shows two charges"
 _WITHOUT_KEYWORD = "I have paid two times"
 _WARMING_REQUESTS = 5
-_REQUESTS = 100  # enough that one full garbage collection does not decide the figure
+_REQUESTS = 300  # enough that one full garbage collection does not decide the figure
 _WARMING_WIDTH = 10
 _CALL_SECONDS = 0.05
 _UNEVEN_PLAN = [

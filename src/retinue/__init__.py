@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from retinue.core.importing import collector_paused
+
 if TYPE_CHECKING:
     from retinue.client.client import Client
     from retinue.core.agent import Agent, Endpoint
@@ -35,28 +37,35 @@ __all__ = [
     "Team",
 ]
 
-_MODULES = (
-    "core.errors",
-    "core.caller",
-    "core.agent",
-    "core.decision",
-    "core.run",
-    "core.events",
-    "core.plan",
-    "client.client",
-    "team",
-    "server.server",
-)
+_MODULES = {
+    "Agent": "core.agent",
+    "Caller": "core.caller",
+    "Client": "client.client",
+    "ConfigError": "core.errors",
+    "Decision": "core.decision",
+    "Endpoint": "core.agent",
+    "Event": "core.events",
+    "InputError": "core.errors",
+    "Plan": "core.plan",
+    "Question": "core.run",
+    "RetinueError": "core.errors",
+    "Run": "core.run",
+    "Server": "server.server",
+    "StoreError": "core.errors",
+    "Subtask": "core.plan",
+    "Task": "core.run",
+    "Team": "team",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Import on first use, so that the command line starts without LangGraph."""
-        for module in _MODULES if name in __all__ else ():
-            if found := getattr(import_module(f"retinue.{module}"), name, None):
-                globals()[name] = found
-                return found
-        raise AttributeError(f"module 'retinue' has no attribute {name!r}")
+        """Import on first use, so that the command line and the client start without LangGraph."""
+        if name not in _MODULES:
+            raise AttributeError(f"module 'retinue' has no attribute {name!r}")
+        with collector_paused():
+            found = globals()[name] = getattr(import_module(f"retinue.{_MODULES[name]}"), name)
+        return found
 
     def __dir__() -> list[str]:
         return __all__

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retinue.core.errors import ConfigError
+from retinue.core.importing import collector_paused
 
 if TYPE_CHECKING:
     from retinue.storage.store import Store
@@ -57,7 +58,8 @@ def open_the_store() -> "Store":
 
 
 def load_team(team: str | None, model: str | None = None) -> "Team":
-    from retinue.sources import BUILT_IN, find_team
+    with collector_paused():
+        from retinue.sources import BUILT_IN, find_team
 
     store = _store_location()
     source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder() or BUILT_IN

@@ -11,7 +11,15 @@ from retinue.core.situation import Exchange
 
 REDACTED = "[redacted]"
 
-_SECRET_NAME = re.compile(r".*(API_KEY|ACCESS_KEY|SECRET_KEY|PRIVATE_KEY|_TOKEN|_SECRET|_PASSWORD)")
+_SECRET_NAMES = (
+    "API_KEY",
+    "ACCESS_KEY",
+    "SECRET_KEY",
+    "PRIVATE_KEY",
+    "_TOKEN",
+    "_SECRET",
+    "_PASSWORD",
+)
 _KEY_SHAPED = re.compile(r"\bsk-(?=[\w-]{0,200}[A-Za-z0-9]{20})[\w-]+")
 _STRUCTURE = frozenset({"type", "run", "task", "parent", "agent", "call", "id", "status", "kind"})
 
@@ -22,7 +30,7 @@ def looks_like_a_key(value: str) -> bool:
 
 
 def keys_in(environment: Mapping[str, str]) -> list[str]:
-    names = (name for name in environment if _SECRET_NAME.fullmatch(name))
+    names = (name for name in environment if name.endswith(_SECRET_NAMES))
     tokens = [entry.partition(":")[2] for entry in environment.get("RETINUE_TOKENS", "").split(",")]
     found = [*(environment[name] for name in names), *map(str.strip, tokens)]
     return [value for value in found if looks_like_a_key(value)]

@@ -4,6 +4,8 @@ import json
 import unicodedata
 from typing import Any
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+
 
 def storable(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot hold."""
@@ -28,7 +30,7 @@ def one_line(text: str, size: int) -> str:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _ENCODER.encode(value)
 
 
 def count(number: int, noun: str) -> str:

@@ -63,6 +63,26 @@ def start_side_work(session: Session, task: TaskRecord, agent_graph: AgentGraph)
     session.side_work[task.id] = session.loop.create_task(work(), context=contextvars.Context())
 
 
+async def carry(
+    session: Session,
+    task: TaskRecord,
+    agent_graph: AgentGraph,
+    config: RunnableConfig | None = None,
+) -> None:
+    """Run the agent's subgraph on the task, until a subtask ends or the root is handed on.
+
+    A host shows each step as a node. With none looking on, the graph is entered only to fan out
+    or to ask, since that costs more than all else that most tasks do.
+    """
+    state = state_of(session.record, task)
+    while not session.hosted and next_step(session, task) in OWN_STEPS:
+        await work_on(session, task)
+        if task.parent is None and task.addressee != state["agent"]:
+            return
+    if next_step(session, task) != "end":
+        await agent_graph().ainvoke(state, {**(config or {}), "run_name": task.agent})
+
+
 async def _advance(
     session: Session,
     task: TaskRecord,
@@ -81,12 +101,7 @@ async def _advance(
         if not all(need.ended for need in task.needs):
             # A need waits for a person. Ending like this, the subtask is sent again on resume.
             raise GraphInterrupt
-        # Most subtasks never fan out or ask, and entering a graph costs more than all else they do.
-        while next_step(session, task) in OWN_STEPS:
-            await work_on(session, task)
-        if next_step(session, task) != "end":
-            named: RunnableConfig = {**(config or {}), "run_name": task.agent}
-            await agent_graph().ainvoke(state_of(session.record, task), named)
+        await carry(session, task, agent_graph, config)
     finally:
         session.rest(task)
         settled.set()

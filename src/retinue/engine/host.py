@@ -22,8 +22,6 @@ NO_STEP_LIMIT = 1_000_000
 class Host:
     def __init__(self, session: Session | None = None) -> None:
         self.session = session
-        self.foreign = session is None
-        """Whether Studio or a user's graph invoked it, rather than `Team.run`."""
         self.opening = asyncio.Lock()
 
     @staticmethod
@@ -57,6 +55,5 @@ def locate(state: TaskState) -> tuple[Session, TaskRecord]:
 
 async def checkpointed() -> None:
     """Call before a node's end that a host will not run again: its journal must not lag behind."""
-    host = Host.current()
-    if host.foreign and host.session:
-        await host.session.journal.commit()
+    if (session := Host.current().session) and session.hosted:
+        await session.journal.commit()

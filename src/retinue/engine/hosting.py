@@ -120,6 +120,7 @@ def _serve(roster: Roster, journal: Journal) -> Session:
 
     journal.listeners += [*roster.listeners(journal.record), to_custom_stream]
     session = Host.current().session = Session(roster, journal, hosted_blobs())
+    session.hosted = True
     session.memory = roster.memory(get_runtime().store)
     return session
 

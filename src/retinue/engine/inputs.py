@@ -29,11 +29,13 @@ def checked_id(id: object, kind: str) -> str:
 
 
 def checked_limits(roster: Roster, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not given:
+        return {}
     try:
-        limits = replace(roster.settings.limits, **(given or {}))
+        limits = replace(roster.settings.limits, **given)
     except ConfigError as error:
         raise InputError(str(error)) from None
-    return {name: getattr(limits, name) for name in given or {}}
+    return {name: getattr(limits, name) for name in given}
 
 
 def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any]) -> Plan:

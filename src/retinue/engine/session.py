@@ -50,7 +50,8 @@ class Session:
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
         self._earlier_recap = recaps[-1] if recaps else (0, "")
         self.orchestration = roster.settings.orchestration
-        self.limits = replace(roster.settings.limits, **record.limits)
+        limits = roster.settings.limits
+        self.limits = replace(limits, **record.limits) if record.limits else limits
         self.staff = Staff(roster, record)
         self.budget = Budget(self.limits, journal)
         self.slots = Slots(self.orchestration.max_agents)
@@ -63,6 +64,8 @@ class Session:
         self.last_prompts: dict[str, Recorded] = {}
         self.summarising = asyncio.Lock()
         self.streams_tokens = self.suspended = False
+        self.hosted = False
+        """Whether Studio or a user's graph runs it, rather than `Team.run`."""
         self.loop = asyncio.get_running_loop()
         allowed = self.limits.deadline
         spent = record.active_seconds + max(0, time.time() - record.last_time)

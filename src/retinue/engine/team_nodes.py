@@ -11,7 +11,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.views import work_so_far
 from retinue.engine.agent_graph import agent_graph
 from retinue.engine.clarify import clarify, send_questions
-from retinue.engine.fanout import run_subtask, send_subtasks
+from retinue.engine.fanout import carry, run_subtask, send_subtasks
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
 from retinue.engine.roster import Roster
@@ -31,7 +31,9 @@ class TeamNodes:
 
     async def supervisor(self, state: TeamState) -> Update:
         request = state["messages"][-1].id if state["messages"] else None
-        if Host.current().foreign and (request is None or request != state.get("request")):
+        opened = Host.current().session
+        hosted = opened is None or opened.hosted
+        if hosted and (request is None or request != state.get("request")):
             await begin_hosted(self._roster, state["messages"], state.get("run"))
         session = await self._session(state)
         root = session.record.root
@@ -41,7 +43,8 @@ class TeamNodes:
 
     async def specialist(self, state: TaskState) -> Update:
         session = await self._session(state)
-        await agent_graph().ainvoke(state)
+        if session.record.root.addressee == state["agent"]:  # else a host runs this step again
+            await carry(session, session.record.root, agent_graph)
         return await _progress(session, session.record.root)
 
     async def handoff(self, state: TaskState) -> Update:

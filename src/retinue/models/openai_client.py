@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.globals import get_llm_cache
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatResult
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from pydantic import SecretStr
 
 from retinue.models.completions import PlainCompletions
@@ -12,6 +15,24 @@ from retinue.models.transport import http_client
 
 
 class BuiltChat(CompatibleChat):
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **options: Any
+    ) -> AIMessage:
+        """With no callback, tracer or cache to serve, LangChain's layers have nothing to do."""
+        outer = (var_child_runnable_config.get() or {}).get("callbacks")
+        heard = getattr(outer, "handlers", True) or (config or {}).get("callbacks")
+        if heard or get_llm_cache() is not None:
+            return await super().ainvoke(input, config, **options)
+        result = await self._agenerate(self._convert_input(input).to_messages(), **options)
+        reply, about = result.generations[0].message, result.generations[0].generation_info
+        assert isinstance(reply, AIMessage)
+        reply.response_metadata = {
+            **(result.llm_output or {}),
+            **(about or {}),
+            **reply.response_metadata,
+        }
+        return reply
+
     async def _agenerate(
         self,
         messages: list[BaseMessage],
@@ -38,6 +59,7 @@ def build_chat(model: str, url: str | None, key: str, concurrency: int | None) -
         use_responses_api=False if url else None,
         # The default client is shared by the process, and breaks once its first loop closes.
         http_async_client=http,
+        client=NotImplemented,  # else it builds a blocking client too, which nothing calls
         http_socket_options=(),
     )
     chat.async_client = PlainCompletions(chat.root_async_client, http)

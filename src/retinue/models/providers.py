@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from retinue.core.agent import Endpoint
 from retinue.core.errors import ConfigError, missing_extra
+from retinue.core.importing import collector_paused
 
 DEFAULT_OPENAI_MODEL = "openai:gpt-5-mini"
 
@@ -53,7 +54,8 @@ def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
             f"openai:{model} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server "
             'that takes none, or use the model "local".'
         )
-    from retinue.models.openai_client import build_chat
+    with collector_paused():
+        from retinue.models.openai_client import build_chat
 
     return build_chat(model, url, key or "none", endpoint.concurrency)
 

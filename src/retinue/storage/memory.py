@@ -12,10 +12,10 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from retinue.core.events import Event, RunStarted
+from retinue.core.events import Event, RunStarted, dump_event, parse_event
 from retinue.core.run import RunSummary
 from retinue.storage.blobs import Blobs
-from retinue.storage.store import RunBusy, RunFilter, Store
+from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
 
 _TEMPORARY = Path(tempfile.gettempdir())
 
@@ -24,7 +24,8 @@ class MemoryStore(Store):
     place = "in this team's memory. Give the team a store= to keep its runs"
 
     def __init__(self) -> None:
-        self._journals: dict[str, list[Event]] = {}
+        self._journals: dict[str, list[str]] = {}
+        """As text, which is smaller than objects and costs the garbage collector nothing."""
         self._threads: dict[str, dict[str, RunSummary]] = {}
         self._claimed: dict[str, Future[None]] = {}
         self._claiming = threading.Lock()
@@ -32,12 +33,12 @@ class MemoryStore(Store):
         weakref.finalize(self, shutil.rmtree, self.blobs.folder, ignore_errors=True)
 
     async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        self._journals.setdefault(run, []).extend(events)
+        self._journals.setdefault(run, []).extend(map(dump_event, events))
         if summary:
             self._threads.setdefault(summary.thread, {})[run] = summary
 
     async def load(self, run: str, after: int = 0) -> list[Event]:
-        return self._journals.get(run, [])[after:]
+        return parse_journal(run, self._journals.get(run, [])[after:], after)
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         threads = (
@@ -56,7 +57,7 @@ class MemoryStore(Store):
     async def delete(self, runs: Sequence[str]) -> list[str]:
         idle = [run for run in runs if run in self._journals and run not in self._claimed]
         for run in idle:
-            started = self._journals.pop(run)[0]
+            started = parse_event(self._journals.pop(run)[0])
             assert isinstance(started, RunStarted)
             del self._threads[started.thread][run]
         return idle
