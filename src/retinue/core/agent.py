@@ -5,11 +5,12 @@ from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, PositiveInt, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt, StringConstraints
 
 from retinue.core.errors import Mistake
 from retinue.core.files import workspace_path
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.services import RemoteAgent, remote_agent
 from retinue.core.text import has_control_characters
 from retinue.core.units import parse_rate
 from retinue.core.validation import CommasOrMany, OneOrMany, settings
@@ -90,6 +91,10 @@ class Agent:
     """The most model calls that it starts, such as "60/min", across runs."""
     graph: Any = None
     """A compiled LangGraph graph, LangChain agent or `Team` that does the work instead."""
+    a2a: Annotated[Any, BeforeValidator(remote_agent, json_schema_input_type=str | RemoteAgent)] = (
+        None
+    )
+    """The URL of a remote A2A agent that does the work instead, or its `url` and `headers`."""
 
 
 @settings

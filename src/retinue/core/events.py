@@ -302,7 +302,23 @@ class GraphPaused(Event):
     """Question id to the graph's own id for it."""
 
 
+class RemoteTaskSeen(Event):
+    """A remote agent took the task up as one of its own, or asked something about it."""
+
+    type: Literal["remote_task_seen"] = "remote_task_seen"
+    id: str
+    context: str = ""
+    attempt: int = 1
+    questions: dict[str, str] = {}
+    """Question id to the remote agent's own id for it, if it has one."""
+    mark: str = ""
+    """Tells the status that asked them from a later one."""
+    seconds: float = 0
+
+
 class GraphReplied(Event):
+    """The answer of a guest: a graph or a remote agent."""
+
     type: Literal["graph_replied"] = "graph_replied"
     text: str
     seconds: float = 0

@@ -220,8 +220,11 @@ class RunRecord:
                 del self.files[event.path]
             case events.GraphPaused():
                 task.paused = event
+            case events.RemoteTaskSeen():
+                task.remote = event
+                task.worked += event.seconds
             case events.GraphReplied():
-                task.paused = None
+                task.paused = task.remote = None
                 task.transcript.append(Turn(events.ModelReplied(text=event.text), []))
                 task.turns += 1
                 task.worked += event.seconds

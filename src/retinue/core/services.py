@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from retinue.core.errors import ConfigError
 from retinue.core.units import Duration
 from retinue.core.validation import OneOrMany, settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 @settings
@@ -45,6 +47,55 @@ class McpServer:
     def variables(self) -> list[str]:
         texts = [*self.args, *self.env.values(), *self.headers.values(), self.url or ""]
         return _VARIABLE.findall(" ".join(texts))
+
+
+@settings
+class RemoteAgent:
+    """An agent that speaks A2A. Any text may hold ${VARIABLE}."""
+
+    url: str
+    """Its base address, or that of its card if it ends in .json."""
+    _: KW_ONLY
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Sent with each call, and only to the origin of `url`."""
+
+    def __post_init__(self) -> None:
+        if not _VARIABLE.search(self.url):
+            web_address(self.url)
+
+    def secrets(self) -> list[str]:
+        """The values of its variables, and the credentials that its headers spell out."""
+        names = _VARIABLE.findall(" ".join([self.url, *self.headers.values()]))
+        spelled = (value for name, value in self.headers.items() if _CREDENTIAL.search(name))
+        return [
+            *(os.environ.get(name, "").strip() for name in names),
+            *(word for value in spelled for word in value.split() if not _VARIABLE.search(word)),
+        ]
+
+
+def remote_agent(given: Any) -> RemoteAgent:
+    if isinstance(given, RemoteAgent):
+        return given
+    if not isinstance(given, str | Mapping):
+        raise ValueError("needs a URL, or the keys url and headers")
+    try:
+        return RemoteAgent(given) if isinstance(given, str) else RemoteAgent(**given)
+    except (ConfigError, TypeError) as error:
+        raise ValueError(str(error).removeprefix("RemoteAgent: ")) from None
+
+
+def web_address(url: str) -> str:
+    """No error quotes it, since it may hold a secret."""
+    try:
+        parts = urlsplit(url := url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("the url needs http:// or https:// and a host, as in https://example.com")
+    if parts.username is not None:
+        raise ValueError("the url holds credentials. Put them under headers")
+    return url
 
 
 def expand(text: str) -> str:

@@ -104,6 +104,9 @@ class TaskRecord:
     context_seen: dict[str, int] = field(default_factory=dict)
     files_seen: dict[str, int] = field(default_factory=dict)
     paused: events.GraphPaused | None = None
+    remote: events.RemoteTaskSeen | None = None
+    attempt: int = 1
+    """One more each time that it is taken up again after it had ended."""
 
     turns: int = 0
     overflows: int = 0
@@ -140,6 +143,7 @@ class TaskRecord:
         return [self, *self.parent.lineage()] if self.parent else [self]
 
     def reopen(self) -> None:
+        self.attempt += self.ended
         self.status = "needs_input" if self.open_questions else "waiting"
         self.result, self.error, self.suspended = None, None, False
 

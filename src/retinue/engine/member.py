@@ -1,13 +1,19 @@
 """An agent with everything that it names looked up: tools, approvals, models and reach."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
+from retinue.core.task_record import TaskRecord
 from retinue.engine.approvals import ApprovalRule
 from retinue.models.connection import Connection
 from retinue.toolkit.tool import Tool, Toolset
+
+if TYPE_CHECKING:
+    from retinue.engine.session import Session
 
 Reach = Mapping[str, str]
 """Names of agents and pools, with their descriptions."""
@@ -26,6 +32,18 @@ class Workload(Candidate):
         return len(self.tasks) / (self.gate.concurrency or 1)
 
 
+class Guest(ABC):
+    """What takes an agent's turns in place of a model."""
+
+    @abstractmethod
+    async def take_turn(self, session: "Session", task: TaskRecord) -> None:
+        """Journal an answer or questions, or raise `TaskEnded`."""
+
+    async def call_off(self, task: TaskRecord) -> None:
+        """The run was cancelled: end whatever the task has left open elsewhere."""
+        return
+
+
 @dataclass(frozen=True)
 class Member:
     name: str
@@ -39,6 +57,7 @@ class Member:
     hands_off_to: Reach
     models: Sequence[Connection]
     workload: Workload
+    guest: Guest | None = None
 
     @property
     def delegates(self) -> bool:

@@ -1,5 +1,6 @@
 """A team's wiring, checked once when the team is built."""
 
+import asyncio
 import os
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
 from retinue.engine.approvals import approval_rules
+from retinue.engine.guests import guest_for
 from retinue.engine.member import Member, Reach, Workload
 from retinue.engine.subscriptions import Subscriptions
 from retinue.engine.toolbox import MEMORY_ACTIONS, Toolbox
@@ -66,7 +68,8 @@ class Roster:
             for place, agent in enumerate(settings.agents)
         }
         self.members[SUPERVISOR] = self._wire(SUPERVISOR, self._supervisor(), "supervisor")
-        at_work = (member for member in self.members.values() if member.agent.graph is None)
+        self._remotes = [agent.a2a for agent in settings.agents if agent.a2a]
+        at_work = (member for member in self.members.values() if not member.guest)
         self.connections = list({model: None for member in at_work for model in member.models})
         with _about("fallback", "fallback"):
             clarifies = name_key(settings.fallback) == "clarify"
@@ -95,8 +98,9 @@ class Roster:
         keys = (key for connection in self.connections for key in connection.api_keys())
         servers = self.settings.mcp.values()
         lent = (os.environ.get(name, "") for server in servers for name in server.variables())
+        sent = (secret for remote in self._remotes for secret in remote.secrets())
         return Redactor(
-            [*declared, *filter(looks_like_a_key, [*keys, *lent]), *keys_in(os.environ)]
+            [*declared, *filter(looks_like_a_key, [*keys, *lent, *sent]), *keys_in(os.environ)]
         )
 
     def listeners(self, record: RunRecord) -> list[Listener]:
@@ -109,6 +113,12 @@ class Roster:
         """Which of these members of a pool takes the task."""
         at_hand = [name for name in members if name in self.served_here] or members
         return least_loaded([self.members[name].workload for name in at_hand]).name
+
+    async def call_off_guests(self, record: RunRecord) -> None:
+        """For a cancelled run, whose tasks may have had no process at work on them."""
+        left = (task for task in record.tasks.values() if task.status == "cancelled")
+        held = ((self.members.get(task.agent), task) for task in left)
+        await asyncio.gather(*(m.guest.call_off(task) for m, task in held if m and m.guest))
 
     def subscribed_topics(self) -> list[str]:
         """Those that Python callbacks subscribe to."""
@@ -160,8 +170,8 @@ class Roster:
         with _about(name, *at, "repeatable"):
             for tool in agent.repeatable:
                 kit.arguments_of(tool)
-        with _about(name, *at, "graph"):
-            _check_graph(agent)
+        with _about(name, *at, "a2a" if agent.a2a else "graph"):
+            guest = guest_for(agent)
         return Member(
             name=name,
             agent=agent,
@@ -173,6 +183,7 @@ class Roster:
             hands_off_to=hands_off_to,
             models=models,
             workload=self.shared.workloads.setdefault(name, Workload(agent)),
+            guest=guest,
         )
 
     def _declared(self, name: str) -> str:
@@ -201,15 +212,6 @@ class Roster:
             for key in ("keywords", "patterns", "examples")
         }
         return replace(agents[0], name=name, **merged)
-
-
-def _check_graph(agent: Agent) -> None:
-    if agent.graph is None:
-        return
-    if not hasattr(getattr(agent.graph, "graph", agent.graph), "astream"):
-        raise ConfigError("graph= takes a compiled LangGraph graph, a LangChain agent or a Team")
-    if agent.tools or agent.model is not None or agent.delegates_to:
-        raise ConfigError("a graph brings its own tools and model, and cannot delegate")
 
 
 @contextmanager

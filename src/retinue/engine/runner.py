@@ -131,7 +131,9 @@ class Runner:
     async def cancel(self, id: str) -> Run:
         if live := self.live.get(id):
             live.cancel()
-        return self._view(await stored_runs.cancel(self.store, id))
+        record = await stored_runs.cancel(self.store, id)
+        await self.roster.call_off_guests(record)
+        return self._view(record)
 
     def at_work(self, id: str) -> LiveRun:
         if live := self.live.get(id):

@@ -7,8 +7,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.runnables import RunnableConfig
-from langgraph.graph import START, MessagesState, StateGraph
 
 from retinue.core import events
 from retinue.core.agent import Endpoint
@@ -19,6 +17,7 @@ from retinue.core.services import Tracing
 from retinue.core.task_record import TaskRecord
 from retinue.engine.actions.action import Act
 from retinue.engine.equipment import Equipment
+from retinue.engine.guests.recorded import RecordedGuest
 from retinue.engine.member import Member, Workload
 from retinue.engine.recording import Recording
 from retinue.engine.roster import Roster, Shared
@@ -70,17 +69,13 @@ class RecordedEquipment(Equipment):
 
 
 def _member(member: Member, models: Sequence[Connection], recording: Recording) -> Member:
-    agent = replace(
-        member.agent,
-        concurrency=None,
-        rate=None,
-        graph=member.agent.graph and _guest(member.name, recording),
-    )
+    agent = replace(member.agent, concurrency=None, rate=None)
     return replace(
         member,
         agent=agent,
         models=models,
         workload=Workload(agent),
+        guest=member.guest and RecordedGuest(member.name, recording),
         tools={name: _tool(tool, recording) for name, tool in member.tools.items()},
         toolsets=[_RecordedToolset(member, recording)] if member.toolsets else [],
     )
@@ -175,16 +170,3 @@ class _RecordedToolset:
             for name, about in offered.items()
             if name not in known and any(fnmatchcase(name, pattern) for pattern in allowed)
         ]
-
-
-def _guest(name: str, recording: Recording) -> Any:
-    replies = [
-        e for e in recording.journal if isinstance(e, events.GraphReplied) and e.agent == name
-    ]
-
-    async def answer(state: MessagesState, config: RunnableConfig) -> dict[str, Any]:
-        reply = next(e for e in replies if e.task == config["metadata"]["retinue_task"])
-        replies.remove(reply)
-        return {"messages": [("ai", reply.text)]}
-
-    return StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()

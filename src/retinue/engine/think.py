@@ -8,7 +8,6 @@ from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.answer import result_briefing, weigh_answer
 from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
-from retinue.engine.guest import run_guest
 from retinue.engine.prompt import MOST_SQUEEZES, build_prompt
 from retinue.engine.routing import fall_back
 from retinue.engine.session import Session, TaskEnded
@@ -35,7 +34,7 @@ async def think(session: Session, task: TaskRecord) -> None:
             session.tell(task, "restart", lost)
         async with session.journal.exclusive():
             deliver_messages(session, task)
-        await (run_guest if member.agent.graph is not None else _take_turn)(session, task)
+        await (member.guest.take_turn if member.guest else _take_turn)(session, task)
     if task.last_turn and not task.last_turn.calls:
         await weigh_answer(session, task, task.last_turn)
     return None

@@ -25,6 +25,10 @@ class Superseded(StoreError):
     """Another process has what this one was working on, so nothing more of it is written."""
 
 
+class RunOver(Superseded):
+    """Another process ended the run, so none takes the work over."""
+
+
 class SharedJournal(Journal):
     def __init__(self, store: "PostgresStore", record: RunRecord, redactor: Redactor) -> None:
         self.holding: set[str] = set()
@@ -115,7 +119,8 @@ class SharedJournal(Journal):
         own = self.holding | {event.task for event in self._unwritten if event.task}
         for event in news:
             if isinstance(event, events.RunResumed | events.RunEnded):
-                raise Superseded(f"Another process ended or resumed run {event.run}.")
+                lost = RunOver if isinstance(event, events.RunEnded) else Superseded
+                raise lost(f"Another process ended or resumed run {event.run}.")
             if event.task in own:
                 raise Superseded(f"Another process took task {event.task} of run {event.run}.")
             self._apply(event)

@@ -54,7 +54,7 @@ async def working(
     membership = Membership(store, roster.settings.orchestration.cluster)
     registry, members = membership.registry, [roster.members[name] for name in agents]
     client, cluster = await membership.temporal(), await registry.id()
-    for connection in {m: None for one in members if not one.agent.graph for m in one.models}:
+    for connection in {m: None for one in members if not one.guest for m in one.models}:
         await connection.client()
     services = {ANY_WORKER, *agents, *(m.agent.pool for m in members if m.agent.pool)}
     cards = {card.name: card.model_dump_json() for card in cards_of(roster, agents)}

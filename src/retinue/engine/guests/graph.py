@@ -11,20 +11,34 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
+from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
-from retinue.engine.guest_meter import Meter
+from retinue.engine.guests.meter import Meter
+from retinue.engine.member import Guest
 from retinue.engine.prompt import build_prompt
 from retinue.engine.session import Session, TaskEnded
 from retinue.toolkit.adapters import as_text
 
 
-async def run_guest(session: Session, task: TaskRecord) -> None:
+class GraphGuest(Guest):
+    def __init__(self, given: Any) -> None:
+        if not hasattr(getattr(given, "graph", given), "astream"):
+            raise ConfigError(
+                "graph= takes a compiled LangGraph graph, a LangChain agent or a Team"
+            )
+        self._given = given
+
+    async def take_turn(self, session: Session, task: TaskRecord) -> None:
+        await _invoke(getattr(self._given, "graph", self._given), session, task)
+
+
+async def _invoke(graph: Any, session: Session, task: TaskRecord) -> None:
     """One turn is one invocation. Its interrupts become the run's questions."""
     member = session.staff[task.agent]
     saver = _thawed(task.paused.snapshot) if task.paused else InMemorySaver()
-    graph = getattr(member.agent.graph, "graph", member.agent.graph).copy({"checkpointer": saver})
+    graph = graph.copy({"checkpointer": saver})
     meter = Meter(session, task)
     config: RunnableConfig = {
         "configurable": {"thread_id": "guest"},

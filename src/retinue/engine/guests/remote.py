@@ -1,0 +1,191 @@
+"""A specialist that is a remote A2A agent. One turn is one task of that agent's."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from a2a import types as a2a
+from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
+
+from retinue.core.errors import Mistake
+from retinue.core.events import GraphReplied, RemoteTaskSeen
+from retinue.core.services import RemoteAgent
+from retinue.core.task_record import TaskRecord
+from retinue.core.text import one_line
+from retinue.engine.answer import result_type_of
+from retinue.engine.guests import messages
+from retinue.engine.guests.link import Forgotten, Link, Outage, RemoteError
+from retinue.engine.member import Guest
+from retinue.engine.session import Session, TaskEnded
+from retinue.storage.shared_journal import RunOver, SharedJournal
+
+MAX_FILES = 100
+
+_LONGEST_ID = 1_000
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_CANCEL_SECONDS = 3
+_AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
+_FAILURES = {
+    a2a.TASK_STATE_FAILED: "failed",
+    a2a.TASK_STATE_REJECTED: "rejected the task",
+    a2a.TASK_STATE_CANCELED: "cancelled the task",
+    a2a.TASK_STATE_AUTH_REQUIRED: "wants credentials that its a2a headers do not give",
+}
+
+Reply = a2a.Task | a2a.Message
+
+
+class RemoteGuest(Guest):
+    def __init__(self, remote: RemoteAgent) -> None:
+        self._remote = remote
+
+    async def take_turn(self, session: Session, task: TaskRecord) -> None:
+        patient = session.orchestration.retry_policy != "none"
+        try:
+            async with (
+                session.staff[task.agent].workload.gate,
+                Link(self._remote, patient=patient) as link,
+            ):
+                await _Turn(session, task, link).take()
+        except RemoteError as error:
+            cause = one_line(session.journal.redactor.text(str(error)), 1_000)
+            raise TaskEnded("failed", f"the remote agent {cause}") from None
+
+    async def call_off(self, task: TaskRecord) -> None:
+        if task.remote:
+            with suppress(RemoteError, TimeoutError):
+                async with (
+                    asyncio.timeout(_CANCEL_SECONDS),
+                    Link(self._remote, patient=False) as link,
+                ):
+                    await link.cancel(task.remote.id)
+
+
+class _Turn:
+    def __init__(self, session: Session, task: TaskRecord, link: Link) -> None:
+        self._session, self._task, self._link = session, task, link
+        self._started = time.monotonic()
+        self._sending: asyncio.Task[Reply] | None = None
+
+    async def take(self) -> None:
+        try:
+            async with self._session.clock(self._task):
+                reply = await self._until_it_rests(await self._rejoin() or await self._begin())
+            await self._record(reply)
+        except Outage:
+            raise  # a resume finds the remote task where it is
+        except (RemoteError, TaskEnded):
+            await self._call_off()
+            raise
+        except asyncio.CancelledError:
+            if _ends_for_good(self._session):
+                await self._call_off()
+            raise
+        finally:
+            if self._sending:
+                self._sending.cancel()
+                await asyncio.gather(self._sending, return_exceptions=True)
+
+    async def _rejoin(self) -> Reply | None:
+        """None if there is no remote task, or if it came to nothing before this attempt."""
+        if not (seen := self._task.remote):
+            return None
+        trying_again = seen.attempt < self._task.attempt
+        try:
+            remote = await self._link.get(seen.id)
+        except Forgotten:
+            if trying_again:
+                return None
+            raise
+        if trying_again and remote.status.state in _FAILURES:
+            return None
+        if messages.still_asks(remote.status, seen):
+            return await self._send(messages.answers(self._session, self._task, seen))
+        return remote
+
+    async def _begin(self) -> Reply:
+        reply = await self._send(messages.opening(self._session, self._task))
+        if isinstance(reply, a2a.Task):
+            self._note(reply)
+            await self._session.journal.commit()
+        return reply
+
+    async def _send(self, message: a2a.Message) -> Reply:
+        await self._session.journal.commit()
+        await self._link.connect()
+        # Shielded, since a cancel needs the id that the reply will bring.
+        self._sending = asyncio.create_task(self._link.send(message))
+        return await asyncio.shield(self._sending)
+
+    async def _until_it_rests(self, reply: Reply) -> Reply:
+        pause, seen = _FIRST_PAUSE, self._task.remote
+        while seen and isinstance(reply, a2a.Task):
+            if reply.status.state in _AT_REST and not messages.still_asks(reply.status, seen):
+                break
+            await asyncio.sleep(pause)
+            reply, pause = await self._link.get(seen.id), min(pause * 1.3, _LONGEST_PAUSE)
+        return reply
+
+    async def _record(self, reply: Reply) -> None:
+        session, task = self._session, self._task
+        if isinstance(reply, a2a.Task) and (failure := _FAILURES.get(reply.status.state)):
+            why = messages.text_of(reply.status.message.parts) or "it gave no reason"
+            raise RemoteError(f"{failure}: {why}")
+        if isinstance(reply, a2a.Task) and reply.status.state == a2a.TASK_STATE_INPUT_REQUIRED:
+            questions = messages.questions_in(reply.status)
+            async with session.journal.exclusive():
+                ids = {session.ask(task, **q.model_dump(exclude={"id"})): q.id for q in questions}
+                return self._note(reply, ids)
+        parts, typed = messages.result_of(reply), result_type_of(session, task) is not None
+        text, notes = messages.text_of(parts, typed=typed), await self._keep_files(parts)
+        text = text if typed else "\n\n".join(filter(None, [text, *notes]))
+        return session.add(task, GraphReplied(text=text, seconds=time.monotonic() - self._started))
+
+    async def _keep_files(self, parts: list[a2a.Part]) -> list[str]:
+        """Write them to the workspace, and say what became of each."""
+        workspace, notes = self._session.workspace(self._task), []
+        files = [part for part in parts if part.HasField("raw")]
+        for place, part in enumerate(files[:MAX_FILES], 1):
+            try:
+                file = await workspace.write(part.filename or f"file-{place}", part.raw)
+                notes.append(f"(Wrote {file.path}.)")
+            except Mistake as refusal:
+                notes.append(f"(A file was not kept: {refusal})")
+        if files[MAX_FILES:]:
+            notes.append(f"(Only the first {MAX_FILES} of its {len(files):,} files were kept.)")
+        return notes
+
+    def _note(self, remote: a2a.Task, questions: dict[str, str] | None = None) -> None:
+        if not remote.id or len(remote.id + remote.context_id) > _LONGEST_ID:
+            raise RemoteError("gave its task no usable id")
+        seen = RemoteTaskSeen(id=remote.id, context=remote.context_id, attempt=self._task.attempt)
+        if questions:
+            seen.questions, seen.mark = questions, messages.mark_of(remote.status)
+            seen.seconds = time.monotonic() - self._started
+        self._session.add(self._task, seen)
+
+    async def _call_off(self) -> None:
+        """As far as it can be done quickly. A further cancel does not cut it short."""
+
+        async def cancel() -> None:
+            with suppress(RemoteError, TimeoutError):
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    reply = await self._sending if self._sending else None
+                    if remote := reply if isinstance(reply, a2a.Task) else self._task.remote:
+                        await self._link.cancel(remote.id)
+
+        cancelling = asyncio.create_task(cancel())
+        try:
+            await asyncio.shield(cancelling)
+        except asyncio.CancelledError:
+            await asyncio.wait([cancelling])
+            raise
+
+
+def _ends_for_good(session: Session) -> bool:
+    """Whether the run is being stopped. If only this process is, another rejoins the task."""
+    if session.deadline and session.loop.time() >= session.deadline:
+        return True
+    if isinstance(session.journal, SharedJournal):
+        return isinstance(session.journal.failure, RunOver)
+    return not session.suspended and not session.journal.failure
