@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 
 from retinue.server.guard import Guard
 from retinue.server.refusals import Refusal, explain_errors
-from retinue.server.routes import about, files, runs, schedules
+from retinue.server.routes import a2a, about, files, runs, schedules
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
@@ -38,6 +38,8 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
     described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
     for router in (runs.router, files.router, schedules.router, about.router):
         app.include_router(router, dependencies=described)
+    if a2a.is_installed():
+        app.include_router(a2a.router, dependencies=described)
     app.include_router(about.open_router)
     explain_errors(app)
     app.add_middleware(Guard, service, tokens)

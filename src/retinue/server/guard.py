@@ -16,6 +16,9 @@ MAX_BODY_BYTES = 4 * 1024**2
 OPEN_PATHS = frozenset({"/", "/health", "/docs", "/openapi.json"})
 """They need no token, and tell nothing of the team or its runs."""
 
+AGENT_CARD_PATH = "/.well-known/agent-card.json"
+"""It tells of the team only with a token. Without one, it says that one is needed."""
+
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
 
 
@@ -48,7 +51,7 @@ class Guard:
         elif path not in OPEN_PATHS:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             owner = self._tokens.owner_of(token.strip()) if scheme.lower() == "bearer" else None
-            if owner is None:
+            if owner is None and path != AGENT_CARD_PATH:
                 raise HTTPException(401, "Send a valid token, as in Authorization: Bearer TOKEN.")
         if self._service.state == "new":
             raise HTTPException(

@@ -166,6 +166,10 @@ class Service:
             await self._accept(_next_job(owner, run, given, answers=answers), receipt)
         return await self.get(owner, id)
 
+    async def has_answers(self, owner: str | None, id: str, key: str) -> bool:
+        """Whether answers with this key were accepted for the run."""
+        return await self.queue.receipt(id_from("answers", owner, id, key)) is not None
+
     async def resume(self, owner: str | None, id: str, wanted: Resumption) -> Run:
         """Queue a run that failed, stopped or was cancelled. Any other is left as it is."""
         limits = self._limits(wanted.limits)

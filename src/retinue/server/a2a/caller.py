@@ -1,0 +1,68 @@
+"""Who is calling, under which address, and how a refusal is put to them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+from a2a.server.context import ServerCallContext
+from a2a.utils.errors import A2AError, InternalError, InvalidParamsError, TaskNotFoundError
+from pydantic import ValidationError
+from starlette.requests import Request
+
+from retinue.core.errors import InputError, StoreError
+from retinue.core.text import clip, storable
+from retinue.core.validation import describe
+from retinue.server.errors import NotFound, Overloaded, Unavailable
+
+logger = logging.getLogger("retinue")
+
+
+@dataclass
+class Caller:
+    KEY: ClassVar[str] = "retinue"
+
+    owner: str | None
+    base_url: str
+    """Where this caller reaches the server. It is only ever told back to the same caller."""
+    try_later: int | None = None
+    """The HTTP status for a refusal that will pass, since A2A has no error for those."""
+
+
+def caller_of(request: Request) -> Caller:
+    def forwarded(what: str) -> str:
+        return request.headers.get(f"x-forwarded-{what}", "").partition(",")[0].strip()
+
+    scheme = forwarded("proto") if forwarded("proto") in ("http", "https") else request.url.scheme
+    root = request.scope.get("root_path", "").rstrip("/")
+    prefix = forwarded("prefix").rstrip("/")
+    path = root if f"{root}/".startswith(f"{prefix}/") else prefix + root
+    host = forwarded("host") or request.url.netloc
+    return Caller(request.scope["owner"], f"{scheme}://{host}{path}")
+
+
+@contextmanager
+def serving(context: ServerCallContext) -> Iterator[Caller]:
+    """Errors inside become A2A's. The SDK would pass on any other's text, whatever it names."""
+    caller: Caller = context.state[Caller.KEY]
+    try:
+        yield caller
+    except A2AError:
+        raise
+    except NotFound as error:
+        raise TaskNotFoundError(str(error)) from None
+    except InputError as error:
+        raise InvalidParamsError(storable(clip(str(error), 2_000))) from None
+    except ValidationError as error:
+        raise InvalidParamsError(describe(error)) from None
+    except (Overloaded, Unavailable) as error:
+        caller.try_later = 429 if isinstance(error, Overloaded) else 503
+        raise InternalError(str(error)) from None
+    except StoreError as error:
+        logger.error("%s", error)
+        caller.try_later = 503
+        raise InternalError("The server cannot use its store. Its log says why.") from None
+    except Exception:
+        logger.exception("An A2A call failed.")
+        raise InternalError("The server failed. Its log says why.") from None

@@ -1,0 +1,89 @@
+"""A caller's message, as a new run or as answers to a run's questions."""
+
+import mimetypes
+import re
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from a2a import types as a2a
+from a2a.helpers import get_data_parts, get_text_parts
+from a2a.utils.errors import (
+    ContentTypeNotSupportedError,
+    PushNotificationNotSupportedError,
+    UnsupportedOperationError,
+)
+
+from retinue.core.errors import InputError
+from retinue.core.run import Question
+from retinue.core.text import as_json
+from retinue.engine.opening import checked_request
+from retinue.server.bodies import MAX_FILES_PER_RUN, Answers, Submission
+from retinue.server.names import id_from
+from retinue.server.service import Service
+
+NO_PUSH = "This server calls no address that a request names. Stream the task, or get it again."
+
+
+async def accept(service: Service, owner: str | None, request: a2a.SendMessageRequest) -> str:
+    """Returns the run's id. The message's id is the idempotency key."""
+    message = request.message
+    if request.configuration.HasField("task_push_notification_config"):
+        raise PushNotificationNotSupportedError(NO_PUSH)
+    if any(part.HasField("url") for part in message.parts):
+        raise ContentTypeNotSupportedError("This server fetches no URL. Send the file's bytes.")
+    key = id_from("a2a", message.message_id)
+    if message.task_id:
+        await _answer(service, owner, message, key)
+        return message.task_id
+    return (await service.submit(owner, await _submission(service, owner, message), key)).id
+
+
+async def _submission(service: Service, owner: str | None, message: a2a.Message) -> Submission:
+    said = [*get_text_parts(message.parts), *map(as_json, get_data_parts(message.parts))]
+    request = checked_request("\n\n".join(said))
+    files = [part for part in message.parts if part.HasField("raw")]
+    if len(files) > MAX_FILES_PER_RUN:
+        raise InputError(f"A message can have {MAX_FILES_PER_RUN} files. Send fewer.")
+    uploads = []
+    for place, part in enumerate(files, 1):
+        name = part.filename or f"file-{place}{mimetypes.guess_extension(part.media_type) or ''}"
+        uploads.append((await service.uploads.receive(owner, name, _whole(part.raw))).id)
+    return Submission(request=request, thread=message.context_id or None, files=uploads)
+
+
+async def _whole(content: bytes) -> AsyncIterator[bytes]:
+    yield content
+
+
+async def _answer(service: Service, owner: str | None, message: a2a.Message, key: str) -> None:
+    run = await service.get(owner, message.task_id)
+    if message.context_id not in ("", run.thread):
+        raise InputError(f"Task {run.id} is in the context {run.thread!r}. Give that one, or none.")
+    # What a bare answer is for depends on what is open, so a repeat is known by its id alone.
+    if await service.has_answers(owner, run.id, key):
+        return
+    if not run.questions:
+        raise UnsupportedOperationError(
+            f"Task {run.id} is {run.status}, and asks nothing. "
+            "To go on with the conversation, send its context id and no task id."
+        )
+    if any(part.HasField("raw") for part in message.parts):
+        raise ContentTypeNotSupportedError("Only a task's first message can have files.")
+    await service.answer(owner, run.id, Answers(answers=_answers(message, run.questions)), key)
+
+
+def _answers(message: a2a.Message, questions: Sequence[Question]) -> Any:
+    data, text = get_data_parts(message.parts), "\n".join(get_text_parts(message.parts))
+    for value in data:
+        if isinstance(value, dict) and "answers" in value:
+            return value["answers"]
+    ids = [question.id for question in questions]
+    before, *named = re.split(rf"(?m)^({'|'.join(map(re.escape, ids))}):", text.strip())
+    if named and not before:
+        return dict(zip(named[::2], map(str.strip, named[1::2]), strict=True))
+    if len(ids) > 1:
+        raise InputError(
+            f"Several questions are open: {', '.join(ids[:20])}. Begin each answer on a line of "
+            f'its own, as in "{ids[0]}: …", or send the data {{"answers": {{"{ids[0]}": "…"}}}}.'
+        )
+    return {ids[0]: data[0] if data else text}

@@ -1,0 +1,64 @@
+"""An owner's tasks, a page at a time."""
+
+from contextlib import suppress
+
+from a2a import types as a2a
+from a2a.utils import task as sdk
+from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
+
+from retinue.core.errors import InputError
+from retinue.core.run import RunSummary
+from retinue.server.a2a.caller import Caller
+from retinue.server.a2a.tasks import STATES, artifacts_of, as_task
+from retinue.server.errors import NotFound
+from retinue.server.service import Service
+
+MAX_LISTED = 1_000
+
+
+async def list_tasks(
+    service: Service, caller: Caller, wanted: a2a.ListTasksRequest
+) -> a2a.ListTasksResponse:
+    """The last to start comes first, so that pages hold still while their tasks move on."""
+    size = wanted.page_size if wanted.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
+    sdk.validate_page_size(size)
+    sdk.validate_history_length(wanted)
+    runs = await _matching(service, caller.owner, wanted)
+    listed = a2a.ListTasksResponse(page_size=size, total_size=len(runs))
+    runs.sort(key=lambda run: _cursor(run).sort_key(), reverse=True)
+    if wanted.page_token:
+        if not (last := sdk.decode_list_tasks_cursor(wanted.page_token)):
+            raise InputError("That is no page token. Give the nextPageToken of an earlier page.")
+        runs = [run for run in runs if _cursor(run).sort_key() < last.sort_key()]
+    if runs[size:]:
+        listed.next_page_token = sdk.encode_list_tasks_cursor(_cursor(runs[size - 1]))
+    for run in runs[:size]:
+        with suppress(NotFound):  # deleted since
+            now = await service.reading.standing(caller.owner, run.id)
+            task = sdk.apply_history_length(as_task(now), wanted)
+            if wanted.include_artifacts:
+                blobs, base_url = service.store.blobs, caller.base_url
+                task.artifacts.extend(await artifacts_of(now.run, blobs, base_url, inline=False))
+            listed.tasks.append(task)
+    return listed
+
+
+async def _matching(
+    service: Service, owner: str | None, wanted: a2a.ListTasksRequest
+) -> list[RunSummary]:
+    statuses = [status for status, state in STATES.items() if state == wanted.status]
+    runs = []
+    for status in statuses if wanted.status else [None]:
+        thread = wanted.context_id or None
+        runs += await service.runs(owner, thread=thread, status=status, last=MAX_LISTED)
+    since = wanted.status_timestamp_after.ToMicroseconds() / 1e6
+    return [run for run in runs if run.started >= since or await _moved(service, run, since)]
+
+
+async def _moved(service: Service, run: RunSummary, since: float) -> bool:
+    journal = await service.store.load(run.id)
+    return bool(journal) and journal[-1].time >= since
+
+
+def _cursor(run: RunSummary) -> sdk.ListTasksCursor:
+    return sdk.ListTasksCursor(int(run.started * 1e9), run.id)
