@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import httpx
-from a2a import types as a2a
 from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from a2a.utils.errors import TaskNotFoundError
 

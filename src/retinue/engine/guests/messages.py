@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from a2a import types as a2a
 from a2a.helpers import get_data_parts, get_text_parts, new_data_part
+from a2a.types import a2a_pb2 as a2a
 from pydantic import BaseModel, Field, ValidationError
 
 from retinue.core.events import QuestionAnswered, RemoteTaskSeen

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from a2a import types as a2a
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 
 from retinue.core.errors import Mistake

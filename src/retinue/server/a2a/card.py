@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from a2a import types as a2a
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0, TransportProtocol
 
 from retinue.core.text import clip

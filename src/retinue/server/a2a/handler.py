@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, NoReturn
 
-from a2a import types as a2a
 from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import (
     PushNotificationNotSupportedError,
     TaskNotCancelableError,

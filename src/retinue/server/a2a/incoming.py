@@ -5,8 +5,8 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from a2a import types as a2a
 from a2a.helpers import get_data_parts, get_text_parts
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import (
     ContentTypeNotSupportedError,
     PushNotificationNotSupportedError,

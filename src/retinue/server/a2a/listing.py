@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from a2a import types as a2a
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils import task as sdk
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 

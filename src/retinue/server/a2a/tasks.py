@@ -4,8 +4,8 @@ import mimetypes
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from a2a import types as a2a
 from a2a.helpers import new_data_part
+from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import TERMINAL_TASK_STATES
 
 from retinue.core.files import File
