@@ -21,11 +21,11 @@ def blocks(page, language):
 def test_a_pages_examples_run(page, provider, tmp_path, monkeypatch):
     provider.script = lambda _: "Done."
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
     for team_file in blocks(page, "yaml"):
         if re.search("^agents:", team_file, re.MULTILINE) and page.name != "routing.md":
             (tmp_path / "team.yaml").write_text(team_file)
             assert Team.from_file("team.yaml").agents
+    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

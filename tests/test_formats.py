@@ -10,7 +10,9 @@ import pytest
 from desk import desk, refund, statuses
 from langgraph.store.memory import InMemoryStore
 from postgres import postgres_server
+from serving import TOKENS, served, until
 
+from retinue.cluster.cards import Card, Charter, joined
 from retinue.testing import call
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -21,27 +23,36 @@ def stored_team(script, store):
     return desk(script, billing=billing, context={"paid": {"write": "all"}}, store=store)
 
 
+def notify(run):
+    """The consumer that format 2's fixtures owe a result."""
+    notified.append((run.request, run.status))
+
+
+notified = []
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def store_v1(request, tmp_path):
+def store(request, tmp_path, version):
     if request.param == "sqlite":
         with closing(sqlite3.connect(tmp_path / "runs.db")) as database:
-            database.executescript((FIXTURES / "runs-v1.sqlite.sql").read_text())
+            database.executescript((FIXTURES / f"runs-v{version}.sqlite.sql").read_text())
         yield tmp_path / "runs.db"
         return
     with postgres_server() as url:
         with psycopg.connect(f"{url}postgres") as database:
-            database.execute((FIXTURES / "runs-v1.postgres.sql").read_text())
+            database.execute((FIXTURES / f"runs-v{version}.postgres.sql").read_text())
         yield f"{url}postgres"
 
 
-def test_a_paused_run_of_format_1_opens_and_finishes(store_v1):
+@pytest.mark.parametrize("version", [1])
+def test_a_paused_run_of_format_1_opens_and_finishes(store):
     script = {
         "helper": [lambda seen: seen.last],
         "billing": ["B"],
         "tech": ["T"],
         "supervisor": ["Done."],
     }
-    team, model = stored_team(script, store_v1)
+    team, model = stored_team(script, store)
     run = team.get("paused")
     assert statuses(run) == {"a": "waiting", "b": "waiting", "c": "needs_input"}
     assert (run.context, run.files[0].path, run.questions[0].arguments) == (
@@ -52,6 +63,31 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store_v1):
     run = team.resume("paused", "yes")
     assert (run.answer, run.tasks[-1].result) == ("Done.", "order 7 refunded")
     assert model.seen[-1].messages[2].text == "An earlier answer."
+
+
+@pytest.mark.parametrize("version", [2])
+def test_a_server_carries_on_with_all_that_format_2_holds(store):
+    notified.clear()
+    team, _ = stored_team({"billing": [lambda seen: seen.last], "tech": lambda _: "Fixed."}, store)
+    with served(team, tokens=TOKENS, consumers=[notify]) as server:
+        client = server.acting_as("ada").client
+        paused = client.runs(thread="paused")[0]
+        (queued,) = client.runs(thread="queued")
+        until(lambda: ("invoice", "needs_input") in notified)
+        assert client.result(paused.id).answer == "order 7 refunded"  # its answer was queued
+        assert client.result(queued.id).answer == "Fixed."
+        assert [(s.name, s.timezone) for s in client.schedules()] == [("report", "Asia/Tokyo")]
+        assert server.acting_as("bob").client.runs() == []
+        if isinstance(store, str):  # beside SQLite, contents are plain files
+            assert client.read_file(paused.id, "a.md") == b"x"
+
+
+def test_what_a_cluster_registered_in_format_1_is_read():
+    stored = json.loads((FIXTURES / "cluster-v1.json").read_text())
+    roster = desk([])[0]._runner.roster
+    card, charter = Card.model_validate(stored["card"]), Charter.model_validate(stored["charter"])
+    assert joined(roster, [card]).router.decide("a contract").agent == "lawyer"
+    assert joined(roster, charter.agents, limits=charter.limits).settings.limits.depth == 2
 
 
 def test_memory_of_format_1_is_recalled(encoder):

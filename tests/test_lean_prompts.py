@@ -1,10 +1,11 @@
 """Large things are stored whole and shown in part. Failure 14."""
 
+import json
 import re
 
 from desk import desk, seen_by
 
-from retinue import Plan, Subtask
+from retinue import Agent, Plan, Subtask, Team
 from retinue.testing import call, delegate
 
 
@@ -88,3 +89,18 @@ def test_a_prompt_only_grows_at_its_end_and_siblings_share_its_start():
     first, second, sibling, _ = model.seen
     assert second.text.startswith(first.text) and first.tools == second.tools == sibling.tools
     assert sibling.text == first.text.removesuffix("One") + "Two"
+
+
+def test_the_wire_prefix_survives_a_long_result_and_a_large_team(provider):
+    def dump() -> str:
+        return "x" * 50_000
+
+    others = [Agent(f"desk{n}", f"Handles product{n}") for n in range(40)]
+    lead = Agent("lead", "Leads", tools=[dump], delegates_to="all")
+    provider.script = lambda request: "Ok" if request.turn else call("dump")
+    plan = Plan.parallel(("lead", "About product7"), ("lead", "About product33"))
+    Team([lead, *others], max_agents=1).run("Go", plan=plan)
+    first, second, sibling, _ = provider.requests
+    assert "read_result(" in second.last and "desk33" in sibling.last
+    assert second.messages[:2] == first.messages
+    assert len({json.dumps([r.body["tools"], r.messages[0]]) for r in provider.requests}) == 1

@@ -84,7 +84,9 @@ def test_metrics_across_runs_become_findings():
 def test_times_and_the_critical_path_follow_from_the_journal():
     team = mishap(max_agents=1)
     run = team.run(REQUEST)
-    for event in team.events(run.id):  # a second for each event, in place of the clock
+    journal = team.events(run.id)
+    team.events = lambda _: journal
+    for event in journal:  # a second for each event, in place of the clock
         event.time = event.seq
     stats, length = team.stats(run.id), len(team.events(run.id)) - 1
     assert stats.team["p50_seconds"] == stats.team["p99_seconds"] == length

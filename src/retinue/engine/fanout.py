@@ -17,7 +17,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Send
 
 from retinue.core.task_record import TaskRecord
-from retinue.engine.host import Host, checkpointed, locate
+from retinue.engine.host import Host, checkpointed, is_watched, locate
 from retinue.engine.session import Session
 from retinue.engine.state import Nothing, SubtaskState, state_of
 from retinue.engine.steps import awaited_subtasks, next_step
@@ -71,11 +71,11 @@ async def carry(
 ) -> None:
     """Run the agent's subgraph on the task, until a subtask ends or the root is handed on.
 
-    A host shows each step as a node. With none looking on, the graph is entered only to fan out
+    Each step is a node for whoever looks on. With nobody, the graph is entered only to fan out
     or to ask, since that costs more than all else that most tasks do.
     """
     state = state_of(session.record, task)
-    while not session.hosted and next_step(session, task) in OWN_STEPS:
+    while not is_watched(session) and next_step(session, task) in OWN_STEPS:
         await work_on(session, task)
         if task.parent is None and task.addressee != state["agent"]:
             return

@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Self
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
@@ -51,6 +52,12 @@ def locate(state: TaskState) -> tuple[Session, TaskRecord]:
     session = Host.current().session
     assert session is not None
     return session, session.record.tasks[state["task"]]
+
+
+def is_watched(session: Session) -> bool:
+    """Whether a host or a tracer such as LangSmith would show the graph's steps."""
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    return session.hosted or bool(getattr(callbacks, "handlers", None))
 
 
 async def checkpointed() -> None:

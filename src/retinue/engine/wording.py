@@ -20,14 +20,12 @@ _ROOM_FOR_COLLEAGUES = 320
 
 
 def system_message(situation: Situation, delegates: bool) -> str:
-    """What is the same for all of an agent's tasks comes first, so that providers can cache it."""
+    """Only what is the same for all of an agent's tasks, so that providers can cache it."""
     if situation.agent == SUPERVISOR:
         role = _SUPERVISOR
     else:
         role = _SPECIALIST.format(name=situation.agent, description=situation.description)
-    team = "\n".join(f"- {n}: {one_line(about, 500)}" for n, about in situation.colleagues.items())
-    if situation.unlisted and delegates:
-        team += f"\n(There are {situation.unlisted:,} more. Search them with find_agents.)"
+    team = "" if situation.unlisted else _listing(situation)
     shown = team if delegates or len(team) <= _ROOM_FOR_COLLEAGUES else ""
     return "\n\n".join(filter(None, [role, situation.instructions, _section("Team:\n", shown)]))
 
@@ -38,6 +36,7 @@ def opening_message(situation: Situation) -> str:
     checklist = [f"- {item}" for item in situation.checklist]
     parts = [
         *situation.briefings.values(),
+        _shortlist(situation),
         _section("Attached files: ", ", ".join(situation.files)),
         f"The user's request, for context:\n{situation.request}"
         if situation.brief
@@ -49,6 +48,19 @@ def opening_message(situation: Situation) -> str:
         *situation.handoffs,
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _listing(situation: Situation) -> str:
+    colleagues = situation.colleagues.items()
+    return "\n".join(f"- {name}: {one_line(about, 500)}" for name, about in colleagues)
+
+
+def _shortlist(situation: Situation) -> str:
+    """Those of a large team that suit this task."""
+    if not (situation.unlisted and situation.colleagues):
+        return ""
+    more = f"(There are {situation.unlisted:,} more. Search them with find_agents.)"
+    return f"Team:\n{_listing(situation)}\n{more}"
 
 
 def _section(heading: str, body: str | None) -> str:

@@ -59,7 +59,7 @@ def build_chat(model: str, url: str | None, key: str, concurrency: int | None) -
         use_responses_api=False if url else None,
         # The default client is shared by the process, and breaks once its first loop closes.
         http_async_client=http,
-        client=NotImplemented,  # else it builds a blocking client too, which nothing calls
+        client="none",  # else it builds a blocking client too, which nothing calls
         http_socket_options=(),
     )
     chat.async_client = PlainCompletions(chat.root_async_client, http)

@@ -31,7 +31,8 @@ class PostgresBlobs(Blobs):
         return path
 
     async def fetch(self, digest: str) -> Path:
-        return await in_thread(self.path, digest)
+        at_hand = self._place(digest)
+        return at_hand if at_hand.exists() else await in_thread(self.path, digest)
 
     def put(self, content: bytes | Path) -> tuple[str, int]:
         digest, size = super().put(content)
@@ -58,7 +59,7 @@ class PostgresBlobs(Blobs):
         try:
             with self._database() as database:
                 if not execute(database, "SELECT 1 FROM contents WHERE digest = ?", digest):
-                    raise StoreError(f"The content {digest[:12]} is not in {self._link.name}.")
+                    return  # format 1 kept it on another machine; only what reads it should fail
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with draft.open("wb") as file:
                     for (part,) in database.cursor(binary=True).stream(query, [digest]):

@@ -50,9 +50,13 @@ def available(session: Session, member: Member) -> dict[str, Action]:
 def offered(
     session: Session, task: TaskRecord, situation: Situation, clipped: bool
 ) -> list[Schema]:
-    """The tools in a prompt. Those that could be of no use yet cost no bytes."""
+    """The tools in a prompt. They start it, so a change would void a provider's whole cache.
+
+    Only an agent that answers alone gets `read_result` late, since most never need it.
+    """
     member = session.staff[task.agent]
-    useless = {"find_agents": not situation.unlisted, "read_result": not clipped}
+    reads_on = clipped or task.parent is not None or member.delegates
+    useless = {"find_agents": not situation.unlisted, "read_result": not reads_on}
     return [
         *(
             tool_schema(tool.name, tool.description, tool.parameters)
