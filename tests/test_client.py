@@ -7,11 +7,11 @@ import threading
 
 import pytest
 from desk import desk
-from loopback import free_port
 from serving import Gate, echo, served, until
 
 from retinue import Client, ConfigError, InputError, RetinueError, Server
 from retinue.testing import ask_user
+from scripts.services import free_port
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from desk import desk, statuses
-from loopback import free_port, wait_for_port
 
 from retinue import ConfigError, Team
 from retinue.testing import ScriptedModel, call, delegate
+from scripts.services import free_port, wait_for_port
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 STDIO = {"shop": {"command": sys.executable, "args": [SERVER]}}

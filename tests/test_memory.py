@@ -7,6 +7,7 @@ from desk import desk
 from langgraph.store.memory import InMemoryStore
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+from serving import TOKENS, served
 
 from retinue import ConfigError, InputError, Plan
 from retinue.testing import call
@@ -58,6 +59,17 @@ def test_each_scope_is_seen_only_by_its_own(tmp_path):
     assert scopes(user="anna") == scopes() == {"agent", "team"}
     assert scopes(request="crash", user="anna.b") == {"team", "user"}
     assert scopes(name="another", user="anna.b") == set()
+
+
+def test_a_servers_tokens_share_no_memory_in_any_scope(tmp_path):
+    turn = [call("remember", text=f"fact for {s}", scope=s) for s in ("agent", "team", "user")]
+    recall = [call("recall", query="fact"), echo]
+    team, _ = desk({"billing": [turn, "Noted.", *recall * 2]}, billing=MEMORY, store=tmp_path)
+    with served(team, tokens=TOKENS) as server:
+        ada, bob = (server.acting_as(name).client for name in TOKENS)
+        ada.run("invoice", user="sam")
+        assert bob.run("invoice", user="sam").answer == "Nothing was found."
+        assert ada.run("invoice", user="sam").answer.count("fact for") == 3
 
 
 def test_users_list_and_delete_what_is_stored(retinue, tmp_path):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from langgraph_sdk import get_sync_client
-from loopback import free_port, wait_for_port
 
 from retinue.testing import ask_user, call, delegate
+from scripts.services import free_port, wait_for_port
 
 
 @pytest.fixture

@@ -63,6 +63,8 @@ class TeamKeys(TypedDict, total=False):
     max_agents: int
     timeout: float | str | None
     retry_policy: str
+    cluster: str
+    worker_wait: float | str | None
 
 
 class ResumeOptions(TypedDict, total=False):

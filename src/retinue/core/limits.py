@@ -18,7 +18,9 @@ MAX_PLAN_SUBTASKS = 20_000
 MAX_ATTACHMENT_BYTES = 2 * 1024**3
 MAX_NESTING = 40
 
-DEFAULT_TIMEOUT_SECONDS = 600
+
+class _Unstated(float):
+    """A default, as opposed to the same number given by the user."""
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -56,12 +58,16 @@ class Orchestration:
     engine: Engine | None = None
     """The first two run in this process, and temporal on workers. By default, RETINUE_ENGINE."""
     max_agents: Positive = 16
-    timeout: Duration = DEFAULT_TIMEOUT_SECONDS
+    timeout: Duration = _Unstated(600)
     retry_policy: Literal["exponential_backoff", "none"] = "exponential_backoff"
     cluster: Annotated[str, Field(min_length=1, max_length=100)] = "default"
     """Teams and workers with the same store and the same name here work together."""
     worker_wait: Duration = 30
     """How long a task waits for its agent to have a worker, before it fails."""
+
+    def timeout_for(self, *, embedded: bool) -> float | None:
+        """The embedded model is too slow for any default."""
+        return None if embedded and isinstance(self.timeout, _Unstated) else self.timeout
 
     def on_workers(self) -> bool:
         engine = self.engine or os.environ.get("RETINUE_ENGINE", "").strip() or "langgraph"

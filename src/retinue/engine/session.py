@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from retinue.core import events
-from retinue.core.limits import DEFAULT_TIMEOUT_SECONDS
 from retinue.core.run import Question, RunStatus, RunSummary, TaskStatus
 from retinue.core.situation import Exchange
 from retinue.core.task_record import CallRecord, TaskRecord
@@ -169,12 +168,8 @@ class Session:
     @asynccontextmanager
     async def clock(self, task: TaskRecord) -> AsyncIterator[None]:
         """Count the time inside towards the task's `timeout`."""
-        allowed = self.orchestration.timeout
-        # By identity: a timeout that was given is a float, even when it equals the default.
-        if allowed is DEFAULT_TIMEOUT_SECONDS and any(
-            m.embedded for m in self.staff[task.agent].models
-        ):
-            allowed = None
+        embedded = any(model.embedded for model in self.staff[task.agent].models)
+        allowed = self.orchestration.timeout_for(embedded=embedded)
         try:
             async with asyncio.timeout(allowed and allowed - task.worked) as timer:
                 yield
