@@ -15,7 +15,6 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import Part
 from desk import desk, statuses, task
 from engines import on_both_engines, only_in_process
-from loopback import free_port
 from pydantic import BaseModel
 from serving import TOKENS, echo, served, until
 from starlette.applications import Starlette
@@ -25,6 +24,7 @@ from retinue import Agent, ConfigError, Team
 from retinue.core.threads import wait_for
 from retinue.server.listening import Listening, url_of
 from retinue.testing import ScriptedModel, ask_user, call, delegate
+from scripts.services import free_port
 
 pytestmark = on_both_engines
 about_the_wire = only_in_process("the engine has no part in it")
