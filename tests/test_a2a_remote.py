@@ -10,7 +10,7 @@ from a2a.client import minimal_agent_card
 from a2a.helpers import new_data_part, new_task_from_user_message, new_text_message
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import Part
 from desk import desk, statuses, task
@@ -22,6 +22,7 @@ from starlette.responses import RedirectResponse, Response
 
 from retinue import Agent, ConfigError, Team
 from retinue.core.threads import wait_for
+from retinue.engine.guests.link import Link, Outage
 from retinue.server.listening import Listening, url_of
 from retinue.testing import ScriptedModel, ask_user, call, delegate
 from scripts.services import free_port
@@ -54,14 +55,19 @@ class Remote(AgentExecutor):
 
 
 @contextmanager
-def remote(*turns, points_to=None):
+def remote(*turns, points_to=None, binding="JSONRPC", version="1.0"):
     agent = Remote(turns)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         agent.url = url_of(listener)
-        card = minimal_agent_card(f"{points_to or agent.url}/rpc", ["JSONRPC"])
+        card = minimal_agent_card(f"{points_to or agent.url}/rpc", [binding])
+        card.supported_interfaces[0].protocol_version = version
         handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card)
-        routes = [*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/rpc")]
+        routes = [
+            *create_agent_card_routes(card),
+            *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True),
+            *create_rest_routes(handler, path_prefix="/rpc"),
+        ]
         sdk = Starlette(routes=routes)
 
         async def app(scope, receive, send):
@@ -160,10 +166,11 @@ def test_its_failure_spares_its_siblings_and_names_the_cause():
     assert team.replay(run.id) is None
 
 
-def test_a_timeout_cancels_the_remote_task():
+@pytest.mark.parametrize(("group", "key"), [("orchestration", "timeout"), ("limits", "deadline")])
+def test_running_out_of_time_cancels_the_remote_task(group, key):
     with remote(never) as agent:
-        run = using(agent.url, orchestration={"timeout": 1.5}).run("invoice")
-    assert "timed out" in run.reason and agent.cancelled == [agent.heard[0][0]]
+        run = using(agent.url, **{group: {key: 2}}).run("invoice")
+    assert key in run.reason and agent.cancelled == [agent.heard[0][0]]
 
 
 def test_a_cancel_reaches_the_remote_task_at_work_or_asking_and_a_resume_starts_another(tmp_path):
@@ -196,9 +203,16 @@ def test_after_a_crash_it_rejoins_the_remote_task(tmp_path):
 
 
 @about_the_wire
-def test_a_message_whose_reply_was_lost_keeps_its_id(tmp_path, monkeypatch):
-    from retinue.engine.guests.link import Link, Outage
+@pytest.mark.parametrize(("binding", "version"), [("HTTP+JSON", "1.0"), ("JSONRPC", "0.3")])
+def test_it_speaks_what_the_card_offers(binding, version):
+    turns = says("requires_input", "Which?"), says("complete", "Done.")
+    with remote(*turns, binding=binding, version=version) as agent:
+        team = using(f"{agent.url}/.well-known/agent-card.json")
+        assert team.resume(team.run("invoice").id, "That").answer == "Done."
 
+
+@about_the_wire
+def test_a_message_whose_reply_was_lost_keeps_its_id(tmp_path, monkeypatch):
     async def lose_reply(link, message, send=Link.send):
         await send(link, message)
         raise Outage("lost", may_have_arrived=True)

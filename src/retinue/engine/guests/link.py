@@ -7,7 +7,14 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import httpx
-from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
+from a2a.client import (
+    A2ACardResolver,
+    A2AClientError,
+    AgentCardResolutionError,
+    Client,
+    ClientConfig,
+    ClientFactory,
+)
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from a2a.utils.errors import TaskNotFoundError
@@ -173,9 +180,8 @@ def _explained(error: Exception) -> RemoteError:
         case _, httpx.TransportError() as cause:
             unsent = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
             return Outage(str(cause) or type(cause).__name__, may_have_arrived=not unsent)
-        case _, httpx.HTTPStatusError(request=request) as cause if request.url.path.endswith(
-            ".json"
-        ):
-            status = cause.response.status_code
-            return RemoteError(f"has no agent card at {request.url.path}: HTTP {status}")
+        case AgentCardResolutionError(), httpx.HTTPStatusError(response=reply):
+            return RemoteError(f"has no agent card at {reply.url.path}: HTTP {reply.status_code}")
+        case A2AClientError(), httpx.HTTPStatusError(response=reply):
+            return RemoteError(f"gave an error: HTTP {reply.status_code}")
     return RemoteError(f"gave an error: {str(error) or type(error).__name__}")

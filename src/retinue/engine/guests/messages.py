@@ -43,7 +43,9 @@ def opening(session: Session, task: TaskRecord) -> a2a.Message:
     since = (q for q in task.questions if q not in heard and q.question.kind == "question")
     said += [f"You asked: {e.said}\nAnswer: {e.reply}" for e in session.record.exchanges(since)]
     part = a2a.Part(text=session.journal.redactor.text("\n\n".join(said)))
-    return a2a.Message(message_id=_next_id(session, task), role=a2a.ROLE_USER, parts=[part])
+    return a2a.Message(
+        message_id=_next_id(session, task, "opening"), role=a2a.ROLE_USER, parts=[part]
+    )
 
 
 def answers(session: Session, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Message:
@@ -53,7 +55,7 @@ def answers(session: Session, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Mes
         if (answer := session.record.questions[ours].answer)
     }
     return a2a.Message(
-        message_id=_next_id(session, task),
+        message_id=_next_id(session, task, "answers"),
         task_id=seen.id,
         context_id=seen.context,
         role=a2a.ROLE_USER,
@@ -133,10 +135,11 @@ def _as_sent(answer: QuestionAnswered) -> Any:
     return {"decision": decision, "arguments": answer.arguments, "reason": answer.text}
 
 
-def _next_id(session: Session, task: TaskRecord) -> str:
+def _next_id(session: Session, task: TaskRecord, purpose: str) -> str:
     """The same until the journal shows that the agent has had the message."""
     run, last = session.record.started, task.remote
-    return _digest(run.run, run.time, task.id, task.turns, last and [last.id, *last.questions])
+    after = last and [last.id, *last.questions]
+    return _digest(run.run, run.time, task.id, task.turns, after, purpose)
 
 
 def _digest(*parts: object) -> str:

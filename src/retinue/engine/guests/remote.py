@@ -65,7 +65,9 @@ class _Turn:
     def __init__(self, session: Session, task: TaskRecord, link: Link) -> None:
         self._session, self._task, self._link = session, task, link
         self._started = time.monotonic()
-        self._sending: asyncio.Task[Reply] | None = None
+        self._opening: asyncio.Task[Reply] | None = None
+        self._open_id = task.remote.id if task.remote else None
+        """The remote task that a cancel must reach."""
 
     async def take(self) -> None:
         try:
@@ -82,9 +84,9 @@ class _Turn:
                 await self._call_off()
             raise
         finally:
-            if self._sending:
-                self._sending.cancel()
-                await asyncio.gather(self._sending, return_exceptions=True)
+            if self._opening:
+                self._opening.cancel()
+                await asyncio.gather(self._opening, return_exceptions=True)
 
     async def _rejoin(self) -> Reply | None:
         """None if there is no remote task, or if it came to nothing before this attempt."""
@@ -100,22 +102,25 @@ class _Turn:
         if trying_again and remote.status.state in _FAILURES:
             return None
         if messages.still_asks(remote.status, seen):
-            return await self._send(messages.answers(self._session, self._task, seen))
+            await self._session.journal.commit()
+            return await self._link.send(messages.answers(self._session, self._task, seen))
         return remote
 
     async def _begin(self) -> Reply:
-        reply = await self._send(messages.opening(self._session, self._task))
+        await self._session.journal.commit()
+        await self._link.connect()
+        # Shielded, since a cancel needs the id that the reply will bring.
+        self._opening = asyncio.create_task(self._open())
+        reply = await asyncio.shield(self._opening)
         if isinstance(reply, a2a.Task):
             self._note(reply)
             await self._session.journal.commit()
         return reply
 
-    async def _send(self, message: a2a.Message) -> Reply:
-        await self._session.journal.commit()
-        await self._link.connect()
-        # Shielded, since a cancel needs the id that the reply will bring.
-        self._sending = asyncio.create_task(self._link.send(message))
-        return await asyncio.shield(self._sending)
+    async def _open(self) -> Reply:
+        reply = await self._link.send(messages.opening(self._session, self._task))
+        self._open_id = reply.id if isinstance(reply, a2a.Task) else None
+        return reply
 
     async def _until_it_rests(self, reply: Reply) -> Reply:
         pause, seen = _FIRST_PAUSE, self._task.remote
@@ -128,6 +133,8 @@ class _Turn:
 
     async def _record(self, reply: Reply) -> None:
         session, task = self._session, self._task
+        if isinstance(reply, a2a.Task) and reply.status.state in TERMINAL_TASK_STATES:
+            self._open_id = None
         if isinstance(reply, a2a.Task) and (failure := _FAILURES.get(reply.status.state)):
             why = messages.text_of(reply.status.message.parts) or "it gave no reason"
             raise RemoteError(f"{failure}: {why}")
@@ -170,9 +177,10 @@ class _Turn:
         async def cancel() -> None:
             with suppress(RemoteError, TimeoutError):
                 async with asyncio.timeout(_CANCEL_SECONDS):
-                    reply = await self._sending if self._sending else None
-                    if remote := reply if isinstance(reply, a2a.Task) else self._task.remote:
-                        await self._link.cancel(remote.id)
+                    if self._opening:
+                        await self._opening
+                    if self._open_id:
+                        await self._link.cancel(self._open_id)
 
         cancelling = asyncio.create_task(cancel())
         try:
