@@ -12,8 +12,8 @@ import pytest
 from postgres import postgres_server
 
 from retinue import Team
-from retinue.engine.runner import Runner
-from retinue.storage.postgres import PostgresStore
+from retinue.engine.runs.runner import Runner
+from retinue.storage.postgres.store import PostgresStore
 from retinue.workers.worker import chosen, working
 from scripts import services
 

@@ -25,14 +25,14 @@ from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
 from retinue.engine.hosting import HostedGraph
-from retinue.engine.in_process import InProcess
-from retinue.engine.opening import checked_request
-from retinue.engine.recording import Difference
-from retinue.engine.replay import replay
-from retinue.engine.roster import Roster, Shared
-from retinue.engine.runner import Options, Runner
-from retinue.engine.seam import Engine
+from retinue.engine.replay.recording import Difference
+from retinue.engine.replay.rerun import replay
+from retinue.engine.runs.in_process import InProcess
+from retinue.engine.runs.inputs import checked_request
+from retinue.engine.runs.runner import Options, Runner
+from retinue.engine.runs.seam import Engine
 from retinue.engine.team_graph import build_team_graph
+from retinue.engine.wiring.roster import Roster, Shared
 from retinue.memory.memory import Memory
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples

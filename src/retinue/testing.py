@@ -28,7 +28,7 @@ from pydantic import PrivateAttr
 from retinue.core.errors import InputError
 from retinue.core.situation import Situation
 from retinue.core.threads import wait_for
-from retinue.engine.replay import replay
+from retinue.engine.replay.rerun import replay
 from retinue.sources import find_team
 from retinue.storage.stored_runs import import_run
 from retinue.team import Team

@@ -14,8 +14,8 @@ from retinue.tracing.text import plain
 if TYPE_CHECKING:
     from rich.tree import Tree
 
-    from retinue.engine.member import Member, Reach
-    from retinue.engine.roster import Roster
+    from retinue.engine.wiring.member import Member, Reach
+    from retinue.engine.wiring.roster import Roster
 
 _APPLICATION = ("graph", "agents", "tools", "langgraph.json")
 

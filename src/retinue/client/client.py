@@ -20,7 +20,7 @@ from retinue.core.run import Run
 from retinue.core.text import clip
 from retinue.core.threads import in_thread, iterate, wait_for
 from retinue.storage.attachments import check_attachments
-from retinue.storage.schedules import Schedule
+from retinue.storage.service.schedules import Schedule
 
 FilePath = str | PathLike[str]
 

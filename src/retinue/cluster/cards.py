@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from retinue.core.agent import Agent
 from retinue.core.names import name_key
-from retinue.engine.roster import Roster
+from retinue.engine.wiring.roster import Roster
 
 _ROUTING = ("keywords", "patterns", "examples")
 

@@ -24,8 +24,8 @@ class Membership:
     def __init__(self, store: Store, cluster: str) -> None:
         if not (find_spec("temporalio") and find_spec("psycopg")):
             raise missing_extra("engine: temporal", "temporal")
-        from retinue.storage.postgres import PostgresStore
-        from retinue.storage.registry import Registry
+        from retinue.storage.postgres.registry import Registry
+        from retinue.storage.postgres.store import PostgresStore
 
         if not isinstance(store, PostgresStore):
             raise ConfigError(

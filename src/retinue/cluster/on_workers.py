@@ -8,8 +8,8 @@ from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
-from retinue.engine.roster import Roster
 from retinue.engine.session import Session
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.store import Store
 

@@ -29,7 +29,7 @@ from retinue.core.events import TaskChanged, TaskTaken
 from retinue.core.task_record import TaskRecord
 from retinue.engine.session import Session
 from retinue.engine.work import work_on
-from retinue.storage.shared_journal import SharedJournal
+from retinue.storage.postgres.shared_journal import SharedJournal
 
 logger = logging.getLogger("retinue")
 

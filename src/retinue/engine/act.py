@@ -13,7 +13,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, storable
 from retinue.engine.actions import available
 from retinue.engine.actions.action import Act, Action
-from retinue.engine.recording import Diverged
+from retinue.engine.replay.recording import Diverged
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import ready_calls, splits_work
 from retinue.toolkit.tool import Failed, Tool, ToolContext

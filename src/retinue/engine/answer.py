@@ -11,9 +11,10 @@ from retinue.core.references import load_reference
 from retinue.core.task_record import TaskRecord, Turn
 from retinue.core.text import as_json, one_line
 from retinue.core.validation import describe
-from retinue.engine import digest, monitor
+from retinue.engine import monitor
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.checklist import unmet_items
+from retinue.engine.prompts import digest
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.verdict import finish_poll
 from retinue.models.repair import unfenced

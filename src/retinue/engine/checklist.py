@@ -10,7 +10,7 @@ from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json, clip, one_line
 from retinue.engine.actions.action import function
 from retinue.engine.calling import call_model
-from retinue.engine.digest import fair_share
+from retinue.engine.prompts.digest import fair_share
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.prompt import Prompt
 from retinue.models.repair import read_arguments

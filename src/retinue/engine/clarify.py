@@ -5,9 +5,9 @@ from langgraph.types import Send, interrupt
 from retinue.core.errors import InputError
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host import checkpointed, locate
+from retinue.engine.runs.user_answers import read_answer
 from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, state_of
-from retinue.engine.user_answers import read_answer
 
 
 def send_questions(session: Session, task: TaskRecord) -> list[Send]:

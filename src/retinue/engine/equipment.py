@@ -6,8 +6,8 @@ import logging
 from retinue.core.errors import choices
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
-from retinue.engine.member import Member
-from retinue.engine.toolbox import LISTED_ACTIONS, OTHER_ACTIONS, add_tool
+from retinue.engine.wiring.member import Member
+from retinue.engine.wiring.toolbox import LISTED_ACTIONS, OTHER_ACTIONS, add_tool
 from retinue.toolkit.tool import Belongings
 
 logger = logging.getLogger("retinue")

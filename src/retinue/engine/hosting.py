@@ -22,9 +22,10 @@ from retinue.core.situation import Exchange
 from retinue.core.text import storable
 from retinue.core.threads import in_thread, iterate
 from retinue.engine.host import Host
-from retinue.engine.opening import checked_request, open_journal
-from retinue.engine.roster import Roster
+from retinue.engine.runs.inputs import checked_request
+from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.hosted import hosted_blobs, hosted_store
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
@@ -84,16 +85,10 @@ async def begin_hosted(
     request, history = _split(messages)
     earlier = await store.load(last_run) if last_run else []
     files = list(RunRecord.of(earlier).files.values()) if earlier else []
-    _serve(
-        roster,
-        open_journal(
-            store,
-            RunStarted(
-                run=id, thread=thread, user=user, request=request, history=history, files=files
-            ),
-            roster.redactor(),
-        ),
+    started = RunStarted(
+        run=id, thread=thread, user=user, request=request, history=history, files=files
     )
+    _serve(roster, begin(Journal(store, RunRecord(started), roster.redactor())))
 
 
 async def reopen_hosted(roster: Roster, id: str) -> Session:

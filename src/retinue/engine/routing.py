@@ -5,7 +5,7 @@ from retinue.core.events import HandedOff, Routed
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
-from retinue.engine.colleagues import likeliest
+from retinue.engine.prompts.colleagues import likeliest
 from retinue.engine.session import Session
 
 _OFFERED = 4

@@ -16,10 +16,10 @@ from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.views import unfinished
 from retinue.engine.budget import Budget, OverBudget, reached
 from retinue.engine.equipment import Equipment
-from retinue.engine.member import Member, Workload
-from retinue.engine.roster import Roster
 from retinue.engine.slots import Slots
 from retinue.engine.staff import Staff
+from retinue.engine.wiring.member import Member, Workload
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
 from retinue.storage.stored_runs import CANCELLED

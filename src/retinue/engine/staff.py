@@ -12,9 +12,9 @@ from retinue.core.names import name_key
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
-from retinue.engine.member import Member, Reach
-from retinue.engine.roster import Roster
-from retinue.engine.toolbox import OTHER_ACTIONS
+from retinue.engine.wiring.member import Member, Reach
+from retinue.engine.wiring.roster import Roster
+from retinue.engine.wiring.toolbox import OTHER_ACTIONS
 from retinue.toolkit.tool import Tool, Toolset
 
 

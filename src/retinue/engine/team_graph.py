@@ -14,9 +14,9 @@ from langgraph.graph.state import CompiledStateGraph
 
 from retinue.core.names import SUPERVISOR
 from retinue.engine.agent_graph import agent_graph
-from retinue.engine.roster import Roster
 from retinue.engine.state import Conversation, QuestionState, SubtaskState, TaskState, TeamState
 from retinue.engine.team_nodes import TeamNodes, after_handoff, after_specialist, after_supervisor
+from retinue.engine.wiring.roster import Roster
 
 
 def build_team_graph(roster: Roster) -> CompiledStateGraph[Any, Any, Any, Any]:

@@ -14,10 +14,10 @@ from retinue.engine.clarify import clarify, send_questions
 from retinue.engine.fanout import carry, run_subtask, send_subtasks
 from retinue.engine.host import Host, checkpointed, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
-from retinue.engine.roster import Roster
 from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, SubtaskState, TaskState, TeamState, state_of
 from retinue.engine.steps import next_step
+from retinue.engine.wiring.roster import Roster
 from retinue.engine.work import take_step, work_on
 
 Update = dict[str, Any]

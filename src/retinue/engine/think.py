@@ -7,11 +7,11 @@ from retinue.engine.actions.context import context_briefing
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.answer import result_briefing, weigh_answer
 from retinue.engine.calling import ModelGaveUp, call_model
-from retinue.engine.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
-from retinue.engine.prompt import MOST_SQUEEZES, build_prompt
+from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
+from retinue.engine.prompts.prompt import MOST_SQUEEZES, build_prompt
+from retinue.engine.prompts.summary import summarise_if_long
 from retinue.engine.routing import fall_back
 from retinue.engine.session import Session, TaskEnded
-from retinue.engine.summary import summarise_if_long
 
 
 async def think(session: Session, task: TaskRecord) -> None:

@@ -17,7 +17,7 @@ from retinue.core.errors import ConfigError
 from retinue.core.run import Run
 from retinue.core.threads import in_thread
 from retinue.server.names import id_from
-from retinue.storage.deliveries import Delivery
+from retinue.storage.service.deliveries import Delivery
 
 Consumer = Callable[[Delivery], Awaitable[None]]
 Callback = Callable[[Run], object]

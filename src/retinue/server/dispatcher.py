@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from retinue.core.errors import RetinueError, StoreError
 from retinue.core.events import Event, RunEnded
 from retinue.core.run import Run
-from retinue.engine.runner import Options
+from retinue.engine.runs.runner import Options
 from retinue.server.chores import Chore, persistently
 from retinue.server.jobs import pending_answers, resumes
-from retinue.storage.queue import Job
+from retinue.storage.service.queue import Job
 from retinue.storage.store import RunBusy
 from retinue.storage.stored_runs import load_record
 

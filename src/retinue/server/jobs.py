@@ -8,7 +8,7 @@ from retinue.core.events import QuestionAnswered
 from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
-from retinue.storage.queue import Job
+from retinue.storage.service.queue import Job
 
 RESUMABLE = ("failed", "stopped", "cancelled")
 

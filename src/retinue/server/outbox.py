@@ -12,7 +12,7 @@ from retinue.core.text import one_line
 from retinue.server.chores import Chore, persistently
 from retinue.server.consumers import Consumer, Undelivered
 from retinue.server.names import random_id
-from retinue.storage.deliveries import Deliveries, Delivery
+from retinue.storage.service.deliveries import Deliveries, Delivery
 
 if TYPE_CHECKING:
     from retinue.server.service import Service

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack, suppress
 
 from retinue.server.chores import Chore
-from retinue.storage.queue import Queue
+from retinue.storage.service.queue import Queue
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 

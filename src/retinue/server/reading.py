@@ -12,10 +12,10 @@ from retinue.core.events import Event
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
 from retinue.core.views import as_run, as_summary
-from retinue.engine.inputs import checked_id
+from retinue.engine.runs.inputs import checked_id
 from retinue.server.errors import NotFound
 from retinue.server.jobs import with_jobs
-from retinue.storage.queue import Job
+from retinue.storage.service.queue import Job
 from retinue.storage.store import RunFilter
 
 if TYPE_CHECKING:

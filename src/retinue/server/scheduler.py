@@ -15,8 +15,8 @@ from retinue.server.bodies import Recurrence
 from retinue.server.chores import Chore
 from retinue.server.errors import Conflict, NotFound
 from retinue.server.names import id_from
-from retinue.storage.queue import Job
-from retinue.storage.schedules import Schedule, Schedules
+from retinue.storage.service.queue import Job
+from retinue.storage.service.schedules import Schedule, Schedules
 
 if TYPE_CHECKING:
     from retinue.server.service import Service

@@ -11,9 +11,9 @@ from retinue.core.errors import ConfigError, InputError, StoreError
 from retinue.core.events import Event
 from retinue.core.order import Order
 from retinue.core.run import Run, RunSummary
-from retinue.engine.inputs import checked_limits
-from retinue.engine.runner import Runner
-from retinue.engine.user_answers import read_answers
+from retinue.engine.runs.inputs import checked_limits
+from retinue.engine.runs.runner import Runner
+from retinue.engine.runs.user_answers import read_answers
 from retinue.server.bodies import Answers, Recurrence, Resumption, Submission
 from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
@@ -29,7 +29,7 @@ from retinue.server.reading import Reading
 from retinue.server.scheduler import Scheduler
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
-from retinue.storage.queue import Job, Queue, QueueFull, Receipt
+from retinue.storage.service.queue import Job, Queue, QueueFull, Receipt
 from retinue.storage.sql import SqlStore
 from retinue.team import Team
 

@@ -12,8 +12,8 @@ from retinue.core.files import File, workspace_path
 from retinue.core.threads import in_thread
 from retinue.server.errors import Conflict, TooLarge
 from retinue.server.names import id_from
+from retinue.storage.service.uploads import Uploads
 from retinue.storage.sql import SqlStore
-from retinue.storage.uploads import Uploads
 
 KEPT_SECONDS = 24 * 3600
 MAX_UNUSED_FILES = 1_000

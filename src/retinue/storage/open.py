@@ -28,7 +28,7 @@ def open_store(where: object) -> Store:
     if text.startswith(("postgresql://", "postgres://")):
         if not find_spec("psycopg"):
             raise missing_extra("A store in PostgreSQL", "postgres")
-        from retinue.storage.postgres import PostgresStore
+        from retinue.storage.postgres.store import PostgresStore
 
         return PostgresStore(text, default_home().absolute())
     if "://" in text:

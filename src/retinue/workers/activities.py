@@ -19,7 +19,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine.session import Session
 from retinue.engine.steps import awaited_subtasks, next_step
 from retinue.engine.work import skip_reason, take_step
-from retinue.storage.shared_journal import SharedJournal, Superseded
+from retinue.storage.postgres.shared_journal import SharedJournal, Superseded
 from retinue.tracing.exports import langsmith_settings
 from retinue.workers.sessions import Sessions
 

@@ -10,10 +10,10 @@ from retinue.cluster.cards import Charter, joined
 from retinue.cluster.workflows import Job
 from retinue.core.record import RunRecord
 from retinue.core.threads import in_thread
-from retinue.engine.roster import Roster
 from retinue.engine.session import Session
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
-from retinue.storage.postgres import PostgresStore
+from retinue.storage.postgres.store import PostgresStore
 from retinue.storage.stored_runs import runs_before
 from retinue.tracing.logs import log_event
 

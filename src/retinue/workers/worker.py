@@ -15,7 +15,7 @@ from retinue.cluster.membership import Membership
 from retinue.cluster.workflows import RunWorkflow, SubtaskWorkflow
 from retinue.core.errors import ConfigError, StoreError, choices
 from retinue.core.names import name_key
-from retinue.engine.roster import Roster
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
 from retinue.workers.activities import Activities

@@ -15,8 +15,8 @@ from retinue.engine.actions import (
     messages,
 )
 from retinue.engine.actions.action import Action, Schema, tool_schema
-from retinue.engine.member import Member
 from retinue.engine.session import Session
+from retinue.engine.wiring.member import Member
 
 _LISTED = {
     "add_agent": add_agent.ADD_AGENT,

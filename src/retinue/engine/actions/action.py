@@ -9,8 +9,8 @@ from retinue.core.events import Fault, QuestionAnswered, ToolFinished
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
-from retinue.engine.member import Member
 from retinue.engine.session import Session
+from retinue.engine.wiring.member import Member
 
 Schema = dict[str, Any]
 

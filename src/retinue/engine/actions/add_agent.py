@@ -7,7 +7,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function
 from retinue.engine.budget import reached
 from retinue.engine.session import Session
-from retinue.engine.toolbox import OTHER_ACTIONS
+from retinue.engine.wiring.toolbox import OTHER_ACTIONS
 
 
 async def _add_agent(act: Act) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 from retinue.core.errors import ConfigError, Mistake
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord
-from retinue.engine import digest, monitor
+from retinue.engine import monitor
 from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function, one_of
-from retinue.engine.colleagues import MOST_LISTED
 from retinue.engine.plans import start_plan
+from retinue.engine.prompts import digest
+from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.session import Session
 from retinue.models.repair import read_arguments
 

@@ -5,10 +5,11 @@ from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord, Turn
-from retinue.engine import digest, monitor
+from retinue.engine import monitor
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function, one_of
-from retinue.engine.colleagues import MOST_LISTED
 from retinue.engine.plans import start_plan
+from retinue.engine.prompts import digest
+from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import splits_work
 from retinue.tracing.lines import call_text

@@ -3,9 +3,9 @@
 from retinue.core.errors import Mistake, choices
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
-from retinue.engine import digest
 from retinue.engine.actions.action import STRING, Act, Action, function
-from retinue.engine.colleagues import SHORTLIST, declared_reach, likeliest
+from retinue.engine.prompts import digest
+from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
 
 # With the line that says how to read on, a page must still be shown whole.
 _PAGE = digest.PAGE - 400

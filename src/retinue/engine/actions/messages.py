@@ -11,7 +11,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip, count
 from retinue.core.validation import describe
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function
-from retinue.engine.digest import fair_share
+from retinue.engine.prompts.digest import fair_share
 from retinue.engine.session import Session
 from retinue.models.repair import unfenced
 from retinue.toolkit.adapters import as_text, lean_schema

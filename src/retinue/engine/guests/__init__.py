@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, missing_extra
-from retinue.engine.member import Guest
+from retinue.engine.wiring.member import Guest
 
 
 def guest_for(agent: Agent) -> Guest | None:

@@ -16,9 +16,9 @@ from retinue.core.events import GraphPaused, GraphReplied
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
 from retinue.engine.guests.meter import Meter
-from retinue.engine.member import Guest
-from retinue.engine.prompt import build_prompt
+from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session, TaskEnded
+from retinue.engine.wiring.member import Guest
 from retinue.toolkit.adapters import as_text
 
 

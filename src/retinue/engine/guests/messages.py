@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from retinue.core.events import QuestionAnswered, RemoteTaskSeen
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
-from retinue.engine.prompt import build_prompt
+from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session
 
 MAX_QUESTIONS = 100

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 
 from retinue.core import events
 from retinue.core.task_record import TaskRecord
-from retinue.engine.member import Guest
-from retinue.engine.recording import Recording
+from retinue.engine.replay.recording import Recording
 from retinue.engine.session import Session, TaskEnded
+from retinue.engine.wiring.member import Guest
 
 
 class RecordedGuest(Guest):

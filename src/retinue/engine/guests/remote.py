@@ -15,9 +15,9 @@ from retinue.core.text import one_line
 from retinue.engine.answer import result_type_of
 from retinue.engine.guests import messages
 from retinue.engine.guests.link import Forgotten, Link, Outage, RemoteError
-from retinue.engine.member import Guest
 from retinue.engine.session import Session, TaskEnded
-from retinue.storage.shared_journal import RunOver, SharedJournal
+from retinue.engine.wiring.member import Guest
+from retinue.storage.postgres.shared_journal import RunOver, SharedJournal
 
 MAX_FILES = 100
 

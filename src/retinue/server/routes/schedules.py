@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from retinue.server.bodies import Recurrence
 from retinue.server.routes import Owner, TheService
-from retinue.storage.schedules import Schedule
+from retinue.storage.service.schedules import Schedule
 
 router = APIRouter(prefix="/schedules", tags=["schedules"])
 

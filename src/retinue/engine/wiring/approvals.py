@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from retinue.core.errors import ConfigError, choices
-from retinue.engine.toolbox import Kit
+from retinue.engine.wiring.toolbox import Kit
 
 ApprovalRule = Callable[[dict[str, Any]], bool]
 

@@ -9,8 +9,8 @@ from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
 from retinue.engine.calling import call_model
-from retinue.engine.digest import fair_share
-from retinue.engine.prompt import own_turns, thread_so_far
+from retinue.engine.prompts.digest import fair_share
+from retinue.engine.prompts.prompt import own_turns, thread_so_far
 from retinue.engine.session import Session
 from retinue.models.prompt import Prompt
 

@@ -18,10 +18,10 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine.actions.action import Act
 from retinue.engine.equipment import Equipment
 from retinue.engine.guests.recorded import RecordedGuest
-from retinue.engine.member import Member, Workload
-from retinue.engine.recording import Recording
-from retinue.engine.roster import Roster, Shared
-from retinue.engine.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
+from retinue.engine.replay.recording import Recording
+from retinue.engine.wiring.member import Member, Workload
+from retinue.engine.wiring.roster import Roster, Shared
+from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
 from retinue.models.connection import Connection
 from retinue.models.prompt import Prompt
 from retinue.toolkit.tool import Failed, Tool, ToolContext

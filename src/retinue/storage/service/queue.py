@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from retinue.core.errors import RetinueError
 from retinue.core.order import Order
-from retinue.storage.deliveries import Delivery, add_deliveries
+from retinue.storage.service.deliveries import Delivery, add_deliveries
 from retinue.storage.sql import Execute, SqlStore
 
 _TAKE = """

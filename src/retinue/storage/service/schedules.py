@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from retinue.storage.queue import Job, add_job
+from retinue.storage.service.queue import Job, add_job
 from retinue.storage.sql import Execute, SqlStore
 
 _PUT = """

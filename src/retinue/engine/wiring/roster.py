@@ -18,11 +18,11 @@ from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
-from retinue.engine.approvals import approval_rules
 from retinue.engine.guests import guest_for
-from retinue.engine.member import Member, Reach, Workload
-from retinue.engine.subscriptions import Subscriptions
-from retinue.engine.toolbox import MEMORY_ACTIONS, Toolbox
+from retinue.engine.wiring.approvals import approval_rules
+from retinue.engine.wiring.member import Member, Reach, Workload
+from retinue.engine.wiring.subscriptions import Subscriptions
+from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
 from retinue.memory.memory import Memory, require_sqlite_store
 from retinue.models.connection import Connections
 from retinue.routing.router import Router

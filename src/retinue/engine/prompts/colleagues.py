@@ -2,8 +2,8 @@
 
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
-from retinue.engine.member import Reach
 from retinue.engine.session import Session
+from retinue.engine.wiring.member import Reach
 
 MOST_LISTED = 30
 SHORTLIST = 12

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
 from retinue.core.task_record import TaskRecord
-from retinue.engine.approvals import ApprovalRule
+from retinue.engine.wiring.approvals import ApprovalRule
 from retinue.models.connection import Connection
 from retinue.toolkit.tool import Tool, Toolset
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
-from retinue.engine.in_process import InProcess
-from retinue.engine.live import LiveRun
-from retinue.engine.opening import open_journal
-from retinue.engine.recording import Difference, Diverged, Recording, diff_of
-from retinue.engine.roster import Roster
+from retinue.engine.replay.recording import Difference, Diverged, Recording, diff_of
+from retinue.engine.replay.stand_ins import RecordedEquipment, with_stand_ins
+from retinue.engine.runs.in_process import InProcess
+from retinue.engine.runs.live import LiveRun
+from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
-from retinue.engine.stand_ins import RecordedEquipment, with_stand_ins
+from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
 
@@ -24,11 +24,8 @@ async def replay(
     engine = InProcess(with_stand_ins(roster, recording), store)
     # With its last limits, since those are what let it get as far as it did.
     limits = {**recording.record.limits, "deadline": None, "cost": None}
-    journal = open_journal(
-        store,
-        recording.record.started.model_copy(update={"limits": limits, "seq": 0}),
-        roster.redactor(),
-    )
+    started = recording.record.started.model_copy(update={"limits": limits, "seq": 0})
+    journal = begin(Journal(store, RunRecord(started), roster.redactor()))
     for event in recorded:
         from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
         if from_python or (isinstance(event, events.ContextWritten) and not event.task):

@@ -1,4 +1,4 @@
-"""Checking what a caller gives along with a request, before anything is stored."""
+"""Checking a request and what comes with it, before anything is stored."""
 
 import re
 from collections.abc import Mapping
@@ -8,13 +8,27 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from retinue.core.errors import ConfigError, InputError, choices
+from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
-from retinue.core.text import has_control_characters
-from retinue.engine.roster import Roster
+from retinue.core.text import has_control_characters, storable
+from retinue.engine.wiring.roster import Roster
 
 _RUN_ID = re.compile(r"\w[\w.@+=-]{0,63}", re.ASCII)
 _LONGEST_THREAD_ID = 256
+
+
+def checked_request(request: object) -> str:
+    if not isinstance(request, str):
+        raise InputError(f"A request is text, not a {type(request).__name__}.")
+    if not request.strip():
+        raise InputError("The request is empty. Say what the team should do.")
+    if len(request) > MAX_REQUEST_CHARS:
+        raise InputError(
+            f"The request has {len(request):,} characters, and the limit is "
+            f"{MAX_REQUEST_CHARS:,}. Attach the long part as a file."
+        )
+    return storable(request)
 
 
 def checked_id(id: object, kind: str) -> str:

@@ -17,7 +17,7 @@ from retinue.core.errors import StoreError
 from retinue.core.events import Event, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
-from retinue.storage.postgres_link import Link, execute, lock_key
+from retinue.storage.postgres.link import Link, execute, lock_key
 from retinue.storage.sql import Execute, read_events, write_events
 
 T = TypeVar("T")

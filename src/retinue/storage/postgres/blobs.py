@@ -13,7 +13,7 @@ import psycopg
 from retinue.core.errors import StoreError
 from retinue.core.threads import in_thread
 from retinue.storage.blobs import Blobs
-from retinue.storage.postgres_link import Link, execute
+from retinue.storage.postgres.link import Link, execute
 
 _PART_BYTES = 4 * 1024**2
 _MOST_AT_ONCE = 2

@@ -11,9 +11,9 @@ from retinue.core.plan import Subtask
 from retinue.core.views import as_run
 from retinue.engine.actions.messages import topic_message
 from retinue.engine.host import Host
-from retinue.engine.inputs import checked_subtask
 from retinue.engine.plans import create_task
-from retinue.engine.seam import Engine
+from retinue.engine.runs.inputs import checked_subtask
+from retinue.engine.runs.seam import Engine
 from retinue.engine.session import Session
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live

@@ -16,16 +16,22 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
-from retinue.engine.inputs import checked_context, checked_id, checked_limits, checked_plan
-from retinue.engine.learning import learn_from
-from retinue.engine.live import LiveRun, not_at_work
-from retinue.engine.opening import checked_request, opening_events
 from retinue.engine.plans import create_plan
-from retinue.engine.roster import Roster
-from retinue.engine.seam import Engine
+from retinue.engine.runs.inputs import (
+    checked_context,
+    checked_id,
+    checked_limits,
+    checked_plan,
+    checked_request,
+)
+from retinue.engine.runs.learning import learn_from
+from retinue.engine.runs.live import LiveRun, not_at_work
+from retinue.engine.runs.opening import begin, first_steps, run_started
+from retinue.engine.runs.seam import Engine
+from retinue.engine.runs.user_answers import read_answers
 from retinue.engine.session import Session
 from retinue.engine.staff import Staff
-from retinue.engine.user_answers import read_answers
+from retinue.engine.wiring.roster import Roster
 from retinue.storage import stored_runs
 from retinue.storage.attachments import attach, keep
 from retinue.storage.journal import Journal, Listener
@@ -106,7 +112,7 @@ class Runner:
 
     def queued(self, order: Order) -> Run:
         """The run that the order will become."""
-        record = RunRecord.of(opening_events(order))
+        record = RunRecord.of([run_started(order), *first_steps(order.request, order.context)])
         record.status = "queued"
         return self._view(record)
 
@@ -144,17 +150,14 @@ class Runner:
         return self._view(await load_record(self.store, id))
 
     def _open(self, order: Order, earlier: Sequence[RunSummary], planned: bool = False) -> Journal:
-        first, *rest = opening_events(
+        started = run_started(
             order,
             files=attach(order.files, earlier[-1].files if earlier else []),
             planned=planned,
             team=self.source,
             model=self.model,
         )
-        journal = self.engine.journal(RunRecord(first))
-        for event in rest:
-            journal.add(event)
-        return journal
+        return begin(self.engine.journal(RunRecord(started)), order.context)
 
     async def _rejoin(self, record: RunRecord, order: Order, options: Options) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""

@@ -10,9 +10,9 @@ from retinue.core.files import within
 from retinue.core.situation import Exchange, Situation
 from retinue.core.task_record import CallRecord, TaskRecord, Turn
 from retinue.core.text import clip
-from retinue.engine import digest, wording
 from retinue.engine.actions import offered
-from retinue.engine.colleagues import colleagues
+from retinue.engine.prompts import digest, wording
+from retinue.engine.prompts.colleagues import colleagues
 from retinue.engine.session import Session
 from retinue.models.prompt import Prompt
 from retinue.models.replies import as_message

@@ -10,10 +10,10 @@ import psycopg
 
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
-from retinue.storage.postgres_blobs import PostgresBlobs
-from retinue.storage.postgres_link import Link, execute, lock_key
-from retinue.storage.shared_journal import SharedJournal
-from retinue.storage.sharing import Sharing
+from retinue.storage.postgres.blobs import PostgresBlobs
+from retinue.storage.postgres.link import Link, execute, lock_key
+from retinue.storage.postgres.shared_journal import SharedJournal
+from retinue.storage.postgres.sharing import Sharing
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 

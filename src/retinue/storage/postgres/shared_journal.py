@@ -18,7 +18,7 @@ from retinue.core.secrets import Redactor
 from retinue.storage.journal import Journal
 
 if TYPE_CHECKING:
-    from retinue.storage.postgres import PostgresStore
+    from retinue.storage.postgres.store import PostgresStore
 
 
 class Superseded(StoreError):

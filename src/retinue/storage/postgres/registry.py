@@ -7,8 +7,8 @@ worker's connection ends.
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 
-from retinue.storage.postgres import PostgresStore
-from retinue.storage.postgres_link import lock_key
+from retinue.storage.postgres.link import lock_key
+from retinue.storage.postgres.store import PostgresStore
 from retinue.storage.sql import Execute
 
 _LOCKS = """

@@ -1,0 +1,1 @@
+"""Rerunning a recorded run, with no model or tool."""

@@ -1,0 +1,1 @@
+"""The life of a run: checking, starting, resuming and cancelling it."""

@@ -1,0 +1,1 @@
+"""A team's settings, looked up and checked once."""

@@ -1,0 +1,1 @@
+"""The PostgreSQL store, and what a cluster shares through it."""

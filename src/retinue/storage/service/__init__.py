@@ -1,0 +1,1 @@
+"""What a server keeps in a SQL store, beside the runs."""
