@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -20,6 +21,8 @@ from services import (
     wait_for_port,
 )
 
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -29,8 +32,12 @@ def main():
     given = parser.parse_args()
     if problems := [*filter(None, map(problem_with, (find_postgres, find_temporal)))]:
         sys.exit("\n".join(problems))
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    try:
+        socket.create_server(("127.0.0.1", given.port)).close()
+    except OSError as error:
+        sys.exit(f"Cannot use port {given.port}: {error}. Pick another with --port.")
+    for number in STOPPING:
+        signal.signal(number, stop)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         stack.callback(print, "Stopped.", flush=True)
         settings = {
@@ -46,7 +53,6 @@ def main():
 
         started = [retinue("worker") for _ in range(given.workers)]
         started.append(retinue("serve", "--port", str(given.port)))
-        stack.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)  # let the stopping finish
         with contextlib.suppress(ChildProcessError):
             wait_for_port(given.port, started[-1])
             print(f"The cluster is up, at http://127.0.0.1:{given.port}/docs. Ctrl-C stops it.")
@@ -55,6 +61,12 @@ def main():
         while started[-1].poll() is None:  # a worker may be killed, to watch a takeover
             time.sleep(0.2)
         sys.exit("The server has ended.")
+
+
+def stop(*_):
+    for number in STOPPING:  # a second one must not cut the stopping short
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def problem_with(find):

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from retinue.core.routing import Routing
 from retinue.routing.encoder import load_encoder
 
 pytest_plugins = ["engines"]
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ |= {
     "LANGSMITH_TRACING": "false",

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import psycopg
 import pytest
 from desk import desk
 from fleet import Fleet, brief_of, nested_job
@@ -153,6 +154,92 @@ def test_workers_carry_on_while_the_process_that_started_the_run_is_dead(fleet, 
     assert (team.resume("job").answer, len(provider.requests)) == ("Both done.", 5)
 
 
+def test_a_tool_that_kills_each_worker_fails_its_task_before_it_has_had_them_all(
+    fleet, provider, team
+):
+    (fleet.folder / "office.py").write_text("import os\ndef stamp(): os._exit(1)")
+    path = fleet.folder / "team.yaml"
+    path.write_text(path.read_text().replace("keywords: file", "repeatable: stamp"))
+    provider.script = {"clerk": [call("stamp")]}
+    workers = fleet.start([], [], [], [])
+    run = team.run("file")
+    assert "lost its worker 3 times in a row, while calling stamp" in run.reason
+    assert [worker.process.poll() for worker in workers].count(None) == 1
+
+
+def test_a_takeover_is_not_starved_by_a_task_that_waits_for_its_share_of_the_budget(
+    fleet, provider, team, meanwhile
+):
+    held = Held("Lost.")
+    provider.script = {"clerk": [held, "One.", "Two."]}
+    fleet.start(["--slots", 1], ["--slots", 1])
+    plan = Plan.parallel(("clerk", "File"), ("clerk", "File"))
+    running = meanwhile("Go", plan=plan, limits={"tokens": 4_000})
+    held.wait()
+    (called,) = [event for event in team.events("job") if event.type == "model_called"]
+    holder(team, fleet, called.task).kill()
+    assert {task.result for task in running.result(60).tasks[1:]} == {"One.", "Two."}
+    held.go.set()
+
+
+def test_a_pools_task_goes_to_another_member_when_its_worker_dies(fleet, provider, cluster):
+    members = [f"{{name: {name}, description: Helps, pool: desk}}" for name in ("one", "two")]
+    (fleet.folder / "team.yaml").write_text(f"agents: [{', '.join(members)}]")
+    held, team = Held("Lost."), Team.from_file(fleet.folder / "team.yaml", store=cluster)
+    provider.script = lambda r: held(r) if len(provider.requests) == 1 else r.agent
+    fleet.start(["--agents", "one"], ["--agents", "two"])
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(team.run, "Go", id="job", plan=Plan.sequence(("desk", "Help")))
+        held.wait()
+        holder(team, fleet, "desk").kill()
+        assert {running.result(60).answer, provider.requests[0].agent} == {"one", "two"}
+    held.go.set()
+
+
+def test_workers_whose_teams_differ_share_a_run(fleet, provider, team):
+    (fleet.folder / "other.yaml").write_text(
+        "agents: [{name: Lead, description: x, delegates_to: all}, {name: intern, description: y}]"
+    )
+    provider.script = {
+        "lead": [delegate(("a", "intern", "1"), ("b", "clerk", "2", ["a"])), "Both done."],
+        "clerk": [ask_user("Where?"), "B"],
+    }
+    fleet.start(["--team", "other.yaml", "--agents", "lead"], ["--agents", "clerk"])
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(team.run, "split", id="job")
+        until(
+            lambda: provider.requests and "no worker serves intern" in str(team.get("job").reason)
+        )
+        provider.script["intern"] = ["A"]
+        fleet.start(["--team", "other.yaml", "--agents", "intern"])
+        assert running.result(60).status == "needs_input"
+    assert team.resume("job", "Here").answer == "Both done."
+    with pytest.raises(InputError, match="A worker brought intern"):
+        team.replay("job")
+
+    team.delete("job")
+    provider.script = {"clerk": ["Anew."]}
+    assert team.run("file", id="job").answer == "Anew."
+
+
+def test_a_call_in_flight_outlives_every_connection_to_the_database(fleet, provider, cluster):
+    held = Held("Filed.")
+    provider.script = {"clerk": [held]}
+    fleet.start([])
+    with ServerProcess(cwd=fleet.folder) as server:
+        run = server.client.submit("file")
+        held.wait()
+        with psycopg.connect(cluster, autocommit=True) as database:
+            others = "datname = current_database() AND pid <> pg_backend_pid()"
+            database.execute(
+                f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"
+            )
+            locks = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2"
+            until(lambda: database.execute(locks).fetchone())  # the worker has enrolled again
+        held.go.set()
+        assert (server.client.result(run.id).answer, len(provider.requests)) == ("Filed.", 1)
+
+
 def test_files_tokens_and_the_trace_cross_machines(fleet, provider, team):
     (fleet.folder / "given.txt").write_text("from the user")
     provider.script = {
@@ -225,6 +312,9 @@ def test_what_a_cluster_lacks_is_named(monkeypatch, cluster, retinue):
         desk([], engine="temporal")[0].run("invoice")
     refused = retinue("worker", "--team", "builtin", "--agents", "nobody")
     assert (refused.status, "no agent named 'nobody'" in refused.err) == (2, True)
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "elsewhere")
+    with pytest.raises(ConfigError, match="no namespace 'elsewhere'"):
+        desk([], store=cluster)[0].run("invoice")
     monkeypatch.setenv("RETINUE_ENGINE", "temporl")
     with pytest.raises(ConfigError, match="Did you mean temporal"):
         desk([])

@@ -10,6 +10,7 @@ import typer
 
 from retinue.cli.options import ModelOption, TeamOption, load_team
 from retinue.core.errors import ConfigError, missing_extra
+from retinue.core.names import name_key
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def worker(
 
     runner = load_team(team, model)._runner
     names = [name.strip() for name in (agents or "").split(",") if name.strip()]
+    if agents and name_key(agents) in runner.roster.by_key:  # one name, with a comma in it
+        names = [agents]
     if agents is not None and not names:
         raise ConfigError("--agents names no agent. Leave it out to serve all of them.")
     served = chosen(runner.roster, names)

@@ -1,7 +1,7 @@
 """What the processes of a cluster tell each other of their agents. None of it is code."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -37,6 +37,8 @@ class Charter(BaseModel):
     limits: dict[str, Any]
     topics: list[str]
     """Those that Python callbacks subscribe to."""
+    supervisor: str = ""
+    """Its `Roster.supervisor_key`."""
 
 
 def cards_of(roster: Roster, names: Container[str]) -> list[Card]:
@@ -60,10 +62,11 @@ def charter_of(roster: Roster, topics: Sequence[str]) -> Charter:
         agents=[_card(agent) for agent in roster.settings.agents],
         limits=asdict(roster.settings.limits),
         topics=list(topics),
+        supervisor=roster.supervisor_key,
     )
 
 
-def joined(roster: Roster, cards: Iterable[Card], **settings: Any) -> Roster:
+def joined(roster: Roster, cards: Sequence[Card], **settings: Any) -> Roster:
     """The roster with the agents that it lacks, which run elsewhere. Blocks."""
     known, pools = set(roster.by_key), {name_key(pool): pool for pool in roster.pools}
     newcomers = []
@@ -74,7 +77,9 @@ def joined(roster: Roster, cards: Iterable[Card], **settings: Any) -> Roster:
             newcomers.append(
                 card.model_copy(update={"pool": pool and pools.setdefault(pool, card.pool or "")})
             )
-    agents = [*roster.settings.agents, *(_agent(card, known) for card in newcomers)]
+    spellings = {name_key(card.name): card.name for card in cards}  # the journal uses these
+    own = [replace(a, name=spellings.get(name_key(a.name), a.name)) for a in roster.settings.agents]
+    agents = [*own, *(_agent(card, known) for card in newcomers)]
     return Roster(replace(roster.settings, agents=agents, **settings), roster.shared)
 
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable
 
 from retinue.cluster.workflows import BATCH, Due, News
-from retinue.core.names import SUPERVISOR
+from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.task_record import TaskRecord
 from retinue.engine.session import Session
 from retinue.engine.steps import next_step
@@ -32,16 +32,18 @@ def needs_a_worker(session: Session, task: TaskRecord) -> bool:
 def service_of(session: Session, task: TaskRecord) -> str:
     """The declared agent or pool whose workers take the task."""
     founder = session.record.founder(task.agent)
-    return ANY_WORKER if founder == SUPERVISOR or skip_reason(task) else founder
+    if task.agent == SUPERVISOR or skip_reason(task):  # a verdict or a skip, which take no model
+        return ANY_WORKER
+    return session.roster.supervisor_key if founder == SUPERVISOR else founder
 
 
 def queue_of(cluster: str, service: str) -> str:
-    return f"retinue-{cluster}/{service}"
+    return f"retinue-{cluster}/{name_key(service)}"
 
 
 def news_of(session: Session, cluster: str, tasks: Iterable[TaskRecord]) -> News:
-    """Those of the tasks that need a worker, longest chain first."""
-    due = [task for task in tasks if needs_a_worker(session, task)]
+    """Those of the tasks that need a worker and can have one, longest chain first."""
+    due = [task for task in tasks if needs_a_worker(session, task) and not task.error]
     return News(
         [
             Due(t.id, queue_of(cluster, service_of(session, t)), t.created.rank, bool(t.parent))

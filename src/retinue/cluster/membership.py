@@ -47,13 +47,31 @@ class Membership:
             address = options.setdefault("target_host", _DEFAULT_ADDRESS)
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    self._client = await Client.connect(**options)
+                    self._client = await _with_its_namespace(await Client.connect(**options))
+            except ConfigError:
+                raise
             except (RuntimeError, ValueError, TimeoutError) as error:
                 raise ConfigError(
                     f"Cannot reach Temporal at {address}. Start it, as with `temporal server "
                     f"start-dev`, or set TEMPORAL_ADDRESS. ({one_line(str(error), 160)})"
                 ) from None
         return self._client
+
+
+async def _with_its_namespace(client: "Client") -> "Client":
+    from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+    from temporalio.service import RPCError, RPCStatusCode
+
+    try:
+        request = DescribeNamespaceRequest(namespace=client.namespace)
+        await client.workflow_service.describe_namespace(request)
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise ConfigError(
+                f"Temporal has no namespace {client.namespace!r}. Create it, or set "
+                "TEMPORAL_NAMESPACE."
+            ) from None
+    return client
 
 
 @cache

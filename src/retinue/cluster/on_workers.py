@@ -17,7 +17,7 @@ _ROSTERS_KEPT = 4
 
 
 class OnWorkers:
-    outlives_its_process = True
+    works_elsewhere = True
 
     def __init__(self, roster: Roster, store: Store) -> None:
         self.roster, self.store = roster, store
@@ -44,7 +44,7 @@ class OnWorkers:
         if not (versions := tuple((name, others[name]) for name in others if name in wanted)):
             return self.roster
         if not (roster := self._rosters.get(versions)):
-            cards = map(Card.model_validate_json, await registry.cards(dict(versions)))
+            cards = [*map(Card.model_validate_json, await registry.cards(dict(versions)))]
             roster = await in_thread(joined, self.roster, cards)
             self._rosters = dict([*self._rosters.items(), (versions, roster)][-_ROSTERS_KEPT:])
         return roster

@@ -6,7 +6,6 @@ If it dies, the workers carry on with all but the supervisor's steps.
 
 import asyncio
 import logging
-import shlex
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -20,13 +19,12 @@ from retinue.cluster.due import (
     needs_a_worker,
     news_of,
     queue_of,
-    service_of,
 )
 from retinue.cluster.membership import Membership
+from retinue.cluster.vacancies import Vacancies
 from retinue.cluster.workflows import BATCH, DECISION_TIMEOUT, Job, RunWorkflow
 from retinue.core.errors import StoreError
-from retinue.core.events import TaskChanged, TaskTaken
-from retinue.core.task_record import TaskRecord
+from retinue.core.events import TaskTaken
 from retinue.engine.session import Session
 from retinue.engine.work import work_on
 from retinue.storage.postgres.shared_journal import SharedJournal
@@ -44,12 +42,14 @@ class Overseer:
         assert isinstance(session.journal, SharedJournal)
         self._session, self._membership, self._journal = session, membership, session.journal
         record, slots = session.record, session.orchestration.max_agents
-        self._job = Job(record.id, record.sitting, charter, slots, session.streams_tokens)
+        self._job = Job(
+            record.id, record.started.time, record.sitting, charter, slots, session.streams_tokens
+        )
         self._has_news = True
         self._added = 0
         self._witness = record.root
-        self._given_up: list[str] = []
-        self._unserved_since: dict[str, float] = {}
+        self._vacancies = Vacancies(session, membership.registry)
+        self._withdrawn: list[str] = []
         self._unheard_since: float | None = None
         self._last_look = self._last_progress = session.loop.time()
         self._length = record.length
@@ -65,8 +65,11 @@ class Overseer:
                         await self._wait_for_workers()
                     else:
                         return
+        except StoreError:
+            session.suspended = True  # an outage here is no reason to stop the workers
+            raise
         finally:
-            if not session.suspended and (self._given_up or self._workers_have_work()):
+            if not session.suspended and (self._withdrawn or self._workers_have_work()):
                 await self._call_off()
 
     def _supervisor_can_work(self) -> bool:
@@ -111,7 +114,10 @@ class Overseer:
     async def _look_around(self) -> None:
         session, now = self._session, self._session.loop.time()
         session.check_deadline()
-        await self._notice_missing_workers()
+        with suppress(StoreError):  # if it lasts, the journal reports it
+            changed = await self._vacancies.review()
+            self._withdrawn += [task.id for task in changed]
+            self._has_news |= bool(changed)
         if self._length != session.record.length:
             self._length, self._last_progress = session.record.length, now
         if self._unheard_since is not None or now > self._last_progress + _REMIND_AFTER_SECONDS:
@@ -123,6 +129,7 @@ class Overseer:
         session, cluster = self._session, await self._membership.registry.id()
         self._has_news, self._added = False, len(session.record.root.unreported)
         news = news_of(session, cluster, session.record.tasks.values())
+        withdrawn = self._withdrawn[: 10 * BATCH]
         await self._journal.commit()
         try:
             await (await self._membership.temporal()).start_workflow(
@@ -132,53 +139,21 @@ class Overseer:
                 task_queue=queue_of(cluster, ANY_WORKER),
                 task_timeout=DECISION_TIMEOUT,
                 start_signal="hear",
-                start_signal_args=[replace(news, given_up=self._given_up[-10 * BATCH :])],
+                start_signal_args=[replace(news, withdrawn=withdrawn)],
                 rpc_timeout=_CALL_TIMEOUT,
             )
         except RPCError as error:
             if self._unheard_since is None:
                 logger.warning("Temporal does not answer: %s", error, extra={"run": self._job.run})
                 self._unheard_since = session.loop.time()
-            if self._is_too_long(self._unheard_since):
-                raise StoreError(f"Temporal does not answer: {error}") from None
+            patience = session.orchestration.worker_wait
+            if patience is not None and session.loop.time() - self._unheard_since >= patience:
+                raise StoreError(
+                    f"Temporal does not answer: {error}. Once it does, runs can go on."
+                ) from None
         else:
-            self._unheard_since = None
-
-    async def _notice_missing_workers(self) -> None:
-        session = self._session
-        waiting = [task for task in session.record.tasks.values() if needs_a_worker(session, task)]
-        services = {task.id: service_of(session, task) for task in waiting}
-        served = await self._membership.registry.served(set(services.values()))
-        before, now = self._unserved_since, session.loop.time()
-        self._unserved_since = {
-            id: before.get(id, now) for id, service in services.items() if service not in served
-        }
-        # Only at the second look, since a worker may be between two connections.
-        if twice := [
-            task for task in waiting if task.id in before and task.id in self._unserved_since
-        ]:
-            async with self._journal.exclusive():
-                for task in twice:
-                    if needs_a_worker(session, task) and service_of(session, task) not in served:
-                        self._lacks_a_worker(task)
-
-    def _lacks_a_worker(self, task: TaskRecord) -> None:
-        session, service = self._session, service_of(self._session, task)
-        problem = (
-            f"no worker serves {service}. Start one: retinue worker --agents {shlex.quote(service)}"
-            if service
-            else "no worker is running. Start one: retinue worker"
-        )
-        if self._is_too_long(self._unserved_since[task.id]) and not session.record.halted:
-            session.finish(task, "failed", error=problem)
-            self._given_up.append(task.id)
-            self._has_news = True
-        elif task.error != problem:
-            session.add(task, TaskChanged(status="waiting", error=problem))
-
-    def _is_too_long(self, since: float) -> bool:
-        patience = self._session.orchestration.worker_wait
-        return patience is not None and self._session.loop.time() - since >= patience
+            del self._withdrawn[: len(withdrawn)]
+            self._unheard_since, self._has_news = None, bool(self._withdrawn)
 
     async def _call_off(self) -> None:
         """The journal is what stops the workers. This clears away what still waits for one."""
@@ -187,4 +162,5 @@ class Overseer:
             await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
 
     async def _workflow_id(self) -> str:
-        return f"retinue-{await self._membership.registry.id()}/{self._job.run}/{self._job.sitting}"
+        cluster, job = await self._membership.registry.id(), self._job
+        return f"retinue-{cluster}/{job.run}/{job.began:.3f}-{job.sitting}"

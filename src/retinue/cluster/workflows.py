@@ -7,7 +7,6 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import TemporalError
 
 BATCH = 100
 """The most tasks that one message names, and so the most children that start at once."""
@@ -17,8 +16,9 @@ DECISION_TIMEOUT = timedelta(seconds=4)
 """After which the workflows of a worker that died go to another."""
 
 _MOST_CHILDREN = 1_000
-_LONG_HISTORY = 10_000  # events; Temporal ends a workflow at 51,200
-_LARGE_HISTORY = 10 * 1024**2  # bytes; and at 50 MB
+# Far below Temporal's limits, since a worker that takes a workflow over must first replay it.
+_LONG_HISTORY = 5_000
+_LARGE_HISTORY = 5 * 1024**2
 _RETRY = RetryPolicy(timedelta(milliseconds=100), maximum_interval=timedelta(seconds=3))
 _ENDLESS = timedelta(days=365)  # the team's own `timeout` bounds a task
 
@@ -28,6 +28,8 @@ class Job:
     """One sitting of a run: from its start or a resume until it comes to rest."""
 
     run: str
+    began: float
+    """Tells it from a deleted run that had its id."""
     sitting: int
     charter: str
     """The digest of its `Charter`."""
@@ -50,8 +52,8 @@ class News:
     due: list[Due] = field(default_factory=list)
     more: bool = False
     """Whether more may be due than are named."""
-    given_up: list[str] = field(default_factory=list)
-    """The tasks that ended for want of a worker."""
+    withdrawn: list[str] = field(default_factory=list)
+    """The tasks whose queue has no worker. They must not hold a slot."""
 
 
 @workflow.defn(name="retinue.run")
@@ -64,17 +66,17 @@ class RunWorkflow:
 
     def __init__(self) -> None:
         self._due: dict[str, Due] = {}
-        self._working: dict[str, asyncio.Task[None]] = {}
+        self._working: dict[str, asyncio.Task[News]] = {}
         self._more = False
 
     @workflow.signal
     def hear(self, news: News) -> None:
-        self._due |= {due.task: due for due in news.due}
-        self._more |= news.more
-        for task in news.given_up:
+        for task in news.withdrawn:
             self._due.pop(task, None)
             if task in self._working:
                 self._working[task].cancel()
+        self._due |= {due.task: due for due in news.due}
+        self._more |= news.more
 
     @workflow.run
     async def run(self, job: Job, more: bool) -> None:
@@ -102,22 +104,23 @@ class RunWorkflow:
             self.hear(await _activity("survey", job, list(self._working)))
         room = min(slots - len(self._working), BATCH)
         for due in heapq.nlargest(room, self._startable(), key=lambda due: due.rank):
-            self._working[due.task] = asyncio.create_task(
-                self._see_to(job, self._due.pop(due.task))
-            )
+            self._start(job, self._due.pop(due.task))
         if room == BATCH:
             await workflow.sleep(0.001)  # ends this decision, which sends the batch
 
     def _startable(self) -> list[Due]:
         return [due for due in self._due.values() if due.task not in self._working]
 
-    async def _see_to(self, job: Job, due: Due) -> None:
-        try:
-            self.hear(await (_as_child(job, due) if due.is_subtask else _advance(job, due)))
-        except TemporalError:
-            pass  # given up, or ended by hand; if it is still due, the supervisor says so again
-        finally:
+    def _start(self, job: Job, due: Due) -> None:
+        def ended(work: asyncio.Task[News]) -> None:
             del self._working[due.task]
+            # If it was withdrawn or ended by hand and is still due, the supervisor says so again.
+            if not work.cancelled() and not work.exception():
+                self.hear(work.result())
+
+        work = _as_child(job, due) if due.is_subtask else _advance(job, due)
+        self._working[due.task] = asyncio.create_task(work)
+        self._working[due.task].add_done_callback(ended)
 
 
 @workflow.defn(name="retinue.subtask")

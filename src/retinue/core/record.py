@@ -151,10 +151,12 @@ class RunRecord:
             case events.TaskChanged():
                 task.status, task.error = event.status, event.error
                 task.result, task.data = event.result, event.data
-                if task.ended:
+                if task.ended or event.error:
                     self.reserved.release_all(task.id)
             case events.TaskTaken():
                 task.taken_since = max(task.taken_since, event.since)
+                in_a_tool = any(call.started for call in task.pending_calls)
+                task.cut_short += in_a_tool or self.reserved.held_by(task.id)
                 self.reserved.release_all(task.id)
             case events.Routed():
                 self.routes.append(event)
@@ -245,6 +247,7 @@ class RunRecord:
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
         self.unanswered -= 1
         self.reserved.release_one(task.id)
+        task.cut_short = 0
         self.spent += event.cost or 0
         self.most_read = max(self.most_read, event.input_tokens)
         self.most_written = max(self.most_written, event.output_tokens)
@@ -264,7 +267,7 @@ class RunRecord:
 
     def _finish_call(self, task: TaskRecord, event: events.ToolFinished) -> None:
         call = task.calls[event.call]
-        call.outcome = event
+        call.outcome, task.cut_short = event, 0
         sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
         call.repeats = task.sightings.count(sighting, task.turns, succeeded=event.fault is None)
         if call.subtasks:

@@ -13,6 +13,9 @@ class Reservations:
         self._by_task.setdefault(task, []).append(call)
         self._count(call, 1)
 
+    def held_by(self, task: str) -> bool:
+        return bool(self._by_task.get(task))
+
     def release_one(self, task: str) -> None:
         if held := self._by_task.get(task):
             self._count(held.pop(0), -1)

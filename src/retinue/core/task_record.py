@@ -83,6 +83,8 @@ class TaskRecord:
     suspended: bool = False
     """Whether it ended only because its run did."""
     taken_since: float = 0
+    cut_short: int = 0
+    """How many times in a row a worker has taken it over in the middle of a call."""
 
     briefed: events.Briefed | None = None
     transcript: list[Turn | events.Told] = field(default_factory=list)
@@ -154,7 +156,7 @@ class TaskRecord:
         self.reopen()
         self.start_afresh()
         self.tried.clear()
-        self.worked = 0
+        self.worked = self.cut_short = 0
         for subtask in self.unreported:
             subtask.retry()
         for call in self.last_turn.calls if self.last_turn else ():

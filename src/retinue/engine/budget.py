@@ -1,5 +1,6 @@
 """One budget for the whole tree. Each call reserves its share in the journal before it starts."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -20,6 +21,10 @@ class OverBudget(Exception):
     """The run has reached a limit. All its work stops where it is, and can be resumed."""
 
 
+class StepAside(Exception):
+    """It has waited long for the budget, in a worker's slot that a task it waits for may need."""
+
+
 def reached(name: str, value: object) -> OverBudget:
     return OverBudget(f"The run reached its {name} limit of {value}. Resume it with a higher one.")
 
@@ -28,6 +33,8 @@ class Budget:
     def __init__(self, limits: Limits, journal: Journal) -> None:
         self._limits, self._journal, self._record = limits, journal, journal.record
         self._undercount = 1.0
+        self.patience: float | None = None
+        """How long a model step may wait here before it steps aside."""
 
     @asynccontextmanager
     async def reserve(
@@ -41,7 +48,7 @@ class Budget:
             await load_prices(connection)
         while True:
             while not self._fits(call, prompt_tokens, connection):
-                await self._journal.changed()
+                await self._a_change(None if call.purpose == "graph" else self.patience)
             for rate in rates:
                 await rate.pace()
             async with self._journal.exclusive():
@@ -52,6 +59,13 @@ class Budget:
     def learn(self, prompt_tokens: int, reply: ModelReplied) -> None:
         """Correct later estimates by what this prompt turned out to weigh."""
         self._undercount = reply.input_tokens / prompt_tokens
+
+    async def _a_change(self, patience: float | None) -> None:
+        try:
+            async with asyncio.timeout(patience):
+                await self._journal.changed()
+        except TimeoutError:
+            raise StepAside from None
 
     def _fits(self, call: ModelCalled, prompt_tokens: int, connection: Connection) -> bool:
         if self._record.halted:

@@ -25,6 +25,7 @@ from retinue.engine.host import Host
 from retinue.engine.runs.inputs import checked_request
 from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
+from retinue.engine.staff import Staff
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.hosted import hosted_blobs, hosted_store
 from retinue.storage.journal import Journal
@@ -103,6 +104,7 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
             )
         await prepare_spans(roster.settings.tracing)
         journal = Journal(store, RunRecord.of(events), roster.redactor())
+        Staff(roster, journal.record).check_complete()
         journal.add(RunResumed())
         return _serve(roster, journal)
 

@@ -211,10 +211,12 @@ class Session:
                 "stopped" if root.status == "stopped" else "failed",
                 f"{root.agent}: {root.error}",
             )
+        if self.suspended:
+            return None
         if isinstance(error, Exception):
             return "failed", f"{type(error).__name__}: {error}"
         if error:
-            return None if self.suspended else ("cancelled", CANCELLED)
+            return "cancelled", CANCELLED
         if self.record.halted:
             return "stopped", self.record.halted
         return ("needs_input", None) if self.record.open_questions() else None

@@ -40,11 +40,14 @@ class Staff:
         self._by_key = ChainMap({}, roster.by_key)
         self._creations: dict[str, dict[str, str]] = {}
         self._enrolled = 0
-        needed = {task.agent for task in record.tasks.values() if not task.ended}
+
+    def check_complete(self) -> None:
+        """Raises if the run has work for an agent that is not here."""
         self._catch_up()
-        if missing := sorted(needed - self._members.keys() - roster.pools.keys()):
+        needed = {task.agent for task in self._record.tasks.values() if not task.ended}
+        if missing := sorted(needed - self._members.keys() - self._roster.pools.keys()):
             raise ConfigError(
-                f"Run {record.id} has work for {', '.join(missing)}, which this team lacks. "
+                f"Run {self._record.id} has work for {', '.join(missing)}, which this team lacks. "
                 "Resume it with a team that has them."
             )
 
@@ -120,6 +123,8 @@ class Staff:
         own = self[task.agent].hands_off_to
         if task.parent is None or task.created.call is None:
             return own
+        if task.parent.agent not in self._members:  # only another worker knows its reach
+            return {}
         inherited = self._passable(task.parent)
         if inherited is self._roster.everyone:
             return own

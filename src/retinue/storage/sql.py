@@ -70,6 +70,9 @@ class SqlStore(Store):
     @abstractmethod
     def _explain(self, error: Exception) -> str: ...
 
+    def _keep_writers_out(self, run: str) -> None:
+        """Until the transaction ends. Only a store that workers share has other writers."""
+
     async def transact(self, work: Callable[[Execute], T]) -> T:
         def atomically() -> T:
             with self._transaction():
@@ -113,6 +116,7 @@ class SqlStore(Store):
                         "SELECT event FROM events WHERE run = ? ORDER BY seq", run
                     )
                     with self._transaction():
+                        self._keep_writers_out(run)
                         self._execute("DELETE FROM runs WHERE id = ?", run)
                         self._execute("DELETE FROM events WHERE run = ?", run)
                     deleted.append(run)

@@ -14,8 +14,10 @@ from retinue.cluster.due import is_due, needs_a_worker, news_of, service_of
 from retinue.cluster.workflows import Job, News
 from retinue.core.errors import StoreError
 from retinue.core.events import TaskTaken
+from retinue.core.names import name_key
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
+from retinue.engine.budget import StepAside
 from retinue.engine.session import Session
 from retinue.engine.steps import awaited_subtasks, next_step
 from retinue.engine.work import skip_reason, take_step
@@ -26,13 +28,14 @@ from retinue.workers.sessions import Sessions
 logger = logging.getLogger("retinue")
 
 _HEARTBEAT_SECONDS = 1
+_MOST_CUT_SHORT = 3
 
 
 class Activities:
     def __init__(
         self, sessions: Sessions, services: Collection[str], cluster: str, worker: str
     ) -> None:
-        self._sessions, self._services = sessions, services
+        self._sessions, self._services = sessions, set(map(name_key, services))
         self._cluster, self._worker = cluster, worker
         self._attempts: dict[tuple[Job, str], tuple[datetime, asyncio.Task[Any]]] = {}
 
@@ -82,6 +85,8 @@ class Activities:
         try:
             if reason := skip_reason(task):
                 await _end(session, task, "skipped", reason)
+            elif task.cut_short >= _MOST_CUT_SHORT and is_due(session, task):
+                await _end(session, task, "failed", _keeps_losing_workers(task))
             with langsmith_settings(session.roster.settings.tracing):
                 while (
                     is_due(session, task)
@@ -90,6 +95,8 @@ class Activities:
                     and not activity.is_worker_shutdown()
                 ):
                     await take_step(session, task, next_step(session, task))
+        except StepAside:
+            pass  # it is still due, so it joins the back of its queue
         except StoreError:
             raise
         except Exception as error:  # a fault in code, which another attempt would only meet again
@@ -100,7 +107,7 @@ class Activities:
         await session.journal.commit()
 
     def _serves(self, session: Session, task: TaskRecord) -> bool:
-        return service_of(session, task) in self._services
+        return name_key(service_of(session, task)) in self._services
 
     @asynccontextmanager
     async def _only_attempt(self, job: Job, task: str) -> AsyncIterator[None]:
@@ -122,6 +129,14 @@ class Activities:
 async def _end(session: Session, task: TaskRecord, status: TaskStatus, error: str) -> None:
     async with session.journal.exclusive():
         session.finish(task, status, error=error)
+
+
+def _keeps_losing_workers(task: TaskRecord) -> str:
+    tools = ", ".join(call.name for call in task.pending_calls if call.started)
+    return (
+        f"it lost its worker {task.cut_short} times in a row, while calling {tools or 'its model'}."
+        " That may be crashing the worker, or blocking it for over 5 s"
+    )
 
 
 async def _until_superseded(journal: SharedJournal, work: Coroutine[Any, Any, None]) -> None:

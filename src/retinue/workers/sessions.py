@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from retinue.cluster.cards import Charter, joined
 from retinue.cluster.workflows import Job
+from retinue.core.names import name_key
 from retinue.core.record import RunRecord
 from retinue.core.threads import in_thread
 from retinue.engine.session import Session
@@ -18,6 +19,7 @@ from retinue.storage.stored_runs import runs_before
 from retinue.tracing.logs import log_event
 
 _IDLE_SECONDS = 20
+_BUDGET_PATIENCE_SECONDS = 3
 _ROSTERS_KEPT = 8
 
 
@@ -68,7 +70,11 @@ class Sessions:
     async def _open(self, job: Job) -> Session | None:
         stored = await self._store.load(job.run)
         record = RunRecord.of(stored) if stored else None
-        if not record or (record.status, record.sitting) != ("running", job.sitting):
+        if (
+            not record
+            or record.status != "running"
+            or (record.started.time, record.sitting) != (job.began, job.sitting)
+        ):
             return None
         roster = await self._roster_under(job.charter)
         journal = self._store.shared_journal(record, roster.redactor())
@@ -76,14 +82,15 @@ class Sessions:
         session = Session(
             roster, journal, self._store.blobs, await runs_before(self._store, record)
         )
-        session.streams_tokens = job.tokens
+        session.streams_tokens, session.budget.patience = job.tokens, _BUDGET_PATIENCE_SECONDS
         return session
 
     async def _roster_under(self, digest: str) -> Roster:
         def build() -> Roster:
             charter = Charter.model_validate_json(self._store.blobs.path(digest).read_bytes())
             roster = joined(self._roster, charter.agents, limits=charter.limits)
-            roster.served_here, roster.topics_elsewhere = self._services, charter.topics
+            roster.served_here = {roster.by_key.get(name_key(name)) for name in self._services}
+            roster.topics_elsewhere, roster.supervisor_key = charter.topics, charter.supervisor
             return roster
 
         roster = self._rosters.pop(digest, None) or await in_thread(build)

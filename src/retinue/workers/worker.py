@@ -14,7 +14,7 @@ from retinue.cluster.due import ANY_WORKER, queue_of
 from retinue.cluster.membership import Membership
 from retinue.cluster.workflows import RunWorkflow, SubtaskWorkflow
 from retinue.core.errors import ConfigError, StoreError, choices
-from retinue.core.names import name_key
+from retinue.core.names import SUPERVISOR, name_key
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
@@ -57,6 +57,8 @@ async def working(
     for connection in {m: None for one in members if not one.guest for m in one.models}:
         await connection.client()
     services = {ANY_WORKER, *agents, *(m.agent.pool for m in members if m.agent.pool)}
+    if "add_agent" in roster.members[SUPERVISOR].actions:
+        services.add(roster.supervisor_key)
     cards = {card.name: card.model_dump_json() for card in cards_of(roster, agents)}
     sessions = Sessions(roster, membership.store, services, on_event)
     activities = Activities(sessions, services, cluster, membership.name)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from retinue.core import events
+from retinue.core.errors import InputError
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.engine.replay.recording import Difference, Diverged, Recording, diff_of
@@ -21,6 +22,7 @@ async def replay(
     roster: Roster, recorded: Sequence[events.Event], earlier: Sequence[RunSummary]
 ) -> Difference | None:
     recording, store = Recording(recorded), MemoryStore()
+    _check_has_agents(roster, recorded, recording.record)
     engine = InProcess(with_stand_ins(roster, recording), store)
     # With its last limits, since those are what let it get as far as it did.
     limits = {**recording.record.limits, "deadline": None, "cost": None}
@@ -51,6 +53,15 @@ async def replay(
                 diff,
             )
     return recording.difference
+
+
+def _check_has_agents(roster: Roster, recorded: Sequence[events.Event], record: RunRecord) -> None:
+    taken = {record.founder(e.agent or "") for e in recorded if isinstance(e, events.TaskTaken)}
+    if brought := sorted(taken - roster.members.keys() - roster.pools.keys()):
+        raise InputError(
+            f"A worker brought {', '.join(brought)} to run {record.id}. "
+            "Replay it with a team that has all of its agents."
+        )
 
 
 def _answers_by_resume(recorded: Sequence[events.Event]) -> list[list[events.QuestionAnswered]]:

@@ -21,7 +21,7 @@ from retinue.storage.store import Store
 
 
 class InProcess:
-    outlives_its_process = False
+    works_elsewhere = False
 
     def __init__(self, roster: Roster, store: Store) -> None:
         self.roster, self.store = roster, store

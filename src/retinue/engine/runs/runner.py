@@ -180,15 +180,14 @@ class Runner:
         # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
         trial = await load_record(self.store, record.id)
         trial.apply(resumed)
-        Staff(roster, trial)
+        if not self.engine.works_elsewhere:
+            Staff(roster, trial).check_complete()
         given = [] if answers is None else read_answers(trial.open_questions(), answers)
         await self.prepare()
         earlier = await runs_before(self.store, record)
         journal = self.engine.journal(record)
         rejoins = (
-            self.engine.outlives_its_process
-            and record.status == "running"
-            and not (limits or given)
+            self.engine.works_elsewhere and record.status == "running" and not (limits or given)
         )
         async with journal.exclusive():
             if not rejoins:

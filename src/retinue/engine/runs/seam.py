@@ -13,8 +13,8 @@ from retinue.storage.store import Store
 class Engine(Protocol):
     roster: Roster
     store: Store
-    outlives_its_process: bool
-    """Whether a run that a crash left `running` is in fact still at work, elsewhere."""
+    works_elsewhere: bool
+    """Whether other processes do its tasks. They may have other agents, and outlive a crash."""
 
     async def prepare(self) -> None:
         """Do the slow set-up. A missing key, extra or service is found here, before a run."""

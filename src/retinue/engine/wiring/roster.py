@@ -1,10 +1,12 @@
 """A team's wiring, checked once when the team is built."""
 
 import asyncio
+import hashlib
 import os
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
 from retinue.core.settings import TeamSettings
+from retinue.core.text import as_json
 from retinue.engine.guests import guest_for
 from retinue.engine.wiring.approvals import approval_rules
 from retinue.engine.wiring.member import Member, Reach, Workload
@@ -51,7 +54,7 @@ class Roster:
         self._model = settings.model
         self.stand_ins: dict[str, Any] = {}
         """In a replay, what runs in place of the actions that reach outside the run."""
-        self.served_here: Container[str] = ()
+        self.served_here: Container[str | None] = ()
         """On a worker, the agents that it serves."""
         self.topics_elsewhere: Sequence[str] = ()
         """On a worker, the topics that the run's own process subscribes to."""
@@ -86,6 +89,13 @@ class Roster:
         """Whom requests are routed to. A pool stands for its members."""
         routable = [self._routable(name) for name in self.addressable]
         self.router = Router(routable, settings.routing, shared.home)
+
+    @cached_property
+    def supervisor_key(self) -> str:
+        """The same for teams whose supervisors would give the agents that they create the same."""
+        own = self.members[SUPERVISOR]
+        grants = [sorted(own.tools), sorted(own.actions), sorted(own.approvals)]
+        return f"{SUPERVISOR}:{hashlib.sha256(as_json(grants).encode()).hexdigest()[:8]}"
 
     def memory(self, hosts_store: BaseStore | None = None) -> Memory:
         memories = self.shared.memories

@@ -47,12 +47,17 @@ class Link:
         return database
 
     def explain(self, error: Exception) -> str:
-        return f"{self.name}: {one_line(str(error), 300)}. Mend that, then resume the run."
+        return f"{self.name}: {one_line(str(error), 300)}. Once that is mended, runs can go on."
 
 
 def execute(database: psycopg.Connection[Any], statement: str, *values: object) -> list[Any]:
     cursor = database.execute(statement.replace("?", "%s"), values or None)
     return [row[0] for row in cursor] if cursor.description else []
+
+
+def write_key(run: str) -> int:
+    """That of the lock under which a run's shared journal is written."""
+    return lock_key(f"write {run}")
 
 
 def lock_key(text: str) -> int:

@@ -7,6 +7,7 @@ worker's connection ends.
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 
+from retinue.core.names import name_key
 from retinue.storage.postgres.link import lock_key
 from retinue.storage.postgres.store import PostgresStore
 from retinue.storage.sql import Execute
@@ -16,6 +17,8 @@ SELECT objid::bigint FROM pg_locks
 WHERE locktype = 'advisory' AND objsubid = 2 AND classid::bigint = ?
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+# From PostgreSQL 14 on, this also ends the connection of a worker that has stalled.
+_LAPSE = "SELECT set_config(name, ?, false) FROM pg_settings WHERE name = 'idle_session_timeout'"
 _SAVE_CARD = """
 INSERT INTO agents VALUES (?, ?, ?) ON CONFLICT (cluster, name) DO UPDATE SET card = excluded.card
 """
@@ -39,11 +42,12 @@ class Registry:
         return self._id
 
     async def enrol(self, cards: Mapping[str, str], services: Collection[str]) -> None:
-        """Say that this process serves these names. Call it again, in case its connection broke."""
+        """Say that this process serves these names. It lapses unless it is said every 10 s."""
 
         def hold(execute: Execute) -> int:
             connection: int = execute("SELECT pg_backend_pid()")[0]
             if connection != self._connection_holding:
+                execute(_LAPSE, "10s")
                 for name, card in sorted(cards.items()):
                     execute(_SAVE_CARD, self._cluster, name, card)
                 execute(
@@ -59,6 +63,7 @@ class Registry:
         unlock = "SELECT pg_advisory_unlock_shared(?, key) FROM unnest(?::int[]) AS key"
         keys = [_key(name) for name in services]
         await self._store.transact(lambda execute: execute(unlock, _key(self._cluster), keys))
+        await self._store.transact(lambda execute: execute(_LAPSE, "0"))
         self._connection_holding = None
 
     async def served(self, names: Iterable[str]) -> set[str]:
@@ -76,4 +81,4 @@ class Registry:
 
 
 def _key(name: str) -> int:
-    return lock_key(name) % 2**31
+    return lock_key(name_key(name)) % 2**31

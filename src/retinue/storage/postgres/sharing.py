@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,7 +17,8 @@ from retinue.core.errors import StoreError
 from retinue.core.events import Event, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
-from retinue.storage.postgres.link import Link, execute, lock_key
+from retinue.storage.postgres.link import Link, execute, write_key
+from retinue.storage.postgres.shared_journal import RunOver
 from retinue.storage.sql import Execute, read_events, write_events
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ Follower = Callable[[int, Token | None], object]
 _CONNECTIONS = 4
 # A process that stalls while it holds a run's lock loses its connection, and with it the lock.
 _STALL = "SET idle_in_transaction_session_timeout = '5s'"
+_PATIENCE_SECONDS = 15
 _LARGEST_NOTICE = 7_999
 _TOKEN_PIECE = 500
 
@@ -53,7 +55,9 @@ class Sharing:
         """Gives the events past `after`, and what appends the next ones and lets go."""
 
         def lock(execute: Execute) -> list[Event]:
-            execute(f"BEGIN; SELECT pg_advisory_xact_lock({lock_key(f'write {run}'):d})")
+            execute(f"BEGIN; SELECT pg_advisory_xact_lock({write_key(run):d})")
+            if after and not execute("SELECT 1 FROM events WHERE run = ? AND seq = ?", run, after):
+                raise RunOver(f"Run {run} was deleted.")
             return read_events(execute, run, after)
 
         def commit(
@@ -87,16 +91,20 @@ class Sharing:
     @asynccontextmanager
     async def _begun(self, first: Callable[[Execute], T]) -> AsyncIterator[tuple[T, Execute]]:
         def begin() -> tuple[psycopg.Connection[Any], T]:
+            """Nothing is written yet, so it is safe to ride out a restart of the server."""
+            give_up = time.monotonic() + _PATIENCE_SECONDS
             while True:
-                with suppress(IndexError):
-                    database = self._idle.pop()
-                    try:
-                        return database, first(partial(execute, database))
-                    except psycopg.OperationalError:  # the server may have restarted since
-                        database.close()
-                        continue
-                database = self._link.connect(_STALL)
-                return database, first(partial(execute, database))
+                try:
+                    database = self._connection()
+                    with ExitStack() as on_failure:
+                        on_failure.callback(database.close)
+                        outcome = first(partial(execute, database))
+                        on_failure.pop_all()
+                    return database, outcome
+                except psycopg.OperationalError:
+                    if time.monotonic() > give_up or not self._link.in_use:
+                        raise
+                    time.sleep(0.1)
 
         async with self._gate:
             database, outcome = await self._do(begin)
@@ -106,6 +114,12 @@ class Sharing:
                 database.close()
                 raise
             self._idle.append(database)
+
+    def _connection(self) -> psycopg.Connection[Any]:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._link.connect(_STALL)
 
     async def _do(self, work: Callable[..., T], *arguments: Any) -> T:
         try:

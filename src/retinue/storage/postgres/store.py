@@ -11,7 +11,7 @@ import psycopg
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.storage.postgres.blobs import PostgresBlobs
-from retinue.storage.postgres.link import Link, execute, lock_key
+from retinue.storage.postgres.link import Link, execute, lock_key, write_key
 from retinue.storage.postgres.shared_journal import SharedJournal
 from retinue.storage.postgres.sharing import Sharing
 from retinue.storage.sql import SqlStore
@@ -51,10 +51,15 @@ class PostgresStore(SqlStore):
 
         return unlock
 
+    def _keep_writers_out(self, run: str) -> None:
+        self._execute("SELECT pg_advisory_xact_lock(?)", write_key(run))
+
     def _explain(self, error: Exception) -> str:
         return self.link.explain(error)
 
     def _database(self) -> psycopg.Connection[Any]:
         if self._connection is None or self._connection.closed:
             self._connection = self.link.connect()
+            for run in self._held:  # the locks ended with the connection before
+                execute(self._connection, "SELECT pg_try_advisory_lock(?)", lock_key(run))
         return self._connection
