@@ -69,6 +69,15 @@ def test_one_stream_names_the_task_parent_and_agent_of_every_token():
     assert [event for event in events if event.type != "token"] == team.events(events[0].run)
 
 
+def test_no_argument_is_ignored_in_silence():
+    team, heard = desk({"tech": ["Fixed."]})[0], []
+    assert list(team.stream("crash", on_event=heard.append)) == heard
+    with pytest.raises(InputError, match="Did you mean failed"):
+        team.runs(status="faild")
+    with pytest.raises(ConfigError, match="max_agents is given both"):
+        desk([], max_agents=2, orchestration={"max_agents": 5})
+
+
 def test_leaving_a_stream_cancels_its_run():
     team, _ = desk({"tech": [forever]})
     for event in team.stream("crash", id="left"):

@@ -1,5 +1,6 @@
 """Finding a team from a text that names it: a team file, "module:attribute", or "builtin"."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,14 @@ def find_team(
     found = load_reference(reference, home)
     if not isinstance(found, Team):
         raise ConfigError(f"{reference} is a {type(found).__name__}. Name a Team.")
-    return found._rebuilt(f"{reference}{_IN_FOLDER}{home}", model, store)
+    team = found._rebuilt(f"{reference}{_IN_FOLDER}{home}", model, store)
+    own, used = found._runner.store, team._runner.store
+    if store and own.home and own.place != used.place:
+        logging.getLogger("retinue").warning(
+            "The command line keeps runs %s, not in the team's store. RETINUE_STORE names another.",
+            used.place,
+        )
+    return team
 
 
 def relative_source(source: str, folder: Path) -> str:

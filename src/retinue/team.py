@@ -16,9 +16,9 @@ from retinue.cluster.on_workers import OnWorkers
 from retinue.core.agent import Agent
 from retinue.core.cards import team_card
 from retinue.core.decision import Decision
-from retinue.core.errors import choices
+from retinue.core.errors import ConfigError, choices
 from retinue.core.events import Event
-from retinue.core.limits import Orchestration
+from retinue.core.limits import EngineName, Orchestration, RetryPolicy
 from retinue.core.plan import Plan, Subtask
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
@@ -59,10 +59,10 @@ class TeamKeys(TypedDict, total=False):
     memory: BaseStore
     tracing: Mapping[str, Any]
     secrets: Sequence[str]
-    engine: str
+    engine: EngineName
     max_agents: int
     timeout: float | str | None
-    retry_policy: str
+    retry_policy: RetryPolicy
     cluster: str
     worker_wait: float | str | None
 
@@ -108,6 +108,8 @@ class Team:
         """The keys of `orchestration`, such as `max_agents`, may also be given directly."""
         keys: dict[str, Any] = {**other_keys}
         direct = {key: keys.pop(key) for key in Orchestration.__annotations__ if key in keys}
+        if twice := direct.keys() & (orchestration or {}):
+            raise ConfigError(f"{min(twice)} is given both directly and under orchestration")
         keys |= {"model": model, "supervisor": supervisor, "fallback": fallback, "limits": limits}
         keys |= {"agents": agents, "orchestration": {**(orchestration or {}), **direct}}
         self._assemble(TeamSettings(**keys), store)
@@ -210,7 +212,13 @@ class Team:
         self, request: str, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        streaming: RunOptions = {"tokens": True, **options, "on_event": events.put_nowait}
+
+        def hear(event: Event) -> None:
+            events.put_nowait(event)
+            if listener := options.get("on_event"):
+                listener(event)
+
+        streaming: RunOptions = {"tokens": True, **options, "on_event": hear}
         run = asyncio.create_task(self.arun(request, **streaming))
         run.add_done_callback(lambda _: events.put_nowait(None))
         try:

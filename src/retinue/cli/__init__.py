@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -38,6 +39,22 @@ app.command("eval")(routing.evaluate)
 app.add_typer(history.app, name="runs")
 app.add_typer(routing.examples_app, name="examples")
 app.add_typer(memory.app, name="memory")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"retinue {version('retinue')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None: ...
 
 
 class _Notices(logging.Handler):

@@ -4,12 +4,12 @@ import json as json_format
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retinue.cli.options import JsonOption, open_the_store
-from retinue.core.errors import InputError, choices
+from retinue.core.errors import InputError
 from retinue.core.text import count, one_line
 from retinue.tracing.text import plain
 
@@ -114,11 +114,8 @@ def files(
 def run_filter(
     status: str | None, thread: str | None, since: str | None = None, last: int | None = None
 ) -> "RunFilter":
-    from retinue.core.run import RunStatus
     from retinue.storage.store import RunFilter
 
-    if status and status not in get_args(RunStatus):
-        raise InputError(f"{status!r} is no status. {choices(status, get_args(RunStatus))}")
     return RunFilter(thread=thread, status=status, since=_ago(since), last=last)
 
 

@@ -93,7 +93,7 @@ def accept(ids: Ids = None, every: Every = False, team: TeamOption = None) -> No
 
 @examples_app.command()
 def drop(ids: Ids = None, every: Every = False, team: TeamOption = None) -> None:
-    """Forget these examples, accepted or not."""
+    """Forget these examples, accepted or not. --all forgets only those not yet accepted."""
     examples = load_team(team).examples
     chosen = _chosen(ids, every) or [example.id for example in examples.candidates()]
     examples.drop(*chosen)

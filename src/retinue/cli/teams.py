@@ -99,7 +99,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     print(
-        f"The application is in {folder}. There, try retinue check, retinue chat or langgraph dev."
+        f"The application is in {folder}. There, try retinue check, retinue chat or, "
+        "with the studio extra, langgraph dev."
     )
 
 

@@ -29,7 +29,7 @@ def worker(
     ] = 100,
     drain: Annotated[
         float, typer.Option(min=0, help="Seconds that steps under way get to end, on SIGTERM.")
-    ] = 30,
+    ] = 20,
 ) -> None:
     """Do agents' tasks, for teams with engine: temporal."""
     if not find_spec("temporalio"):

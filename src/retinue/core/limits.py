@@ -31,7 +31,8 @@ def _not_a_flag(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
 Positive = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=1)]
-Engine = Literal["langchain", "langgraph", "temporal"]
+EngineName = Literal["langchain", "langgraph", "temporal"]
+RetryPolicy = Literal["exponential_backoff", "none"]
 
 
 @settings
@@ -55,11 +56,11 @@ class Limits:
 @settings
 class Orchestration:
     _: KW_ONLY
-    engine: Engine | None = None
+    engine: EngineName | None = None
     """The first two run in this process, and temporal on workers. By default, RETINUE_ENGINE."""
     max_agents: Positive = 16
     timeout: Duration = _Unstated(600)
-    retry_policy: Literal["exponential_backoff", "none"] = "exponential_backoff"
+    retry_policy: RetryPolicy = "exponential_backoff"
     cluster: Annotated[str, Field(min_length=1, max_length=100)] = "default"
     """Teams and workers with the same store and the same name here work together."""
     worker_wait: Duration = 30
@@ -71,6 +72,6 @@ class Orchestration:
 
     def on_workers(self) -> bool:
         engine = self.engine or os.environ.get("RETINUE_ENGINE", "").strip() or "langgraph"
-        if engine not in get_args(Engine):
-            raise ConfigError(f"RETINUE_ENGINE is {engine!r}. {choices(engine, get_args(Engine))}")
+        if engine not in (names := get_args(EngineName)):
+            raise ConfigError(f"RETINUE_ENGINE is {engine!r}. {choices(engine, names)}")
         return engine == "temporal"

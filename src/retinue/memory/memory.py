@@ -109,7 +109,7 @@ def _in_sqlite(home: Path) -> BaseStore:
 
     home.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(
-        home / "memory.sqlite", 30, check_same_thread=False, isolation_level=None
+        home / "memory.sqlite", timeout=30, check_same_thread=False, isolation_level=None
     )
     database.execute("PRAGMA secure_delete = ON")
     store = SqliteStore(database)

@@ -36,10 +36,8 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
     app.state.service = service
     # The guard checks tokens. This only tells the API's docs of them.
     described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
-    for router in (runs.router, files.router, schedules.router, about.router):
+    for router in (runs.router, files.router, schedules.router, about.router, a2a.router):
         app.include_router(router, dependencies=described)
-    if a2a.is_installed():
-        app.include_router(a2a.router, dependencies=described)
     app.include_router(about.open_router)
     explain_errors(app)
     app.add_middleware(Guard, service, tokens)

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -65,11 +66,13 @@ class SqliteStore(SqlStore):
         turn = filelock.FileLock(self._beside / "locks" / "set-up")
         with turn, closing(self._connect()) as database:
             self._set_up(database)
-        return self._connect()
+        database = self._connect()
+        weakref.finalize(self, database.close)
+        return database
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
-            self.path, WAIT_FOR_LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            self.path, timeout=WAIT_FOR_LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
 
     def _set_up(self, database: sqlite3.Connection) -> None:

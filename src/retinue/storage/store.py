@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from retinue.core.errors import InputError, StoreError
+from retinue.core.errors import InputError, StoreError, choices
 from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
 from retinue.core.record import RunRecord
-from retinue.core.run import RunSummary
+from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
@@ -24,6 +25,10 @@ class RunFilter:
     last: int | None = None
     owner: str | None = None
     """Empty for the runs that have none."""
+
+    def __post_init__(self) -> None:
+        if self.status and self.status not in (statuses := get_args(RunStatus)):
+            raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
 
 
 class JournalStore(ABC):

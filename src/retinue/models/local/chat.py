@@ -17,7 +17,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from retinue.core.errors import missing_extra
+from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.threads import in_thread, iterate
 from retinue.models.local import weights
 from retinue.models.local.job import Call
@@ -35,7 +35,8 @@ class LocalChat(BaseChatModel):
 
     def __init__(self, source: str | None = None, **fields: Any) -> None:
         if not all(map(find_spec, _PACKAGES)):
-            raise missing_extra("The embedded model", "local")
+            missing = missing_extra("The embedded model", "local")
+            raise ConfigError(f"{missing}. Or use another: set OPENAI_API_KEY or RETINUE_MODEL.")
         if source:
             weights.check(source)
         super().__init__(**fields)

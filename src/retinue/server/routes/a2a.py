@@ -6,14 +6,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from retinue.core.errors import missing_extra
 from retinue.core.threads import in_thread
+from retinue.server.errors import NotFound
 from retinue.server.guard import AGENT_CARD_PATH
 
 router = APIRouter(tags=["a2a"])
-
-
-def is_installed() -> bool:
-    return all(map(find_spec, ("a2a", "sse_starlette")))
 
 
 @router.get(AGENT_CARD_PATH, include_in_schema=False)
@@ -31,6 +29,8 @@ async def a2a_call(request: Request) -> Response:
 
 async def _binding(request: Request) -> Any:
     state = request.app.state
+    if not hasattr(state, "a2a") and not all(map(find_spec, ("a2a", "sse_starlette"))):
+        raise NotFound(str(missing_extra("Serving A2A", "a2a")))
     if not hasattr(state, "a2a"):
         module = await in_thread(import_module, "retinue.server.a2a.binding")
         state.a2a = module.Binding(state.service)
