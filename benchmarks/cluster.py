@@ -58,6 +58,7 @@ def takeover():
             victim.kill()
             killed = time.time()
             run, journal = running.result(), team.events("job")
+            stamps = Counter(fleet.stamps)
         taken = {}
         for event in journal:
             if event.type == "task_taken" and event.time < killed:
@@ -67,7 +68,7 @@ def takeover():
         again = [e for e in reversed(journal) if e.type == "task_taken" and e.time > killed]
         waits = {e.task: e.time - killed for e in again if taken.get(e.task)}
         assert Counter(task.status for task in run.tasks) == {"done": 201} and waits
-        assert run.usage.model_calls == 402 and max(Counter(fleet.stamps).values()) == 1
+        assert run.usage.model_calls == 402 and max(stamps.values()) == 1
         print(
             f"{len(waits)} tasks taken over after {min(waits.values()):.1f} to "
             f"{max(waits.values()):.1f} s; {len(provider.requests) - 402} calls in flight were "

@@ -5,10 +5,10 @@ from types import TracebackType
 from typing import Self
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
+from retinue.core.callbacks import inherited_handlers
 from retinue.core.task_record import TaskRecord
 from retinue.engine.session import Session
 from retinue.engine.state import TaskState
@@ -56,8 +56,7 @@ def locate(state: TaskState) -> tuple[Session, TaskRecord]:
 
 def is_watched(session: Session) -> bool:
     """Whether a host or a tracer such as LangSmith would show the graph's steps."""
-    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-    return session.hosted or bool(getattr(callbacks, "handlers", None))
+    return session.hosted or bool(inherited_handlers())
 
 
 async def checkpointed() -> None:

@@ -12,7 +12,7 @@ from retinue.core.views import work_so_far
 from retinue.engine.agent_graph import agent_graph
 from retinue.engine.clarify import clarify, send_questions
 from retinue.engine.fanout import carry, run_subtask, send_subtasks
-from retinue.engine.host import Host, checkpointed, locate
+from retinue.engine.host import Host, checkpointed, is_watched, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
 from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, SubtaskState, TaskState, TeamState, state_of
@@ -88,7 +88,8 @@ async def after_handoff(state: TaskState) -> str:
 async def _progress(session: Session, root: TaskRecord) -> Update:
     await checkpointed()
     update: Update = {**state_of(session.record, root)}
-    if next_step(session, root) == "end" and (ending := session.ending()):
+    # `Team.run` reads the answer from the journal, so only onlookers need it as a message.
+    if is_watched(session) and next_step(session, root) == "end" and (ending := session.ending()):
         status, reason = ending
         text = root.result or "\n\n".join(
             filter(None, [f"The run {status}. {reason}", work_so_far(root)])

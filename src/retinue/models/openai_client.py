@@ -6,9 +6,10 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatResult
-from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
+from langchain_core.runnables.config import RunnableConfig
 from pydantic import SecretStr
 
+from retinue.core.callbacks import inherited_handlers
 from retinue.models.completions import PlainCompletions
 from retinue.models.openai_chat import CompatibleChat
 from retinue.models.transport import http_client
@@ -19,8 +20,7 @@ class BuiltChat(CompatibleChat):
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **options: Any
     ) -> AIMessage:
         """With no callback, tracer or cache to serve, LangChain's layers have nothing to do."""
-        outer = (var_child_runnable_config.get() or {}).get("callbacks")
-        heard = getattr(outer, "handlers", True) or (config or {}).get("callbacks")
+        heard = inherited_handlers() != [] or (config or {}).get("callbacks")
         if heard or get_llm_cache() is not None:
             return await super().ainvoke(input, config, **options)
         result = await self._agenerate(self._convert_input(input).to_messages(), **options)

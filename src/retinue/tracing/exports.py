@@ -12,6 +12,7 @@ import langsmith
 from langchain_core.runnables.config import ensure_config, get_async_callback_manager_for_config
 from langsmith.utils import tracing_is_enabled
 
+from retinue.core.callbacks import inherited_handlers
 from retinue.core.errors import missing_extra
 from retinue.core.services import Tracing
 
@@ -68,10 +69,11 @@ def _client_without_content() -> langsmith.Client:
 @asynccontextmanager
 async def traced_tool(name: str, arguments: dict[str, Any]) -> AsyncIterator[list[str]]:
     """Shows a tool call to LangChain's callbacks. Put its result in the list."""
-    callbacks, result = get_async_callback_manager_for_config(ensure_config()), list[str]()
-    if not callbacks.handlers:
+    result = list[str]()
+    if inherited_handlers() == []:
         yield result
         return
+    callbacks = get_async_callback_manager_for_config(ensure_config())
     run = await callbacks.on_tool_start({"name": name}, str(arguments), name=name, inputs=arguments)
     try:
         yield result
