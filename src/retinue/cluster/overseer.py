@@ -149,7 +149,7 @@ class Overseer:
             patience = session.orchestration.worker_wait
             if patience is not None and session.loop.time() - self._unheard_since >= patience:
                 raise StoreError(
-                    f"Temporal does not answer: {error}. Once it does, runs can go on."
+                    f"Temporal does not answer: {error}. Once it does, the run can be resumed."
                 ) from None
         else:
             del self._withdrawn[: len(withdrawn)]
