@@ -47,7 +47,8 @@ class Link:
         return database
 
     def explain(self, error: Exception) -> str:
-        return f"{self.name}: {one_line(str(error), 300)}. Once that is mended, the run can be resumed."
+        cause = one_line(str(error), 300)
+        return f"{self.name}: {cause}. Once that is mended, the run can be resumed."
 
 
 def execute(database: psycopg.Connection[Any], statement: str, *values: object) -> list[Any]:
