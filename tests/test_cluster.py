@@ -14,9 +14,10 @@ from desk import desk
 from fleet import Fleet, brief_of, nested_job
 from serving import ServerProcess, until
 
-from retinue import ConfigError, InputError, Plan, Team
+from retinue import ConfigError, InputError, Plan, StoreError, Team
 from retinue.cluster import workflows
 from retinue.testing import ask_user, call, delegate
+from scripts.services import temporal_server
 
 
 @pytest.fixture
@@ -305,6 +306,16 @@ def test_a_plan_wider_than_a_batch_and_longer_than_a_history_finishes(monkeypatc
     team, model = desk(lambda seen: seen.task, max_agents=150)
     run = team.run("Go", plan=Plan.parallel(*[("tech", "Work")] * 130))
     assert (run.status, run.reason, len(model.seen)) == ("done", None, 130)
+
+
+def test_an_outage_of_temporal_leaves_the_run_to_be_resumed(monkeypatch, cluster):
+    team, _ = desk({"supervisor": ["Hello."]}, store=cluster, worker_wait="1s")
+    with temporal_server() as address:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", address)
+        assert team.run("Hi").answer == "Hello."
+    with pytest.raises(StoreError, match="Temporal does not answer"):
+        team.run("invoice", id="job")
+    assert team.get("job").status == "running"
 
 
 def test_what_a_cluster_lacks_is_named(monkeypatch, cluster, retinue):
