@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 
@@ -14,7 +15,7 @@ class Unmeasured(Exception):
     """The contender failed or dropped work, so it gets no number."""
 
 
-class Job:
+class Job(ABC):
     """Answers and results are random, so a contender can only have them from the server."""
 
     def __init__(self, request: str) -> None:
@@ -23,8 +24,9 @@ class Job:
         self.arrivals: list[float] = []
         self.problems: list[str] = []
 
+    @abstractmethod
     async def turn(self, prompt: str) -> str | list[Call]:
-        raise NotImplementedError
+        """The model's reply to this prompt."""
 
     def check(self, reply: dict) -> None:
         if problem := next(iter(self.problems), None) or reply.get("error"):

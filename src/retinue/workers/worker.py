@@ -1,7 +1,6 @@
 """Serving agents' queues."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
@@ -20,8 +19,6 @@ from retinue.storage.journal import Listener
 from retinue.storage.store import Store
 from retinue.workers.activities import Activities
 from retinue.workers.sessions import Sessions
-
-logger = logging.getLogger("retinue")
 
 _SECOND = timedelta(seconds=1)
 _ENROL_EVERY_SECONDS = 1
