@@ -72,6 +72,8 @@ class Agent:
     reads: Folders = ("",)
     """The folders of the workspace that it may read; all by default."""
     writes: Folders = ("",)
+    remembers: Annotated[Sequence[Literal["agent", "team"]], CommasOrMany] = ()
+    """The scopes of memory, shared by all users, that it may write to."""
     keywords: Words = ()
     patterns: Annotated[Sequence[Text], OneOrMany] = ()
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()
@@ -106,6 +108,7 @@ class Supervisor:
     model: Any = None
     tools: Annotated[Sequence[Any], CommasOrMany] = ()
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
+    remembers: Annotated[Sequence[Literal["agent", "team"]], CommasOrMany] = ()
 
 
 @settings
