@@ -75,6 +75,20 @@ def test_an_accepted_correction_outranks_a_declared_example():
     assert learner.decide("Refund me").agent == "tech"
 
 
+@pytest.mark.parametrize("encoder_works", [True, False])
+def test_an_accepted_correction_outranks_a_rule(tmp_path, encoder_works):
+    agents = [Agent("billing", "Money", keywords="invoice"), Agent("tech", "Bugs")]
+    team = Team(agents, routing={"embeddings": FAKE if encoder_works else tmp_path})
+    correction = team.examples.correct("The invoice page crashes", "tech")
+    assert team.route("The invoice page crashes").agent == "billing"
+    team.examples.accept(correction.id)
+    assert team.route("The invoice page crashes").agent == "tech"
+    assert team.route("the invoice  page crashes!").agent == "tech"
+    assert team.route("Where is my invoice?").agent == "billing"
+    team.examples.drop(correction.id)
+    assert team.route("The invoice page crashes").agent == "billing"
+
+
 def test_a_wrong_id_or_agent_changes_nothing():
     examples = router().examples
     good = examples.correct("It froze", "tech")

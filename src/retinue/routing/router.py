@@ -24,7 +24,10 @@ _SHORTLIST_READS = 20_000  # characters
 
 
 class Router:
-    """Rules first, then examples. Its methods block, and any thread may call them."""
+    """A request that a person has placed goes there. For any other, rules, then examples.
+
+    Its methods block, and any thread may call them.
+    """
 
     def __init__(self, agents: Sequence[Agent], settings: Routing, home: Path | None) -> None:
         self.names = [agent.name for agent in agents]
@@ -52,6 +55,8 @@ class Router:
 
     def weigh(self, text: str, margin: float, *, in_thread: bool = False) -> Decision | Verdict:
         """A decision that no margin changes, or a verdict that holds from this margin up."""
+        if agent := self._tier.accepted_agent(text):
+            return Decision(agent=agent, by="examples", reason="It is an accepted example.")
         if decision := self._rules.decide(text):
             return decision
         text = storable(text).strip()

@@ -12,7 +12,7 @@ from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
-from retinue.routing.learning import Shelf
+from retinue.routing.learning import MAX_LENGTH, Shelf
 from retinue.routing.words import fold
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class ExampleTier:
         self._matcher: Matcher | None = None
         self._directory: Directory | None = None
         self._retry_at = 0.0
+        self._accepted: tuple[object, dict[str, str]] = None, {}
         self.troubles: dict[str, str] = {}
         """What has been warned of, by the part that failed."""
 
@@ -52,6 +53,22 @@ class ExampleTier:
             except StoreError as error:
                 self.warn_once("store", str(error))
             return self._examples
+
+    def accepted_agent(self, text: str) -> str | None:
+        """The agent of the latest accepted example that has this very text.
+
+        It takes no lock, so a request that a rule routes never waits for the encoder to load.
+        """
+        read_at, agents = self._accepted
+        try:
+            if (revision := self._shelf.revision()) != read_at:
+                agents = {
+                    _wording(each.text): each.agent for each in self._shelf.having("accepted")
+                }
+                self._accepted = revision, agents
+        except StoreError as error:
+            self.warn_once("store", str(error))
+        return agents.get(_wording(text)) if agents and len(text) <= 2 * MAX_LENGTH else None
 
     def directory(self) -> Directory:
         with self._lock:
@@ -96,3 +113,8 @@ class ExampleTier:
         accepted = self._shelf.having("accepted")[-room:] if room else []
         learned = {fold(example.text): (example.text, example.agent) for example in accepted}
         return [*(row for row in self._declared if fold(row[0]) not in learned), *learned.values()]
+
+
+def _wording(text: str) -> str:
+    folded = fold(storable(text))
+    return folded.rstrip(" .?!。") or folded
