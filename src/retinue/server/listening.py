@@ -12,6 +12,8 @@ from retinue.core.errors import ConfigError
 from retinue.server.guard import is_loopback
 from retinue.server.settings import needs_tokens
 
+MAX_HEADER_BYTES = 65_536
+
 _BACKLOG = 4_096
 _OPEN_FILES = 65_536
 
@@ -63,6 +65,9 @@ class Listening:
             app,
             lifespan="off",
             interface="asgi3",
+            # Left to choose, uvicorn prefers parsers that read headers of any size.
+            http="h11",
+            h11_max_incomplete_event_size=MAX_HEADER_BYTES,
             ws="none",
             log_config=None,
             access_log=False,
