@@ -1,6 +1,8 @@
 """Candidates for examples: how they arise, and how they are kept."""
 
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -87,6 +89,17 @@ def test_an_accepted_correction_outranks_a_rule(tmp_path, encoder_works):
     assert team.route("Where is my invoice?").agent == "billing"
     team.examples.drop(correction.id)
     assert team.route("The invoice page crashes").agent == "billing"
+
+
+def test_the_cached_fit_holds_no_words_and_can_be_cleared_without_numpy(tmp_path):
+    learner = router()
+    learner.examples.accept(learner.examples.correct("Zebediah cannot log in", "tech").id)
+    learner.decide("Anything")
+    [fit] = (tmp_path / "cache").rglob("*.npz")
+    assert b"Zebediah" not in fit.read_bytes().replace(b"\0", b"")
+    script = "import sys; sys.modules['numpy'] = None; import retinue.routing.cache as c; c.clear()"
+    subprocess.run([sys.executable, "-c", script + "; c.clear()"], check=True)
+    assert not fit.exists()
 
 
 def test_a_wrong_id_or_agent_changes_nothing():

@@ -1,85 +1,18 @@
-"""Fits kept on disk, so that a start embeds and solves only what has changed."""
+"""Where fits are kept on disk. This module needs none of the routing extra."""
 
-import hashlib
-import json
-import logging
-import tempfile
+import shutil
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from retinue.core.cache import cache_folder
-from retinue.routing import fit as method
-from retinue.routing.encoder import Encoder, Matrix
-from retinue.routing.fit import Fit, Lesson
-
-FORMAT = 1  # raise it when the file or the method changes
-MAX_FILES = 32
-
-log = logging.getLogger("retinue")
 
 
-def cached_fit(lesson: Lesson, encoder: Encoder) -> Fit:
-    """Fit the lesson, with whatever still holds of this team's last fit."""
-    path = _folder() / f"{_digest(FORMAT, encoder.name, lesson.agents)}.npz"
-    settings = method.SHARPNESS, method.SPELLING_SHARE, method.RIDGE, method.TOO_CLOSE
-    stamp = _digest(settings, lesson.texts, lesson.labels)
-    saved = _read(path, encoder)
-    if saved and saved["stamp"] == stamp:
-        return Fit(lesson, saved["vectors"], saved["weights"])
-
-    keys = [_digest(text) for text in lesson.texts]
-    known = dict(zip(saved["keys"].tolist(), saved["vectors"], strict=True)) if saved else {}
-    if new := {key: text for key, text in zip(keys, lesson.texts, strict=True) if key not in known}:
-        known.update(zip(new, encoder.embed_examples(list(new.values())), strict=True))
-    vectors: Matrix = np.array([known[key] for key in keys])
-    fit = Fit(lesson, vectors)
-    # A name does not prove that an encoder is the same one. Its vector for this text does.
-    probe = " ".join(lesson.texts[-3:])
-    _write(
-        path,
-        stamp=stamp,
-        keys=keys,
-        vectors=vectors,
-        weights=fit.weights,
-        probe=probe,
-        echo=encoder.embed([probe]),
-    )
-    return fit
-
-
-def _folder() -> Path:
+def folder() -> Path:
     return cache_folder() / "routing"
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=12).hexdigest()
-
-
-def _read(path: Path, encoder: Encoder) -> dict[str, NDArray[Any]] | None:
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            names = "stamp", "keys", "vectors", "weights", "probe", "echo"
-            saved = {name: archive[name] for name in names}
-    except Exception as error:  # damage shows as any of a dozen errors, and all mean "fit again"
-        log.debug("No usable fit in %s: %r", path, error)
-        return None
-    echo = encoder.embed([str(saved["probe"])])
-    same = echo.shape == saved["echo"].shape and np.linalg.norm(echo - saved["echo"]) < 0.03
-    return saved if same else None
-
-
-def _write(path: Path, **arrays: Any) -> None:
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            np.savez(draft, allow_pickle=False, **arrays)
-            draft.replace(path)
-        by_age = sorted(path.parent.glob("*.npz"), key=lambda file: file.stat().st_mtime)
-        for old in by_age[:-MAX_FILES]:
-            old.unlink(missing_ok=True)
-    except OSError as error:
-        log.info("The fitted examples could not be cached in %s: %s", path.parent, error)
+def clear() -> None:
+    """Delete every cached fit, since each holds the vectors of learned examples. Blocks."""
+    while folder().exists():
+        with suppress(FileNotFoundError):  # another process removed a file first
+            shutil.rmtree(folder())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from retinue.core.agent import Agent
-from retinue.routing.cache import cached_fit
+from retinue.routing.cached_fit import cached_fit
 from retinue.routing.encoder import Encoder, Matrix
 from retinue.routing.fit import NOBODY, Lesson
 from retinue.routing.phrasing import clauses, count_words, is_follow_up, joins_clauses

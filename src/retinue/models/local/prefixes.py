@@ -16,9 +16,22 @@ from retinue.core.cache import cache_folder
 _MOST_BYTES = 2_000_000_000
 
 
+def clear() -> None:
+    """Delete every saved state, since one may hold an attached file's columns and values. Blocks.
+
+    The folder stays, because a model that is running saves into it.
+    """
+    for path in _folder().glob("*"):
+        path.unlink(missing_ok=True)
+
+
+def _folder() -> Path:
+    return cache_folder() / "prompts"
+
+
 def states_folder() -> Path | None:
     """Where the states are kept; None if the cache cannot be written."""
-    folder = cache_folder() / "prompts"
+    folder = _folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
