@@ -128,6 +128,8 @@ class Briefed(Event):
     type: Literal["briefed"] = "briefed"
     briefings: dict[str, str] = {}
     shortlist: list[str] | None = None
+    window: int | None = None
+    """The tokens that its model reads at once. It is briefed again if that changes."""
 
 
 Notice = Literal[

@@ -209,6 +209,7 @@ class RunRecord:
                 self.founders[event.name] = self.founder(task.agent)
             case events.MessageSent(to=str(recipient)):
                 self.tasks[recipient].inbox.append(event)
+                self.tasks[recipient].received.append(event)
                 self.messages_between[frozenset({task.id, recipient})] += 1
             case events.ContextRead():
                 task.context_seen |= {key: len(self.context.get(key, ())) for key in event.keys}

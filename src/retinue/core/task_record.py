@@ -102,6 +102,8 @@ class TaskRecord:
     """The answer to a question that Retinue asked for it, until its agent is told."""
     answers_heard: int = 0
     inbox: list[events.MessageSent] = field(default_factory=list)
+    received: list[events.MessageSent] = field(default_factory=list)
+    """Every message that was sent to it, read or not."""
     published_heard: int = 0
     context_seen: dict[str, int] = field(default_factory=dict)
     files_seen: dict[str, int] = field(default_factory=dict)
