@@ -124,3 +124,5 @@ class Endpoint:
     rate: Rate | None = None
     price: tuple[float, float] | None = None
     """US dollars per million input tokens and per million output tokens."""
+    window: PositiveInt | None = None
+    """The tokens that the model reads at once. By default its profile says, or else 128,000."""
