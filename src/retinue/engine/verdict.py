@@ -5,64 +5,95 @@ from typing import Any
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
 from retinue.engine.session import Session
+from retinue.engine.votes import choice_in, choice_key
+
+Camp = list[tuple[TaskRecord, str]]
+"""The votes for one choice, each with its own spelling of it."""
 
 
 def settle(session: Session, task: TaskRecord) -> None:
     """End the task if no model is needed for that, or ask the user. A judge does the rest."""
-    camps = _camps(task)
+    camps, asked = _camps(task), len(task.needs)
     if not camps:
-        session.finish(task, "skipped", error="none of the agents answered")
-    elif len(camps) == 1:
-        finish_poll(session, task, _position(camps[0][0]), "agreement")
+        error = f"none of the agents answered: {_names(_unanswered(task))}"
+        session.finish(task, "skipped", error=error)
+    elif len(camps[0]) == asked:
+        finish_poll(session, task, _choice(camps[0]), "agreement")
     elif task.unheard:
         said = task.unheard.text.strip()
-        picks = {str(n): camp for n, camp in enumerate(camps, 1)} | {
-            _key(_position(c[0])): c for c in camps
-        }
-        finish_poll(
-            session, task, _position(picks[_key(said)][0]) if _key(said) in picks else said, "user"
-        )
-    elif task.created.settle == "vote" and len(camps[0]) > len(camps[1]):
-        finish_poll(session, task, _position(camps[0][0]), "vote")
+        picks = {str(n): _choice(camp) for n, camp in enumerate(camps, 1)}
+        picks |= {choice_key(_choice(camp)): _choice(camp) for camp in camps}
+        finish_poll(session, task, picks.get(choice_key(said), said), "user")
+    elif task.created.settle == "vote" and 2 * len(camps[0]) > asked:
+        finish_poll(session, task, _choice(camps[0]), "vote")
     elif task.created.settle != "judge" and not task.open_questions:
-        options = "".join(
-            f"\n{n}. {_position(camp[0])} ({', '.join(vote.agent for vote in camp)})"
-            for n, camp in enumerate(camps, 1)
-        )
-        trouble = "The vote is tied" if task.created.settle == "vote" else "The agents disagree"
-        session.ask(task, f"{trouble} on: {one_line(task.brief, 500)}{options}\nWhich is right?")
+        session.ask(task, _question(task, camps))
+
+
+def lacks_a_choice(task: TaskRecord, answer: str) -> bool:
+    """Whether the task is a poll's vote or its judge's, and this answer to it is no choice."""
+    in_a_poll = task.created.settle or any(other.created.settle for other in task.dependents)
+    return bool(in_a_poll) and choice_in(answer, task.brief) is None
 
 
 def finish_poll(session: Session, task: TaskRecord, answer: str, by: str) -> None:
-    votes = [vote for camp in _camps(task) for vote in camp]
-    dissent = [vote for vote in votes if _key(_position(vote)) != _key(_first_line(answer))]
+    votes, unanswered = [vote for camp in _camps(task) for vote in camp], _unanswered(task)
+    settled = {choice_key(answer), choice_key(choice_in(answer, task.brief) or answer)}
+    dissent = [vote for vote, choice in votes if choice_key(choice) not in settled]
     data: dict[str, Any] = {
         "answer": answer,
         "by": by,
-        "votes": {vote.id: _position(vote) for vote in votes},
+        "votes": {vote.id: choice for vote, choice in votes},
         "dissent": {vote.id: vote.result for vote in dissent},
+        "unanswered": {vote.id: vote.error or "it gave no choice" for vote in unanswered},
     }
-    lines = [f"- {vote.agent}: {one_line(vote.result or '', 500)}" for vote in dissent]
-    result = "\n".join([answer, f"\nSettled by {by}. Dissent:", *lines]) if dissent else answer
-    session.finish(task, "done", result=result, data=data)
+    lines = [answer]
+    if dissent or unanswered:
+        lines.append(f"\nSettled by {by}.{' Dissent:' if dissent else ''}")
+        lines += [f"- {vote.agent}: {one_line(vote.result or '', 500)}" for vote in dissent]
+    if unanswered:
+        lines.append(f"Did not answer: {_names(unanswered)}.")
+    session.finish(task, "done", result="\n".join(lines), data=data)
 
 
-def _camps(task: TaskRecord) -> list[list[TaskRecord]]:
-    """The answers, grouped by what they say, largest group first."""
-    camps: dict[str, list[TaskRecord]] = {}
+def _question(task: TaskRecord, camps: list[Camp]) -> str:
+    if len(camps) == 1:
+        trouble = f"Only {len(camps[0])} of {len(task.needs)} agents answered"
+    elif task.created.settle != "vote":
+        trouble = "The agents disagree"
+    else:
+        tied = len(camps[0]) == len(camps[1])
+        trouble = "The vote is tied" if tied else "The vote has no majority"
+    lines = [f"{trouble} on: {one_line(task.brief, 500)}"]
+    for n, camp in enumerate(camps, 1):
+        lines.append(f"{n}. {_choice(camp)} ({_names([vote for vote, _ in camp])})")
+    if unanswered := _unanswered(task):
+        lines.append(f"Did not answer: {_names(unanswered)}.")
+    return "\n".join([*lines, "Which is right?"])
+
+
+def _camps(task: TaskRecord) -> list[Camp]:
+    """The votes, grouped by their choice, largest group first."""
+    camps: dict[str, Camp] = {}
     for vote in task.needs:
-        if vote.status == "done":
-            camps.setdefault(_key(_position(vote)), []).append(vote)
+        if choice := _position(vote):
+            camps.setdefault(choice_key(choice), []).append((vote, choice))
     return sorted(camps.values(), key=len, reverse=True)
 
 
-def _position(vote: TaskRecord) -> str:
-    return vote.result or "" if vote.data is not None else _first_line(vote.result or "")
+def _choice(camp: Camp) -> str:
+    return camp[0][1]
 
 
-def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0].strip()
+def _unanswered(task: TaskRecord) -> list[TaskRecord]:
+    return [vote for vote in task.needs if not _position(vote)]
 
 
-def _key(position: str) -> str:
-    return " ".join(position.casefold().split()).lstrip("*_`\"' ").rstrip(".!*_`\"' ")
+def _position(vote: TaskRecord) -> str | None:
+    if vote.status != "done":
+        return None
+    return vote.result if vote.data is not None else choice_in(vote.result or "", vote.brief)
+
+
+def _names(votes: list[TaskRecord]) -> str:
+    return ", ".join(vote.agent for vote in votes)
