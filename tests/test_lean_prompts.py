@@ -1,4 +1,4 @@
-"""Large things are stored whole and shown in part. Failure 14."""
+"""Large things are stored whole and shown in part."""
 
 import json
 import re
@@ -25,9 +25,10 @@ def test_five_megabytes_make_a_small_prompt_and_can_be_read_on():
     )
     run = team.run("invoice")
     assert "read_result" not in model.seen[0].tools and "read_result" in model.seen[1].tools
-    assert len(model.seen[1].text) < 15_000 and "4,988,000 more characters" in model.seen[1].last
-    pages = "".join(seen.last.rpartition("\n[")[0] for seen in model.seen[1:])
-    assert len(pages) > 30_000 and whole.startswith(pages)
+    first, *pages = [seen.last for seen in model.seen[1:]]
+    assert len(first) <= 40_000 and first.endswith(whole[-1000:])
+    read = first.partition("\n[")[0] + "".join(page.rpartition("\n[")[0] for page in pages)
+    assert len(read) > 90_000 and whole.startswith(read)
     assert next(e.result for e in team.events(run.id) if e.type == "tool_finished") == whole
 
 

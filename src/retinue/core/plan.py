@@ -18,6 +18,11 @@ Brief = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_REQUEST_CHARS)
 ]
 
+HOW_TO_REDO = (
+    "A new subtask that redoes one that did not finish should name its id under `replaces`."
+)
+"""Ends the outcome of a plan in which a subtask failed, stopped or was skipped."""
+
 
 @settings
 class Subtask:

@@ -15,8 +15,10 @@ from retinue.engine import monitor
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.checklist import unmet_items
 from retinue.engine.prompts import digest
+from retinue.engine.prompts.cutting import Item, listed
+from retinue.engine.prompts.room import room_of
 from retinue.engine.session import Session, TaskEnded
-from retinue.engine.verdict import finish_poll
+from retinue.engine.verdict import finish_poll, lacks_a_choice
 from retinue.models.repair import unfenced
 from retinue.toolkit.adapters import lean_schema
 
@@ -43,6 +45,10 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
             problem = f"not a valid {result_type.__name__}: {describe(error)}"
             return _send_back(session, task, "result", problem, "Reply with the mended JSON alone.")
         data, text = result.model_dump(mode="json", by_alias=True), unfenced(text)
+    elif lacks_a_choice(task, text):
+        problem = f"its first line is no choice: {one_line(text.strip().splitlines()[0], 200)}"
+        advice = 'Make the first line "Answer: " and your choice. Put any reasons below it.'
+        return _send_back(session, task, "result", problem, advice)
     if unmet := await unmet_items(session, task, text):
         problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
         return _send_back(session, task, "checklist", problem, "Do what is missing, then answer.")
@@ -81,12 +87,15 @@ def _ask_again(session: Session, task: TaskRecord, flaw: str) -> None:
 
 def _report_added_tasks(session: Session, task: TaskRecord) -> None:
     if all(subtask.ended for subtask in task.unreported):
-        briefs = "\n".join(f"[{t.id}] {one_line(t.brief, 300)}" for t in task.unreported[:100])
+        room = room_of(session, task)
+        added = [Item(f"[{t.id}] ", " ".join(t.brief.split())) for t in task.unreported]
+        briefs = "\n".join(listed(added, room.several // 4, room.result, "task"))
+        outcomes = digest.outcomes(task.unreported, task.id, room, room.several * 2 // 3)
         session.tell(
             task,
             "outcomes",
             f"Meanwhile the user added these tasks:\n{briefs}\n\n"
-            f"{digest.outcomes(task.unreported, task.id)}\n\nAnswer again, taking them in.",
+            f"{outcomes}\n\nAnswer again, taking them in.",
         )
 
 

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from retinue.core.situation import Situation
 from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.text import as_json, clip, one_line
+from retinue.core.text import as_json
 from retinue.engine.actions.action import function
-from retinue.engine.calling import call_model
-from retinue.engine.prompts.digest import fair_share
+from retinue.engine.prompts.cutting import Item, cut, fair_share, listed
+from retinue.engine.prompts.room import Room, call_within_window
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.prompt import Prompt
 from retinue.models.repair import read_arguments
@@ -48,7 +49,7 @@ _VERDICT = function(
         },
     },
 )
-_ROOM_FOR_EVIDENCE = 24_000
+_REMINDER = "\n\nCall verdict, with the numbers of unmet items."
 
 
 async def unmet_items(session: Session, task: TaskRecord, answer: str) -> list[str]:
@@ -118,27 +119,10 @@ def _has_file(session: Session, task: TaskRecord, name: str, by_anyone: bool) ->
 async def _judge(
     session: Session, task: TaskRecord, calls: Sequence[CallRecord], items: list[str], answer: str
 ) -> list[str]:
-    lines = [
-        f"{call.name}({one_line(as_json(call.arguments), 2_000)}) -> {call.outcome.result[:8_000]}"
-        for call in calls[-200:]
-        if call.outcome
-    ]
-    share = fair_share([len(line) for line in lines], _ROOM_FOR_EVIDENCE)
-    case = "\n\n".join(
-        [
-            f"Task:\n{clip(task.brief, 4_000)}",
-            "Tool calls:\n" + ("\n".join(clip(line, share) for line in lines) or "(none)"),
-            f"Workspace files: {one_line(', '.join(session.workspace(task).files()), 2_000)}",
-            f"Answer:\n{clip(answer, 12_000)}",
-            "Checklist:\n" + "\n".join(f"{n}. {item}" for n, item in enumerate(items, 1)),
-        ]
-    )
-    situation = Situation("checker", "Checks work", _INSTRUCTIONS, case, task.id)
-    messages: list[BaseMessage] = [SystemMessage(_INSTRUCTIONS), HumanMessage(case)]
-    for _ in range(2):
-        reply = await call_model(
-            session, task, Prompt(messages, situation, [_VERDICT]), "checklist"
-        )
+    files = ", ".join(session.workspace(task).files())
+    for reminder in ("", _REMINDER):
+        write = partial(_case, task, calls, files, answer, items, reminder)
+        reply = await call_within_window(session, task, write, "checklist")
         if not reply.calls and _ALL_MET.match(reply.text) and not _NEGATION.search(reply.text):
             return []
         try:
@@ -146,5 +130,47 @@ async def _judge(
             found = {int(entry["item"]): entry["why"] for entry in verdict["unmet"]}
             return [f"{items[number - 1]} ({why})" for number, why in found.items()]
         except (ValueError, LookupError, TypeError):
-            messages[1] = HumanMessage(f"{case}\n\nCall verdict, with the numbers of unmet items.")
+            continue
     raise TaskEnded("failed", f"the checker gave no verdict on: {'; '.join(items)}")
+
+
+def _case(
+    task: TaskRecord,
+    calls: Sequence[CallRecord],
+    files: str,
+    answer: str,
+    items: Sequence[str],
+    reminder: str,
+    room: Room,
+) -> Prompt:
+    """The checker's prompt. It cannot read on, so its marks only say how much is left out."""
+    checklist = "\n".join(f"{n}. {item}" for n, item in enumerate(items, 1))
+    fixed = [_INSTRUCTIONS, as_json(_VERDICT), _REMINDER, checklist]
+    free = room.beside(sum(map(len, fixed)) + 200)  # and the headings
+    share = fair_share([len(task.brief), len(files), len(answer)], free // 2 if calls else free)
+    brief, answer = cut(task.brief, share), cut(answer, share)
+    files = cut(files, min(share, room.result))
+    evidence = _evidence(calls, free - len(brief) - len(files) - len(answer), room.result)
+    case = "\n\n".join(
+        [
+            f"Task:\n{brief}",
+            f"Tool calls:\n{evidence or '(none)'}",
+            f"Workspace files: {files}",
+            f"Answer:\n{answer}",
+            f"Checklist:\n{checklist}",
+        ]
+    )
+    situation = Situation("checker", "Checks work", _INSTRUCTIONS, case, task.id)
+    return Prompt(
+        [SystemMessage(_INSTRUCTIONS), HumanMessage(case + reminder)], situation, [_VERDICT]
+    )
+
+
+def _evidence(calls: Sequence[CallRecord], size: int, most: int) -> str:
+    made = [(c.name, as_json(c.arguments), c.outcome.result) for c in calls if c.outcome]
+    sizes = [min(len(text), most) for _, arguments, result in made for text in (arguments, result)]
+    share = fair_share(sizes, size)
+    items = [
+        Item(f"{name}({cut(arguments, share)}) -> ", result) for name, arguments, result in made
+    ]
+    return "\n".join(listed(items, size, most, "call"))

@@ -8,7 +8,8 @@ from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.answer import result_briefing, weigh_answer
 from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
-from retinue.engine.prompts.prompt import MOST_SQUEEZES, build_prompt
+from retinue.engine.prompts.prompt import build_prompt
+from retinue.engine.prompts.room import MOST_SQUEEZES, briefed_window, current_window, room_in
 from retinue.engine.prompts.summary import summarise_if_long
 from retinue.engine.routing import fall_back
 from retinue.engine.session import Session, TaskEnded
@@ -20,8 +21,12 @@ async def think(session: Session, task: TaskRecord) -> None:
     member = session.staff[task.agent]
     session.count_towards_load(task, member)
     unavailable = await session.equipment.fetch_tools(member)
+    window = await current_window(session, task)
     if task.briefed is None:
-        await _brief(session, task, unavailable)
+        await _brief(session, task, unavailable, window)
+    elif window != briefed_window(task):  # it was resumed on another model, or failed over to one
+        async with session.journal.exclusive():
+            session.add(task, task.briefed.model_copy(update={"window": window}))
     if task.last_turn is None or task.last_turn.calls:
         match monitor.review(task, session.limits.turns):
             case monitor.Finding("fall_back"):
@@ -65,7 +70,7 @@ def _assign(session: Session, task: TaskRecord) -> None:
     session.add(task, Assigned(to=session.roster.pick(task.id, _untried(session, task))))
 
 
-async def _brief(session: Session, task: TaskRecord, unavailable: str) -> None:
+async def _brief(session: Session, task: TaskRecord, unavailable: str, window: int) -> None:
     member, briefings = session.staff[task.agent], {"unavailable": unavailable}
     for tool in member.tools.values():
         if tool.brief:
@@ -77,7 +82,7 @@ async def _brief(session: Session, task: TaskRecord, unavailable: str) -> None:
     if member.delegates and len(reach := declared_reach(session, task)) > MOST_LISTED:
         shortlist = await likeliest(session, task.brief, reach, SHORTLIST)
     async with session.journal.exclusive():
-        briefings["read_context"] = context_briefing(session, task)
+        briefings["read_context"] = context_briefing(session, task, room_in(window))
         briefings["result_type"] = result_briefing(session, task)
         given = {key: text for key, text in briefings.items() if text}
-        session.add(task, Briefed(briefings=given, shortlist=shortlist))
+        session.add(task, Briefed(briefings=given, shortlist=shortlist, window=window))

@@ -6,11 +6,12 @@ from typing import Any
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import ContextRead, ContextWritten
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, clip
+from retinue.core.text import as_json
 from retinue.engine.actions.action import Act, Action, Schema, function, one_of
+from retinue.engine.prompts.cutting import Item, Pointer, listed, share_out
+from retinue.engine.prompts.room import Room
 from retinue.engine.session import Session
 
-_SHOWN = 2_000
 _LONGEST_VALUE = 200_000
 
 
@@ -24,17 +25,23 @@ def writable(session: Session, agent: str) -> list[str]:
     return [key for key, writers in session.roster.writers.items() if founder in writers]
 
 
-def context_briefing(session: Session, task: TaskRecord) -> str:
+def context_briefing(session: Session, task: TaskRecord, room: Room) -> str:
     keys = readable(session, task.agent)
     if not keys:
         return ""
-    values = {key: as_json(_value(session, key)) for key in keys}
-    session.add(task, ContextRead(keys=[key for key in keys if len(values[key]) <= _SHOWN]))
-    lines = []
+    items = []
     for key in keys:
         about = session.roster.settings.context[key].description
-        lines.append(f"- {key}{about and f' ({about})'}: {clip(values[key], _SHOWN)}")
+        heading = f"- {key}{about and f' ({about})'}: "
+        items.append(Item(heading, as_json(_value(session, key)), _reading(key)))
+    shown = zip(keys, items, share_out(items, room.result, room.result), strict=True)
+    session.add(task, ContextRead(keys=[key for key, item, text in shown if text == item.text]))
+    lines = listed(items, room.result, room.result, "key", lambda _: "read_context(key)")
     return "\n".join(["Shared context, as you start:", *lines])
+
+
+def _reading(key: str) -> Pointer:
+    return lambda _: f"read_context(key={as_json(key)})"
 
 
 async def _read(act: Act) -> str:

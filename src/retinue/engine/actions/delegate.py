@@ -11,6 +11,7 @@ from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, 
 from retinue.engine.plans import start_plan
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
+from retinue.engine.prompts.room import room_of
 from retinue.engine.session import Session
 from retinue.models.repair import read_arguments
 
@@ -19,7 +20,7 @@ _FIELDS = ("id", "agent", "task", "needs", "checklist")
 
 async def _delegate(act: Act) -> str | None:
     if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id)
+        return digest.outcomes(act.call.subtasks, act.call.id, room_of(act.session, act.task))
     try:
         plan = Plan([_subtask(act, written) for written in _written(act)])
     except ValueError as error:
@@ -83,7 +84,7 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
 
 async def _consult(act: Act) -> str | None:
     if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id)
+        return digest.outcomes(act.call.subtasks, act.call.id, room_of(act.session, act.task))
     settle = act.text("settle", optional=True) or "vote"
     if settle not in ("vote", "ask"):
         settle = _within_reach(act, settle)

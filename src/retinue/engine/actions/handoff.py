@@ -4,24 +4,24 @@ from retinue.core.decision import Decision
 from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
-from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.task_record import TaskRecord
 from retinue.engine import monitor
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function, one_of
 from retinue.engine.plans import start_plan
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
+from retinue.engine.prompts.cutting import Item, listed, pointer
+from retinue.engine.prompts.readable import findings, result_in_full
+from retinue.engine.prompts.room import room_of
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import splits_work
 from retinue.tracing.lines import call_text
-
-_ROOM_FOR_FINDINGS = 6_000
-_MOST_FINDINGS = 20
 
 
 async def _handoff(act: Act) -> str | None:
     session, task = act.session, act.task
     if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id)
+        return digest.outcomes(act.call.subtasks, act.call.id, room_of(session, task))
     to = session.staff.resolve(act.text("agent"), session.staff.handoff_targets(task), *_back(task))
     note = act.text("note", optional=True).strip()
     if splits_work(task):
@@ -62,25 +62,20 @@ def _filtered(act: Act, note: str) -> str:
     keep = act.member.agent.handoff_filter
     if keep == "note":
         return note
-    findings = _findings(act)
+    found = _findings(act)
     if callable(keep):
-        return keep(note, findings)
-    return "\n".join([note, "Its findings:", *findings]).strip() if findings else note
+        return keep(note, found)
+    return "\n".join([note, "Its findings:", *found]).strip() if found else note
 
 
 def _findings(act: Act) -> list[str]:
-    found = [
-        (call, call.outcome.result)
-        for turn in act.task.transcript
-        if isinstance(turn, Turn)
-        for call in turn.calls
-        if call.outcome and (call.started or call.subtasks)
-    ][-_MOST_FINDINGS:]
-    share = digest.fair_share([len(result) for _, result in found], _ROOM_FOR_FINDINGS)
-    return [
-        f"- {call_text(call.name, call.arguments)}: {digest.excerpt(result, share, call.id)}"
-        for call, result in found
+    """The handoff's own id reads them all, so only one who is shown its mark can."""
+    items = [
+        Item(f"- {call_text(call.name, call.arguments)}: ", result_in_full(call), pointer(call.id))
+        for call in findings(act.task, act.session.record.length + 1)
     ]
+    size = room_of(act.session, act.task).result
+    return listed(items, size, size, "finding", pointer(act.call.id))
 
 
 def _schema(session: Session, task: TaskRecord) -> Schema:

@@ -8,17 +8,19 @@ from retinue.core.errors import Mistake, choices
 from retinue.core.events import MessageSent
 from retinue.core.names import name_key
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, clip, count
+from retinue.core.text import as_json
 from retinue.core.validation import describe
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function
-from retinue.engine.prompts.digest import fair_share
+from retinue.engine.prompts.cutting import Item, listed, pointer
+from retinue.engine.prompts.readable import MESSAGES, message_id, messages_for
+from retinue.engine.prompts.room import room_of
+from retinue.engine.prompts.wording import message_heading
 from retinue.engine.session import Session
 from retinue.models.repair import unfenced
 from retinue.toolkit.adapters import as_text, lean_schema
 
 MOST_BETWEEN_TWO = 12
 LONGEST_MESSAGE = 12_000
-_ROOM_FOR_MESSAGES = 36_000
 
 
 async def _talk(act: Act) -> str:
@@ -87,17 +89,13 @@ def deliver_messages(session: Session, task: TaskRecord) -> None:
     waiting = [*task.inbox, *(m for m in published if m.topic in topics and m.task != task.id)]
     if not waiting:
         return
-    share = max(200, fair_share([len(message.text) for message in waiting], _ROOM_FOR_MESSAGES))
-    shown = waiting[: _ROOM_FOR_MESSAGES // 200]
-    lines = [f"{_heading(message)}: {clip(message.text, share)}" for message in shown]
-    if len(shown) < len(waiting):
-        lines.append(f"({count(len(waiting) - len(shown), 'more message')} did not fit.)")
+    places = {id(message): place for place, message in enumerate(messages_for(session, task))}
+    items = [
+        Item(f"{message_heading(m)}: ", m.text, pointer(message_id(places[id(m)]))) for m in waiting
+    ]
+    room = room_of(session, task)
+    lines = listed(items, room.several, room.result, "message", pointer(MESSAGES))
     session.tell(task, "messages", "\n\n".join(lines))
-
-
-def _heading(message: MessageSent) -> str:
-    sender = f"{message.agent} (task {message.task})" if message.agent else "the application"
-    return f"Message from {sender}" + (f" on {message.topic}" if message.topic else "")
 
 
 def _bounded(text: str) -> str:

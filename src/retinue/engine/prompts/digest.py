@@ -1,75 +1,66 @@
-"""Showing a bounded part of something large, with what is left out and how to read it."""
+"""The outcomes of many subtasks in one text: the counts, every failure, then the results."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from retinue.core.plan import HOW_TO_REDO
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import count, one_line
+from retinue.engine.prompts.cutting import LEAST, Item, left_out, listed, mark, pointer, share_out
+from retinue.engine.prompts.room import Room
 
-PAGE = 12_000
-READ_ON = "read_result("
-
-_FAN_IN = 24_000
-_SMALLEST_SHARE = 80
+_MOST_REASONS = 100
 
 
-def excerpt(text: str, size: int, id: str, offset: int = 0) -> str:
-    end = offset + size
-    if len(text) <= end + _SMALLEST_SHARE:
-        return text[offset:]
-    how = f'{READ_ON}id="{id}", offset={end})'
-    return f"{text[offset:end]}\n[{len(text) - end:,} more characters: {how}]"
-
-
-def fair_share(sizes: Sequence[int], room: int) -> int:
-    """The most that each may take: the short stay whole, and the long share what is left."""
-    for place, size in enumerate(sorted(sizes)):
-        share = room // (len(sizes) - place)
-        if size > share:
-            return share
-        room -= size
-    return max(sizes, default=0)
-
-
-def results(tasks: Sequence[TaskRecord], whole: str, squeeze: int = 1) -> dict[str, str]:
-    """Task id to result, within one bound. `whole` is the id under which all can be read."""
-    share = fair_share(
-        [len(task.result or "") + len(task.id) + 20 for task in tasks], _FAN_IN // squeeze
-    )
-    shown, room = {}, _FAN_IN * 5 // 4 // squeeze
-    for task in tasks:
-        text = excerpt(task.result or "", max(share, _SMALLEST_SHARE), task.id)
-        room -= len(text) + len(task.id) + len(task.agent) + 12
-        if room < 0:
-            break
-        shown[task.id] = text
-    if left_out := len(tasks) - len(shown):
-        shown["..."] = (
-            f"{count(left_out, 'more result')} not shown. Read one with "
-            f'{READ_ON}id=ITS_ID), or all of them with {READ_ON}id="{whole}").'
-        )
+def results(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int) -> dict[str, str]:
+    """Task id to result, in `size` characters. `whole` is the id under which all can be read."""
+    items = [Item(f"[{t.id}]\n{_lack(t)}", told(t), pointer(t.id)) for t in tasks]
+    texts, shown = share_out(items, size, room.result), {}
+    for task, text in zip(tasks, texts, strict=True):
+        if text is not None:
+            shown[task.id] = _lack(task) + text
+        elif "..." not in shown:
+            shown["..."] = left_out(texts.count(None), "result", pointer(whole))
     return shown
 
 
-def outcomes(tasks: Sequence[TaskRecord], whole: str) -> str:
-    """How a plan went: the counts, every failure, and the results or a digest of them."""
+def outcomes(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int | None = None) -> str:
+    """How a plan went, in `size` characters or else in the room for several results."""
     missed = [task for task in tasks if task.status != "done"]
-    done = {task.id: task for task in tasks if task.status == "done"}
-    blocks = [_tally(tasks)] if missed or len(tasks) > 10 else []
-    blocks += _failures(missed)
-    for id, result in results(list(done.values()), whole).items():
-        blocks.append(f"{_heading(done[id])}\n{result}" if id in done else result)
-    return "\n\n".join(blocks)
+    done = [_item(task) for task in tasks if task.status == "done"]
+    first = [_tally(tasks)] if missed or len(tasks) > 10 else []
+    last = [HOW_TO_REDO] if missed else []
+    left = (size or room.several) - _length([*first, *last])
+    for_results = min(_length([item.heading + item.text for item in done]), left // 2)
+    failures = _failures(missed, whole, room, left - for_results)
+    shown = listed(done, left - _length(failures), room.result, "result", pointer(whole))
+    return "\n\n".join([*first, *failures, *shown, *last])
+
+
+def told(task: TaskRecord) -> str:
+    """All that an ended task has to tell: its error, and its result or its work so far."""
+    return "\n".join(filter(None, [task.error, task.result]))
 
 
 def in_full(tasks: Sequence[TaskRecord]) -> str:
-    return "\n\n".join(
-        "\n".join(filter(None, [_heading(task), task.error, task.result])) for task in tasks
-    )
+    return "\n\n".join("\n".join(filter(None, [_heading(task), told(task)])) for task in tasks)
 
 
 def _heading(task: TaskRecord) -> str:
     return f"[{task.id}] {task.agent}: {task.status}"
+
+
+def _item(task: TaskRecord) -> Item:
+    return Item(f"{_heading(task)}\n", told(task), pointer(task.id))
+
+
+def _lack(need: TaskRecord) -> str:
+    """Only the judge of a poll starts with needs that are not done."""
+    return "" if need.status == "done" else f"{need.agent} did not answer ({need.status}): "
+
+
+def _length(blocks: Sequence[str]) -> int:
+    return sum(len(block) + 2 for block in blocks)
 
 
 def _tally(tasks: Sequence[TaskRecord]) -> str:
@@ -79,20 +70,16 @@ def _tally(tasks: Sequence[TaskRecord]) -> str:
     )
 
 
-def _failures(tasks: Sequence[TaskRecord]) -> list[str]:
-    """Every one is named. Its error gets less room the more there are."""
-    if not tasks:
-        return []
-    room = _FAN_IN // len(tasks)
-    if room >= 2 * _SMALLEST_SHARE:
-        told = ["\n".join(filter(None, [task.error, task.result])) for task in tasks]
-        return [
-            f"{_heading(t)}\n{excerpt(text, room, t.id)}"
-            for t, text in zip(tasks, told, strict=True)
-        ]
+def _failures(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int) -> list[str]:
+    """Each with its error or, when there are too many for that, their ids by reason."""
+    items = [_item(task) for task in tasks]
+    if None not in share_out(items, size, room.result):
+        return listed(items, size, room.result, "failure")
     alike: dict[str, list[str]] = {}
     for task in tasks:
-        reason = f"{task.status}: {one_line(task.error or '', _SMALLEST_SHARE)}"
-        key = reason if reason in alike or len(alike) < 100 else f"{task.status}: see {READ_ON}id)"
+        reason = f"{task.status}: {one_line(task.error or '', LEAST // 3)}"
+        key = reason if reason in alike or len(alike) < _MOST_REASONS else task.status
         alike.setdefault(key, []).append(task.id)
-    return [f"[{', '.join(ids)}] {reason}" for reason, ids in alike.items()]
+    groups = [Item(f"({reason}) ", ", ".join(ids)) for reason, ids in alike.items()]
+    errors = mark("Their errors in full", pointer(whole))
+    return [*listed(groups, size - len(errors) - 2, size, "reason"), errors]

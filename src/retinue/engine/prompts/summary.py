@@ -7,18 +7,15 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from retinue.core.events import Summarised
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, clip
-from retinue.engine.calling import call_model
-from retinue.engine.prompts.digest import fair_share
-from retinue.engine.prompts.prompt import own_turns, thread_so_far
+from retinue.core.text import as_json
+from retinue.engine.prompts import thread
+from retinue.engine.prompts.cutting import Item, listed, mark
+from retinue.engine.prompts.room import Room, call_within_window, room_of
+from retinue.engine.prompts.turns import OwnTurns
 from retinue.engine.session import Session
 from retinue.models.prompt import Prompt
 
-_LONG_THREAD = 60_000
-_LONG_TASK = 100_000
 _KEPT_WHOLE = 2
-_LONGEST_SUMMARY = 8_000
-_MOST_READ = 160_000
 
 _INSTRUCTIONS = (
     "Summarise the record below for the agent that will carry on from it. Keep every fact, name, "
@@ -27,40 +24,50 @@ _INSTRUCTIONS = (
 
 
 async def summarise_if_long(session: Session, task: TaskRecord) -> None:
+    room = room_of(session, task)
     async with session.summarising:  # parallel tasks share the thread, and so its summary
-        thread = thread_so_far(session)
+        earlier = thread.so_far(session, room)
         if (
-            len(thread) > 2 * _KEPT_WHOLE
-            and sum(len(e.said + e.reply) for e in thread) > _LONG_THREAD
+            len(earlier) > 2 * _KEPT_WHOLE
+            and sum(len(e.said) + len(e.reply) for e in earlier) > room.long_thread
         ):
-            lines = [f"User: {e.said}\nAnswer: {e.reply}" for e in thread[:-_KEPT_WHOLE]]
-            text = await _summarise(session, task, lines)
+            record = [
+                Item(heading, text)
+                for e in earlier[:-_KEPT_WHOLE]
+                for heading, text in (("User: ", e.said), ("Answer: ", e.reply))
+            ]
+            text = await _summarise(session, task, record)
             session.add(task, Summarised(of="thread", covers=-_KEPT_WHOLE, text=text))
-    covers = len(task.transcript) - _KEPT_WHOLE
+    covers, turns = len(task.transcript) - _KEPT_WHOLE, OwnTurns(session, task, room)
     if covers > (task.summary.covers if task.summary else 0) + _KEPT_WHOLE and (
-        sum(map(len, _lines(own_turns(task)))) > _LONG_TASK
+        sum(len(item.text) for item in _items(turns.messages())) > room.long_task
     ):
-        text = await _summarise(
-            session, task, [f"Task: {task.brief}", *_lines(own_turns(task, covers))]
-        )
+        record = [Item("Task: ", task.brief), *_items(turns.messages(covers))]
+        text = await _summarise(session, task, record)
         session.add(task, Summarised(of="task", covers=covers, text=text))
 
 
-def _lines(messages: Sequence[BaseMessage]) -> list[str]:
+def _items(messages: Sequence[BaseMessage]) -> list[Item]:
     return [
-        f"{m.type}: {m.text} {as_json(m.tool_calls) if isinstance(m, AIMessage) else ''}"
+        Item(f"{m.type}: ", f"{m.text} {as_json(m.tool_calls) if isinstance(m, AIMessage) else ''}")
         for m in messages
     ]
 
 
-async def _summarise(session: Session, task: TaskRecord, lines: Sequence[str]) -> str:
-    record = _within(lines, _MOST_READ)
-    situation = Situation("summariser", "Summarises", _INSTRUCTIONS, record, task.id)
-    prompt = Prompt([SystemMessage(_INSTRUCTIONS), HumanMessage(record)], situation)
-    reply = await call_model(session, task, prompt, "summary")
-    return clip(reply.text.strip(), _LONGEST_SUMMARY) or _within(lines, _LONGEST_SUMMARY)
+async def _summarise(session: Session, task: TaskRecord, record: Sequence[Item]) -> str:
+    """The summary is stored whole. A prompt cuts an overlong one as it does any text."""
+
+    def write(room: Room) -> Prompt:
+        shown = _within(record, room.beside(len(_INSTRUCTIONS) + 100))
+        situation = Situation("summariser", "Summarises", _INSTRUCTIONS, shown, task.id)
+        return Prompt([SystemMessage(_INSTRUCTIONS), HumanMessage(shown)], situation)
+
+    reply = await call_within_window(session, task, write, "summary")
+    text = reply.text.strip()
+    if not text or reply.flaw == "refusal":
+        return _within(record, room_of(session, task).summary)
+    return f"{text}\n{mark('The summary was cut off here')}" if reply.flaw else text
 
 
-def _within(lines: Sequence[str], room: int) -> str:
-    share = max(40, fair_share([len(line) for line in lines], room))
-    return clip("\n".join(clip(line, share) for line in lines), room + len(lines))
+def _within(record: Sequence[Item], size: int) -> str:
+    return "\n".join(listed(record, size, size, "message"))

@@ -1,5 +1,6 @@
 """The words of the system message and of the message that opens a task."""
 
+from retinue.core.events import MessageSent
 from retinue.core.names import SUPERVISOR
 from retinue.core.situation import Situation
 from retinue.core.text import one_line
@@ -14,6 +15,8 @@ You supervise a team of specialists. For each request, do one of these:
 _SPECIALIST = """\
 You are {name}, one specialist in a team. Your role: {description}
 A plain reply is your final answer. If the task is outside your role, use handoff."""
+
+RESULTS = "Results that you need:\n"
 
 # Descriptions help an agent to hand off well, but it pays for them on every turn.
 _ROOM_FOR_COLLEAGUES = 320
@@ -31,23 +34,32 @@ def system_message(situation: Situation, delegates: bool) -> str:
 
 
 def opening_message(situation: Situation) -> str:
+    return "\n\n".join(filter(None, opening_parts(situation).values()))
+
+
+def opening_parts(situation: Situation) -> dict[str, str]:
+    """The parts of the opening message in their order, each under a name. Some are empty."""
     answers = [f"Q: {said.said}\nA: {said.reply}" for said in situation.answers]
     results = [f"[{id}]\n{result}" for id, result in situation.results.items()]
     checklist = [f"- {item}" for item in situation.checklist]
-    parts = [
-        *situation.briefings.values(),
-        _shortlist(situation),
-        _section("Attached files: ", ", ".join(situation.files)),
-        f"The user's request, for context:\n{situation.request}"
+    return {
+        **{f"briefing:{tool}": text for tool, text in situation.briefings.items()},
+        "team": _shortlist(situation),
+        "files": _section("Attached files: ", ", ".join(situation.files)),
+        "request": f"The user's request, for context:\n{situation.request}"
         if situation.brief
         else situation.request,
-        _section("The user has also answered:\n", "\n".join(answers)),
-        _section("Results that you need:\n", "\n\n".join(results)),
-        _section("Your task:\n", situation.brief),
-        _section("It is done only when:\n", "\n".join(checklist)),
-        *situation.handoffs,
-    ]
-    return "\n\n".join(filter(None, parts))
+        "answers": _section("The user has also answered:\n", "\n".join(answers)),
+        "results": _section(RESULTS, "\n\n".join(results)),
+        "brief": _section("Your task:\n", situation.brief),
+        "checklist": _section("It is done only when:\n", "\n".join(checklist)),
+        **{f"handoff:{n}": note for n, note in enumerate(situation.handoffs, 1)},
+    }
+
+
+def message_heading(message: MessageSent) -> str:
+    sender = f"{message.agent} (task {message.task})" if message.agent else "the application"
+    return f"Message from {sender}" + (f" on {message.topic}" if message.topic else "")
 
 
 def _listing(situation: Situation) -> str:

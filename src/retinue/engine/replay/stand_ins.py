@@ -1,5 +1,6 @@
 """A team whose models, tools and guests only repeat what a recording holds."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -18,12 +19,14 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine.actions.action import Act
 from retinue.engine.equipment import Equipment
 from retinue.engine.guests.recorded import RecordedGuest
+from retinue.engine.prompts.room import WINDOW
 from retinue.engine.replay.recording import Recording
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
 from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
 from retinue.models.connection import Connection
 from retinue.models.prompt import Prompt
+from retinue.models.windows import DEFAULT_WINDOW
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.prompts import recorded_form
 
@@ -40,10 +43,29 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     copy.stand_ins = dict.fromkeys(
         (*MEMORY_ACTIONS, "search_results"), partial(_recorded_action, recording)
     )
+    copy.stand_ins[WINDOW] = _recorded_windows(recording)
     copy.members = {
         name: _member(member, copy.connections, recording) for name, member in copy.members.items()
     }
     return copy
+
+
+def _recorded_windows(recording: Recording) -> Callable[[TaskRecord], int]:
+    """Gives the window that a task had at each turn, whatever the team's model is today."""
+    turns: Counter[str | None] = Counter()
+    windows: defaultdict[tuple[str | None, str | None], list[tuple[int, int]]] = defaultdict(list)
+    for event in recording.journal:
+        match event:
+            case events.ModelReplied(purpose="turn") | events.GraphReplied():
+                turns[event.task] += 1
+            case events.Briefed(window=int(window)):
+                windows[event.task, event.agent].append((turns[event.task], window))
+
+    def window_at(task: TaskRecord) -> int:
+        had = [size for since, size in windows[task.id, task.agent] if since <= task.turns]
+        return had[-1] if had else DEFAULT_WINDOW
+
+    return window_at
 
 
 class _RecordedRoster(Roster):

@@ -1,0 +1,56 @@
+"""What an agent knows as it starts on a task, read from the run's record."""
+
+from retinue.core.files import within
+from retinue.core.situation import Situation
+from retinue.core.task_record import TaskRecord, Turn
+from retinue.engine.prompts import digest, thread
+from retinue.engine.prompts.colleagues import colleagues
+from retinue.engine.prompts.room import Room
+from retinue.engine.session import Session
+
+_MOST_FILES = 50
+
+
+def situation_of(session: Session, task: TaskRecord, room: Room) -> Situation:
+    record, agent = session.record, session.staff[task.agent].agent
+    listed, unlisted = colleagues(session, task)
+    own = {
+        asked
+        for turn in task.transcript
+        if isinstance(turn, Turn)
+        for call in turn.calls
+        for asked in call.questions
+    }
+    return Situation(
+        agent=task.agent,
+        description=agent.description,
+        instructions=agent.instructions,
+        request=record.started.request,
+        task=task.id,
+        colleagues=listed,
+        unlisted=unlisted,
+        brief=task.brief if task.parent else None,
+        checklist=task.created.checklist,
+        results=digest.results(task.needs, task.id, room, room.several) if task.needs else {},
+        handoffs=[
+            f"From {handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note
+        ],
+        answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
+        history=thread.so_far(session, room),
+        files=_attached(session, task),
+        briefings=task.briefed.briefings if task.briefed else {},
+    )
+
+
+def _attached(session: Session, task: TaskRecord) -> list[str]:
+    agent = session.staff[task.agent].agent
+    paths = [
+        f.path
+        for f in session.record.started.files
+        if within(f.path, [*agent.reads, *agent.writes])
+    ]
+    return (
+        paths
+        if len(paths) <= _MOST_FILES
+        else [*paths[:_MOST_FILES], f"and {len(paths) - _MOST_FILES:,} more"]
+    )
