@@ -1,4 +1,4 @@
-"""How a SQLite store grows with the length of a task, and of a thread."""
+"""What a turn adds to a SQLite store, early and late in a long task and in a long thread."""
 
 import sys
 import tempfile
@@ -6,10 +6,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from test_stores import bytes_stored
+from test_storage_growth import bytes_per_turn
 
 if __name__ == "__main__":
     for long in ("task", "thread"):
         with tempfile.TemporaryDirectory() as folder:
-            short_size, long_size = (bytes_stored(Path(folder), long, turns) for turns in (20, 200))
-        print(f"{long}: {short_size:,} and {long_size:,} bytes, {long_size / short_size:.1f} times")
+            early, late = bytes_per_turn(Path(folder), long)
+        print(
+            f"{long}: {early:,.0f} bytes for each of turns 11 to 20, and {late:,.0f} for each of "
+            f"turns 21 to 200, {late / early:.2f} times"
+        )

@@ -172,20 +172,3 @@ def test_a_damaged_or_newer_database_is_a_clear_error(file, tmp_path, damage, to
         copy.write_bytes(b"junk" * 2000)
     with pytest.raises(StoreError, match=told):
         desk({}, store=copy)[0].get("r")
-
-
-def bytes_stored(tmp_path, long, turns):
-    calls = [call("refund", order=n) for n in range(turns)] if long == "task" else []
-    script = {"billing": [*calls, *["An answer. " * 20] * turns]}
-    team, _ = desk(script, store=tmp_path / f"{turns}.db", limits={"turns": 300})
-    for _ in range(turns if long == "thread" else 1):
-        team.run("invoice", thread="t")
-    with closing(sqlite3.connect(tmp_path / f"{turns}.db")) as database:
-        return database.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()[0]
-
-
-@pytest.mark.parametrize("long", ["task", "thread"])
-def test_storage_grows_no_faster_than_the_history(tmp_path, long):
-    assert bytes_stored(tmp_path, long, 200) <= 10 * bytes_stored(tmp_path, long, 20)
