@@ -15,9 +15,11 @@ from langgraph.store.base import BaseStore
 from retinue.cluster.on_workers import OnWorkers
 from retinue.core.agent import Agent
 from retinue.core.cards import team_card
+from retinue.core.credentials import secrets_in
 from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError, choices
 from retinue.core.events import Event
+from retinue.core.identity import Forgotten
 from retinue.core.limits import EngineName, Orchestration, RetryPolicy
 from retinue.core.plan import Plan, Subtask
 from retinue.core.record import RunRecord
@@ -27,8 +29,9 @@ from retinue.core.threads import iterate, wait_for
 from retinue.engine.hosting import HostedGraph
 from retinue.engine.replay.recording import Difference
 from retinue.engine.replay.rerun import replay
+from retinue.engine.runs.forgetting import forget
 from retinue.engine.runs.in_process import InProcess
-from retinue.engine.runs.inputs import checked_request
+from retinue.engine.runs.inputs import checked_request, checked_user
 from retinue.engine.runs.runner import Options, Runner
 from retinue.engine.runs.seam import Engine
 from retinue.engine.team_graph import build_team_graph
@@ -38,9 +41,9 @@ from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
 from retinue.storage.attachments import find_file, save
-from retinue.storage.open import open_store
+from retinue.storage.open import IN_MEMORY, open_store, store_location
 from retinue.storage.store import RunFilter, Store
-from retinue.storage.stored_runs import load_journal, runs_before
+from retinue.storage.stored_runs import load_journal, load_journals, runs_before
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
 from retinue.tracing.trace import Trace
@@ -67,7 +70,7 @@ class TeamKeys(TypedDict, total=False):
     worker_wait: float | str | None
 
 
-class ResumeOptions(TypedDict, total=False):
+class _WorkOptions(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     """Limits for this run in place of the team's."""
     on_event: Callable[[Event], object] | None
@@ -76,11 +79,16 @@ class ResumeOptions(TypedDict, total=False):
     """Whether `on_event` also gets the models' text as it is written."""
 
 
-class RunOptions(ResumeOptions, total=False):
+class ResumeOptions(_WorkOptions, total=False):
+    by: str | None
+    """Who gives the answers. The journal keeps the name."""
+
+
+class RunOptions(_WorkOptions, total=False):
     thread: str | None
     """The conversation to carry on; a new one by default."""
     user: str | None
-    """Whose memories the run's agents may keep and recall."""
+    """Whom the run is for. Its thread, its id and what it remembers are that user's alone."""
     id: str | None
     """The run's id. The same id again starts no second run."""
     files: Iterable[FilePath] | FilePath
@@ -110,41 +118,62 @@ class Team:
         direct = {key: keys.pop(key) for key in Orchestration.__annotations__ if key in keys}
         if twice := direct.keys() & (orchestration or {}):
             raise ConfigError(f"{min(twice)} is given both directly and under orchestration")
-        keys |= {"model": model, "supervisor": supervisor, "fallback": fallback, "limits": limits}
+        keys |= {
+            "model": model,
+            "store": store,
+            "supervisor": supervisor,
+            "fallback": fallback,
+            "limits": limits,
+        }
         keys |= {"agents": agents, "orchestration": {**(orchestration or {}), **direct}}
-        self._assemble(TeamSettings(**keys), store)
+        self._assemble(TeamSettings(**keys), IN_MEMORY)
 
     def _assemble(
         self,
         settings: TeamSettings,
-        store: FilePath | None,
+        default_store: FilePath,
         model: Any = None,
         source: str | None = None,
         shared: Shared | None = None,
     ) -> None:
-        opened = open_store(store)
+        location = store_location(settings.store, default_store)
+        opened = open_store(location)
         if model is None and settings.model is None:
             model = default_model()
         settings = settings if model is None else replace(settings, model=model)
-        roster = Roster(settings, replace(shared or Shared(), home=opened.home, memories={}))
+        shared = replace(
+            shared or Shared(), home=opened.home, former_files=opened.former_files, memories={}
+        )
+        shared.secrets.update(secrets_in("store", str(location)))
+        roster = Roster(settings, shared)
         named = model if isinstance(model, str) else None
         self._runner = Runner(_engine(roster, opened), source, named)
         self._graph: CompiledStateGraph[Any, Any, Any, Any] | None = None
 
     @classmethod
     def from_file(cls, path: FilePath, *, model: Any = None, store: FilePath | None = None) -> Self:
-        """Build the team that a YAML or JSON file describes. `model` replaces the file's own."""
+        """Build the team in a YAML or JSON file. `model` and `store` replace the file's own."""
+        return cls._from_file(path, model, store, IN_MEMORY)
+
+    @classmethod
+    def _from_file(
+        cls, path: FilePath, model: Any, store: FilePath | None, default_store: FilePath
+    ) -> Self:
         from retinue.teamfile import read_team_file
 
         with read_team_file(path) as settings:
-            team = cls.__new__(cls)
-            team._assemble(settings, store, model, str(Path(path).expanduser().resolve()))
+            team, source = cls.__new__(cls), str(Path(path).expanduser().resolve())
+            settings = settings if store is None else replace(settings, store=store)
+            team._assemble(settings, default_store, model, source)
             return team
 
-    def _rebuilt(self, source: str, model: Any, store: FilePath | None) -> Self:
+    def _rebuilt(
+        self, source: str, model: Any, store: FilePath | None, default_store: FilePath
+    ) -> Self:
         """The same team for the command line, whose runs record where it came from."""
         roster, team = self._runner.roster, type(self).__new__(type(self))
-        team._assemble(roster.settings, store, model or self._runner.model, source, roster.shared)
+        settings = roster.settings if store is None else replace(roster.settings, store=store)
+        team._assemble(settings, default_store, model or self._runner.model, source, roster.shared)
         return team
 
     @property
@@ -193,9 +222,9 @@ class Team:
         return await self._runner.start(order, how, options.get("plan"))
 
     def resume(self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]) -> Run:
-        """Carry on a run that asked, stopped, failed or was cut short. Nothing finished repeats.
+        """Carry on a run that asked, is partial, stopped, failed or was cut short.
 
-        `answers` maps the ids of any of its open questions to their answers.
+        Nothing finished repeats. `answers` maps the ids of any open questions to their answers.
         """
         return wait_for(self.aresume(run_id, answers, **options))
 
@@ -238,11 +267,29 @@ class Team:
         return await self._runner.get(run_id)
 
     def runs(
-        self, *, thread: str | None = None, status: str | None = None, last: int | None = 100
+        self,
+        *,
+        thread: str | None = None,
+        status: str | None = None,
+        user: str | None = None,
+        owner: str | None = None,
+        last: int | None = 100,
     ) -> list[Run]:
         """The latest runs in its store, oldest first."""
-        found = wait_for(self._runner.store.runs(RunFilter(thread, status, last=last)))
-        return [self.get(summary.id) for summary in found]
+        wanted = RunFilter(thread, status, last=last, owner=owner, user=user)
+        journals = iterate(load_journals(self._runner.store, wanted))
+        return [self._runner.view(RunRecord.of(journal)) for journal in journals]
+
+    def forget(self, user: str, *, owner: str | None = None) -> Forgotten:
+        """Remove a user's runs, files, memories, learned examples and schedules, and report them.
+
+        Runs that are at work are cancelled first. Where several of a server's tokens have a user
+        of that name, `owner` must say which; else it raises `InputError`.
+        """
+        return wait_for(self.aforget(user, owner=owner))
+
+    async def aforget(self, user: str, *, owner: str | None = None) -> Forgotten:
+        return await forget(self._runner, user, owner)
 
     def delete(self, *run_ids: str) -> list[str]:
         """Delete runs from its store, bar those at work. Returns the ids of those deleted."""
@@ -256,10 +303,11 @@ class Team:
         """What a run did: `print` it, save its `html()`, or let a notebook show it."""
         return Trace(self.events(run_id))
 
-    def stats(self, *run_ids: str) -> Stats:
-        """Metrics and findings over these runs, or over the latest thousand."""
-        ids = run_ids or [run.id for run in wait_for(self._runner.store.runs(RunFilter(last=1000)))]
-        return Stats(Timeline(self.events(id)) for id in ids)
+    def stats(self, *run_ids: str, user: str | None = None, owner: str | None = None) -> Stats:
+        """Metrics and findings over these runs, or over the latest thousand of a user or of all."""
+        latest = load_journals(self._runner.store, RunFilter(last=1000, user=user, owner=owner))
+        journals = map(self.events, run_ids) if run_ids else iterate(latest)
+        return Stats(map(Timeline, journals))
 
     def replay(self, run_id: str) -> Difference | None:
         """Rerun a run from its recording, calling no model or tool. None if nothing differs."""
@@ -273,8 +321,11 @@ class Team:
         return self._runner.store.blobs.path(file.digest).read_bytes()
 
     def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
-        """Copy the files that a run wrote into a folder."""
-        return save(self.get(run_id).files, self._runner.store.blobs, Path(folder).expanduser())
+        """Copy the files that a run wrote into a folder.
+
+        Raises `InputError`, and saves nothing, if that would replace a file that the run never had.
+        """
+        return save(self.events(run_id), self._runner.store.blobs, Path(folder).expanduser())
 
     def cancel(self, run_id: str) -> Run:
         """Stop a run and all of its tasks. It can be resumed."""
@@ -316,12 +367,13 @@ class Team:
     def _router(self) -> Router:
         return self._runner.roster.router
 
-    def _options(self, given: ResumeOptions, kind: type) -> Options:
+    def _options(self, given: Mapping[str, Any], kind: type) -> Options:
         if unknown := [key for key in given if key not in kind.__annotations__]:
             raise TypeError(
                 f"Unknown option {unknown[0]!r}. {choices(unknown[0], kind.__annotations__)}"
             )
-        return Options(given.get("limits"), given.get("on_event"), given.get("tokens", False))
+        by = checked_user(given.get("by"))
+        return Options(given.get("limits"), given.get("on_event"), given.get("tokens", False), by)
 
     def _repr_html_(self) -> str:
         members = (self._runner.roster.members[agent.name] for agent in self.agents)

@@ -13,7 +13,9 @@ import yaml
 from retinue.core.errors import ConfigError
 from retinue.core.limits import MAX_NESTING
 from retinue.core.references import load_reference
+from retinue.core.services import expand
 from retinue.core.settings import TeamSettings
+from retinue.storage.open import IN_MEMORY
 
 MAX_BYTES = 5_000_000
 MAX_VALUES = 500_000
@@ -28,16 +30,39 @@ Place = tuple[str | int, ...]
 @contextmanager
 def read_team_file(file: str | PathLike[str]) -> Iterator[TeamSettings]:
     """The file's settings. A ConfigError raised inside the block also gets the file's line."""
+    with _data_of(file) as (data, folder):
+        yield TeamSettings(**{"name": Path(file).stem, **_resolved(data, folder)})
+
+
+def names_a_file(source: str) -> bool:
+    """Whether a text that names a team is a file's path, rather than "module:attribute"."""
+    return ":" not in source or source.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def store_in(file: str | PathLike[str]) -> Any:
+    """The store that a team file names, if any. None of its code is imported."""
+    with _data_of(file) as (data, folder):
+        return _store(data.get("store"), folder)
+
+
+@contextmanager
+def _data_of(file: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]:
     path, reader = Path(file).expanduser(), _Reader()
     try:
-        data = reader.read(_bytes(path))
-        yield TeamSettings(**{"name": path.stem, **_resolved(data, path.resolve().parent)})
+        yield reader.read(_bytes(path)), path.resolve().parent
     except ConfigError as error:
         line = reader.line_of(error._at)
         message = str(error).removeprefix("Team: ")
         raise ConfigError(
             f"{path}{f', line {line}' if line else ''}: {message}"
         ) from error.__cause__
+
+
+def _store(given: Any, folder: Path) -> Any:
+    if not isinstance(given, str):
+        return given
+    text = expand(given)
+    return text if "://" in text or text == IN_MEMORY else folder / Path(text).expanduser()
 
 
 def _bytes(path: Path) -> bytes:
@@ -62,7 +87,7 @@ class _Reader:
 
     def read(self, content: bytes) -> dict[str, Any]:
         try:
-            _check_nesting(content)
+            _check_size(content)
             document = yaml.compose(content, _Loader)
         except yaml.MarkedYAMLError as error:
             self._lines[()] = error.problem_mark.line + 1 if error.problem_mark else 0
@@ -131,15 +156,20 @@ def _hint(content: bytes) -> str:
     return "Indent with spaces, not tabs, and quote text that has ': ' in it"
 
 
-def _check_nesting(content: bytes) -> None:
-    """Before composing, which recurses."""
-    depth = 0
+def _check_size(content: bytes) -> None:
+    """Before composing, which recurses and takes far more memory than the text."""
+    depth = values = 0
     for event in yaml.parse(content, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
             event, yaml.CollectionEndEvent
         )
+        values += isinstance(event, yaml.NodeEvent)
         if depth > MAX_NESTING:
             raise ConfigError(f"it is nested more than {MAX_NESTING} levels deep")
+        if values > MAX_VALUES:
+            raise ConfigError(
+                f"it has over {MAX_VALUES:,} values. Move examples to their own files"
+            )
 
 
 def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -162,6 +192,7 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
             server["cwd"] = folder / cwd
     if isinstance(data.get("knowledge"), str):
         data["knowledge"] = folder / os.path.expanduser(data["knowledge"])  # noqa: PTH111
+    data["store"] = _store(data.get("store"), folder)
     data["memory"] = _code(data.get("memory"), folder, ("memory",))
     _resolve_routing(data.get("routing"), folder)
     return data

@@ -30,6 +30,7 @@ from retinue.core.situation import Situation
 from retinue.core.threads import wait_for
 from retinue.engine.replay.rerun import replay
 from retinue.sources import find_team
+from retinue.storage.open import IN_MEMORY
 from retinue.storage.stored_runs import import_run
 from retinue.team import Team
 
@@ -65,9 +66,9 @@ def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
     path = Path(recording)
     journal, earlier, learned = import_run(path.read_text("utf-8"))
     found = (
-        find_team(team, folder=path.parent)
+        find_team(team, store=IN_MEMORY, folder=path.parent)
         if isinstance(team, str)
-        else team._rebuilt("", None, None)
+        else team._rebuilt("", None, IN_MEMORY, IN_MEMORY)
     )
     for text, agent in learned:  # they lived in the store that the run was exported from
         with suppress(InputError):

@@ -26,6 +26,7 @@ for command in (
     worker.worker,
     history.cancel,
     history.files,
+    history.forget,
     teams.check,
     teams.init,
     teams.schema,

@@ -1,6 +1,7 @@
-"""`retinue runs`, `cancel` and `files`: they work on the store, and need no team."""
+"""`retinue runs`, `forget`, `cancel` and `files`: the commands that work on the store."""
 
 import json as json_format
+import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -8,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retinue.cli.options import JsonOption, open_the_store
+from retinue.cli.options import (
+    JsonOption,
+    OwnerOption,
+    TeamOption,
+    UserFilter,
+    find_run,
+    load_team,
+    open_the_store,
+)
 from retinue.core.errors import InputError
 from retinue.core.text import count, one_line
 from retinue.tracing.text import plain
@@ -33,8 +42,11 @@ LastOption = Annotated[
 @app.callback()
 def runs(
     context: typer.Context,
+    team: TeamOption = None,
     status: StatusOption = None,
     thread: ThreadOption = None,
+    user: UserFilter = None,
+    owner: OwnerOption = None,
     since: SinceOption = None,
     last: LastOption = 50,
     json: JsonOption = False,
@@ -43,80 +55,116 @@ def runs(
     from retinue.core.threads import wait_for
 
     if context.invoked_subcommand:
-        if status or thread or since:
+        if any(given is not None for given in (team, status, thread, user, owner, since)):
             raise InputError("Put the filters after the word prune.")
         return
-    found = wait_for(open_the_store().runs(run_filter(status, thread, since, last)))
+    wanted = run_filter(status, thread, user, owner, since, last)
+    found = wait_for(open_the_store(team).runs(wanted))
     width = max((len(run.id) for run in found), default=0)
     for run in found:
         when = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
-        line = f"{run.id:{width}}  {when}  {run.status:11}  {one_line(run.request, 60)}"
-        print(
-            json_format.dumps(run.model_dump(exclude={"files", "recap"})) if json else plain(line)
-        )
+        whose = f"{run.user}: " if run.user else ""
+        line = f"{run.id:{width}}  {when}  {run.status:11}  {whose}{one_line(run.request, 60)}"
+        shown = run.model_dump(exclude={"files", "changed", "recap"})
+        print(json_format.dumps(shown) if json else plain(line))
 
 
 @app.command()
 def prune(
-    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 30d.")] = None,
+    team: TeamOption = None,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Only threads that have been quiet for, say, 30d."),
+    ] = None,
     status: StatusOption = None,
     thread: ThreadOption = None,
+    user: UserFilter = None,
+    owner: OwnerOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which.")] = False,
 ) -> None:
-    """Delete runs and their files. Unfinished ones stay, unless --status names them."""
-    from dataclasses import replace
-
+    """Delete runs and their files. Those that can be resumed stay, unless --status names them."""
     from retinue.core.threads import wait_for
+    from retinue.storage.pruning import prunable
 
-    if not (older_than or status or thread):
-        raise InputError("Say which runs, with --older-than, --status or --thread.")
-    store, wanted = open_the_store(), replace(run_filter(status, thread), before=_ago(older_than))
-    ids = [
-        run.id
-        for run in wait_for(store.runs(wanted))
-        if status or run.status not in ("running", "needs_input")
-    ]
+    if not (older_than or status or thread or user or owner):
+        raise InputError(
+            "Say which runs, with --older-than, --status, --thread, --user or --owner."
+        )
+    if "" in (older_than, status, thread, user):
+        raise InputError("One of the filters is empty. Give it a value, or leave it out.")
+    store, wanted = open_the_store(team), run_filter(status, thread, user, owner)
+    ids, kept = wait_for(prunable(store, wanted, _ago(older_than)))
     if dry_run:
         print(*ids, f"Would delete {count(len(ids), 'run')}.", sep="\n")
     else:
         print(f"Deleted {count(len(wait_for(store.delete(ids))), 'run')}.")
+    if kept:
+        print(
+            f"Kept {count(kept, 'run')} that can be resumed. --status deletes those.",
+            file=sys.stderr,
+        )
 
 
-def cancel(run_id: Annotated[str, typer.Argument(metavar="RUN_ID")]) -> None:
+def forget(
+    user: Annotated[str, typer.Argument(metavar="USER")],
+    team: TeamOption = None,
+    owner: OwnerOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Remove all that is stored of a user."""
+    gone = load_team(team).forget(user, owner=owner)
+    kinds = gone.model_dump(exclude={"user", "owner"})
+    listed = ", ".join(f"{kind}: {number:,}" for kind, number in kinds.items())
+    said = (
+        f"Forgot {user}. Deleted {listed}."
+        if any(kinds.values())
+        else f"Nothing is stored of {user}."
+    )
+    print(gone.model_dump_json() if json else plain(said))
+
+
+def cancel(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")], team: TeamOption = None
+) -> None:
     """Stop a run, in whichever process it is at work."""
     from retinue.core.threads import wait_for
     from retinue.storage import stored_runs
 
-    print(f"Run {run_id} is {wait_for(stored_runs.cancel(open_the_store(), run_id)).status}.")
+    found = find_run(team, run_id)
+    record = wait_for(stored_runs.cancel(found.store, run_id, len(found.journal)))
+    print(f"Run {run_id} is {record.status}.")
 
 
 def files(
     run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
+    team: TeamOption = None,
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", file_okay=False, help="Save them there.")
     ] = None,
 ) -> None:
     """List or save the files that a run wrote."""
-    from retinue.core.threads import wait_for
-    from retinue.core.views import as_run
+    from retinue.core.record import RunRecord
     from retinue.storage.attachments import save
-    from retinue.storage.stored_runs import load_record
 
-    store = open_the_store()
-    written = as_run(wait_for(load_record(store, run_id)), {}).files
+    _, store, journal = find_run(team, run_id)
     if out:
-        save(written, store.blobs, out)
-    for file in written:
+        save(journal, store.blobs, out)
+    for file in RunRecord.of(journal).written_files():
         about = f"{file.size:,} bytes, version {file.version} by {file.author}"
         print(plain(f"{(out or Path()) / file.path}  {about}"))
 
 
 def run_filter(
-    status: str | None, thread: str | None, since: str | None = None, last: int | None = None
+    status: str | None,
+    thread: str | None,
+    user: str | None,
+    owner: str | None,
+    since: str | None = None,
+    last: int | None = None,
 ) -> "RunFilter":
     from retinue.storage.store import RunFilter
 
-    return RunFilter(thread=thread, status=status, since=_ago(since), last=last)
+    return RunFilter(thread, status, _ago(since), last=last, owner=owner, user=user)
 
 
 def _ago(age: str | None) -> float | None:

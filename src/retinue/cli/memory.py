@@ -13,8 +13,12 @@ from retinue.tracing.text import plain
 
 app = typer.Typer(help="List and delete what a team remembers.", no_args_is_help=True)
 
-ScopeOption = Annotated[str | None, typer.Option(help="agent, team, user or knowledge.")]
-OwnerOption = Annotated[str | None, typer.Option(help="An agent's or a user's name.")]
+ScopeOption = Annotated[
+    str | None, typer.Option(help="user, thread, login, agent, team or knowledge.")
+]
+OwnerOption = Annotated[
+    str | None, typer.Option(help="Whose it is: a user's, a thread's or an agent's name.")
+]
 
 
 @app.command("list")

@@ -1,18 +1,20 @@
 """The options that commands share, and finding the team and the store that they name."""
 
 import os
+import shlex
 import sys
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from retinue.core.errors import ConfigError
+from retinue.core.errors import ConfigError, InputError
 from retinue.core.importing import collector_paused
 
 if TYPE_CHECKING:
+    from retinue.core.events import Event
     from retinue.storage.store import Store
     from retinue.team import Team
 
@@ -32,41 +34,116 @@ ModelOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
+UserFilter = Annotated[
+    str | None, typer.Option("--user", metavar="ID", help="Only this user's runs.")
+]
+OwnerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--owner", metavar="NAME", help="Only what this token of a server made; '' for no token."
+    ),
+]
+
+
 @cache
 def read_env_file() -> None:
-    """As under `langgraph dev`, what .env sets wins over the shell."""
+    """What the shell sets wins over .env."""
     if Path(".env").is_file():
         from dotenv import load_dotenv
 
         try:
-            load_dotenv(".env", override=True, encoding="utf-8-sig")
+            load_dotenv(".env", encoding="utf-8-sig")
         except (ValueError, OSError) as error:
             raise ConfigError(f"Cannot read .env: {error}. Save it as UTF-8.") from None
 
 
-def _store_location() -> str:
-    from retinue.storage.open import default_home
+def login() -> str | None:
+    """The account that runs the command."""
+    import getpass
 
-    read_env_file()
-    return os.environ.get("RETINUE_STORE") or str(default_home() / "runs.sqlite")
-
-
-def open_the_store() -> "Store":
-    from retinue.storage.open import open_store
-
-    return open_store(_store_location())
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number with no name
+        return str(os.getuid()) if hasattr(os, "getuid") else None
 
 
-def load_team(team: str | None, model: str | None = None) -> "Team":
+def load_team(team: str | None, model: str | None = None, store: Any = None) -> "Team":
+    """`store` replaces the team's own."""
     with collector_paused():
         from retinue.sources import BUILT_IN, find_team
 
-    store = _store_location()
-    source = team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder() or BUILT_IN
+    source = _source(team) or BUILT_IN
     if model and model.startswith("local:") and Path(model[6:]).is_file():
         model = f"local:{Path(model[6:]).resolve()}"
     with redirect_stdout(sys.stderr):  # a module that prints must not spoil the results
-        return find_team(source, model, store)
+        return find_team(source, model, store=store, default_store=_default_store())
+
+
+def open_the_store(team: str | None) -> "Store":
+    from retinue.storage.open import open_store
+
+    return open_store(_store_location(_own_store(team)))
+
+
+class StoredRun(NamedTuple):
+    location: Any
+    store: "Store"
+    journal: list["Event"]
+
+
+def find_run(team: str | None, id: str) -> StoredRun:
+    """Look in the team's own store, and then in the one that a team without one uses."""
+    from retinue.core.threads import wait_for
+    from retinue.storage.open import open_store
+    from retinue.storage.stored_runs import load_journal
+
+    errors = []
+    for location in dict.fromkeys(map(_store_location, (_own_store(team), None))):
+        try:
+            store = open_store(location)
+            return StoredRun(location, store, wait_for(load_journal(store, id)))
+        except InputError as error:
+            errors.append(error)
+    raise InputError(f"{errors[0]} If its team has a store of its own, name the team with --team.")
+
+
+def team_flag(team: "Team") -> str:
+    """What a later command needs in order to find this team's runs."""
+    runner = team._runner
+    if runner.roster.settings.store in (None, _store_location(None)):
+        return ""
+    return f" --team {shlex.quote(runner.source or '')}"
+
+
+def _default_store() -> Path:
+    from retinue.storage.open import default_home
+
+    return default_home() / "runs.sqlite"
+
+
+def _store_location(own: Any) -> Any:
+    from retinue.storage.open import store_location
+
+    return store_location(own, _default_store())
+
+
+def _own_store(team: str | None) -> Any:
+    """A team file tells it without the time that it takes to build the team."""
+    from retinue.teamfile import names_a_file, store_in
+
+    if (source := _source(team)) in (None, "builtin"):
+        return None
+    assert source
+    return (
+        store_in(source)
+        if names_a_file(source)
+        else load_team(source)._runner.roster.settings.store
+    )
+
+
+def _source(team: str | None) -> str | None:
+    read_env_file()
+    return team or os.environ.get("RETINUE_TEAM") or _team_in_this_folder()
 
 
 def _team_in_this_folder() -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from retinue.cli.options import team_flag
 from retinue.cli.progress import Progress
 from retinue.core.errors import InputError, StoreError
 from retinue.core.run import Run
@@ -17,7 +18,7 @@ from retinue.core.text import one_line
 from retinue.team import Team
 from retinue.tracing.text import plain
 
-_EXIT_STATUS = {"done": 0, "needs_input": 3}
+_EXIT_STATUS = {"done": 0, "needs_input": 3, "partial": 4}
 
 
 def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **options: Any) -> Run:
@@ -47,27 +48,28 @@ def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
         lines = [f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions]
         if text := "\n".join(lines) or run.answer:
             print(plain(text), flush=True)
-    if out:
-        for path in team.save_files(run.id, out):
-            print(plain(f"Saved {path}"), file=sys.stderr)
-    elif run.files:
+    status, flag, notes = _EXIT_STATUS.get(run.status, 1), team_flag(team), []
+    try:
+        notes += [f"Saved {path}" for path in team.save_files(run.id, out)] if out else []
+    except InputError as refusal:
+        status, notes = 2, [f"Error: {refusal}"]
+    if run.files and (status == 2 or not out):
         names = one_line(", ".join(file.path for file in run.files), 300)
-        print(
-            plain(f"It wrote {names}. To save: retinue files {run.id} --out DIR"), file=sys.stderr
-        )
-    if advice := _advice(run):
-        print(plain(advice), file=sys.stderr)
-    return _EXIT_STATUS.get(run.status, 1)
+        notes.append(f"It wrote {names}. To save: retinue files {run.id}{flag} --out DIR")
+    for note in filter(None, [*notes, _advice(run, f"retinue resume {run.id}{flag}")]):
+        print(plain(note), file=sys.stderr)
+    return status
 
 
-def _advice(run: Run) -> str | None:
-    resume = f"retinue resume {run.id}"
+def _advice(run: Run, resume: str) -> str | None:
     if run.questions:
         samples = {q.id: "yes" if q.kind == "approval" else '"..."' for q in run.questions[:3]}
         answers = [f"--answer {id}={sample}" for id, sample in samples.items()]
         return f"To answer: {resume} {' '.join(answers)}"
     if run.status == "done":
         return run.reason
+    if run.status == "partial":
+        return f"The answer is partial. To try again what is missing: {resume}"
     option = (
         " --limit NAME=N" if run.status == "stopped" and " limit of " in (run.reason or "") else ""
     )

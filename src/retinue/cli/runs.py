@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from retinue.cli.options import JsonOption, ModelOption, TeamOption, load_team, open_the_store
+from retinue.cli.options import (
+    JsonOption,
+    ModelOption,
+    TeamOption,
+    find_run,
+    load_team,
+    login,
+)
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
 from retinue.tracing.text import plain
@@ -29,7 +36,7 @@ OutOption = Annotated[
     ),
 ]
 UserOption = Annotated[
-    str | None, typer.Option("--user", metavar="ID", help="Whose memories agents keep and recall.")
+    str | None, typer.Option("--user", metavar="ID", help="Whom the run is for.")
 ]
 LimitOption = Annotated[
     list[str] | None,
@@ -55,7 +62,7 @@ def run(
     from retinue.cli.report import report, watch
 
     loaded, limits = load_team(team, model), _limits(limit)
-    id = id if id is not None else new_id()
+    loaded._runner.login, id = login(), id if id is not None else new_id()
     options: dict[str, Any] = {
         "id": id,
         "thread": thread,
@@ -72,22 +79,27 @@ def resume(
         list[str] | None,
         typer.Option("--answer", metavar="[QUESTION_ID=]TEXT", help="An approval takes yes or no."),
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who answers. Default: your account.")
+    ] = None,
     team: TeamOption = None,
     model: ModelOption = None,
     limit: LimitOption = None,
     out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Carry on a run that asked, stopped, failed or was cut short."""
+    """Carry on a run that asked, is partial, stopped, failed or was cut short."""
     from retinue.cli.report import report, watch
-    from retinue.core.threads import wait_for
-    from retinue.storage.stored_runs import load_record
+    from retinue.core.record import RunRecord
 
-    record = wait_for(load_record(open_the_store(), run_id))
-    loaded = load_team(team or record.team, model or record.model)
+    found = find_run(team, run_id)
+    record = RunRecord.of(found.journal)
+    loaded = load_team(team or record.team, model or record.model, found.location)
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
     answers = _answers(answer or [], asked)
-    outcome = watch(loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit))
+    outcome = watch(
+        loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit), by=by or login()
+    )
     raise typer.Exit(report(loaded, outcome, json, out))
 
 
@@ -103,6 +115,7 @@ def chat(
     from retinue.cli.report import report, watch
 
     loaded, thread = load_team(team, model), thread or new_id()
+    loaded._runner.login = login()
     print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
     try:
         while (request := _read("you> ")) not in ("exit", "quit"):
@@ -125,7 +138,7 @@ def _answer_in_place(team: "Team", waiting: "Run") -> "Run":
     print(plain(f"{question.agent} asks: {question.text}"), flush=True)
     try:
         answer = _read("yes or no> " if question.kind == "approval" else "you> ")
-        return watch(team, waiting.id, team.resume, waiting.id, {question.id: answer})
+        return watch(team, waiting.id, team.resume, waiting.id, {question.id: answer}, by=login())
     except InputError as error:
         print(plain(str(error)), file=sys.stderr)
         return waiting

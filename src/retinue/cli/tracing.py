@@ -2,13 +2,22 @@
 
 import json as json_format
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from retinue.cli.history import LastOption, SinceOption, StatusOption, ThreadOption, run_filter
-from retinue.cli.options import JsonOption, TeamOption, load_team, open_the_store
+from retinue.cli.options import (
+    JsonOption,
+    OwnerOption,
+    TeamOption,
+    UserFilter,
+    find_run,
+    load_team,
+    open_the_store,
+)
 from retinue.core.errors import InputError
 from retinue.core.text import count
 from retinue.tracing.text import plain
@@ -30,6 +39,7 @@ def test_{name}_replays():
 
 def trace(
     run_id: RunId,
+    team: TeamOption = None,
     json: Annotated[
         bool, typer.Option("--json", help="Print every event whole, as a JSON list.")
     ] = False,
@@ -38,11 +48,9 @@ def trace(
     ] = None,
 ) -> None:
     """Show what a run did."""
-    from retinue.core.threads import wait_for
-    from retinue.storage.stored_runs import load_journal
     from retinue.tracing.trace import Trace
 
-    journal = wait_for(load_journal(open_the_store(), run_id))
+    journal = find_run(team, run_id).journal
     if html:
         _write(html, Trace(journal).html())
     if json:
@@ -57,39 +65,37 @@ def trace(
 
 def stats(
     run_ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN_ID]...")] = None,
+    team: TeamOption = None,
     status: StatusOption = None,
     thread: ThreadOption = None,
+    user: UserFilter = None,
+    owner: OwnerOption = None,
     since: SinceOption = None,
     last: LastOption = 1000,
     json: JsonOption = False,
 ) -> None:
     """Measure some runs, or the latest ones."""
-    from retinue.core.threads import wait_for
-    from retinue.storage.stored_runs import load_journal
+    from retinue.core.events import Event
+    from retinue.core.threads import iterate
+    from retinue.storage.stored_runs import load_journals
     from retinue.tracing.stats import Stats
     from retinue.tracing.timeline import Timeline
 
-    store = open_the_store()
-    ids = run_ids or [
-        run.id for run in wait_for(store.runs(run_filter(status, thread, since, last)))
-    ]
-    found = Stats(Timeline(wait_for(load_journal(store, id))) for id in ids)
+    if run_ids:
+        journals: Iterable[list[Event]] = (find_run(team, id).journal for id in run_ids)
+    else:
+        wanted = run_filter(status, thread, user, owner, since, last)
+        journals = iterate(load_journals(open_the_store(team), wanted))
+    found = Stats(map(Timeline, journals))
     if json:
-        print(
-            json_format.dumps(
-                {key: getattr(found, key) for key in ("team", "agents", "tiers", "findings")}
-            )
-        )
+        print(json_format.dumps(found.as_dict()))
         return
     statuses = "".join(f", {number} {name}" for name, number in found.team["statuses"].items())
-    print(f"{count(len(ids), 'run')}{statuses}")
-    if ids:
+    print(f"{count(found.team['runs'], 'run')}{statuses}")
+    if found.team["runs"]:
         print("Routes:", ", ".join(f"{tier} {share:.0%}" for tier, share in found.tiers.items()))
-        print(
-            plain(
-                "\n".join(["", *_table({**found.agents, "all": found.team}), "", *found.findings])
-            )
-        )
+        tables = [_agents_table({**found.agents, "all": found.team}), _users_table(found.users)]
+        print(plain("\n\n".join(["", *filter(None, [*tables, "\n".join(found.findings)])])[1:]))
 
 
 def replay(
@@ -100,17 +106,20 @@ def replay(
     ] = None,
 ) -> None:
     """Rerun a run from its recording, and report where today's team first differs."""
+    from retinue.core.record import RunRecord
     from retinue.core.threads import wait_for
     from retinue.sources import relative_source
-    from retinue.storage.stored_runs import export_run, load_record
+    from retinue.storage.stored_runs import export_run
 
-    store = open_the_store()
-    loaded = load_team(team or wait_for(load_record(store, run_id)).team)
+    location, store, journal = find_run(team, run_id)
+    loaded = load_team(team or RunRecord.of(journal).team, store=location)
     if difference := loaded.replay(run_id):
         print(plain(str(difference)))
         raise typer.Exit(1)
     print(f"Run {run_id} replays with no difference.")
     if export:
+        _check_is_an_export(export.with_suffix(".py"), _TEST.partition("\n")[0])
+        _check_is_an_export(export.with_suffix(".json"), '{\n "earlier":')
         source = relative_source(loaded._runner.source or "", export.resolve().parent)
         learned = [(example.text, example.agent) for example in loaded.examples.accepted()]
         _write(export.with_suffix(".json"), wait_for(export_run(store, run_id, learned)))
@@ -119,37 +128,35 @@ def replay(
         )
 
 
-def _table(rows: dict[str, dict[str, Any]]) -> list[str]:
-    cells = [
-        [
-            "agent",
-            "tasks",
-            "failed",
-            "handoffs",
-            "p50 s",
-            "p95 s",
-            "work s",
-            "wait s",
-            "calls",
-            "tokens",
-            "cost",
-        ]
-    ]
+def _agents_table(rows: dict[str, dict[str, Any]]) -> str:
+    heads = ["agent", "tasks", "failed", "handoffs", "p50 s", "p95 s", "work s", "wait s"]
+    cells = [[*heads, "calls", "tokens", "cost"]]
     for name, row in rows.items():
         seconds = (f"{row[f'{key}_seconds']:.1f}" for key in ("p50", "p95", "working", "waiting"))
-        used = [row["model_calls"], row["input_tokens"] + row["output_tokens"]]
         counts = [f"{row['tasks']:,}", f"{row['failures']:,}", f"{row['handoffs_per_task']:.0%}"]
-        cells.append(
-            [
-                name,
-                *counts,
-                *seconds,
-                *(f"{n:,}" for n in used),
-                "?" if row["cost"] is None else f"${row['cost']:.3f}",
-            ]
-        )
+        cells.append([name, *counts, *seconds, *_used(row)])
+    return _aligned(cells)
+
+
+def _users_table(rows: dict[str, dict[str, Any]]) -> str:
+    cells = [[name, f"{row['runs']:,}", *_used(row)] for name, row in rows.items()]
+    return _aligned([["user", "runs", "calls", "tokens", "cost"], *cells]) if rows else ""
+
+
+def _used(row: dict[str, Any]) -> list[str]:
+    cost = "?" if row["cost"] is None else f"${row['cost']:.3f}"
+    return [f"{row['model_calls']:,}", f"{row['input_tokens'] + row['output_tokens']:,}", cost]
+
+
+def _aligned(cells: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+    rows = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in cells)
+    return "\n".join(map("  ".join, rows))
+
+
+def _check_is_an_export(path: Path, start: str) -> None:
+    if path.is_file() and not path.read_text("utf-8", "replace").startswith(start):
+        raise InputError(f"{path} exists, and is no earlier export. Name another file.")
 
 
 def _write(path: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing, suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -14,13 +14,15 @@ from urllib.parse import quote
 import httpx
 
 from retinue.client.wire import LONG_POLL_SECONDS, Wire
-from retinue.core.errors import InputError, choices
+from retinue.core.errors import Conflict, InputError, choices
 from retinue.core.events import Event
+from retinue.core.identity import Forgotten
 from retinue.core.run import Run
 from retinue.core.text import clip
 from retinue.core.threads import in_thread, iterate, wait_for
 from retinue.storage.attachments import check_attachments
 from retinue.storage.service.schedules import Schedule
+from retinue.storage.snapshots import snapshots
 
 FilePath = str | PathLike[str]
 
@@ -69,7 +71,11 @@ class Client:
         if files:
             listed = [files] if isinstance(files, str | PathLike) else files
             named = await in_thread(check_attachments, listed)
-            body["files"] = [await self._upload(name, path) for name, path in named.items()]
+            with ExitStack() as kept:
+                copies = await in_thread(kept.enter_context, snapshots(named.values()))
+                body["files"] = [
+                    await self._upload(*each) for each in zip(named, copies, strict=True)
+                ]
         return await self._post("/runs", {"request": request, **body}, key)
 
     def run(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
@@ -101,17 +107,46 @@ class Client:
         return _run(await self._wire.call("GET", _path(run_id)))
 
     def runs(
-        self, *, thread: str | None = None, status: str | None = None, last: int = 100
+        self,
+        *,
+        thread: str | None = None,
+        status: str | None = None,
+        user: str | None = None,
+        last: int = 100,
     ) -> list[Run]:
-        """Your latest runs, oldest first."""
-        return wait_for(self.aruns(thread=thread, status=status, last=last))
+        """Your latest runs, and those that wait for your approval, oldest first."""
+        return wait_for(self.aruns(thread=thread, status=status, user=user, last=last))
 
     async def aruns(
-        self, *, thread: str | None = None, status: str | None = None, last: int = 100
+        self,
+        *,
+        thread: str | None = None,
+        status: str | None = None,
+        user: str | None = None,
+        last: int = 100,
     ) -> list[Run]:
-        wanted = {"thread": thread, "status": status, "last": last}
+        wanted = {"thread": thread, "status": status, "user": user, "last": last}
         listed = await self._wire.call("GET", "/runs", params=wanted)
-        return [await self.aget(summary["id"]) for summary in listed.json()]
+        runs = []
+        for summary in listed.json():
+            with suppress(InputError):  # it was deleted since, or is damaged
+                runs.append(await self.aget(summary["id"]))
+        return runs
+
+    def stats(self, *, user: str | None = None) -> dict[str, Any]:
+        """Runs, usage and cost over your latest thousand runs, as `retinue stats --json` gives."""
+        return wait_for(self.astats(user=user))
+
+    async def astats(self, *, user: str | None = None) -> dict[str, Any]:
+        return dict((await self._wire.call("GET", "/stats", params={"user": user})).json())
+
+    def forget(self, user: str) -> Forgotten:
+        """Remove all that the server has stored of one of your users, and report what went."""
+        return wait_for(self.aforget(user))
+
+    async def aforget(self, user: str) -> Forgotten:
+        reply = await self._wire.call("DELETE", f"/users/{_part(user)}")
+        return Forgotten.model_validate_json(reply.content)
 
     def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[Event]:
         """Submit a request, and follow its run with tokens. Leaving early does not cancel it."""
@@ -151,14 +186,18 @@ class Client:
     def resume(
         self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
     ) -> Run:
-        """Carry on a run that asked, stopped, failed or was cancelled, and wait until it rests."""
+        """Carry on a run that asked or did not finish, and wait until it rests."""
         return wait_for(self.aresume(run_id, answers, limits=limits))
 
     async def aresume(
         self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
     ) -> Run:
         if answers is None:
-            await self._post(f"{_path(run_id)}/resume", {"limits": limits})
+            try:
+                await self._post(f"{_path(run_id)}/resume", {"limits": limits})
+            except Conflict:  # it is on its way already, which will do unless limits were given
+                if limits:
+                    raise
         elif limits:
             raise InputError("Give answers or limits, not both: only a stopped run takes limits.")
         else:

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 from pydantic_core import PydanticSerializationError, to_json
 
-from retinue.core.errors import ConfigError, InputError, RetinueError
+from retinue.core.errors import ConfigError, Conflict, InputError, RetinueError
 from retinue.core.events import Event, parse_event
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
@@ -137,6 +137,8 @@ class Wire:
             )
         if reply.status_code == 403:
             raise ConfigError(detail)
+        if reply.status_code == 409:
+            raise Conflict(detail)
         raise InputError(detail) if reply.is_client_error else RetinueError(detail)
 
 

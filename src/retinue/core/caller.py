@@ -16,3 +16,6 @@ class Caller:
     """The same if this very call is made again after a crash, and different for every other."""
     files: Mapping[str, Path]
     """The workspace's files that the agent may read. Their contents must not be changed."""
+    user: str | None = None
+    """The run's user, as the application or the server named it. No model can change it."""
+    thread: str = ""

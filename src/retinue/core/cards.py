@@ -13,6 +13,7 @@ _COLOURS = {
     "done": "#2f9e5b",
     "running": "#3b82f6",
     "needs_input": "#d08700",
+    "partial": "#d08700",
     "failed": "#e5484d",
     "stopped": "#e5484d",
 }
@@ -30,7 +31,11 @@ def run_card(run: "Run") -> str:
     ]
     if run.route:
         facts.append(f"to {run.route.agent} by {run.route.by}")
-    texts = [run.answer, run.reason, *(f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions)]
+    texts = [
+        run.answer,
+        None if run.status == "partial" else run.reason,
+        *(f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions),
+    ]
     below: dict[str | None, list[Task]] = {}
     for task in run.tasks:
         below.setdefault(task.parent, []).append(task)

@@ -28,6 +28,10 @@ class InputError(RetinueError, ValueError):
     """A request, answer, file or run id is wrong. Nothing was changed."""
 
 
+class Conflict(InputError):
+    """The request is sound, but clashes with an earlier one."""
+
+
 class StoreError(RetinueError):
     """The store cannot be read or written."""
 

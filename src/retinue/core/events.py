@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from retinue.core.decision import Decision
 from retinue.core.files import File
+from retinue.core.identity import Identity
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange
 
@@ -43,11 +44,22 @@ class RunStarted(Event):
     """The workspace as the run starts: what is attached, and what its thread left."""
     user: str | None = None
     owner: str | None = None
+    login: str | None = None
+    """On the command line, the account that started it."""
     history: list[Exchange] = []
     """Only under a host. In Retinue's own stores, the thread's runs are its history."""
     planned: bool = False
     team: str | None = None
     model: str | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.owner, self.user)
+
+    @property
+    def is_on_a_thread(self) -> bool:
+        """A run that is given no thread begins one of its own, under its id."""
+        return self.thread != self.run
 
 
 class RunResumed(Event):
@@ -88,6 +100,7 @@ class TaskCreated(Event):
     rank: int = 0
     """The length of the longest chain of work that waits for it."""
     checklist: list[str] = []
+    replaces: list[str] = []
     result_type: str | None = None
     settle: Literal["vote", "ask", "judge"] | None = None
 
@@ -246,6 +259,16 @@ class QuestionAnswered(Event):
     """The answer or, for an approval, the reason given."""
     approved: bool | None = None
     arguments: dict[str, Any] | None = None
+    """Those that the person changed."""
+    by: str | None = None
+    """Who answered: a token's name, or what `resume(by=)` was given."""
+
+    def as_given(self) -> Any:
+        """The answer in the form that `resume` takes."""
+        if self.approved is None:
+            return self.text
+        decision = "yes" if self.approved else "no"
+        return {"decision": decision, "arguments": self.arguments, "reason": self.text}
 
 
 class AgentAdded(Event):
@@ -296,12 +319,14 @@ class FileDeleted(Event):
 
 
 class GraphPaused(Event):
-    """An agent that is a graph of its own asked something. This is where it stood."""
+    """An agent that is a graph asked something or was cut short. It goes on from here."""
 
     type: Literal["graph_paused"] = "graph_paused"
     snapshot: str
     interrupts: dict[str, str]
     """Question id to the graph's own id for it."""
+    team_runs: list[tuple[str, str]] = []
+    """The teams in it that began a run after that point, each with the run's id."""
 
 
 class RemoteTaskSeen(Event):
@@ -323,6 +348,8 @@ class GraphReplied(Event):
 
     type: Literal["graph_replied"] = "graph_replied"
     text: str
+    missing: str | None = None
+    """What the answer lacks, if it is that of a team whose run was partial."""
     seconds: float = 0
 
 

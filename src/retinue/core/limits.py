@@ -11,6 +11,7 @@ from retinue.core.units import Duration
 from retinue.core.validation import settings
 
 MAX_REQUEST_CHARS = 200_000
+MAX_CONTEXT_CHARS = 200_000
 MAX_ARGUMENT_CHARS = 2_000_000
 MAX_RESULT_CHARS = 50_000_000
 MAX_CALLS_PER_TURN = 2_000

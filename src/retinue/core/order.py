@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from retinue.core.files import File
+from retinue.core.identity import Identity
 
 
 class Order(BaseModel):
@@ -17,7 +18,13 @@ class Order(BaseModel):
     user: str | None = None
     owner: str | None = None
     """Owners share no thread, workspace or memory."""
+    login: str | None = None
+    """On the command line, the account that gave it."""
     files: list[File] = []
     """Their contents are in the store already."""
     context: dict[str, Any] = {}
     limits: dict[str, Any] = {}
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.owner, self.user)

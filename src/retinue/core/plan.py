@@ -35,6 +35,8 @@ class Subtask:
     """The ids of the subtasks whose results it waits for."""
     checklist: Annotated[Sequence[Brief], OneOrMany, Field(max_length=50)] = ()
     """What must be true before it counts as done."""
+    replaces: Annotated[Sequence[Id], OneOrMany] = ()
+    """The ids of earlier subtasks that did not finish, and whose work it does instead."""
     result_type: type[BaseModel] | None = None
     settle: Literal["vote", "ask", "judge"] | None = None
     """How it picks among the answers of its needs; see `Plan.poll`."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from retinue.core import events
+from retinue.core.files import File
 from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
 from retinue.core.situation import Exchange
@@ -29,6 +30,8 @@ class RunRecord:
         self.tasks: dict[str, TaskRecord] = {}
         self.questions: dict[str, QuestionRecord] = {}
         self.answered: list[QuestionRecord] = []
+        self.refusals: list[QuestionRecord] = []
+        """The approvals that a person refused."""
         self.agents: list[events.AgentAdded] = []
         self.founders: dict[str, str] = {}
         """For each created agent, the declared one that it descends from."""
@@ -38,6 +41,8 @@ class RunRecord:
         self.inherited = set(started.files)
         self.files = {file.path: file for file in started.files}
         self.last_versions = {file.path: file.version for file in started.files}
+        self.files_changed: dict[str, float] = {}
+        """When each path was last written or deleted."""
         self.bytes_written = 0
         self.recap: events.Summarised | None = None
         self.usage = Usage()
@@ -80,6 +85,10 @@ class RunRecord:
         """The declared agent whose grants and workers it has: itself, or an ancestor."""
         return self.founders.get(agent, agent)
 
+    def written_files(self) -> list[File]:
+        """The latest version of each file that this run wrote."""
+        return [file for file in self.files.values() if file not in self.inherited]
+
     def open_questions(self) -> list[Question]:
         return [
             asked.question
@@ -115,6 +124,8 @@ class RunRecord:
                 self._advance(self.tasks[event.task], event)
 
     def _resume(self, event: events.RunResumed) -> None:
+        if self.status == "partial":
+            self.root.retry_missing()
         self.status, self.reason, self.halted = "running", None, None
         self.reserved, self.sitting = Reservations(), self.sitting + 1
         self.limits |= event.limits
@@ -202,6 +213,8 @@ class RunRecord:
                 task.hops.clear()
                 if asked.question.kind == "question":
                     self.answered.append(asked)
+                elif not event.approved:
+                    self.refusals.append(asked)
                 if asked.call is None:
                     task.unheard = event
             case events.AgentAdded():
@@ -214,13 +227,14 @@ class RunRecord:
             case events.ContextRead():
                 task.context_seen |= {key: len(self.context.get(key, ())) for key in event.keys}
             case events.FileWritten(file=file):
-                self.files[file.path] = file
+                self.files[file.path], self.files_changed[file.path] = file, event.time
                 self.last_versions[file.path] = task.files_seen[file.path] = file.version
                 self.bytes_written += file.size
             case events.FileRead():
                 task.files_seen[event.path] = event.version
             case events.FileDeleted():
-                del self.files[event.path]
+                self.files.pop(event.path, None)
+                self.files_changed[event.path] = event.time
             case events.GraphPaused():
                 task.paused = event
             case events.RemoteTaskSeen():
@@ -228,17 +242,21 @@ class RunRecord:
                 task.worked += event.seconds
             case events.GraphReplied():
                 task.paused = task.remote = None
+                task.missing = event.missing
                 task.transcript.append(Turn(events.ModelReplied(text=event.text), []))
                 task.turns += 1
                 task.worked += event.seconds
 
     def _tell(self, task: TaskRecord, event: events.Told) -> None:
+        if task.last_turn and event.kind != "outcomes":
+            task.paused = None  # a graph whose answer is sent back starts anew
         task.transcript.append(event)
         if event.kind == "messages":
             task.inbox.clear()
             task.published_heard = len(self.published)
         elif event.kind == "outcomes":
             task.unreported.clear()
+            task.outdated = False
         elif event.kind == "answer":
             task.unheard = None
             task.start_afresh()

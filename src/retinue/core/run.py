@@ -9,7 +9,9 @@ from retinue.core.decision import Tier
 from retinue.core.files import File
 from retinue.core.frames import data_frame
 
-RunStatus = Literal["queued", "running", "needs_input", "done", "failed", "stopped", "cancelled"]
+RunStatus = Literal[
+    "queued", "running", "needs_input", "done", "partial", "failed", "stopped", "cancelled"
+]
 TaskStatus = Literal[
     "waiting", "running", "needs_input", "done", "failed", "skipped", "stopped", "cancelled"
 ]
@@ -61,6 +63,7 @@ class Run(_Frozen):
 
     id: str
     thread: str
+    user: str | None = None
     request: str
     status: RunStatus
     answer: str | None
@@ -91,10 +94,15 @@ class RunSummary(_Frozen):
     thread: str
     status: RunStatus
     started: float
+    updated: float = 0
+    """When it last started, resumed or came to rest."""
     owner: str | None = None
+    user: str | None = None
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None
     files: list[File] = []
+    changed: dict[str, float] = {}
+    """When it last wrote or deleted each path."""
     recap: tuple[int, str] | None = None
     """A summary of the thread up to so many runs before this one; see `Summarised`."""

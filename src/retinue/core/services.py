@@ -13,7 +13,6 @@ from retinue.core.units import Duration
 from retinue.core.validation import OneOrMany, settings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 @settings
@@ -44,9 +43,10 @@ class McpServer:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
 
-    def variables(self) -> list[str]:
-        texts = [*self.args, *self.env.values(), *self.headers.values(), self.url or ""]
-        return _VARIABLE.findall(" ".join(texts))
+    def named_texts(self) -> list[tuple[str, str]]:
+        """Each text with the name that it is given under; for an argument, the one before it."""
+        arguments = zip(["", *self.args], self.args, strict=False)
+        return [*arguments, *self.env.items(), *self.headers.items(), ("url", self.url or "")]
 
 
 @settings
@@ -63,14 +63,8 @@ class RemoteAgent:
         if not _VARIABLE.search(self.url):
             web_address(self.url)
 
-    def secrets(self) -> list[str]:
-        """The values of its variables, and the credentials that its headers spell out."""
-        names = _VARIABLE.findall(" ".join([self.url, *self.headers.values()]))
-        spelled = (value for name, value in self.headers.items() if _CREDENTIAL.search(name))
-        return [
-            *(os.environ.get(name, "").strip() for name in names),
-            *(word for value in spelled for word in value.split() if not _VARIABLE.search(word)),
-        ]
+    def named_texts(self) -> list[tuple[str, str]]:
+        return [*self.headers.items(), ("url", self.url)]
 
 
 def remote_agent(given: Any) -> RemoteAgent:

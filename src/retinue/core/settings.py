@@ -34,6 +34,8 @@ class TeamSettings:
     name: Text = "team"
     """Keeps its memory apart from other teams' in one store."""
     model: Any = None
+    store: Any = field(default=None, repr=False)
+    """A SQLite file or its folder, or a PostgreSQL URL. By default, RETINUE_STORE."""
     supervisor: Supervisor = field(default_factory=Supervisor)
     fallback: Text = "clarify"
     orchestration: Orchestration = field(default_factory=Orchestration)

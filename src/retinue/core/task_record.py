@@ -1,5 +1,6 @@
 """Where one task stands, as its run's journal tells it."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,16 @@ class QuestionRecord:
     question: Question
     call: str | None
     answer: events.QuestionAnswered | None = None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For an approval, the arguments that were shown, with the answer's laid over them."""
+        edits = self.answer.arguments if self.answer and self.answer.approved else None
+        return (self.question.arguments or {}) | (edits or {})
+
+    @property
+    def is_edited(self) -> bool:
+        return self.arguments != (self.question.arguments or {})
 
 
 @dataclass(eq=False)
@@ -30,6 +41,10 @@ class CallRecord:
     outcome: events.ToolFinished | None = None
     repeats: int = 0
     """In how many turns the task has made this call and got this result; see `Sightings`."""
+
+    @property
+    def approval(self) -> QuestionRecord | None:
+        return next((asked for asked in self.questions if asked.question.kind == "approval"), None)
 
     @property
     def ready(self) -> bool:
@@ -79,7 +94,7 @@ class TaskRecord:
     dependents: list["TaskRecord"] = field(default_factory=list)
     subtasks: list["TaskRecord"] = field(default_factory=list)
     unreported: list["TaskRecord"] = field(default_factory=list)
-    """Subtasks that came from Python and whose outcome its agent has not been told."""
+    """Subtasks that no call waits for, and whose outcome its agent has not been told."""
     suspended: bool = False
     """Whether it ended only because its run did."""
     taken_since: float = 0
@@ -109,6 +124,10 @@ class TaskRecord:
     files_seen: dict[str, int] = field(default_factory=dict)
     paused: events.GraphPaused | None = None
     remote: events.RemoteTaskSeen | None = None
+    missing: str | None = None
+    """For a team that works as one agent, what its answer lacks."""
+    outdated: bool = False
+    """Whether it must answer again, since a resume has redone work that its answer rests on."""
     attempt: int = 1
     """One more each time that it is taken up again after it had ended."""
 
@@ -166,6 +185,29 @@ class TaskRecord:
                 call.outcome = call.outcome if subtask.status == "done" else None
                 subtask.retry()
 
+    def retry_missing(self) -> None:
+        """Try again what its answer lacks, and reopen every finished task that built on that."""
+        stale: dict[TaskRecord, None] = {}
+        waiting = missing_under(self)
+        while waiting:
+            if (task := waiting.pop()) not in stale:
+                stale[task] = None
+                waiting += [*filter(None, [task.parent])]
+                waiting += [other for other in task.dependents if other.status == "done"]
+        for task in [task for task in stale if task.status == "done"]:
+            builds_on_stale = bool(task.missing) or any(need in stale for need in task.needs)
+            task.outdated = builds_on_stale and task.last_turn is not None
+            task.reopen()
+            task.start_afresh()
+            task.worked = 0
+        for task in stale:
+            if task.ended:
+                task.retry()
+        for task in stale:
+            awaited = {subtask for call in task.pending_calls for subtask in call.subtasks}
+            due = {*task.unreported, *(sub for sub in task.subtasks if sub in stale)} - awaited
+            task.unreported = [subtask for subtask in task.subtasks if subtask in due]
+
     def start_afresh(self) -> None:
         self.fresh_from = len(self.transcript)
         self.sightings = Sightings()
@@ -173,8 +215,28 @@ class TaskRecord:
 
     def pass_to(self, agent: str) -> None:
         self.agent = self.addressee = agent
-        self.briefed = self.summary = self.paused = self.unheard = None
+        self.briefed = self.summary = self.paused = self.unheard = self.missing = None
         self.transcript, self.fresh_from, self.published_heard = [], 0, 0
         self.tried.clear()
         self.context_seen.clear()
         self.files_seen.clear()
+
+
+def missing_under(task: TaskRecord, made_good: Set[str] = frozenset()) -> list[TaskRecord]:
+    """The tasks, from this one down, whose work its answer lacks.
+
+    A subtask that is done makes good the earlier ones that it `replaces`, with all below them.
+    """
+    missing, labels = [], set[str]()
+    names = {*made_good} if task.subtasks else set()
+    for subtask in reversed(task.subtasks):
+        replaced = subtask.id in names or subtask.created.label in labels
+        if not replaced:
+            own = [] if subtask.status == "done" else [subtask]
+            missing.append(own or missing_under(subtask, names))
+        if replaced or subtask.status == "done":
+            names.update(subtask.created.replaces)
+            # An id is local to its plan, so here, and not further down, it may be a label too.
+            labels.update(subtask.created.replaces)
+    lacking = [task] if task.missing and task.status == "done" else []
+    return [*lacking, *(each for part in reversed(missing) for each in part)]

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
@@ -35,3 +36,9 @@ def as_json(value: Any) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 20) -> str:
+    """The first names, and how many more there are."""
+    named = ", ".join(clip(storable(name), 300) for name in names[:most])
+    return named if len(names) <= most else f"{named} and {len(names) - most:,} more"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from retinue.core.outcome import partial_answer
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary, Task
 from retinue.core.sharing import ContextKey
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import clip, count, one_line
+from retinue.core.text import clip
 
 _MOST_NAMED = 50
 
@@ -16,6 +17,7 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
     return Run(
         id=record.id,
         thread=record.started.thread,
+        user=record.started.user,
         request=record.started.request,
         status=record.status,
         answer=answer_of(record),
@@ -25,7 +27,7 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
         questions=record.open_questions() if askable else [],
         tasks=[_as_task(task) for task in record.tasks.values()],
         usage=record.usage,
-        files=[file for file in record.files.values() if file not in record.inherited],
+        files=record.written_files(),
         context={
             key: keys.get(key, ContextKey()).value([write.value for write in writes])
             for key, writes in record.context.items()
@@ -62,19 +64,22 @@ def as_summary(record: RunRecord) -> RunSummary:
         thread=record.started.thread,
         status=record.status,
         started=record.started.time,
+        updated=record.last_time,
         owner=record.started.owner,
+        user=record.started.user,
         request=record.started.request + "".join(clarified),
-        answer=record.root.result if record.status == "done" else None,
+        answer=answer_of(record) if record.status in ("done", "partial") else None,
         files=list(record.files.values()),
+        changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
     )
 
 
 def answer_of(record: RunRecord) -> str | None:
     """The answer or, for a stopped run, the work so far."""
-    if record.status != "stopped":
-        return record.root.result
-    return work_so_far(record.root)
+    if record.status == "stopped":
+        return work_so_far(record.root)
+    return partial_answer(record.root) if record.status == "partial" else record.root.result
 
 
 def work_so_far(task: TaskRecord) -> str | None:
@@ -98,17 +103,3 @@ def work_so_far(task: TaskRecord) -> str | None:
 def _finished_below(task: TaskRecord) -> Iterable[TaskRecord]:
     for subtask in task.subtasks:
         yield from [subtask] if subtask.status == "done" else _finished_below(subtask)
-
-
-def unfinished(tasks: Iterable[TaskRecord]) -> str | None:
-    """Name the subtasks that did not finish, if any."""
-    missed = [task for task in tasks if task.parent and task.status != "done"]
-    if not missed:
-        return None
-    named = [
-        f"{task.id} ({task.status}: {one_line(task.error or '', 200)})"
-        if place < _MOST_NAMED
-        else task.id
-        for place, task in enumerate(missed)
-    ]
-    return f"{count(len(missed), 'subtask')} did not finish: {', '.join(named)}"

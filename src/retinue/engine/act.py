@@ -10,12 +10,13 @@ from retinue.core.errors import Mistake, StoreError, UnknownAgent, choices
 from retinue.core.events import Fault, ToolStarted
 from retinue.core.limits import MAX_RESULT_CHARS
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, storable
+from retinue.core.text import storable
 from retinue.engine.actions import available
 from retinue.engine.actions.action import Act, Action
+from retinue.engine.admission import admit
 from retinue.engine.replay.recording import Diverged
 from retinue.engine.session import Session, TaskEnded
-from retinue.engine.steps import ready_calls, splits_work
+from retinue.engine.steps import ready_calls
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.exports import traced_tool
 
@@ -61,7 +62,7 @@ async def _carry_out(act: Act) -> None:
             raise Mistake(f"you have no tool named {call.name!r}. {known}")
         tool = act.member.tools.get(call.name)
         async with act.session.journal.exclusive():
-            if not _approved(act):
+            if not admit(act, tool or actions[call.name]):
                 return None
             if not tool and not actions[call.name].slow:
                 return await _take(act, actions[call.name])
@@ -77,30 +78,6 @@ async def _take(act: Act, action: Action) -> None:
         act.finish(result)
 
 
-def _approved(act: Act) -> bool:
-    """Whether the call may run now. If not, a person is asked or has refused."""
-    call, rule = act.call, act.member.approvals.get(act.call.name)
-    if call.name == "consult" or (call.name == "handoff" and splits_work(act.task)):
-        rule = rule or act.member.approvals.get("delegate")  # these make subtasks too
-    if approval := act.approval:
-        if not approval.approved:
-            act.finish(f"The user refused this call. {approval.text}".strip(), "refused")
-        return bool(approval.approved)
-    try:
-        tool = act.member.tools.get(call.name)
-        needed = rule is not None and rule(
-            tool.as_called(call.arguments) if tool else call.arguments
-        )
-    except Exception:
-        needed = True  # what a rule cannot decide, a person does
-    if needed:
-        text = f"Approve {call.name} with {as_json(call.arguments)}?"
-        act.session.ask(
-            act.task, text, call, kind="approval", tool=call.name, arguments=call.arguments
-        )
-    return not needed
-
-
 async def _use(act: Act, tool: Tool) -> None:
     session, task, call = act.session, act.task, act.call
     if call.started and not (tool.repeatable or tool.name in act.member.agent.repeatable):
@@ -109,7 +86,7 @@ async def _use(act: Act, tool: Tool) -> None:
     await session.journal.commit()
     started = time.monotonic()
     async with traced_tool(tool.name, act.arguments) as traced:
-        context = await session.tool_context(task, call.id)
+        context = await session.tool_context(task, call.id, approved=bool(act.approval))
         result, fault = await _outcome(tool, act.arguments, context)
         if len(result) > MAX_RESULT_CHARS:
             result = (

@@ -6,11 +6,13 @@ from pydantic import BaseModel, ValidationError
 
 from retinue.core.errors import ConfigError
 from retinue.core.events import Notice, Told
+from retinue.core.limits import MAX_RESULT_CHARS
 from retinue.core.names import SUPERVISOR
 from retinue.core.references import load_reference
 from retinue.core.task_record import TaskRecord, Turn
 from retinue.core.text import as_json, one_line
 from retinue.core.validation import describe
+from retinue.core.values import check_value
 from retinue.engine import monitor
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.checklist import unmet_items
@@ -36,7 +38,9 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
         return _ask_again(session, task, "cut off" if turn.reply.flaw else "empty")
     async with session.journal.exclusive():
         if task.unreported:
-            return _report_added_tasks(session, task)
+            return _report_subtasks(session, task)
+        if task.outdated:
+            return session.tell(task, "outcomes", _what_changed(task))
     data: Any = None
     if result_type := result_type_of(session, task):
         try:
@@ -45,6 +49,12 @@ async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:
             problem = f"not a valid {result_type.__name__}: {describe(error)}"
             return _send_back(session, task, "result", problem, "Reply with the mended JSON alone.")
         data, text = result.model_dump(mode="json", by_alias=True), unfenced(text)
+        try:
+            check_value(data, MAX_RESULT_CHARS)
+        except ValueError as error:
+            return _send_back(
+                session, task, "result", str(error), "Reply with the mended JSON alone."
+            )
     elif lacks_a_choice(task, text):
         problem = f"its first line is no choice: {one_line(text.strip().splitlines()[0], 200)}"
         advice = 'Make the first line "Answer: " and your choice. Put any reasons below it.'
@@ -85,18 +95,24 @@ def _ask_again(session: Session, task: TaskRecord, flaw: str) -> None:
     session.tell(task, "correction", f"Your reply was {flaw}. {advice}")
 
 
-def _report_added_tasks(session: Session, task: TaskRecord) -> None:
+def _report_subtasks(session: Session, task: TaskRecord) -> None:
     if all(subtask.ended for subtask in task.unreported):
         room = room_of(session, task)
         added = [Item(f"[{t.id}] ", " ".join(t.brief.split())) for t in task.unreported]
         briefs = "\n".join(listed(added, room.several // 4, room.result, "task"))
         outcomes = digest.outcomes(task.unreported, task.id, room, room.several * 2 // 3)
+        retried = any(subtask.created.call for subtask in task.unreported)
+        news = "These tasks were tried again" if retried else "Meanwhile the user added these tasks"
         session.tell(
-            task,
-            "outcomes",
-            f"Meanwhile the user added these tasks:\n{briefs}\n\n"
-            f"{outcomes}\n\nAnswer again, taking them in.",
+            task, "outcomes", f"{news}:\n{briefs}\n\n{outcomes}\n\nAnswer again, taking them in."
         )
+
+
+def _what_changed(task: TaskRecord) -> str:
+    if task.missing:
+        advice = "Do only what is missing, then give the whole answer."
+        return f"Your answer was incomplete. {task.missing}\n{advice}"
+    return "The results that you need, shown above, are now more complete. Answer again."
 
 
 def _send_back(session: Session, task: TaskRecord, kind: Notice, problem: str, advice: str) -> None:

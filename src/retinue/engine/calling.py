@@ -3,12 +3,15 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
+from retinue.core.secrets import RedactedStream
 from retinue.core.task_record import TaskRecord
+from retinue.core.text import as_json
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
@@ -34,6 +37,7 @@ async def call_model(
 ) -> ModelReplied:
     """Try each of the agent's endpoints. If the trouble may pass, wait and try them again."""
     pool: Sequence[Connection] = session.staff[task.agent].models
+    prompt = _without_secrets(session, prompt)
     retries = patient and session.orchestration.retry_policy != "none"
     for attempt in count(1):
         untried, passing = list(pool), None
@@ -65,9 +69,8 @@ async def _attempt(
     session: Session, task: TaskRecord, prompt: Prompt, purpose: Purpose, connection: Connection
 ) -> tuple[ModelReplied | Failure, float]:
     size, agent_gate = estimate_tokens(prompt), session.staff[task.agent].workload.gate
-    on_token = (
-        partial(session.stream, task) if session.streams_tokens and purpose == "turn" else None
-    )
+    tokens = RedactedStream(session.journal.redactor, partial(session.stream, task))
+    on_token = tokens.write if session.streams_tokens and purpose == "turn" else None
     if connection.priced:
         await load_prices(connection)
     session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
@@ -87,6 +90,7 @@ async def _attempt(
                 failure = diagnose(error, connection)
                 connection.mark(healthy=failure.overflow)
                 return failure, time.monotonic() - started
+        tokens.finish()
         connection.mark(healthy=True)
         reply.model, reply.purpose, reply.seconds = (
             connection.name,
@@ -98,6 +102,17 @@ async def _attempt(
         session.budget.learn(size, reply)
         session.add(task, reply)
         return reply, reply.seconds
+
+
+def _without_secrets(session: Session, prompt: Prompt) -> Prompt:
+    """Instructions and tools' descriptions do not come from the journal, as all the rest does."""
+    redactor, (system, *rest) = session.journal.redactor, prompt.messages
+    fixed = f"{system.content}{as_json(prompt.tools)}"
+    if redactor.text(fixed) == fixed:
+        return prompt
+    situation = replace(prompt.situation, instructions=redactor.text(prompt.situation.instructions))
+    messages = [redactor.scrub(system.model_copy()), *rest]
+    return Prompt(messages, situation, redactor.scrub(list(prompt.tools)))
 
 
 def _record_call(session: Session, task: TaskRecord, prompt: Prompt, called: ModelCalled) -> None:

@@ -1,11 +1,13 @@
 """Putting a task's questions to the user, each as an interrupt of its own."""
 
+from langgraph.config import get_config
 from langgraph.types import Send, interrupt
 
 from retinue.core.errors import InputError
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host import checkpointed, locate
-from retinue.engine.runs.user_answers import read_answer
+from retinue.engine.hosted_identity import hosted_identity
+from retinue.engine.runs.user_answers import check_edits, read_answer
 from retinue.engine.session import Session
 from retinue.engine.state import QuestionState, state_of
 
@@ -22,7 +24,11 @@ async def clarify(state: QuestionState) -> None:
     while asked.answer is None:
         await checkpointed()
         try:
-            session.add(task, read_answer(asked.question, interrupt(shown.model_dump())))
+            given = interrupt(shown.model_dump())
+            by = None if session.outer else hosted_identity(get_config()["configurable"]).user
+            answer = read_answer(asked.question, given, by)
+            check_edits(session.staff, asked.question, answer)
+            session.add(task, answer)
         except InputError as error:
             shown = asked.question.model_copy(update={"text": f"{error} {asked.question.text}"})
     await checkpointed()

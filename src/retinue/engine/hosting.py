@@ -5,6 +5,7 @@ import copy
 import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,13 @@ from langgraph.runtime import get_runtime
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import Event, RunResumed, RunStarted
 from retinue.core.record import RunRecord
+from retinue.core.secrets import Redactor
 from retinue.core.situation import Exchange
-from retinue.core.text import storable
+from retinue.core.text import as_json, storable
 from retinue.core.threads import in_thread, iterate
 from retinue.engine.host import Host
+from retinue.engine.hosted_identity import check_hosted_thread, hosted_identity
+from retinue.engine.nesting import current_outer
 from retinue.engine.runs.inputs import checked_request
 from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
@@ -43,6 +47,11 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> AsyncGenerator[Any, None]:
         async with Host() as host:
             inherited = config if config and "configurable" in config else ensure_config(config)
+            given = inherited["configurable"]
+            # Before a stranger's message enters the thread's state. Inside another graph it has.
+            resuming = not isinstance(input, dict) or bool(given.get("checkpoint_ns"))
+            checkpointer = given.get(_CHECKPOINTER, self.checkpointer)
+            await check_hosted_thread(checkpointer, given, resuming=resuming)
             chunks: Any = super().astream(input, host.config(inherited), **options)
             async with aclosing(chunks):
                 async for chunk in chunks:
@@ -76,20 +85,32 @@ async def begin_hosted(
     # The step's own id names the run, so a host that runs the step again finds its journal.
     step = get_runtime().execution_info
     id = uuid.UUID(step.task_id).hex if step else uuid.uuid4().hex
+    if outer := current_outer.get():
+        id = outer.run_id(as_json([roster.settings.name, *roster.members]), id)
     store = _store()
     if await store.load(id):
         await reopen_hosted(roster, id)
         return
     await prepare_spans(roster.settings.tracing)
     given = get_config()["configurable"]
-    thread, user = str(given.get("thread_id", id)), given.get("user") and str(given["user"])
+    if given.get("checkpoint_ns", "").count("|"):  # the team is a node of another graph
+        await check_hosted_thread(given.get(_CHECKPOINTER), given, resuming=False)
     request, history = _split(messages)
-    earlier = await store.load(last_run) if last_run else []
-    files = list(RunRecord.of(earlier).files.values()) if earlier else []
     started = RunStarted(
-        run=id, thread=thread, user=user, request=request, history=history, files=files
+        run=id,
+        thread=str(given.get("thread_id", id)),
+        request=request,
+        history=history,
+        **asdict(hosted_identity(given)),
     )
-    _serve(roster, begin(Journal(store, RunRecord(started), roster.redactor())))
+    if outer:
+        outside = outer.session.record.started
+        started.thread = outside.thread if outside.is_on_a_thread else id
+        started.login = outside.login
+        started.files = list(outer.session.workspace(outer.task).files().values())
+    elif last_run and (earlier := await store.load(last_run)):
+        started.files = list(RunRecord.of(earlier).files.values())
+    _serve(roster, begin(Journal(store, RunRecord(started), _redactor(roster))))
 
 
 async def reopen_hosted(roster: Roster, id: str) -> Session:
@@ -97,13 +118,16 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
     async with host.opening:
         if host.session:
             return host.session
-        store = _store()
-        if not (events := await store.load(id)):
+        # A nested team's journal may lie in its graph's store, from before the outer run kept it.
+        for store in (_store(), _store(nested_too=True)):
+            if events := await store.load(id):
+                break
+        else:
             raise StoreError(
                 f"The journal of run {id} is gone. Resume with the store that it began with."
             )
         await prepare_spans(roster.settings.tracing)
-        journal = Journal(store, RunRecord.of(events), roster.redactor())
+        journal = Journal(store, RunRecord.of(events), _redactor(roster))
         Staff(roster, journal.record).check_complete()
         journal.add(RunResumed())
         return _serve(roster, journal)
@@ -116,17 +140,26 @@ def _serve(roster: Roster, journal: Journal) -> Session:
         this_node.run(write, event.model_dump(mode="json", exclude_none=True))
 
     journal.listeners += [*roster.listeners(journal.record), to_custom_stream]
-    session = Host.current().session = Session(roster, journal, hosted_blobs())
-    session.hosted = True
+    outer = current_outer.get()
+    blobs = outer.session.blobs if outer else hosted_blobs()
+    session = Host.current().session = Session(roster, journal, blobs)
+    session.hosted, session.outer = True, outer
+    if outer:
+        outer.records.append(journal.record)
     session.memory = roster.memory(get_runtime().store)
     return session
 
 
-def _store() -> JournalStore:
+def _redactor(roster: Roster) -> Redactor:
+    own, outer = roster.redactor(), current_outer.get()
+    return Redactor(own.secrets | outer.session.journal.redactor.secrets) if outer else own
+
+
+def _store(*, nested_too: bool = False) -> JournalStore:
+    """A nested team's journal lies with its checkpoints, and so goes with the outer run."""
     settings = get_config()["configurable"]
-    return hosted_store(
-        get_runtime().store, settings.get(_CHECKPOINTER), str(settings.get("thread_id"))
-    )
+    store = get_runtime().store if nested_too or not current_outer.get() else None
+    return hosted_store(store, settings.get(_CHECKPOINTER), str(settings.get("thread_id")))
 
 
 def _split(messages: Sequence[AnyMessage]) -> tuple[str, list[Exchange]]:

@@ -50,6 +50,7 @@ def create_task(
         needs=needs,
         rank=parent.created.rank + chain_length,
         checklist=list(subtask.checklist),
+        replaces=list(subtask.replaces),
         result_type=result_type,
         settle=subtask.settle,
     )

@@ -10,21 +10,21 @@ from functools import partial
 from typing import Any
 
 from retinue.core import events
-from retinue.core.run import Question, RunStatus, RunSummary, TaskStatus
+from retinue.core.outcome import outcome_of
+from retinue.core.run import Question, RunSummary, TaskStatus
 from retinue.core.situation import Exchange
-from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.views import unfinished
+from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord
 from retinue.engine.budget import Budget, OverBudget, reached
 from retinue.engine.equipment import Equipment
+from retinue.engine.nesting import Outer
 from retinue.engine.slots import Slots
 from retinue.engine.staff import Staff
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
-from retinue.storage.stored_runs import CANCELLED
 from retinue.toolkit.tool import Services, ToolContext
-from retinue.toolkit.workspace import Workspace
+from retinue.toolkit.workspace import NestedWorkspace, Workspace, refused_paths
 from retinue.tracing.prompts import Recorded
 
 
@@ -65,6 +65,8 @@ class Session:
         self.streams_tokens = self.suspended = False
         self.hosted = False
         """Whether Studio or a user's graph runs it, rather than `Team.run`."""
+        self.outer: Outer | None = None
+        """The task of another team's run that this run works for."""
         self.loop = asyncio.get_running_loop()
         allowed = self.limits.deadline
         spent = record.active_seconds + max(0, time.time() - record.last_time)
@@ -106,23 +108,38 @@ class Session:
         token = events.Token(text=text, run=self.record.id, time=time.time())
         self.journal.announce(self._stamped(task, token))
 
-    def workspace(self, task: TaskRecord) -> Workspace:
+    def refusals(self) -> list[QuestionRecord]:
+        """The approvals that were refused in this run, or in a run that this one is part of."""
+        return [*(self.outer.session.refusals() if self.outer else ()), *self.record.refusals]
+
+    def workspace(self, task: TaskRecord, *, approved: bool = False) -> Workspace:
+        """With `approved`, for a call that a person approved, whatever they refused before."""
         agent = self.staff[task.agent].agent
-        return Workspace(
-            self.record,
-            task,
-            self.blobs,
-            partial(self.add, task),
-            agent.reads,
-            agent.writes,
-            self.journal.exclusive,
+        refused = () if approved else refused_paths(asked.question for asked in self.refusals())
+        add, exclusive = partial(self.add, task), self.journal.exclusive
+        own = (self.record, task, self.blobs, add, agent.reads, agent.writes, exclusive, refused)
+        if not self.outer:
+            return Workspace(*own)
+        outside = self.outer.session  # its refusals are among this run's
+        return NestedWorkspace(
+            *own, outside.workspace(self.outer.task, approved=True), outside.loop
         )
 
-    async def tool_context(self, task: TaskRecord, call: str = "") -> ToolContext:
-        workspace = self.workspace(task)
-        files = {path: await workspace.content_of(file) for path, file in workspace.files().items()}
-        services = Services(workspace, self.equipment.of(task), self.roster.settings)
-        return ToolContext(self.record.id, task.id, task.agent, task.brief, files, call, services)
+    async def tool_context(
+        self, task: TaskRecord, call: str = "", *, approved: bool = False
+    ) -> ToolContext:
+        workspace, started = self.workspace(task, approved=approved), self.record.started
+        return ToolContext(
+            run=self.record.id,
+            task=task.id,
+            agent=task.agent,
+            text=task.brief,
+            files={path: await workspace.content_of(f) for path, f in workspace.files().items()},
+            call=call,
+            user=started.user,
+            thread=started.thread,
+            offered=Services(workspace, self.equipment.of(task), self.roster.settings),
+        )
 
     async def start_work(self, task: TaskRecord) -> None:
         await self.slots.claim(task)
@@ -197,29 +214,11 @@ class Session:
             for id in list(self._working):
                 self.count_towards_load(self.record.tasks[id], None)
             async with self.journal.exclusive():
-                if ending := self.ending(error):
+                # A suspended run stays open, as after a crash, for the next process to take up.
+                is_over = root.ended or not self.suspended
+                if is_over and (ending := outcome_of(self.record, error)):
                     self.journal.add(events.RunEnded(status=ending[0], reason=ending[1]))
             await self.journal.commit()
-
-    def ending(self, error: BaseException | None = None) -> tuple[RunStatus, str | None] | None:
-        """The run's status and reason; None if it is only paused, as by a host's breakpoint."""
-        root = self.record.root
-        if root.status == "done":
-            return "done", unfinished(self.record.tasks.values())
-        if root.ended:
-            return (
-                "stopped" if root.status == "stopped" else "failed",
-                f"{root.agent}: {root.error}",
-            )
-        if self.suspended:
-            return None
-        if isinstance(error, Exception):
-            return "failed", f"{type(error).__name__}: {error}"
-        if error:
-            return "cancelled", CANCELLED
-        if self.record.halted:
-            return "stopped", self.record.halted
-        return ("needs_input", None) if self.record.open_questions() else None
 
     def _set_status(self, task: TaskRecord, status: TaskStatus) -> None:
         if task.status != status:

@@ -55,6 +55,10 @@ class Staff:
         self._catch_up()
         return self._members[name]
 
+    def get(self, name: str) -> Member | None:
+        self._catch_up()
+        return self._members.get(name)
+
     def named(self, written: str) -> str | None:
         self._catch_up()
         return self._by_key.get(name_key(written))
@@ -83,6 +87,7 @@ class Staff:
                 reads=creator.agent.reads,
                 writes=creator.agent.writes,
                 repeatable=creator.agent.repeatable,
+                remembers=creator.agent.remembers,
             ),
             tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
             actions=[action for action in creator.actions if action in added.tools],

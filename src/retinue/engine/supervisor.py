@@ -1,7 +1,7 @@
 """The supervisor's step: route without a model where that is sure, else think like any agent."""
 
+from retinue.core.outcome import what_is_missing
 from retinue.core.task_record import TaskRecord
-from retinue.core.views import unfinished
 from retinue.engine.routing import hear_clarification, route
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.think import think
@@ -23,7 +23,7 @@ def _answer_from_plan(session: Session, task: TaskRecord) -> None:
     last = [subtask for subtask in task.subtasks if not subtask.dependents]
     done = [subtask for subtask in last if subtask.status == "done"]
     if not done:
-        raise TaskEnded("failed", unfinished(task.subtasks) or "")
+        raise TaskEnded("failed", what_is_missing(task) or "")
     if len(last) == 1:
         session.finish(task, "done", result=done[0].result, data=done[0].data)
     else:

@@ -19,9 +19,16 @@ from retinue.engine.team_nodes import TeamNodes, after_handoff, after_specialist
 from retinue.engine.wiring.roster import Roster
 
 
+class _TeamBuilder(StateGraph[Any, Any, Any, Any]):
+    """Every copy of the compiled graph keeps its builder, and through that knows its team."""
+
+    roster: Roster
+
+
 def build_team_graph(roster: Roster) -> CompiledStateGraph[Any, Any, Any, Any]:
     nodes, specialists = TeamNodes(roster), list(roster.everyone)
-    graph = StateGraph(TeamState, input_schema=Conversation, output_schema=Conversation)
+    graph = _TeamBuilder(TeamState, input_schema=Conversation, output_schema=Conversation)
+    graph.roster = roster
 
     graph.add_node(SUPERVISOR, nodes.supervisor, input_schema=TeamState)
     graph.add_node("clarify", nodes.clarify, input_schema=QuestionState)

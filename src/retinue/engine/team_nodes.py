@@ -7,6 +7,7 @@ from langgraph.graph import END
 from langgraph.types import Send
 
 from retinue.core.names import SUPERVISOR
+from retinue.core.outcome import outcome_of, partial_answer
 from retinue.core.task_record import TaskRecord
 from retinue.core.views import work_so_far
 from retinue.engine.agent_graph import agent_graph
@@ -89,9 +90,13 @@ async def _progress(session: Session, root: TaskRecord) -> Update:
     await checkpointed()
     update: Update = {**state_of(session.record, root)}
     # `Team.run` reads the answer from the journal, so only onlookers need it as a message.
-    if is_watched(session) and next_step(session, root) == "end" and (ending := session.ending()):
+    if (
+        is_watched(session)
+        and next_step(session, root) == "end"
+        and (ending := outcome_of(session.record))
+    ):
         status, reason = ending
-        text = root.result or "\n\n".join(
+        text = (root.result and partial_answer(root)) or "\n\n".join(
             filter(None, [f"The run {status}. {reason}", work_so_far(root)])
         )
         # With the id of the reply that was streamed, a chat view shows the answer once.

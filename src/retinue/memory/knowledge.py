@@ -23,10 +23,13 @@ class Knowledge:
         self._lock = threading.Lock()
         self._stamps: dict[str, list[int]] | None = None
         self._index = Index([], meanings)
+        self._unreadable: list[str] = []
+        self._left_out: list[str] = []
 
-    def search(self, query: str, most: int) -> list[Passage]:
+    def search(self, query: str, most: int) -> tuple[list[Passage], list[str]]:
+        """The best passages, and the folder's files that were not searched."""
         self.refresh()
-        return self._index.search(query, most)
+        return self._index.search(query, most), self._left_out
 
     def forget(self) -> None:
         self._stamps = None
@@ -34,36 +37,39 @@ class Knowledge:
     def refresh(self) -> list[str]:
         """Bring the index up to date. Returns the documents that had to be read."""
         with self._lock:
-            stamps = self._scan()
+            stamps, others = self._scan()
             if stamps == self._stamps:
+                self._left_out = sorted([*others, *self._unreadable])
                 return []
             stored = {item.key: item for item in self._shelf.items(*PLACE)}
             for gone in stored.keys() - stamps.keys():
                 self._shelf.remove(stored[gone])
-            read, passages = [], []
+            read, passages, self._unreadable = [], [], []
             for name, stamp in stamps.items():
                 known = stored[name].value if name in stored else {}
                 entry = self._entry(name, stamp, known)
-                if entry.get("passages") is not known.get("passages"):
+                if not entry:
+                    self._unreadable.append(name)
+                elif entry.get("passages") is not known.get("passages"):
                     read.append(name)
                 passages += [Passage(f"{name}, {p[0]}", *p[1:]) for p in entry.get("passages", ())]
             self._stamps, self._index = stamps, Index(passages, self._meanings)
+            self._left_out = sorted([*others, *self._unreadable])
             return read
 
-    def _scan(self) -> dict[str, list[int]]:
-        stamps, root = {}, self._folder.resolve()
+    def _scan(self) -> tuple[dict[str, list[int]], list[str]]:
+        """The documents with their times and sizes, and the other files that are not hidden."""
+        stamps, others, root = {}, [], self._folder.resolve()
         for path in sorted(root.rglob("*")):
             name = path.relative_to(root)
-            hidden = any(part.startswith(".") for part in name.parts)
-            if (
-                path.suffix.lower() in SUFFIXES
-                and not hidden
-                and path.is_file()
-                and not path.is_symlink()
-            ):
+            if any(part.startswith((".", "__pycache__")) for part in name.parts):
+                continue
+            if path.suffix.lower() in SUFFIXES and path.is_file() and not path.is_symlink():
                 about = path.stat()
                 stamps[name.as_posix()] = [about.st_mtime_ns, about.st_size]
-        return stamps
+            elif path.is_symlink() or not path.is_dir():
+                others.append(name.as_posix())
+        return stamps, others
 
     def _entry(self, name: str, stamp: list[int], known: dict[str, Any]) -> dict[str, Any]:
         path, encoder = self._folder / name, self._meanings.name

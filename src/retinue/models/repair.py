@@ -6,6 +6,7 @@ from typing import Any
 
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
 from retinue.core.text import as_json, storable
+from retinue.core.values import check_value
 
 _LONGEST_REPAIRED = 50_000
 
@@ -20,11 +21,13 @@ def read_arguments(written: Any) -> dict[str, Any]:
             return {}
         if not isinstance(written, dict):
             raise ValueError("the arguments must be a JSON object")
-        if _too_deep(written):
-            raise RecursionError
-        text = storable(as_json(written))
     except RecursionError:
         raise ValueError(f"the arguments are nested over {MAX_NESTING} deep") from None
+    try:
+        check_value(written, MAX_ARGUMENT_CHARS)
+    except ValueError as error:
+        raise ValueError(f"the arguments cannot be taken: {error}") from None
+    text = storable(as_json(written))
     _check_size(text)
     arguments: dict[str, Any] = json.loads(text)
     return arguments
@@ -91,10 +94,3 @@ def _parse(text: str) -> Any:
 def _check_size(text: str) -> None:
     if len(text) > MAX_ARGUMENT_CHARS:
         raise ValueError(f"the arguments are over {MAX_ARGUMENT_CHARS:,} characters long")
-
-
-def _too_deep(value: Any, room: int = MAX_NESTING) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inside = value.values() if isinstance(value, dict) else value
-    return room == 0 or any(_too_deep(item, room - 1) for item in inside)

@@ -7,6 +7,7 @@ from pathlib import Path
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import InputError, StoreError
+from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import Declared
@@ -34,15 +35,15 @@ class Router:
         self.settings = settings
         self._rules = Rules(agents)
         self._declared = Declared(agents)
-        self._shelf = Shelf(self.names, home)
-        self._tier = ExampleTier(agents, self._declared.examples, self._shelf, settings)
+        self.shelf = Shelf(self.names, home)
+        self._tier = ExampleTier(agents, self._declared.examples, self.shelf, settings)
         self._on_disk = home is not None
-        self.examples = Examples(self._shelf)
+        self.examples = Examples(self.shelf)
 
     @property
     def may_block(self) -> bool:
         """Whether a call may touch the disk, the encoder or a slow pattern."""
-        taught = bool(self._declared.examples) or self.settings.learn or self._shelf.in_use
+        taught = bool(self._declared.examples) or self.settings.learn or self.shelf.in_use
         return taught or self._on_disk or self._rules.may_block
 
     @property
@@ -78,7 +79,9 @@ class Router:
 
         return sorted(among, key=likelihood, reverse=True)[:size]
 
-    def observe(self, text: str, agent: str, source: Source, *, in_thread: bool = False) -> None:
+    def observe(
+        self, text: str, agent: str, source: Source, *, who: Identity, in_thread: bool = False
+    ) -> None:
         """Note where a request belonged, if the team learns and it would make an example."""
         if (
             not self.settings.learn
@@ -87,7 +90,7 @@ class Router:
         ):
             return
         try:
-            self._shelf.propose(text, agent, source)
+            self.shelf.propose(text, agent, source, who)
         except InputError:
             pass  # a blank request, or an agent made at run time
         except StoreError as error:

@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 
 from retinue.server.guard import Guard
 from retinue.server.refusals import Refusal, explain_errors
-from retinue.server.routes import a2a, about, files, runs, schedules
+from retinue.server.routes import a2a, about, files, runs, schedules, users
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
@@ -36,7 +36,14 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
     app.state.service = service
     # The guard checks tokens. This only tells the API's docs of them.
     described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
-    for router in (runs.router, files.router, schedules.router, about.router, a2a.router):
+    for router in (
+        runs.router,
+        files.router,
+        schedules.router,
+        users.router,
+        about.router,
+        a2a.router,
+    ):
         app.include_router(router, dependencies=described)
     app.include_router(about.open_router)
     explain_errors(app)

@@ -39,7 +39,7 @@ class _Work(_Turn):
     thread: str | None = None
     """The conversation to carry on; a new one by default."""
     user: str | None = None
-    """Whose memories the run's agents may keep and recall."""
+    """Whom the run is for. Its thread and what it remembers are that user's alone."""
     context: dict[str, Any] = {}
     """First values for the shared context."""
     limits: dict[str, Any] = {}

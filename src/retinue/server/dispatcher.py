@@ -6,14 +6,14 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from retinue.core.errors import RetinueError, StoreError
+from retinue.core.errors import InputError, RetinueError, StoreError
 from retinue.core.events import Event, RunEnded
 from retinue.core.run import Run
 from retinue.engine.runs.runner import Options
 from retinue.server.chores import Chore, persistently
 from retinue.server.jobs import pending_answers, resumes
 from retinue.storage.service.queue import Job
-from retinue.storage.store import RunBusy
+from retinue.storage.store import RunBusy, Unreadable
 from retinue.storage.stored_runs import load_record
 
 if TYPE_CHECKING:
@@ -75,11 +75,14 @@ class Dispatcher:
             self.chore.wake()
 
     async def _bring_to_rest(self, job: Job) -> Run | None:
-        """None if the run was deleted while its job waited."""
+        """None if the run was deleted while its job waited, or cannot be read."""
         while True:
             with suppress(RunBusy):
                 try:
                     return await self._advance(job)
+                except Unreadable as error:  # trying again would never end
+                    logger.error("%s", error)
+                    return None
                 except (RunBusy, StoreError):
                     raise
                 except Exception as error:
@@ -105,14 +108,17 @@ class Dispatcher:
         if not await runner.store.load(job.run):
             if not job.order:
                 return None
-            await runner.cancel_order(job.order)
+            try:
+                await runner.cancel_order(job.order)
+            except InputError:  # the run cannot even be opened
+                return None
         async with runner.store.claim(job.run):
             journal = runner.store.shared_journal(
                 await load_record(runner.store, job.run), runner.roster.redactor()
             )
             journal.listeners.append(self._hear)
             recorded = journal.record.status == "failed" and not isinstance(error, RetinueError)
-            if journal.record.status != "done" and not recorded:
+            if journal.record.status not in ("done", "partial") and not recorded:
                 journal.add(RunEnded(status="failed", reason=reason))
                 await journal.commit()
         return await runner.get(job.run)

@@ -7,8 +7,8 @@ class NotFound(InputError):
     """There is no such thing, or it is another owner's. The caller cannot tell which."""
 
 
-class Conflict(InputError):
-    """The request is sound, but clashes with an earlier one."""
+class Forbidden(InputError):
+    """The caller's token lacks the right to do that."""
 
 
 class TooLarge(InputError):

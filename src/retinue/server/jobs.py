@@ -1,24 +1,49 @@
 """What a run's jobs mean, given where its journal stands. Nothing here does I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from retinue.core.errors import InputError
+from retinue.core.errors import Conflict, InputError
 from retinue.core.events import QuestionAnswered
 from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
-from retinue.core.run import Run
+from retinue.core.run import Run, Usage
+from retinue.engine.runs.user_answers import read_answer
 from retinue.storage.service.queue import Job
 
-RESUMABLE = ("failed", "stopped", "cancelled")
 
-
-def pending_answers(record: RunRecord, jobs: Sequence[Job]) -> dict[str, Any]:
+def pending_answers(record: RunRecord, jobs: Sequence[Job]) -> dict[str, QuestionAnswered]:
     """The answers to questions that are still open. The first answer to a question counts."""
     if record.status not in ("running", "needs_input"):
         return {}
-    given = {id: answer for job in reversed(jobs) for id, answer in job.answers.items()}
-    return {asked.id: given[asked.id] for asked in record.open_questions() if asked.id in given}
+    first = {id: job for job in reversed(jobs) for id in job.answers}
+    return {
+        asked.id: read_answer(asked, first[asked.id].answers[asked.id], first[asked.id].by)
+        for asked in record.open_questions()
+        if asked.id in first
+    }
+
+
+def check_unanswered(record: RunRecord, jobs: Sequence[Job], ids: Iterable[str]) -> None:
+    """Raise `Conflict` unless these questions still wait for an answer."""
+    answered = pending_answers(record, jobs)
+    waits = record.status in ("running", "needs_input")
+    waiting = {q.id for q in record.open_questions() if waits} - answered.keys()
+    for id in ids:
+        if asked := record.questions.get(id):
+            if answer := asked.answer or answered.get(id):
+                raise Conflict(f"{answer.by or 'Someone'} has answered {id} already.")
+            if waiting and id not in waiting:
+                raise Conflict(f"The task that asked {id} has ended.")
+    if not waiting:
+        raise Conflict(f"Run {record.id} is {record.status}, and has no open question.")
+
+
+def check_resumable(record: RunRecord, jobs: Sequence[Job], seen: int) -> None:
+    """Raise `Conflict` if another request has resumed the run since the sitting `seen`."""
+    is_taken_up = record.status == "running" and bool(jobs)
+    if is_taken_up or any(resumes(record, job) for job in jobs) or record.sitting != seen:
+        raise Conflict(f"Run {record.id} is queued or at work already. Wait for it to rest.")
 
 
 def resumes(record: RunRecord, job: Job) -> bool:
@@ -35,12 +60,25 @@ def with_jobs(run: Run, record: RunRecord, jobs: Sequence[Job]) -> Run:
     return run.model_copy(update={"status": status, "questions": questions, "reason": None})
 
 
-def as_given(answer: QuestionAnswered) -> Any:
-    """A checked answer, in the form that `resume` takes."""
-    if answer.approved is None:
-        return answer.text
-    decision = "yes" if answer.approved else "no"
-    return {"decision": decision, "arguments": answer.arguments, "reason": answer.text}
+def for_approver(run: Run) -> Run:
+    """What an approver sees of another owner's run: its open approvals, and what they are for."""
+    approvals = [question for question in run.questions if question.kind == "approval"]
+    return Run(
+        id=run.id,
+        thread=run.thread if approvals else "",
+        user=run.user if approvals else None,
+        request=run.request if approvals else "",
+        status=run.status,
+        questions=approvals,
+        answer=None,
+        data=None,
+        reason=None,
+        route=None,
+        tasks=[],
+        usage=Usage(),
+        context={},
+        files=[],
+    )
 
 
 def check_within(limits: Mapping[str, Any], team: Limits) -> None:

@@ -9,15 +9,18 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from retinue.core.errors import InputError, RetinueError, StoreError
+from retinue.core.errors import Conflict, InputError, RetinueError, StoreError
 from retinue.core.text import clip
-from retinue.server.errors import Conflict, NotFound, Overloaded, TooLarge, Unavailable
+from retinue.server.errors import Forbidden, NotFound, Overloaded, TooLarge, Unavailable
+from retinue.storage.store import Unreadable
 
 logger = logging.getLogger("retinue")
 
 _STATUSES = {
+    Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
+    Unreadable: 410,
     TooLarge: 413,
     InputError: 422,
     Overloaded: 429,

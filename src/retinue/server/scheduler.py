@@ -1,5 +1,6 @@
 """Cron schedules: checking them, and queueing a run whenever one is due."""
 
+import logging
 import re
 import time
 from datetime import datetime
@@ -9,17 +10,19 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from retinue.core.errors import InputError, choices
+from retinue.core.errors import Conflict, InputError, choices
 from retinue.core.order import Order
 from retinue.server.bodies import Recurrence
 from retinue.server.chores import Chore
-from retinue.server.errors import Conflict, NotFound
+from retinue.server.errors import NotFound
 from retinue.server.names import id_from
 from retinue.storage.service.queue import Job
 from retinue.storage.service.schedules import Schedule, Schedules
 
 if TYPE_CHECKING:
     from retinue.server.service import Service
+
+logger = logging.getLogger("retinue")
 
 MAX_SCHEDULES = 1_000
 
@@ -47,6 +50,7 @@ def next_time(cron: str, timezone: str, after: float) -> datetime:
 class Scheduler:
     def __init__(self, service: "Service") -> None:
         self._service, self._schedules = service, Schedules(service.store)
+        self._broken: set[tuple[str | None, str]] = set()
         self.chore = Chore(self._fire_what_is_due, 0.5)
 
     async def put(self, owner: str | None, name: str, wanted: Recurrence) -> Schedule:
@@ -55,6 +59,8 @@ class Scheduler:
                 f"{name[:80]!r} cannot name a schedule. Use up to 64 letters, digits and . _ -"
             )
         order = await self._service.order(owner, id_from(name), wanted)
+        if wanted.thread is not None:
+            await self._service.store.check_thread(order.identity, order.thread)
         schedule = Schedule(
             name=name,
             next=next_time(wanted.cron, wanted.timezone, time.time()),
@@ -76,22 +82,31 @@ class Scheduler:
         return named[name]
 
     async def delete(self, owner: str | None, name: str) -> Schedule:
-        schedule = await self.get(owner, name)
-        await self._schedules.delete(owner, name)
-        return schedule
+        try:
+            return await self.get(owner, name)
+        finally:
+            if _NAME.fullmatch(name):  # also one that cannot be read
+                await self._schedules.delete(owner, name)
 
     async def _fire_what_is_due(self) -> None:
         now = time.time()
         for owner, schedule in await self._schedules.due(self._service.owners, now):
-            id = id_from("schedule", owner, schedule.name, schedule.next.timestamp())
-            order = Order(
-                id=id,
-                owner=owner,
-                thread=schedule.thread or id,
-                **schedule.model_dump(include={"request", "user", "context", "limits"}),
-            )
-            # Counting on from now makes one run stand for all the times that were missed.
-            following = next_time(schedule.cron, schedule.timezone, now)
-            job = Job.to_start(order, priority=schedule.priority)
-            await self._schedules.fire(schedule, job, following)
-            self._service.dispatcher.chore.wake()
+            try:
+                await self._fire(owner, schedule, now)
+            except ValueError as error:  # one bad schedule must not stop the others
+                if (owner, schedule.name) not in self._broken:
+                    logger.error("The schedule %s cannot run: %s", schedule.name, error)
+                self._broken.add((owner, schedule.name))
+
+    async def _fire(self, owner: str | None, schedule: Schedule, now: float) -> None:
+        id = id_from("schedule", owner, schedule.name, schedule.next.timestamp())
+        given = {name: getattr(schedule, name) for name in ("user", "context", "limits")}
+        order = Order(
+            id=id, owner=owner, thread=schedule.thread or id, request=schedule.request, **given
+        )
+        # Counting on from now makes one run stand for all the times that were missed.
+        following = next_time(schedule.cron, schedule.timezone, now)
+        await self._schedules.fire(
+            schedule, Job.to_start(order, priority=schedule.priority), following
+        )
+        self._service.dispatcher.chore.wake()

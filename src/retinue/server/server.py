@@ -15,6 +15,7 @@ from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.run import Run
 from retinue.core.text import count
 from retinue.core.threads import wait_for
+from retinue.server.approvers import SETTING, Approvers
 from retinue.server.settings import ServerSettings, Tokens
 from retinue.team import Team
 
@@ -29,6 +30,7 @@ class Server:
         team: Team,
         *,
         tokens: Mapping[str, str] | None = None,
+        approvers: Mapping[str, Sequence[str]] | None = None,
         webhooks: Sequence[str] = (),
         webhook_secret: str | None = None,
         consumers: Sequence[Callable[[Run], object]] = (),
@@ -37,8 +39,9 @@ class Server:
         drain: float = 20,
         upload_mb: int = 100,
     ) -> None:
-        """`tokens` maps owners' names to their tokens. It defaults to RETINUE_TOKENS, and
-        `webhook_secret` to RETINUE_WEBHOOK_SECRET.
+        """`tokens` maps owners' names to their tokens, and `approvers` maps a token's name to the
+        owners whose approvals it may answer. They default to RETINUE_TOKENS and RETINUE_APPROVERS,
+        and `webhook_secret` to RETINUE_WEBHOOK_SECRET.
         """
         if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
             raise missing_extra("The server", "server")
@@ -49,15 +52,25 @@ class Server:
         from retinue.server.service import Service
 
         self._tokens = Tokens(os.environ.get("RETINUE_TOKENS", "") if tokens is None else tokens)
+        rights = Approvers(
+            os.environ.get("RETINUE_APPROVERS", "") if approvers is None else approvers,
+            self._tokens.owners,
+        )
+        roster = team._runner.roster
+        members = (m for each in roster.with_nested_teams() for m in each.members.values())
+        if self._tokens and not rights and any(member.approvals for member in members):
+            raise ConfigError(f"The team asks for approvals, and no token may give one. {SETTING}")
+        webhook_secret = webhook_secret or os.environ.get("RETINUE_WEBHOOK_SECRET")
+        roster.shared.secrets.update([*self._tokens.secrets, webhook_secret or ""])
         named = name_consumers(
             [consumers] if callable(consumers) else consumers,
             [webhooks] if isinstance(webhooks, str) else webhooks,
-            webhook_secret or os.environ.get("RETINUE_WEBHOOK_SECRET"),
+            webhook_secret,
         )
         settings = ServerSettings(
             concurrency=concurrency, queue=queue, drain=drain, upload_mb=upload_mb
         )
-        self._service = Service(team, settings, self._tokens.owners, named)
+        self._service = Service(team, settings, self._tokens.owners, rights, named)
         self._app = build_app(self._service, self._tokens)
 
     def run(self, host: str = "127.0.0.1", port: int = 8000) -> None:

@@ -2,36 +2,44 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
-from weakref import WeakValueDictionary
+from functools import partial
+from typing import Any, TypeVar
 
-from retinue.core.errors import ConfigError, InputError, StoreError
+from retinue.core.errors import ConfigError, Conflict, InputError, StoreError
 from retinue.core.events import Event
+from retinue.core.identity import Forgotten
 from retinue.core.order import Order
-from retinue.core.run import Run, RunSummary
+from retinue.core.record import RunRecord
+from retinue.core.run import Run
+from retinue.core.threads import in_thread
+from retinue.engine.runs.forgetting import forget
 from retinue.engine.runs.inputs import checked_limits
 from retinue.engine.runs.runner import Runner
-from retinue.engine.runs.user_answers import read_answers
+from retinue.engine.runs.user_answers import check_edits, read_answers
+from retinue.engine.staff import Staff
+from retinue.server.approvers import SETTING, Approvers
 from retinue.server.bodies import Answers, Recurrence, Resumption, Submission
 from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
 from retinue.server.dispatcher import Dispatcher
-from retinue.server.errors import Conflict, Overloaded, Unavailable
+from retinue.server.errors import Forbidden, Overloaded, Unavailable
 from retinue.server.followers import Followers
-from retinue.server.jobs import RESUMABLE, as_given, check_within
+from retinue.server.jobs import check_resumable, check_unanswered, check_within, for_approver
 from retinue.server.metrics import Metrics
 from retinue.server.names import id_from, random_id
 from retinue.server.outbox import Outbox
 from retinue.server.presence import Presence
-from retinue.server.reading import Reading
+from retinue.server.reading import Reading, Standing, no_such_run
 from retinue.server.scheduler import Scheduler
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
-from retinue.storage.service.queue import Job, Queue, QueueFull, Receipt
+from retinue.storage.service.queue import Check, Job, Queue, QueueFull, Receipt
 from retinue.storage.sql import SqlStore
 from retinue.team import Team
+
+T = TypeVar("T")
 
 MAX_DELAY_SECONDS = 366 * 24 * 3600
 
@@ -45,6 +53,7 @@ class Service:
         team: Team,
         settings: ServerSettings,
         owners: Sequence[str | None],
+        approvers: Approvers,
         consumers: Mapping[str, Consumer],
     ) -> None:
         if not isinstance(store := team._runner.store, SqlStore):
@@ -53,6 +62,7 @@ class Service:
                 'Give it a store, as in Team(..., store="runs.sqlite").'
             )
         self.team, self.store, self.settings, self.owners = team, store, settings, owners
+        self.approvers = approvers
         self.name = random_id()
         """What marks the jobs and deliveries that this server has taken."""
         self.state = "new"
@@ -65,7 +75,7 @@ class Service:
         self.dispatcher = Dispatcher(self, settings.concurrency)
         self.outbox = Outbox(self, consumers)
         self._presence, self._tidying = Presence(store, self.name), Chore(self._tidy, 3600)
-        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+        self._dropping_copies = Chore(partial(in_thread, store.blobs.drop_stale_copies), 60)
 
     @property
     def runner(self) -> Runner:
@@ -81,6 +91,7 @@ class Service:
             self.outbox.chore,
             self.scheduler.chore,
             self._tidying,
+            self._dropping_copies,
         ):
             chore.start()
         self.state = "serving"
@@ -89,6 +100,7 @@ class Service:
         self.state = "draining"
         await self.scheduler.chore.stop()
         await self._tidying.stop()
+        await self._dropping_copies.stop()
         await self.dispatcher.drain(self.settings.drain)
         self.followers.dismiss()
         with suppress(StoreError):  # then the next start tidies up, as after a crash
@@ -124,18 +136,6 @@ class Service:
         """The run, once it rests or after `wait` seconds."""
         return await self.reading.wait(owner, id, wait)
 
-    async def runs(
-        self,
-        owner: str | None,
-        *,
-        thread: str | None = None,
-        status: str | None = None,
-        before: float | None = None,
-        last: int = 100,
-    ) -> list[RunSummary]:
-        """The latest, oldest first."""
-        return await self.reading.latest(owner, thread, status, before, last)
-
     async def events(
         self, owner: str | None, id: str, after: int = 0
     ) -> AsyncGenerator[Event | None, None] | None:
@@ -150,69 +150,100 @@ class Service:
         return None if spent else self.reading.events(id, after)
 
     async def answer(
-        self, owner: str | None, id: str, given: Answers, key: str | None = None
+        self, caller: str | None, id: str, given: Answers, key: str | None = None
     ) -> Run:
         """Queue answers to any of the run's open questions."""
-        receipt = _receipt(key, id_from("answers", owner, id, key), given)
-        async with self._turns.setdefault(id, asyncio.Lock()):  # a question takes one answer
-            run = await self.get(owner, id)
-            if await self._repeats(receipt):
-                return run
-            if not run.questions:
-                raise Conflict(f"Run {id} is {run.status}, and has no open question.")
-            redactor = self.runner.roster.redactor()
-            checked = read_answers(run.questions, given.answers)
-            answers = {each.question: as_given(redactor.scrub(each)) for each in checked}
-            await self._accept(_next_job(owner, run, given, answers=answers), receipt)
-        return await self.get(owner, id)
+        now = await self.reading.anyones(id)
+        self._check_right_to_answer(caller, now, given.answers)
+        receipt = _receipt(key, id_from("answers", caller, id, key), given)
+        if await self._repeats(receipt):
+            return await self.get(caller, id)
+        if not (record := now.record):
+            raise Conflict(f"Run {id} is queued, and has no open question.")
+        check_unanswered(record, now.jobs, given.answers)
+        shown = now.run if now.owner == caller else for_approver(now.run)
+        checked = read_answers(shown.questions, given.answers, caller)
+        self._check_right_to_answer(caller, now, [answer.question for answer in checked])
+        staff, redactor = Staff(self.runner.roster, record), self.runner.roster.redactor()
+        for answer in checked:
+            check_edits(staff, record.questions[answer.question].question, answer)
+        answers = {each.question: redactor.scrub(each).as_given() for each in checked}
+        job = _next_job(now.owner, now.run, given, answers=answers, by=caller)
+        await self._accept(job, receipt, _checking(record, check_unanswered, answers))
+        return await self.get(caller, id)
 
     async def has_answers(self, owner: str | None, id: str, key: str) -> bool:
         """Whether answers with this key were accepted for the run."""
         return await self.queue.receipt(id_from("answers", owner, id, key)) is not None
 
-    async def resume(self, owner: str | None, id: str, wanted: Resumption) -> Run:
-        """Queue a run that failed, stopped or was cancelled. Any other is left as it is."""
-        limits = self._limits(wanted.limits)
-        async with self._turns.setdefault(id, asyncio.Lock()):
-            now = await self.reading.standing(owner, id)
-            if now.run.status in RESUMABLE or (now.run.status == "running" and not now.jobs):
-                job = _next_job(owner, now.run, wanted, resume_at=len(now.journal), limits=limits)
-                await self._accept(job, None)
+    async def resume(
+        self, owner: str | None, id: str, wanted: Resumption, key: str | None = None
+    ) -> Run:
+        """Queue a run that is partial, failed, stopped or cancelled, or that a crash left open."""
+        limits, receipt = (
+            self._limits(wanted.limits),
+            _receipt(key, id_from("resume", owner, id, key), wanted),
+        )
+        now = await self.reading.standing(owner, id)
+        if not await self._repeats(receipt) and now.run.status not in ("done", "needs_input"):
+            if not now.record or now.run.status == "queued":
+                raise Conflict(f"Run {id} is queued already. Wait for it to rest.")
+            job = _next_job(owner, now.run, wanted, resume_at=len(now.journal), limits=limits)
+            await self._accept(
+                job, receipt, _checking(now.record, check_resumable, now.record.sitting)
+            )
         return await self.get(owner, id)
 
     async def cancel(self, owner: str | None, id: str) -> Run:
-        """Returns once the run has stopped, and none of its jobs can start it again."""
-        async with self._turns.setdefault(id, asyncio.Lock()):
-            now, give_up = (
-                await self.reading.standing(owner, id),
-                time.monotonic() + _CANCEL_SECONDS,
+        """Returns once the run has stopped, and no job from before can start it again."""
+        first = now = await self.reading.standing(owner, id)
+        give_up = time.monotonic() + _CANCEL_SECONDS
+        order = next((job.order for job in first.jobs if job.order), None)
+        while True:
+            seen = len(now.journal) or 1
+            run = await (
+                self.runner.cancel_order(order, seen) if order else self.runner.cancel(id, seen)
             )
-            order = next((job.order for job in now.jobs if job.order), None)
-            while True:
-                run = await (self.runner.cancel_order(order) if order else self.runner.cancel(id))
-                if await self.queue.withdraw(id, self.outbox.news(owner, run)):
-                    break
-                if time.monotonic() > give_up:
-                    raise Unavailable(
-                        f"The server that holds run {id} does not respond. Try again."
-                    )
-                await asyncio.sleep(0.05)
-            if not now.jobs and now.run.status != run.status:
-                await self.outbox.announce(owner, run)
+            # Read first: while one of those jobs is left, no later request has resumed the run.
+            now = await self.reading.standing(owner, id)
+            if await self.queue.withdraw(first.jobs, self.outbox.news(owner, run)):
+                break
+            if time.monotonic() > give_up:
+                raise Unavailable(f"The server that holds run {id} does not respond. Try again.")
+            await asyncio.sleep(0.05)
+        if not first.jobs and first.run.status != run.status:
+            await self.outbox.announce(owner, run)
         self.followers.nudge(id)
         self.dispatcher.chore.wake()
         return await self.get(owner, id)
+
+    async def forget(self, owner: str | None, user: str) -> Forgotten:
+        return await forget(self.runner, user, owner or "")
+
+    def _check_right_to_answer(self, caller: str | None, now: Standing, ids: Iterable[str]) -> None:
+        """An approval takes an approver, and any other question the run's owner."""
+        asked = now.record.questions if now.record else {}
+        kinds = {asked[id].question.kind for id in ids if id in asked}
+        approves = self.approvers.may_approve(caller, now.owner)
+        if "approval" in kinds and not approves:
+            raise Forbidden(f"Your token may not answer this approval. {SETTING}")
+        if now.owner != caller and not (approves and now.has_approvals):
+            raise no_such_run(now.run.id)
+        if now.owner != caller and "question" in kinds:
+            raise Forbidden("Your token may answer this run's approvals, but not its questions.")
 
     def check_serving(self) -> None:
         if self.state != "serving":
             raise Unavailable("The server is shutting down. Try again in a moment.")
 
-    async def _accept(self, job: Job, receipt: Receipt | None) -> bool:
+    async def _accept(
+        self, job: Job, receipt: Receipt | None, still_valid: Check | None = None
+    ) -> bool:
         """False if a request with the same key came first."""
         self.check_serving()
         most = None if job.answers else self.settings.queue  # answers finish what was admitted
         try:
-            earlier = await self.queue.add(job, most, receipt)
+            earlier = await self.queue.add(job, most, receipt, still_valid)
         except QueueFull:
             self.metrics.refused.inc()
             raise Overloaded(
@@ -234,7 +265,7 @@ class Service:
         await self.queue.drop_receipts_of_deleted_runs()
 
 
-def _receipt(key: str | None, name: str, body: Submission | Answers) -> Receipt | None:
+def _receipt(key: str | None, name: str, body: Submission | Answers | Resumption) -> Receipt | None:
     if key is None:
         return None
     return Receipt(key=name, digest=id_from(body.model_dump(exclude_defaults=True)))
@@ -244,6 +275,19 @@ def _is_repeat(receipt: Receipt | None, earlier: Receipt | None) -> bool:
     if earlier and earlier != receipt:
         raise Conflict("That idempotency key was used for another request. Pick a new key.")
     return earlier is not None
+
+
+def _checking(
+    record: RunRecord, check: Callable[[RunRecord, list[Job], T], None], about: T
+) -> Check:
+    """Make the check again in the store, with what other servers have done since."""
+
+    def still_valid(jobs: list[Job], events_after: Callable[[int], list[Event]]) -> None:
+        for event in events_after(record.length):
+            record.apply(event)
+        check(record, jobs, about)
+
+    return still_valid
 
 
 def _due(wanted: Submission) -> float:
@@ -256,4 +300,4 @@ def _due(wanted: Submission) -> float:
 
 def _next_job(owner: str | None, run: Run, wanted: Answers | Resumption, **what: Any) -> Job:
     how = wanted.model_dump(include={"priority", "tokens"})
-    return Job(run=run.id, owner=owner, thread=run.thread, **how, **what)
+    return Job(run=run.id, owner=owner, user=run.user, thread=run.thread, **how, **what)

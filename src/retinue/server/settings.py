@@ -51,6 +51,7 @@ class Tokens:
                 )
             if self._owners.setdefault(_digest(token), name) != name:
                 raise ConfigError(f"Token {place} is another name's too. Give each its own.")
+        self.secrets = [token for _, token in pairs]
 
     def __bool__(self) -> bool:
         return bool(self._owners)

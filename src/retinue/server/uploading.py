@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from retinue.core.errors import InputError, Mistake, StoreError
+from retinue.core.errors import Conflict, InputError, Mistake, StoreError
 from retinue.core.files import File, workspace_path
 from retinue.core.threads import in_thread
-from retinue.server.errors import Conflict, TooLarge
+from retinue.server.errors import TooLarge
 from retinue.server.names import id_from
 from retinue.storage.service.uploads import Uploads
 from retinue.storage.sql import SqlStore

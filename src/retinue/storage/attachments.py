@@ -1,19 +1,27 @@
 """Files on their way into a workspace, and out of it."""
 
+import hashlib
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
 from retinue.core.errors import InputError, Mistake, StoreError, choices
 from retinue.core.events import Event, FileWritten, RunStarted
-from retinue.core.files import File, workspace_path
+from retinue.core.files import MAX_FILES, File, workspace_path
 from retinue.core.limits import MAX_ATTACHMENT_BYTES
+from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
+from retinue.core.text import some_of
 from retinue.storage.blobs import Blobs
+from retinue.storage.snapshots import snapshots
 
 
 def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
     named: dict[str, Path] = {}
+    if len(files := list(islice(files, MAX_FILES + 1))) > MAX_FILES:
+        raise InputError(f"A run can be given {MAX_FILES:,} files. Attach fewer, or an archive.")
     for file in files:
         path = Path(file).expanduser()
         if not path.is_file():
@@ -23,8 +31,7 @@ def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
             raise InputError(f"Cannot attach {path}: it is over {MAX_ATTACHMENT_BYTES >> 30} GB.")
         try:
             name = workspace_path(path.name)
-            path.open("rb").close()
-        except (Mistake, OSError) as error:
+        except Mistake as error:
             raise InputError(f"Cannot attach {path}: {error}.") from None
         if not named.setdefault(name, path).samefile(path):
             raise InputError(f"Two attached files are named {path.name}. Rename one of them.")
@@ -33,22 +40,47 @@ def check_attachments(files: Iterable[str | PathLike[str]]) -> dict[str, Path]:
 
 def keep(files: Iterable[str | PathLike[str]], blobs: Blobs) -> list[File]:
     """Put the contents of all these files into the store or, if one is unfit, of none."""
-    contents = {name: blobs.put(source) for name, source in check_attachments(files).items()}
+    named = check_attachments(files)
+    with snapshots(named.values(), blobs.folder) as copies:
+        contents = dict(zip(named, map(blobs.put, copies), strict=True))
     return [File(path=name, size=size, digest=digest) for name, (digest, size) in contents.items()]
 
 
-def attach(attached: Sequence[File], earlier: Sequence[File]) -> list[File]:
-    """A new run's workspace: what its thread left, with the attached files over it."""
-    files = {file.path: file for file in earlier}
+def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> list[File]:
+    """A new run's workspace: what its thread's runs left, with the attached files over it."""
+    files = _left_by(thread) if thread else {}
     for file in attached:
         version = files[file.path].version + 1 if file.path in files else 1
         files[file.path] = file.model_copy(update={"version": version})
+    if attached and len(files) > MAX_FILES:
+        raise InputError(f"A thread can have {MAX_FILES:,} files. Start another thread.")
     return list(files.values())
 
 
-def find_file(journal: Sequence[Event], path: str, version: int | None) -> File:
+def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
+    """The last run's files, and what the others changed while it had no way to see that."""
+    last = thread[-1]
+    files = {file.path: file for file in last.files}
+    changes = ((time, path, run) for run in thread for path, time in run.changed.items())
+    latest = {path: (time, run) for time, path, run in sorted(changes, key=lambda each: each[0])}
+    authors = {run.id: run for _, run in latest.values()}
+    left = {(id, file.path): file for id, run in authors.items() for file in run.files}
+    for path, (time, run) in latest.items():
+        file, known = left.get((run.id, path)), files.get(path)
+        if file and (time > last.started or not known or file.version > known.version):
+            files[path] = file
+        elif time > last.started:
+            files.pop(path, None)
+    return files
+
+
+def _versions(journal: Sequence[Event]) -> list[File]:
     files = [file for event in journal if isinstance(event, RunStarted) for file in event.files]
-    files += [event.file for event in journal if isinstance(event, FileWritten)]
+    return files + [event.file for event in journal if isinstance(event, FileWritten)]
+
+
+def find_file(journal: Sequence[Event], path: str, version: int | None) -> File:
+    files = _versions(journal)
     versions = {file.version: file for file in files if file.path == path}
     if not versions:
         raise InputError(f"The run has no file {path!r}. {choices(path, {f.path for f in files})}")
@@ -57,15 +89,38 @@ def find_file(journal: Sequence[Event], path: str, version: int | None) -> File:
     return versions[version or max(versions)]
 
 
-def save(files: Iterable[File], blobs: Blobs, folder: Path) -> list[Path]:
-    saved = []
-    for file in files:
-        target = folder / workspace_path(file.path)
-        try:
-            if not target.resolve().is_relative_to(folder.resolve()):
-                raise InputError(f"Cannot save {target}: a link leads out of {folder}.")
+def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
+    """Copy what the run wrote into a folder: all of it or, if that would lose a file, none."""
+    targets = {folder / workspace_path(f.path): f for f in RunRecord.of(journal).written_files()}
+    try:
+        _check_targets(targets, _versions(journal), folder)
+        for target, file in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            saved.append(shutil.copyfile(blobs.path(file.digest), target))
-        except OSError as error:
-            raise StoreError(f"Cannot save {target}: {error}") from error
-    return saved
+            shutil.copyfile(blobs.path(file.digest), target)
+    except OSError as error:
+        raise StoreError(f"Cannot save the files in {folder}: {error}") from error
+    return list(targets)
+
+
+def _check_targets(targets: Mapping[Path, File], versions: Sequence[File], folder: Path) -> None:
+    """A file may be replaced only if the store has what it holds, as a version of that path."""
+    for target in targets:
+        if not target.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"Cannot save {target}: a link leads out of {folder}.")
+    sizes = {(file.path, file.size) for file in versions}
+    digests = {(file.path, file.digest) for file in versions}
+    taken = [target for target in targets if target.exists()]
+    alike = [t for t in taken if t.is_file() and (targets[t].path, t.stat().st_size) in sizes]
+    with snapshots(alike) as copies:
+        pairs = zip(alike, copies, strict=True)
+        known = {t for t, copy in pairs if (targets[t].path, _digest(copy)) in digests}
+    if foreign := [str(target) for target in taken if target not in known]:
+        raise InputError(
+            f"Nothing was saved, since that would replace {some_of(foreign)}, which the run was "
+            "not given as it is now. Move it away, or save into another folder."
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -6,13 +6,13 @@ A workspace is only names in a journal that point here, so no name can lead anyw
 import hashlib
 import os
 import shutil
-import sqlite3
 import uuid
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from retinue.core.errors import StoreError
+from retinue.core.private_files import private_file
 
 
 class Blobs:
@@ -29,20 +29,20 @@ class Blobs:
         return self._place(digest)
 
     def put(self, content: bytes | Path) -> tuple[str, int]:
-        """Returns the digest and the size."""
+        """Returns the digest and the size. A file is moved, so give one that Retinue made."""
         draft = self.folder / f"draft-{uuid.uuid4().hex}"
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if isinstance(content, bytes):
-                draft.write_bytes(content)
+                private_file(draft).write_bytes(content)
             else:
-                _copy(content, draft)
+                Path(shutil.move(content, private_file(draft))).chmod(0o600)
             with draft.open("r+b") as file:
                 digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
                 os.fsync(file.fileno())
             draft.replace(self._place(digest))
-        except (OSError, sqlite3.Error) as error:
-            draft.unlink(missing_ok=True)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             raise StoreError(f"Cannot keep a file in {self.folder}: {error}") from error
         return digest, size
 
@@ -52,21 +52,13 @@ class Blobs:
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime <= unless_put_after:
                     path.unlink()
+                    # Tools keep there what they have made of the contents, and can make it again.
+                    shutil.rmtree(self.folder / "derived", ignore_errors=True)
+
+    def drop_stale_copies(self) -> None:
+        """Only a store that several machines share has copies."""
 
     def _place(self, digest: str) -> Path:
         if not digest.isalnum():
             raise StoreError(f"The store is damaged: {digest!r} is no digest.")
         return self.folder / digest
-
-
-def _copy(source: Path, target: Path) -> None:
-    if not Path(f"{source}-wal").exists():
-        shutil.copyfile(source, target)
-        return
-    # The latest rows of a SQLite database that is in use lie in its log, not in its file.
-    with (
-        closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as original,
-        closing(sqlite3.connect(target)) as copy,
-    ):
-        original.backup(copy)
-        copy.execute("PRAGMA journal_mode = DELETE")

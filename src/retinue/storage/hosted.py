@@ -15,6 +15,21 @@ from retinue.core.threads import in_thread
 from retinue.storage.blobs import Blobs
 from retinue.storage.store import JournalStore, parse_journal
 
+JOURNAL_PREFIX = "retinue-"
+"""In a checkpointer, a journal's namespace is this and its run's id."""
+
+
+async def thread_user(
+    checkpointer: BaseCheckpointSaver[Any], thread: str, first: str | None
+) -> str | None:
+    """The user whom a host's thread belongs to. One that has none yet is given to `first`."""
+    place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": "retinue.user"}}
+    if saved := await checkpointer.aget_tuple(place):
+        return str(saved.metadata.get("retinue_user") or "") or None
+    about: Any = {"source": "update", "step": -1, "retinue_user": first or ""}
+    await checkpointer.aput(place, empty_checkpoint(), about, {})
+    return first
+
 
 def hosted_blobs() -> Blobs:
     """A host has no place for files, and a temporary one would not outlive a question."""
@@ -88,4 +103,4 @@ class _InCheckpointer(JournalStore):
         return parse_journal(run, [line for _, _, lines in commits for line in lines])
 
     def _place(self, run: str) -> RunnableConfig:
-        return {"configurable": {"thread_id": self._thread, "checkpoint_ns": f"retinue-{run}"}}
+        return {"configurable": {"thread_id": self._thread, "checkpoint_ns": JOURNAL_PREFIX + run}}

@@ -1,6 +1,12 @@
 """The tables of the SQL stores. A new store takes every step, and an older one those it lacks."""
 
+import json
+from contextlib import suppress
+
 from retinue.core.errors import StoreError
+from retinue.storage.rows import Execute
+
+_DAMAGE = (ValueError, LookupError, TypeError, RecursionError)
 
 RUN_TABLES = """
 CREATE TABLE runs (
@@ -85,18 +91,67 @@ CREATE TABLE contents (
 );
 """
 
-_SQLITE = [RUN_TABLES, OWNERS + SERVICE_TABLES]
-_POSTGRES = [RUN_TABLES, OWNERS + SERVICE_TABLES + CLUSTER_TABLES]
+TABLES_BY_USER = ("runs", "queue", "schedules", "deliveries")
+USERS = (
+    "ALTER TABLE deliveries ADD COLUMN owner TEXT NOT NULL DEFAULT '';"
+    + "".join(
+        f"ALTER TABLE {table} ADD COLUMN user_id TEXT NOT NULL DEFAULT '';"
+        for table in TABLES_BY_USER
+    )
+    + "CREATE INDEX runs_by_user ON runs (user_id, number);"
+    + "ALTER TABLE cancellations ADD COLUMN sitting INTEGER NOT NULL DEFAULT 0;"
+)
+# A machine's copy that the table `contents` lacks may be the only one, from format 1.
+ERASED = "CREATE TABLE erased (digest TEXT PRIMARY KEY);"
 
+_SQLITE = [RUN_TABLES, OWNERS + SERVICE_TABLES, USERS]
+_POSTGRES = [RUN_TABLES, OWNERS + SERVICE_TABLES + CLUSTER_TABLES, USERS + ERASED]
 FORMAT_VERSION = len(_SQLITE)
+FIRST_WITH_USERS = 3
 
 
-def upgrade(version: int, where: object, *, postgres: bool) -> str:
-    """The statements that bring a store up to date. An empty one has version 0."""
+def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) -> None:
+    """Bring a store up to date, inside the caller's transaction. An empty one has version 0."""
     if version > FORMAT_VERSION:
         raise StoreError(
             f"{where} has format {version}, and this Retinue reads up to {FORMAT_VERSION}. "
             "Upgrade Retinue to open it."
         )
-    steps = (_POSTGRES if postgres else _SQLITE)[version:]
-    return "".join(steps).format(serial="BIGSERIAL" if postgres else "INTEGER")
+    steps = "".join((_POSTGRES if postgres else _SQLITE)[version:])
+    for statement in steps.format(serial="BIGSERIAL" if postgres else "INTEGER").split(";"):
+        if statement.strip():
+            execute(statement)
+    if version < FIRST_WITH_USERS:
+        _fill_in_users(execute)
+
+
+def _fill_in_users(execute: Execute) -> None:
+    """Until format 3, only a run's first event named its user. A damaged row is left as it is."""
+    for run in execute("SELECT id FROM runs"):
+        with suppress(*_DAMAGE):
+            events = "SELECT event FROM events WHERE run = ? ORDER BY seq {} LIMIT 1"
+            first, last = (json.loads(*execute(events.format(o), run)) for o in ("ASC", "DESC"))
+            summary = json.loads(*execute("SELECT summary FROM runs WHERE id = ?", run))
+            summary |= {"user": first.get("user"), "updated": last["time"]}
+            stored = json.dumps(summary, separators=(",", ":"))
+            update = "UPDATE runs SET user_id = ?, summary = ? WHERE id = ?"
+            execute(update, summary["user"] or "", stored, run)
+
+    def user_of(run: str) -> str | None:
+        return next(iter(execute("SELECT user_id FROM runs WHERE id = ?", run)), None) or None
+
+    for stored in execute("SELECT job FROM queue"):
+        with suppress(*_DAMAGE):
+            job = json.loads(stored)
+            job["user"] = job["order"]["user"] if job["order"] else user_of(job["run"])
+            values = job["user"] or "", json.dumps(job, separators=(",", ":")), job["id"]
+            execute("UPDATE queue SET user_id = ?, job = ? WHERE id = ?", *values)
+    for stored in execute("SELECT schedule FROM schedules"):
+        with suppress(*_DAMAGE):
+            user = json.loads(stored)["user"] or ""
+            execute("UPDATE schedules SET user_id = ? WHERE schedule = ?", user, stored)
+    for stored in execute("SELECT delivery FROM deliveries"):
+        with suppress(*_DAMAGE):
+            owed = json.loads(stored)
+            values = owed["owner"] or "", user_of(owed["run"]["id"]) or "", owed["id"]
+            execute("UPDATE deliveries SET owner = ?, user_id = ? WHERE id = ?", *values)

@@ -1,58 +1,48 @@
 """Runs in a SQL database. What SQLite and PostgreSQL have in common."""
 
 import asyncio
-import json
-import re
+import threading
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from retinue.core.errors import RetinueError, StoreError
-from retinue.core.events import Event, dump_event
+from retinue.core.events import Event
+from retinue.core.identity import Identity
 from retinue.core.run import RunSummary
-from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
+from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_events, write_key
+from retinue.storage.schema import TABLES_BY_USER
+from retinue.storage.store import (
+    RunBusy,
+    RunFilter,
+    Store,
+    Withdrawn,
+    digests_in,
+    readable,
+)
 
 T = TypeVar("T")
-Execute = Callable[..., list[Any]]
-"""Runs a statement with its values, and gives the first column of its rows."""
-
 POLL_SECONDS = 0.2
-_ROWS_AT_ONCE = 300
-
-_SAVE_SUMMARY = """
-INSERT INTO runs (id, owner, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
+_CANCELLATIONS = "SELECT run || ' ' || sitting FROM cancellations"
+_USES_OF_FILES = """
+SELECT event FROM events WHERE event LIKE ?
+UNION ALL SELECT job FROM queue UNION ALL SELECT file FROM uploads WHERE NOT used
 """
-_AWAITED_FILES = "SELECT job FROM queue UNION ALL SELECT file FROM uploads WHERE NOT used"
-_DIGEST = re.compile(r'"digest":"(\w{64})"')
-
-
-def read_events(execute: Execute, run: str, after: int) -> list[Event]:
-    query = "SELECT event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
-    return parse_journal(run, execute(query, run, after), after)
-
-
-def write_events(
-    execute: Execute, run: str, events: Sequence[Event], summary: RunSummary | None
-) -> None:
-    for start in range(0, len(events), _ROWS_AT_ONCE):
-        rows = [(run, e.seq, dump_event(e)) for e in events[start : start + _ROWS_AT_ONCE]]
-        places = ", ".join(["(?, ?, ?)"] * len(rows))
-        execute(f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row))
-    if summary:
-        about = (summary.owner or "", summary.thread, summary.status, summary.started)
-        execute(_SAVE_SUMMARY, run, *about, summary.model_dump_json())
-        execute("DELETE FROM cancellations WHERE run = ?", run)
 
 
 class SqlStore(Store):
     """One connection, used from one thread of its own."""
 
     def __init__(self) -> None:
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Also for a forked child, which has none of its parent's threads."""
         self._worker = ThreadPoolExecutor(1, "retinue-store")
+        self._in_use = threading.Lock()
         self._asked_to_cancel: dict[str, float] = {}
         self._last_look = 0.0
 
@@ -70,8 +60,9 @@ class SqlStore(Store):
     @abstractmethod
     def _explain(self, error: Exception) -> str: ...
 
-    def _keep_writers_out(self, run: str) -> None:
-        """Until the transaction ends. Only a store that workers share has other writers."""
+    @abstractmethod
+    def _compact(self) -> None:
+        """Drop what deleted rows have left behind in the database's files."""
 
     async def transact(self, work: Callable[[Execute], T]) -> T:
         def atomically() -> T:
@@ -90,6 +81,7 @@ class SqlStore(Store):
         conditions = {
             "thread = ?": wanted.thread,
             "owner = ?": wanted.owner,
+            "user_id = ?": wanted.user,
             "status = ?": wanted.status,
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
@@ -99,12 +91,12 @@ class SqlStore(Store):
         where = " AND ".join([*given, "TRUE"])
         query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
 
-        def read() -> list[RunSummary]:
-            return list(
-                map(RunSummary.model_validate_json, reversed(self._execute(query, *given.values())))
-            )
+        return await self._do(
+            lambda: readable(RunSummary, reversed(self._execute(query, *given.values())))
+        )
 
-        return await self._do(read)
+    async def check_thread(self, who: Identity, thread: str) -> None:
+        await self._do(lambda: hold_thread(self._execute, who, thread))
 
     async def delete(self, runs: Sequence[str]) -> list[str]:
         def delete() -> list[str]:
@@ -112,35 +104,62 @@ class SqlStore(Store):
             for run in runs:
                 with suppress(RunBusy), ExitStack() as held:
                     held.callback(self._lock(run))
-                    stored = self._execute(
-                        "SELECT event FROM events WHERE run = ? ORDER BY seq", run
-                    )
                     with self._transaction():
-                        self._keep_writers_out(run)
-                        self._execute("DELETE FROM runs WHERE id = ?", run)
-                        self._execute("DELETE FROM events WHERE run = ?", run)
+                        hold(self._execute, write_key(run))
+                        summaries = self._execute(
+                            "DELETE FROM runs WHERE id = ? RETURNING summary", run
+                        )
+                        stored = self._execute(
+                            "DELETE FROM events WHERE run = ? RETURNING event", run
+                        )
                     deleted.append(run)
-                    digests.update(*map(_DIGEST.findall, stored))
-                    latest = max(latest, *(json.loads(last)["time"] for last in stored[-1:]), 0)
-            if digests:
-                kept = self._execute("SELECT event FROM events WHERE event LIKE ?", '%"digest":"%')
-                kept += self._execute(_AWAITED_FILES)
-                orphans = digests.difference(*map(_DIGEST.findall, kept))
-                for digest in orphans.intersection(self._execute("SELECT digest FROM uploads")):
-                    self._execute("DELETE FROM uploads WHERE digest = ?", digest)
-                self.blobs.remove(orphans, latest)
+                    digests |= digests_in(stored)
+                    latest = max([latest, *(s.updated for s in readable(RunSummary, summaries))])
+            self._remove_unused(digests, latest)
             return deleted
 
         return await self._do(delete)
 
-    async def ask_to_cancel(self, run: str) -> None:
-        await self._do(
-            lambda: self._execute(
-                "INSERT INTO cancellations VALUES (?) ON CONFLICT DO NOTHING", run
-            )
-        )
+    async def owners_of(self, user: str) -> set[str | None]:
+        query = " UNION ".join(f"SELECT owner FROM {t} WHERE user_id = ?" for t in TABLES_BY_USER)
+        owners = await self._do(lambda: self._execute(query, *[user] * len(TABLES_BY_USER)))
+        return {owner or None for owner in owners}
 
-    async def cancellation(self, run: str) -> None:
+    async def withdraw_requests(self, who: Identity) -> Withdrawn:
+        def withdraw(execute: Execute) -> Withdrawn:
+            theirs, whose = "WHERE owner = ? AND user_id = ?", (who.owner or "", who.user or "")
+            schedules = execute(f"DELETE FROM schedules {theirs} RETURNING name", *whose)
+            execute(f"DELETE FROM deliveries {theirs}", *whose)
+            runs = execute(f"SELECT run FROM queue {theirs}", *whose)
+            jobs = execute(f"DELETE FROM queue {theirs} RETURNING job", *whose)
+            return Withdrawn(runs, len(schedules), digests_in(jobs))
+
+        return await self.transact(withdraw)
+
+    async def erase(self, digests: Collection[str]) -> int:
+        def erase() -> int:
+            gone = self._remove_unused({*digests}, time.time())
+            self._compact()
+            return gone
+
+        return await self._do(erase)
+
+    def _remove_unused(self, digests: set[str], unless_put_after: float) -> int:
+        if digests:
+            digests -= digests_in(self._execute(_USES_OF_FILES, '%"digest":"%'))
+            for digest in digests.intersection(self._execute("SELECT digest FROM uploads")):
+                self._execute("DELETE FROM uploads WHERE digest = ?", digest)
+            self.blobs.remove(digests, unless_put_after)
+        return len(digests)
+
+    async def ask_to_cancel(self, run: str, sitting: int) -> None:
+        ask = (
+            "INSERT INTO cancellations (run, sitting) VALUES (?, ?) "
+            "ON CONFLICT (run) DO UPDATE SET sitting = excluded.sitting"
+        )
+        await self._do(lambda: self._execute(ask, run, sitting))
+
+    async def cancellation(self, run: str, sitting: int) -> None:
         """All the runs of this process share one look at the table."""
         since = time.monotonic()
         while True:
@@ -148,9 +167,9 @@ class SqlStore(Store):
             if (now := time.monotonic()) - self._last_look >= POLL_SECONDS:
                 self._last_look = now
                 with suppress(StoreError):  # the run's own writes will report it
-                    asked = await self._do(lambda: self._execute("SELECT run FROM cancellations"))
+                    asked = await self._do(lambda: self._execute(_CANCELLATIONS))
                     self._asked_to_cancel = dict.fromkeys(asked, now)
-            if self._asked_to_cancel.get(run, 0) > since:
+            if self._asked_to_cancel.get(f"{run} {sitting}", 0) > since:
                 return
 
     @asynccontextmanager
@@ -164,8 +183,12 @@ class SqlStore(Store):
                 await asyncio.shield(self._do(held.close))
 
     async def _do(self, work: Callable[[], T]) -> T:
+        def alone() -> T:
+            with self._in_use:
+                return work()
+
         try:
-            return await asyncio.wrap_future(self._worker.submit(work))
+            return await asyncio.wrap_future(self._worker.submit(alone))
         except RetinueError:
             raise
         except Exception as error:

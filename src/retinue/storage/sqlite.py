@@ -4,21 +4,32 @@ import hashlib
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from retinue.core.errors import StoreError
+from retinue.core.forking import around_fork
+from retinue.core.private_files import (
+    DEFAULT_HOME,
+    compact,
+    make_private,
+    private_file,
+    private_folder,
+)
 from retinue.storage.blobs import Blobs
+from retinue.storage.rows import LOCK_FUNCTION
 from retinue.storage.schema import FORMAT_VERSION, upgrade
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 
 WAIT_FOR_LOCK_SECONDS = 15
 
+BESIDE = "-files"
+"""Added to a store's name, it names the folder for all else that the store keeps."""
 _APPLICATION_ID = int.from_bytes(b"RTNU")
 _ADVICE = {
     "SQLITE_FULL": "Free some disk space, then resume the run.",
@@ -30,14 +41,23 @@ _ADVICE = {
 
 
 class SqliteStore(SqlStore):
+    home: Path
+
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.path, self.home, self.place = path, path.parent, f"in {path}"
-        self._beside = path.with_name(f"{path.name}-files")
-        self.blobs = Blobs(self._beside / "contents")
+        self.path, self.place = path, f"in {path}"
+        self.home = path.with_name(path.name + BESIDE)
+        self.blobs = Blobs(self.home / "contents")
+        self._connection: sqlite3.Connection | None = None
+        around_fork(
+            self,
+            before=SqliteStore._pause,
+            in_parent=lambda store: store._in_use.release(),
+            in_child=SqliteStore._start_afresh,
+        )
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
-        return [row[0] for row in self._database.execute(statement, values)]
+        return _execute(self._database, statement, *values)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -48,7 +68,7 @@ class SqliteStore(SqlStore):
     def _lock(self, run: str) -> Callable[[], object]:
         """The system lets go of a file's lock when its process dies."""
         name = hashlib.sha256(run.encode()).hexdigest()[:24]
-        lock = filelock.FileLock(self._beside / "locks" / name, thread_local=False)
+        lock = self._file_lock(name)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -59,21 +79,40 @@ class SqliteStore(SqlStore):
         kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         return f"{self.path}: {error}. {_ADVICE.get(kind, '')}".strip()
 
-    @cached_property
+    def _compact(self) -> None:
+        compact(self._database)
+
+    def _file_lock(self, name: str) -> filelock.BaseFileLock:
+        path = private_folder(self.home / "locks") / name
+        return filelock.FileLock(path, mode=0o600, thread_local=False)
+
+    def _pause(self) -> None:
+        """A connection that is open at a fork spoils the child's locks, even on a new one."""
+        self._in_use.acquire()
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @property
     def _database(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        # Switching to WAL does not wait for other processes, so first-time set-up takes turns.
-        turn = filelock.FileLock(self._beside / "locks" / "set-up")
-        with turn, closing(self._connect()) as database:
-            self._set_up(database)
-        database = self._connect()
-        weakref.finalize(self, database.close)
-        return database
+        if self._connection is None:
+            # Switching to WAL does not wait for other processes, so first-time set-up takes turns.
+            with self._file_lock("set-up"), closing(self._connect()) as database:
+                self._set_up(database)
+            self._connection = self._connect()
+            weakref.finalize(self, self._connection.close)
+        return self._connection
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
-            self.path, timeout=WAIT_FOR_LOCK_SECONDS, isolation_level=None, check_same_thread=False
+        database = sqlite3.connect(
+            private_file(self.path),
+            timeout=WAIT_FOR_LOCK_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
+        # Here each transaction keeps all other writers out, so a lock has nothing to add.
+        database.create_function(LOCK_FUNCTION, 1, lambda _: None)
+        return database
 
     def _set_up(self, database: sqlite3.Connection) -> None:
         ((owner, version, tables),) = database.execute(
@@ -82,9 +121,27 @@ class SqliteStore(SqlStore):
         )
         if tables and owner != _APPLICATION_ID:
             raise StoreError(f"{self.path} is another program's database. Name a new file.")
-        if steps := upgrade(version if tables else 0, self.path, postgres=False):
-            stamp = (
-                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+        if tables and version == FORMAT_VERSION:
+            return
+        database.execute("PRAGMA journal_mode = WAL")
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            upgrade(
+                partial(_execute, database), version if tables else 0, self.path, postgres=False
             )
-            database.execute("PRAGMA journal_mode = WAL")
-            database.executescript(f"BEGIN; {steps} {stamp}; COMMIT")
+            database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._make_private()
+
+    def _make_private(self) -> None:
+        """Earlier releases let every local user read a store."""
+        with suppress(OSError):  # only its owner may change that
+            make_private(self.home)
+            if self.path.parent.name == DEFAULT_HOME:
+                make_private(self.path.parent)
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{self.path}{suffix}").chmod(0o600)
+
+
+def _execute(database: sqlite3.Connection, statement: str, *values: object) -> list[Any]:
+    return [row[0] for row in database.execute(statement, values)]

@@ -1,19 +1,30 @@
 """What the engine needs from a place that keeps runs."""
 
+import logging
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
+
+from pydantic import BaseModel
 
 from retinue.core.errors import InputError, StoreError, choices
 from retinue.core.events import JOURNAL_VERSION, Event, RunStarted, parse_event
+from retinue.core.identity import Identity
 from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal
+
+logger = logging.getLogger("retinue")
+
+Row = TypeVar("Row", bound=BaseModel)
+_DIGEST = re.compile(r'"digest":"(\w{64})"')
 
 
 @dataclass(frozen=True)
@@ -25,10 +36,22 @@ class RunFilter:
     last: int | None = None
     owner: str | None = None
     """Empty for the runs that have none."""
+    user: str | None = None
+    """Likewise."""
 
     def __post_init__(self) -> None:
+        if self.user is not None:  # as `run` does, for an id that is a number
+            object.__setattr__(self, "user", str(self.user))
         if self.status and self.status not in (statuses := get_args(RunStatus)):
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    runs: Collection[str] = ()
+    schedules: int = 0
+    digests: Collection[str] = ()
+    """Those of the files that the queued runs were given."""
 
 
 class JournalStore(ABC):
@@ -47,7 +70,9 @@ class Store(JournalStore):
     """Also knows threads, keeps each run's files, and lets one process at a time advance a run."""
 
     home: Path | None = None
-    """The folder for whatever else the team keeps; None when it keeps nothing."""
+    """Its own folder, for memory and learned examples; None when it keeps nothing."""
+    former_files: Sequence[Path] = ()
+    """The files that an earlier release kept those in; see `adoption`."""
 
     place: str
     """Where it is, for messages."""
@@ -66,14 +91,34 @@ class Store(JournalStore):
         """Oldest first."""
 
     @abstractmethod
+    async def check_thread(self, who: Identity, thread: str) -> None:
+        """Raise `Conflict` if it is another user's. A run's first commit checks that again."""
+
+    @abstractmethod
     async def delete(self, runs: Sequence[str]) -> list[str]:
         """Delete those that are not at work, and files that only they use. Returns their ids."""
 
-    @abstractmethod
-    async def ask_to_cancel(self, run: str) -> None: ...
+    async def owners_of(self, user: str) -> set[str | None]:
+        """The owners for whom it holds anything of a user of this name."""
+        return {run.owner for run in await self.runs(RunFilter(user=user))}
+
+    async def withdraw_requests(self, who: Identity) -> Withdrawn:
+        """Delete what servers have queued or scheduled for the user, or owe about the user."""
+        return Withdrawn()
 
     @abstractmethod
-    async def cancellation(self, run: str) -> None:
+    async def erase(self, digests: Collection[str]) -> int:
+        """Leave no trace of what was deleted, nor of those contents that nothing uses any more.
+
+        Returns how many of the contents are gone.
+        """
+
+    @abstractmethod
+    async def ask_to_cancel(self, run: str, sitting: int) -> None:
+        """It holds only for that start or resume of the run, and so never for a later one."""
+
+    @abstractmethod
+    async def cancellation(self, run: str, sitting: int) -> None:
         """Returns once someone has asked to cancel the run."""
 
     @abstractmethod
@@ -86,6 +131,31 @@ class RunBusy(InputError):
         super().__init__(f"Run {run} is at work already. Wait for it to end, or cancel it.")
 
 
+class Unreadable(StoreError):
+    """One run cannot be read. The store's other runs may be sound."""
+
+
+def readable(kind: type[Row], stored: Iterable[str]) -> list[Row]:
+    """The rows that can be read, so that one bad row never hides or stops the others."""
+    rows = []
+    for text in stored:
+        try:
+            rows.append(kind.model_validate_json(text))
+        except ValueError:
+            _warn_once(kind.__name__, text[: text.find(",")][:80])
+    return rows
+
+
+@lru_cache(maxsize=1_000)
+def _warn_once(kind: str, start: str) -> None:
+    logger.warning("A stored %s cannot be read, and is passed over: %s", kind, start)
+
+
+def digests_in(stored: Iterable[str]) -> set[str]:
+    """Those of the files that these stored events, jobs or uploads mention."""
+    return {digest for text in stored for digest in _DIGEST.findall(text)}
+
+
 def parse_journal(run: str, stored: Sequence[str], after: int = 0) -> list[Event]:
     events: list[Event] = []
     for line in stored:
@@ -94,11 +164,11 @@ def parse_journal(run: str, stored: Sequence[str], after: int = 0) -> list[Event
             if event.seq != after + len(events) + 1:
                 raise ValueError("an event is missing")
         except ValueError:
-            raise StoreError(
+            raise Unreadable(
                 f"Event {after + len(events) + 1} of run {run} cannot be read. "
                 "The store is damaged, or a newer Retinue wrote it."
             ) from None
         if isinstance(event, RunStarted) and event.version > JOURNAL_VERSION:
-            raise StoreError(f"A newer Retinue wrote run {run}. Upgrade Retinue to open it.")
+            raise Unreadable(f"A newer Retinue wrote run {run}. Upgrade Retinue to open it.")
         events.append(event)
     return events

@@ -2,16 +2,22 @@
 
 import asyncio
 import json
+import logging
+from collections.abc import AsyncGenerator
 from itertools import takewhile
 
 from retinue.core.errors import InputError
-from retinue.core.events import Event, RunEnded
+from retinue.core.events import Event, RunEnded, RunResumed
+from retinue.core.identity import Identity
+from retinue.core.outcome import CANCELLED
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
-from retinue.storage.store import RunBusy, RunFilter, Store, parse_journal
+from retinue.storage.store import RunBusy, RunFilter, Store, Unreadable, parse_journal
 
-CANCELLED = "The run was cancelled."
+logger = logging.getLogger("retinue")
+
+_OPEN = ("running", "needs_input")
 
 _PATIENCE_SECONDS = 10
 
@@ -26,13 +32,24 @@ async def load_record(store: Store, id: str) -> RunRecord:
     return RunRecord.of(await load_journal(store, id))
 
 
-async def thread_of(store: Store, thread: str, owner: str | None) -> list[RunSummary]:
-    return await store.runs(RunFilter(thread=thread, owner=owner or ""))
+async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[Event], None]:
+    """Those of the runs that match. One that cannot be read never hides the others."""
+    for summary in await store.runs(wanted):
+        try:
+            if journal := await store.load(summary.id):
+                yield journal
+        except Unreadable as error:
+            logger.warning("%s", error)
+
+
+async def thread_of(store: Store, who: Identity, thread: str) -> list[RunSummary]:
+    """The user's runs on the thread, oldest first."""
+    return await store.runs(RunFilter(thread=thread, owner=who.owner or "", user=who.user or ""))
 
 
 async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
-    """Those of its thread."""
-    thread = await thread_of(store, record.started.thread, record.started.owner)
+    """The earlier runs on this run's thread, oldest first."""
+    thread = await thread_of(store, record.started.identity, record.started.thread)
     return list(takewhile(lambda run: run.id != record.id, thread))
 
 
@@ -58,22 +75,37 @@ def import_run(exported: str) -> tuple[list[Event], list[RunSummary], list[tuple
     )
 
 
-async def cancel(store: Store, id: str) -> RunRecord:
-    """Whichever process is advancing the run stops it. If none is, this one marks it."""
-    await load_journal(store, id)
+async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
+    """Whichever process is advancing the run stops it. If none is, this one marks it.
+
+    `seen` is how long the journal was when the cancel was asked for. If the run has ended and
+    been resumed since, that resume stands.
+    """
+    stored = await load_journal(store, id)
+    record = RunRecord.of(stored[: (seen := seen or len(stored))])
+
+    async def resumed_since() -> bool:
+        for event in await store.load(id, record.length):
+            if isinstance(event, RunResumed) and event.seq > seen and record.status not in _OPEN:
+                return True
+            record.apply(event)
+        return False
+
     give_up = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
-    while True:
+    while not await resumed_since():
         try:
             async with store.claim(id):
-                journal = store.shared_journal(await load_record(store, id), Redactor())
-                if journal.record.status in ("running", "needs_input"):
+                if not await resumed_since() and record.status in _OPEN:
+                    journal = store.shared_journal(record, Redactor())
                     journal.add(RunEnded(status="cancelled", reason=CANCELLED))
                     await journal.commit()
-                return journal.record
+                break
         except RunBusy:
             if asyncio.get_running_loop().time() > give_up:
                 raise InputError(
                     f"The process that holds run {id} does not respond. End it."
                 ) from None
-            await store.ask_to_cancel(id)
+            if record.status in _OPEN:
+                await store.ask_to_cancel(id, record.sitting)
             await asyncio.sleep(0.02)
+    return record

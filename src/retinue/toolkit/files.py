@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, TextIO
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from retinue.core.errors import Mistake
 from retinue.core.files import File, within, workspace_path
-from retinue.core.text import count, one_line
+from retinue.core.text import count, one_line, some_of
 from retinue.core.threads import in_thread
 from retinue.toolkit.adapters import built_in
 from retinue.toolkit.tool import ToolContext
@@ -21,9 +21,14 @@ _MOST_LISTED = 200
 _MOST_MATCHES = 50
 _LARGEST_EDITED = 20_000_000
 
+# In its one spelling, so that an approval rule about a path sees the file that is meant.
+FilePath = Annotated[str, AfterValidator(workspace_path)]
+
 
 @built_in(repeatable=True)
-async def read_file(context: ToolContext, path: str, page: Annotated[int, Field(ge=1)] = 1) -> str:
+async def read_file(
+    context: ToolContext, path: FilePath, page: Annotated[int, Field(ge=1)] = 1
+) -> str:
     """Read a text file of the workspace."""
     file = context.workspace.find(path)
     context.workspace.mark_seen(file)
@@ -37,14 +42,14 @@ async def read_file(context: ToolContext, path: str, page: Annotated[int, Field(
 
 
 @built_in(repeatable=True)
-async def write_file(context: ToolContext, path: str, content: str) -> str:
+async def write_file(context: ToolContext, path: FilePath, content: str) -> str:
     """Create or replace a text file in the workspace."""
     return _wrote(await context.workspace.write(path, content.encode()))
 
 
 @built_in()
 async def edit_file(
-    context: ToolContext, path: str, old: Annotated[str, Field(min_length=1)], new: str
+    context: ToolContext, path: FilePath, old: Annotated[str, Field(min_length=1)], new: str
 ) -> str:
     """Replace the one place in a file where the text `old` stands."""
     file = context.workspace.find(path)
@@ -82,12 +87,16 @@ async def search_files(
 ) -> str:
     """Find the lines that hold a text, in any case."""
     files = {file: await context.workspace.content_of(file) for file in _under(context, folder)}
+    unread: list[str] = []
     lines = await in_thread(
-        lambda: list(islice(_matches(files, text.casefold()), _MOST_MATCHES + 1))
+        lambda: list(islice(_matches(files, text.casefold(), unread), _MOST_MATCHES + 1))
     )
     if len(lines) > _MOST_MATCHES:
         lines[-1] = "[There are more. Search for a longer text, or name a folder.]"
-    return "\n".join(lines) or "No line holds that text."
+    if not unread:
+        return "\n".join(lines) or "No line holds that text."
+    found = "\n".join(lines) or "No line of the text files holds that text."
+    return f"{found}\n[Not searched, since they are not text: {some_of(unread)}]"
 
 
 def _wrote(file: File) -> str:
@@ -107,7 +116,9 @@ def _open_text(content: Path) -> TextIO | None:
         start = file.read(8192)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.open(encoding="utf-16", errors="replace")
-    return None if b"\0" in start else content.open(encoding="utf-8-sig", errors="replace")
+    if b"\0" in start or start.startswith(b"%PDF-"):
+        return None
+    return content.open(encoding="utf-8-sig", errors="replace")
 
 
 def _read_page(file: File, content: Path, page: int) -> tuple[str, bool]:
@@ -118,9 +129,13 @@ def _read_page(file: File, content: Path, page: int) -> tuple[str, bool]:
         return next(islice(pages, min(page - 1, file.size), None), ""), bool(text.read(1))
 
 
-def _matches(files: dict[File, Path], wanted: str) -> Iterator[str]:
+def _matches(files: dict[File, Path], wanted: str, unread: list[str]) -> Iterator[str]:
+    """The lines that hold the text. The files that are not text are added to `unread`."""
     for file, content in files.items():
-        with _open_text(content) or io.StringIO() as text:
+        if not (text := _open_text(content)):
+            unread.append(file.path)
+            continue
+        with text:
             for number, line in enumerate(text, 1):
                 if (place := line.casefold().find(wanted)) >= 0:
                     yield f"{file.path}:{number}: {one_line(line[max(0, place - 80) :], 200)}"

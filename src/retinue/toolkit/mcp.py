@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from retinue.core.errors import choices, missing_extra
+from retinue.core.forking import around_fork
 from retinue.core.services import McpServer, expand
 from retinue.core.text import as_json, one_line
 from retinue.core.threads import in_thread, on_shared_loop
@@ -44,6 +45,7 @@ class McpConnection:
         self.name, self._server = name, server
         self._link: _Link | None = None
         self._tools: dict[str, Tool] | None = None
+        around_fork(self, in_child=McpConnection._forget_link)
 
     async def tools(self) -> dict[str, Tool]:
         """By the names that the server gives them."""
@@ -54,6 +56,10 @@ class McpConnection:
     def close(self) -> None:
         if self._link:
             self._link.client.get_loop().call_soon_threadsafe(self._link.done_with.set)
+
+    def _forget_link(self) -> None:
+        """The session and its loop are the parent's, so a forked child opens its own."""
+        self._link = None
 
     async def _list_tools(self) -> dict[str, Tool]:
         page = await self._request("list_tools")
@@ -72,6 +78,7 @@ class McpConnection:
             lean_schema(offered.input_schema),
             partial(self._call, offered.name, repeatable),
             repeatable=repeatable,
+            validate=partial(_with_defaults, offered.input_schema),
         )
 
     async def _call(
@@ -173,6 +180,13 @@ class McpToolset:
         if allowed := [tool for name, tool in offered.items() if fnmatchcase(name, self.pattern)]:
             return allowed
         raise LookupError(f"the server has no such tool. {choices(self.pattern, offered)}")
+
+
+def _with_defaults(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Only the server can validate the arguments, but its schema tells their defaults."""
+    described = schema.get("properties", {}).items()
+    defaults = {k: v["default"] for k, v in described if isinstance(v, dict) and "default" in v}
+    return defaults | arguments
 
 
 def _cause(error: BaseException) -> str:

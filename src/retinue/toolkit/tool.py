@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from retinue.core.events import Fault
+from retinue.core.parameter_types import MEMBER_NAMES
 from retinue.core.settings import TeamSettings
 from retinue.toolkit.workspace import Workspace
 
@@ -64,6 +66,8 @@ class ToolContext:
     """The files that the task may read: name to where its bytes lie, never to be changed."""
     call: str = ""
     """The id of this call, which is unique in its task."""
+    user: str | None = None
+    thread: str = ""
     offered: Services | None = field(default=None, repr=False)
 
     @property
@@ -90,10 +94,20 @@ class Tool:
     """Whether a call that a crash cut short may simply be made again."""
     in_order: bool = False
     """Such calls of one turn run one after another, since each may build on the last."""
-    as_called: Callable[[dict[str, Any]], dict[str, Any]] = dict
-    """The arguments as the tool would get them, after coercion and with its defaults."""
+    validate: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Gives the arguments as the tool will get them, defaults included, or raises `Mistake`."""
+    member_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each parameter that takes a Python enum, the names of its members."""
     after_resume: str | None = None
     """What an agent that has used it is told when its run is resumed."""
+
+    @cached_property
+    def rule_parameters(self) -> dict[str, Any]:
+        """`parameters` for an approval rule, which may also call an enum's member by its name."""
+        properties = dict(self.parameters.get("properties", {}))
+        for name in self.member_names.keys() & properties.keys():
+            properties[name] = {**properties[name], MEMBER_NAMES: self.member_names[name]}
+        return {**self.parameters, "properties": properties}
 
 
 class Toolset(Protocol):

@@ -9,10 +9,12 @@ from typing import Any
 from retinue.core import events
 from retinue.core.frames import data_frame
 from retinue.core.names import SUPERVISOR
+from retinue.core.run import Usage
 from retinue.core.text import count, one_line
 from retinue.tracing.timeline import Timeline
 
 _NOTABLE_SHARE = 0.1
+_USAGE = ("model_calls", "input_tokens", "output_tokens")
 
 
 @dataclass
@@ -20,9 +22,19 @@ class _Tally:
     latencies: list[float] = field(default_factory=list)
     totals: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    def add_run(self, used: Usage) -> None:
+        unpriced = used.cost is None and used.model_calls > 0
+        amounts = {**used.model_dump(include={*_USAGE}), "cost": used.cost or 0}
+        for name, amount in {**amounts, "runs": 1, "unpriced": unpriced}.items():
+            self.totals[name] += amount
+
+    def usage(self) -> dict[str, Any]:
+        counts = {name: int(self.totals[name]) for name in ("runs", *_USAGE)}
+        return {**counts, "cost": None if self.totals["unpriced"] else self.totals["cost"]}
+
     def row(self) -> dict[str, Any]:
         totals, ordered = self.totals, sorted(self.latencies)
-        counted = ("tasks", "failures", "handoffs", "model_calls", "input_tokens", "output_tokens")
+        counted = ("tasks", "failures", "handoffs", *_USAGE)
         return {
             **{name: int(totals[name]) for name in counted},
             "handoffs_per_task": totals["handoffs"] / (totals["tasks"] or 1),
@@ -42,6 +54,7 @@ class Stats:
     def __init__(self, timelines: Iterable[Timeline]) -> None:
         self._agents: defaultdict[str, _Tally] = defaultdict(_Tally)
         self._team = _Tally()
+        self._users: defaultdict[str, _Tally] = defaultdict(_Tally)
         self._routed: Counter[str] = Counter()
         self._passed_on: Counter[tuple[str, str]] = Counter()
         self._tool_errors: Counter[tuple[str, str]] = Counter()
@@ -55,8 +68,13 @@ class Stats:
         runs = statuses.total()
         self.agents = {name: tally.row() for name, tally in self._agents.items()}
         self.team = {"runs": runs, "statuses": dict(statuses), **self._team.row()}
+        self.users = {name: tally.usage() for name, tally in self._users.items()}
+        """Runs, usage and cost for each user. One of a server's token is named OWNER/USER."""
         self.tiers = {tier: routes / runs for tier, routes in tiers.most_common()}
         self.findings = [*self._findings(), *(_path_finding(path) if runs == 1 else ())]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("team", "agents", "users", "tiers", "findings")}
 
     def to_frame(self) -> Any:
         """A pandas data frame with a row for each agent."""
@@ -70,6 +88,8 @@ class Stats:
     def _count(self, timeline: Timeline) -> None:
         record = timeline.record
         self._team.latencies.append(record.active_seconds)
+        if user := record.started.user:
+            self._users["/".join(filter(None, [record.started.owner, user]))].add_run(record.usage)
         for id, span in timeline.spans.items():
             task, held = record.tasks[id], defaultdict[str, float](float)
             for stretch in span.stretches:

@@ -87,7 +87,7 @@ def entries(event: events.Event) -> Iterator[Entry]:
             verb = {None: "answers", True: "approves", False: "refuses"}[event.approved]
             yield Entry(
                 "question",
-                f"The user {verb}",
+                f"{event.by or 'The user'} {verb}",
                 event.text or (as_json(event.arguments) if event.arguments else ""),
             )
         case events.MessageSent():

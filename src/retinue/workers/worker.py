@@ -14,6 +14,7 @@ from retinue.cluster.membership import Membership
 from retinue.cluster.workflows import RunWorkflow, SubtaskWorkflow
 from retinue.core.errors import ConfigError, StoreError, choices
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.threads import in_thread
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
@@ -87,6 +88,12 @@ async def working(
             with suppress(StoreError):  # its tasks report that, and are tried again
                 await registry.enrol(cards, services)
 
+    async def drop_stale_copies() -> None:
+        while True:
+            with suppress(StoreError):
+                await in_thread(store.blobs.drop_stale_copies)
+            await asyncio.sleep(60)
+
     async def withdraw() -> None:
         with suppress(StoreError):
             await registry.withdraw(services)
@@ -97,6 +104,7 @@ async def working(
         group = await stack.enter_async_context(asyncio.TaskGroup())
         for poller in pollers:
             group.create_task(poller.run())
-        stack.callback(group.create_task(stay_enrolled()).cancel)
+        for chore in (stay_enrolled, drop_stale_copies):
+            stack.callback(group.create_task(chore()).cancel)
         stack.push_async_callback(lambda: asyncio.gather(*(p.shutdown() for p in pollers)))
         yield

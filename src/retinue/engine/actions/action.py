@@ -29,14 +29,12 @@ class Act:
 
     @property
     def approval(self) -> QuestionAnswered | None:
-        asked = (q for q in self.call.questions if q.question.kind == "approval")
-        return next((question.answer for question in asked), None)
+        return asked.answer if (asked := self.call.approval) else None
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """As the model wrote them, or as the person who approved them changed them."""
-        edited = self.approval.arguments if self.approval else None
-        return self.call.arguments if edited is None else edited
+        """As the model wrote them or, once a person was asked, as that person approved them."""
+        return asked.arguments if (asked := self.call.approval) else self.call.arguments
 
     def text(self, name: str, *, optional: bool = False) -> str:
         value = self.arguments.get(name)
@@ -52,7 +50,7 @@ class Act:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
     def finish(self, result: str, fault: Fault | None = None, seconds: float = 0) -> None:
-        if self.arguments != self.call.arguments:
+        if (asked := self.call.approval) and asked.is_edited:
             result = f"(The user changed the arguments to {as_json(self.arguments)}.)\n{result}"
         call = self.call
         finished = ToolFinished(

@@ -5,14 +5,13 @@ from typing import Any
 
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import ContextRead, ContextWritten
+from retinue.core.limits import MAX_CONTEXT_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
 from retinue.engine.actions.action import Act, Action, Schema, function, one_of
 from retinue.engine.prompts.cutting import Item, Pointer, listed, share_out
 from retinue.engine.prompts.room import Room
 from retinue.engine.session import Session
-
-_LONGEST_VALUE = 200_000
 
 
 def readable(session: Session, agent: str) -> list[str]:
@@ -53,8 +52,8 @@ async def _read(act: Act) -> str:
 async def _write(act: Act) -> str:
     session, task = act.session, act.task
     key = _granted(act, writable(session, task.agent), "write")
-    if "value" not in act.arguments or len(as_json(act.arguments["value"])) > _LONGEST_VALUE:
-        raise Mistake(f"give a value, of up to {_LONGEST_VALUE:,} characters")
+    if "value" not in act.arguments or len(as_json(act.arguments["value"])) > MAX_CONTEXT_CHARS:
+        raise Mistake(f"give a value, of up to {MAX_CONTEXT_CHARS:,} characters")
     value, writes = act.arguments["value"], session.record.context.get(key, [])
     if session.roster.settings.context[key].reducer:
         try:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from retinue.core.errors import ConfigError, Mistake
+from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.plan import Plan, Subtask
-from retinue.core.task_record import TaskRecord
+from retinue.core.task_record import TaskRecord, missing_under
 from retinue.engine import monitor
 from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function, one_of
 from retinue.engine.plans import start_plan
@@ -15,7 +15,7 @@ from retinue.engine.prompts.room import room_of
 from retinue.engine.session import Session
 from retinue.models.repair import read_arguments
 
-_FIELDS = ("id", "agent", "task", "needs", "checklist")
+_FIELDS = ("id", "agent", "task", "needs", "checklist", "replaces")
 
 
 async def _delegate(act: Act) -> str | None:
@@ -48,12 +48,25 @@ def _subtask(act: Act, written: dict[str, Any]) -> Subtask:
         raise ValueError(f"a subtask has no key {unknown[0]!r}, only {', '.join(_FIELDS)}")
     subtask = Subtask(**{key: written[key] for key in _FIELDS if key in written})
     agent = _within_reach(act, subtask.agent)
+    if subtask.replaces:
+        _check_replaces(act.task, subtask)
     if ancestor := monitor.circle(act.task, agent, subtask.task):
         raise ValueError(
             f"{subtask.id!r} goes in a circle: {agent} already has that very task, as "
             f"{ancestor.id}. Do it yourself, or split it into smaller parts"
         )
     return subtask if agent == subtask.agent else replace(subtask, agent=agent)
+
+
+def _check_replaces(delegator: TaskRecord, subtask: Subtask) -> None:
+    earlier = {name for task in delegator.subtasks for name in (task.id, task.created.label)}
+    if unknown := [name for name in subtask.replaces if name not in earlier]:
+        missing = [task.id for task in missing_under(delegator)]
+        if unknown := [name for name in unknown if name not in missing]:
+            raise ValueError(
+                f"{subtask.id!r} replaces {unknown[0]!r}, which is none of your earlier subtasks. "
+                + choices(unknown[0], missing).rstrip(".")
+            )
 
 
 def _within_reach(act: Act, name: str) -> str:
@@ -75,6 +88,7 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
             "task": STRING,
             "needs": STRINGS | {"description": "ids whose results it waits for"},
             "checklist": STRINGS | {"description": "verified before it counts as done"},
+            "replaces": STRINGS | {"description": "ids of failed subtasks that it redoes"},
         },
         "required": ["id", "agent", "task"],
     }

@@ -5,52 +5,64 @@ from typing import Any
 
 from retinue.core.errors import Mistake, choices
 from retinue.core.task_record import TaskRecord
+from retinue.core.text import some_of
 from retinue.core.threads import in_thread
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function
 from retinue.engine.session import Session
 from retinue.memory.documents import split
+from retinue.memory.memory import scope_name
 from retinue.memory.search import Index, Passage
 
 _LONGEST_MEMORY = 4_000
 _FOUND = 6
+_PRIVATE = ("user", "login", "thread")
 _MOST_SEARCHED_BY_MEANING = 500
 
 
-def _owners(session: Session, task: TaskRecord) -> dict[str, str]:
-    """The scopes open to the task, the default first."""
-    user, owner = session.record.started.user, session.record.started.owner
-    shared = {"agent": session.record.founder(task.agent), "team": session.roster.settings.name}
-    scopes = {"user": user, **shared} if user else shared
-    # No id has a tab in it, so no user's name can pass for another owner's.
-    return {scope: f"{owner}\t{name}" for scope, name in scopes.items()} if owner else scopes
+def _scopes(session: Session, task: TaskRecord) -> dict[str, str]:
+    """The scopes that the task may recall from, each with whose it is."""
+    started = session.record.started
+    scopes = {"agent": session.record.founder(task.agent), "team": session.roster.settings.name}
+    if started.user:
+        scopes = {"user": started.user, **scopes}
+    elif started.login:
+        scopes = {"login": started.login, **scopes}
+    elif started.is_on_a_thread:
+        scopes = {"thread": started.thread, **scopes}
+    return {scope: scope_name(started.owner, name) for scope, name in scopes.items()}
 
 
 async def _remember(act: Act) -> str:
-    owners, text = _owners(act.session, act.task), act.text("text").strip()
-    scope = act.text("scope", optional=True) or next(iter(owners))
-    if scope not in owners:
-        raise Mistake(f"this run has no {scope!r} scope. {choices(scope, owners)}")
+    scopes, text = _scopes(act.session, act.task), act.text("text").strip()
+    scope, shared = act.text("scope", optional=True) or "user", act.member.agent.remembers
+    if scope in _PRIVATE:
+        scope = next(iter(scopes))
+        if scope not in _PRIVATE:
+            raise Mistake(
+                "nothing was kept, since this run has no user or thread that the memory could "
+                "belong to. The application must start the run with user= or thread="
+            )
+    elif scope not in shared:
+        raise Mistake(
+            f"you may not write to the scope {scope!r}. {choices(scope, ['user', *shared])}"
+        )
     if len(text) > _LONGEST_MEMORY:
         raise Mistake(f"one memory can have {_LONGEST_MEMORY:,} characters")
-    await _blocking(
-        act.session.memory._remember,
-        scope,
-        owners[scope],
-        text,
-        act.task.agent,
-        act.session.record.id,
-    )
-    return f"Remembered for this {scope}."
+    memory, started = act.session.memory, act.session.record.started
+    await _blocking(memory._remember, scope, scopes[scope], text, act.task.agent, started)
+    return f"Remembered for this {'user' if scope == 'login' else scope}."
 
 
 async def _recall(act: Act) -> str:
-    owners = _owners(act.session, act.task)
-    return _listed(await _blocking(act.session.memory._recall, owners, act.text("query"), _FOUND))
+    scopes = _scopes(act.session, act.task)
+    return _listed(await _blocking(act.session.memory._recall, scopes, act.text("query"), _FOUND))
 
 
 async def _search_knowledge(act: Act) -> str:
     query, memory = act.text("query"), act.session.memory
-    return _listed(await _blocking(lambda: memory._documents().search(query, _FOUND)))
+    found, left_out = await _blocking(lambda: memory._documents().search(query, _FOUND))
+    note = f"\n\n[Not searched, since they cannot be read: {some_of(left_out)}]" if left_out else ""
+    return _listed(found) + note
 
 
 async def _search_results(act: Act) -> str:
@@ -92,7 +104,7 @@ def _listed(found: Sequence[Passage]) -> str:
 def _remember_schema(session: Session, task: TaskRecord) -> Schema:
     scope = {
         "type": "string",
-        "enum": list(_owners(session, task)),
+        "enum": ["user", *session.staff[task.agent].agent.remembers],
         "description": "whom it is kept for",
     }
     return function(

@@ -6,10 +6,12 @@ from pydantic import ValidationError
 
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import MessageSent
+from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.names import name_key
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
 from retinue.core.validation import describe
+from retinue.core.values import check_value
 from retinue.engine.actions.action import STRING, Act, Action, Schema, function
 from retinue.engine.prompts.cutting import Item, listed, pointer
 from retinue.engine.prompts.readable import MESSAGES, message_id, messages_for
@@ -76,9 +78,11 @@ def topic_message(session: Session, topic: str, message: Any) -> MessageSent:
         return MessageSent(topic=topic, text=text)
     try:
         data = kind.model_validate_json(unfenced(text)).model_dump(mode="json", by_alias=True)
-    except ValidationError as error:
+        check_value(data, MAX_ARGUMENT_CHARS)
+    except ValueError as error:
+        why = describe(error) if isinstance(error, ValidationError) else error
         raise Mistake(
-            f"not published: a message on {topic} must be a {kind.__name__}: {describe(error)}"
+            f"not published: a message on {topic} must be a {kind.__name__}: {why}"
         ) from None
     return MessageSent(topic=topic, text=as_json(data), data=data)
 

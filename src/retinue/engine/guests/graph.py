@@ -1,25 +1,34 @@
 """A specialist that is a graph of its own: a LangGraph graph, a LangChain agent or another team."""
 
-import base64
 import time
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
 from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
+from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
+from retinue.core.values import check_value
+from retinue.core.views import answer_of
 from retinue.engine.guests.meter import Meter
+from retinue.engine.guests.snapshot import from_snapshot, to_snapshot, with_journals
+from retinue.engine.nesting import Outer, current_outer, roster_of
 from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.wiring.member import Guest
 from retinue.toolkit.adapters import as_text
+
+if TYPE_CHECKING:
+    from retinue.engine.wiring.roster import Roster
 
 
 class GraphGuest(Guest):
@@ -30,69 +39,122 @@ class GraphGuest(Guest):
             )
         self._given = given
 
-    async def take_turn(self, session: Session, task: TaskRecord) -> None:
-        await _invoke(getattr(self._given, "graph", self._given), session, task)
-
-
-async def _invoke(graph: Any, session: Session, task: TaskRecord) -> None:
-    """One turn is one invocation. Its interrupts become the run's questions."""
-    member = session.staff[task.agent]
-    saver = _thawed(task.paused.snapshot) if task.paused else InMemorySaver()
-    graph = graph.copy({"checkpointer": saver})
-    meter = Meter(session, task)
-    config: RunnableConfig = {
-        "configurable": {"thread_id": "guest"},
-        "callbacks": [meter],
-        "metadata": {"retinue_task": task.id},
-    }
-    started = time.monotonic()
-    try:
-        async with member.workload.gate, session.clock(task), meter:
-            output = await _apart(graph.ainvoke(_input(session, task), config))
-    except (TaskEnded, AssertionError):
-        raise
-    except Exception as error:
-        meter.raise_refusal()
-        raise TaskEnded("failed", f"its graph raised {type(error).__name__}: {error}") from error
-    meter.raise_refusal()
-    output = dict(output) if isinstance(output, BaseModel) else output
-    if isinstance(output, dict) and (interrupts := output.get("__interrupt__")):
-        async with session.journal.exclusive():
-            asked = {_ask(session, task, interrupt): interrupt.id for interrupt in interrupts}
-            session.add(task, GraphPaused(snapshot=_frozen(saver), interrupts=asked))
-    else:
-        session.add(
-            task, GraphReplied(text=storable(_answer(output)), seconds=time.monotonic() - started)
+    def teams(self) -> list["Roster"]:
+        graph = getattr(self._given, "graph", self._given)
+        below = (
+            graph.get_subgraphs(recurse=True)
+            if not roster_of(graph) and hasattr(graph, "get_subgraphs")
+            else ()
         )
+        return [team for each in (graph, *(sub for _, sub in below)) if (team := roster_of(each))]
+
+    async def take_turn(self, session: Session, task: TaskRecord) -> None:
+        await _Turn(session, task).take(getattr(self._given, "graph", self._given))
 
 
-async def _apart(invocation: Any) -> Any:
-    """Run it as a graph of its own. As a subgraph, it would use the host's checkpointer."""
-    token = var_child_runnable_config.set(None)
-    try:
-        return await invocation
-    finally:
-        var_child_runnable_config.reset(token)
+class _Turn:
+    """One invocation of the graph. Its interrupts become the run's questions."""
 
+    def __init__(self, session: Session, task: TaskRecord) -> None:
+        self._session, self._task, self._paused = session, task, task.paused
+        self._started = session.record.started
+        self._thread = "/".join(filter(None, [self._started.owner, self._started.thread]))
+        self._outer = Outer(session, task, [*task.paused.team_runs] if task.paused else [])
+        self._saver = self._starting_point()
 
-def _input(session: Session, task: TaskRecord) -> Any:
-    if task.paused is None:
-        return {"messages": build_prompt(session, task).messages[1:]}
-    answers = {}
-    for question, interrupt in task.paused.interrupts.items():
-        answer = session.record.questions[question].answer
-        assert answer
-        decision = {
-            "decision": answer.approved,
-            "arguments": answer.arguments,
-            "reason": answer.text,
+    async def take(self, graph: Any) -> None:
+        session, task, started = self._session, self._task, time.monotonic()
+        await session.journal.commit()
+        try:
+            output = await self._invoke(graph.copy({"checkpointer": self._saver}))
+            if isinstance(output, dict) and (interrupts := output.get("__interrupt__")):
+                async with session.journal.exclusive():
+                    asked = {_ask(session, task, each): each.id for each in interrupts}
+                    return self._pause(self._saver.list(None), asked, self._outer.earlier)
+            text = storable(_answer(output))
+        except BaseException:
+            self._keep_inner_runs()
+            raise
+        partial = [record for record in self._outer.records if record.status == "partial"]
+        for record in partial:  # the outer run's answer names what is missing
+            text = text.replace(answer_of(record) or "", record.root.result or "")
+        missing = "; ".join(record.reason or "" for record in partial) or None
+        session.add(
+            task, GraphReplied(text=text, missing=missing, seconds=time.monotonic() - started)
+        )
+        return self._keep_inner_runs() if partial else None
+
+    async def _invoke(self, graph: Any) -> Any:
+        session, task, meter = self._session, self._task, Meter(self._session, self._task)
+        whose = {"user": self._started.user, "owner": self._started.owner}
+        config: RunnableConfig = {
+            "configurable": {"thread_id": self._thread, **{k: v for k, v in whose.items() if v}},
+            "callbacks": [meter],
+            "metadata": {"retinue_task": task.id},
         }
-        answers[interrupt] = answer.text if answer.approved is None else decision
-    return Command(resume=answers)
+        # As a subgraph of the node that this runs in, it would use the host's checkpointer.
+        apart, inside = var_child_runnable_config.set(None), current_outer.set(self._outer)
+        try:
+            async with session.staff[task.agent].workload.gate, session.clock(task), meter:
+                output = await graph.ainvoke(self._input(), config)
+        except (TaskEnded, AssertionError):
+            raise
+        except Exception as error:
+            meter.raise_refusal()
+            raise TaskEnded(
+                "failed", f"its graph raised {type(error).__name__}: {error}"
+            ) from error
+        finally:
+            current_outer.reset(inside)
+            var_child_runnable_config.reset(apart)
+        meter.raise_refusal()
+        return dict(output) if isinstance(output, BaseModel) else output
+
+    def _input(self) -> Any:
+        if not (self._paused and self._paused.interrupts):
+            return {"messages": build_prompt(self._session, self._task).messages[1:]}
+        answers = {}
+        for question, interrupt in self._paused.interrupts.items():
+            answer = self._session.record.questions[question].answer
+            assert answer
+            decision = {
+                "decision": answer.approved,
+                "arguments": answer.arguments,
+                "reason": answer.text,
+            }
+            answers[interrupt] = answer.text if answer.approved is None else decision
+        return Command(resume=answers)
+
+    def _starting_point(self) -> InMemorySaver:
+        return from_snapshot(self._paused.snapshot if self._paused else None, self._thread)
+
+    def _keep_inner_runs(self) -> None:
+        """So that the next attempt carries the teams' runs on, and repeats none of their calls."""
+        if self._outer.records:
+            checkpoints = with_journals(self._starting_point(), self._saver)
+            asked = self._paused.interrupts if self._paused else {}
+            self._pause(checkpoints, asked, [*self._outer.begun, *self._outer.earlier])
+
+    def _pause(
+        self,
+        checkpoints: Iterable[CheckpointTuple],
+        asked: dict[str, str],
+        runs: list[tuple[str, str]],
+    ) -> None:
+        snapshot = to_snapshot(checkpoints, self._session.journal.redactor)
+        self._session.add(
+            self._task, GraphPaused(snapshot=snapshot, interrupts=asked, team_runs=runs)
+        )
 
 
 def _ask(session: Session, task: TaskRecord, interrupt: Interrupt[Any]) -> str:
     value = interrupt.value
+    try:
+        check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
+    except ValueError as error:
+        raise TaskEnded(
+            "failed", f"its graph interrupted with a value that cannot be kept: {error}"
+        ) from None
     if (
         isinstance(value, dict)
         and value.get("kind") in ("question", "approval")
@@ -111,31 +173,9 @@ def _answer(output: Any) -> str:
         return as_text(output)
     (last,) = convert_to_messages(output["messages"][-1:])
     about = last.response_metadata
-    if "run" in about and about.get("status", "done") != "done":  # another team's last word
+    if "run" in about and about.get("status", "done") not in (
+        "done",
+        "partial",
+    ):  # another team's last word
         raise TaskEnded("stopped" if about["status"] == "stopped" else "failed", str(last.text))
     return str(last.text)
-
-
-def _frozen(saver: InMemorySaver) -> str:
-    saved = [
-        (s.config, s.parent_config, s.checkpoint, s.metadata, s.pending_writes)
-        for s in saver.list(None)
-    ]
-    kind, data = saver.serde.dumps_typed(saved)
-    return f"{kind}:{base64.b64encode(data).decode()}"
-
-
-def _thawed(snapshot: str) -> InMemorySaver:
-    saver = InMemorySaver()
-    kind, _, data = snapshot.partition(":")
-    for config, parent, checkpoint, metadata, writes in saver.serde.loads_typed(
-        (kind, base64.b64decode(data))
-    ):
-        place: Any = parent or {"configurable": {**config["configurable"], "checkpoint_id": None}}
-        saver.put(place, checkpoint, metadata, checkpoint["channel_versions"])
-        by_task: dict[str, list[tuple[str, Any]]] = {}
-        for task, channel, value in writes:
-            by_task.setdefault(task, []).append((channel, value))
-        for task, own in by_task.items():
-            saver.put_writes(config, own, task)
-    return saver

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 from a2a.helpers import get_data_parts, get_text_parts, new_data_part
 from a2a.types import a2a_pb2 as a2a
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from retinue.core.events import QuestionAnswered, RemoteTaskSeen
+from retinue.core.events import RemoteTaskSeen
+from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
+from retinue.core.values import check_value
 from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session
 
@@ -50,7 +52,7 @@ def opening(session: Session, task: TaskRecord) -> a2a.Message:
 
 def answers(session: Session, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Message:
     given = {
-        theirs: _as_sent(answer)
+        theirs: answer.as_given()
         for ours, theirs in seen.questions.items()
         if (answer := session.record.questions[ours].answer)
     }
@@ -65,7 +67,8 @@ def answers(session: Session, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Mes
 
 def questions_in(status: a2a.TaskStatus) -> list[Asked]:
     for data in get_data_parts(status.message.parts):
-        with suppress(ValidationError):
+        with suppress(ValueError):
+            check_value(data, MAX_ARGUMENT_CHARS)
             listed = _Listed.model_validate(data).questions[:MAX_QUESTIONS]
             if listed and all(asked.id for asked in listed):
                 return [_clipped(asked) for asked in listed]
@@ -86,6 +89,15 @@ def still_asks(status: a2a.TaskStatus, seen: RemoteTaskSeen) -> bool:
         and bool(seen.questions)
         and mark_of(status) in (seen.mark, seen.mark.partition("/")[0] + "/")
     )
+
+
+def missing_from(reply: a2a.Task | a2a.Message) -> str | None:
+    """What the answer lacks, if a Retinue server says that its run was partial."""
+    if isinstance(reply, a2a.Task) and dict(reply.metadata.items()).get("status") == "partial":
+        return (
+            clip(text_of(reply.status.message.parts), MAX_QUESTION_CHARS) or "it did not say which"
+        )
+    return None
 
 
 def result_of(reply: a2a.Task | a2a.Message) -> list[a2a.Part]:
@@ -126,13 +138,6 @@ def _parsed(text: str) -> Any:
 
 def _clipped(asked: Asked) -> Asked:
     return asked.model_copy(update={"text": clip(asked.text, MAX_QUESTION_CHARS)})
-
-
-def _as_sent(answer: QuestionAnswered) -> Any:
-    if answer.approved is None:
-        return answer.text
-    decision = "yes" if answer.approved else "no"
-    return {"decision": decision, "arguments": answer.arguments, "reason": answer.text}
 
 
 def _next_id(session: Session, task: TaskRecord, purpose: str) -> str:

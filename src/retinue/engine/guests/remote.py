@@ -9,6 +9,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 
 from retinue.core.errors import Mistake
 from retinue.core.events import GraphReplied, RemoteTaskSeen
+from retinue.core.outcome import incomplete_note
 from retinue.core.services import RemoteAgent
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
@@ -135,7 +136,12 @@ class _Turn:
         session, task = self._session, self._task
         if isinstance(reply, a2a.Task) and reply.status.state in TERMINAL_TASK_STATES:
             self._open_id = None
-        if isinstance(reply, a2a.Task) and (failure := _FAILURES.get(reply.status.state)):
+        missing = messages.missing_from(reply)
+        if (
+            isinstance(reply, a2a.Task)
+            and not missing
+            and (failure := _FAILURES.get(reply.status.state))
+        ):
             why = messages.text_of(reply.status.message.parts) or "it gave no reason"
             raise RemoteError(f"{failure}: {why}")
         if isinstance(reply, a2a.Task) and reply.status.state == a2a.TASK_STATE_INPUT_REQUIRED:
@@ -145,8 +151,10 @@ class _Turn:
                 return self._note(reply, ids)
         parts, typed = messages.result_of(reply), result_type_of(session, task) is not None
         text, notes = messages.text_of(parts, typed=typed), await self._keep_files(parts)
+        text = text.removesuffix(incomplete_note(missing)) if missing else text
         text = text if typed else "\n\n".join(filter(None, [text, *notes]))
-        return session.add(task, GraphReplied(text=text, seconds=time.monotonic() - self._started))
+        seconds = time.monotonic() - self._started
+        return session.add(task, GraphReplied(text=text, missing=missing, seconds=seconds))
 
     async def _keep_files(self, parts: list[a2a.Part]) -> list[str]:
         """Write them to the workspace, and say what became of each."""

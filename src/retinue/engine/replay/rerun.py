@@ -86,7 +86,7 @@ def _answer(journal: Journal, recorded: RunRecord, answers: list[events.Question
         if same := [q for q in alike if record.questions[q.id].call == asked.call]:
             waiting.remove(same[0])
             due.append(answer.model_copy(update={"question": same[0].id}))
-    if not due and record.status != "failed":
+    if not due and record.status not in ("failed", "partial"):
         return False
     for event in [events.RunResumed(), *due]:
         journal.add(event)

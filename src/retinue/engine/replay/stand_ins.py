@@ -136,9 +136,7 @@ def _tool(tool: Tool, recording: Recording) -> Tool:
                 context.workspace.journal(event.model_copy())
         assert isinstance(step.outcome, events.ToolFinished)
         result = step.outcome.result
-        if context.workspace.task.calls[context.call].arguments != getattr(
-            step.asked, "arguments", None
-        ):
+        if (asked := context.workspace.task.calls[context.call].approval) and asked.is_edited:
             result = result.partition("\n")[2]  # the line on the user's changes is added again
         if step.outcome.fault:
             raise Failed(result, step.outcome.fault)

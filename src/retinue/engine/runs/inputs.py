@@ -1,5 +1,6 @@
 """Checking a request and what comes with it, before anything is stored."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,10 +9,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from retinue.core.errors import ConfigError, InputError, choices
-from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.limits import MAX_CONTEXT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
-from retinue.core.text import has_control_characters, storable
+from retinue.core.text import as_json, has_control_characters, storable
+from retinue.core.values import check_value
 from retinue.engine.wiring.roster import Roster
 
 _RUN_ID = re.compile(r"\w[\w.@+=-]{0,63}", re.ASCII)
@@ -40,6 +42,10 @@ def checked_id(id: object, kind: str) -> str:
     if not text.strip() or len(text) > _LONGEST_THREAD_ID or has_control_characters(text):
         raise InputError(f"A {kind}'s id needs 1 to {_LONGEST_THREAD_ID} printable characters.")
     return text
+
+
+def checked_user(user: object) -> str | None:
+    return None if user in (None, "") else checked_id(user, "user")
 
 
 def checked_limits(roster: Roster, given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -73,12 +79,15 @@ def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
 
 
 def checked_context(roster: Roster, values: Mapping[str, Any]) -> dict[str, Any]:
-    keys = roster.settings.context
+    keys, checked = roster.settings.context, {}
     for key, value in values.items():
         if key not in keys:
             raise InputError(f"The team declares no context key {key!r}. {choices(key, keys)}")
         try:
-            keys[key].value([to_jsonable_python(value)])
+            check_value(value, MAX_CONTEXT_CHARS)  # first, so that a huge one is not converted
+            checked[key] = json.loads(storable(as_json(to_jsonable_python(value))))
+            check_value(checked[key], MAX_CONTEXT_CHARS)
+            keys[key].value([checked[key]])
         except Exception as error:
             raise InputError(f"That value does not suit the context key {key!r}: {error}") from None
-    return {key: to_jsonable_python(value) for key, value in values.items()}
+    return checked

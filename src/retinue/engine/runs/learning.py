@@ -11,7 +11,9 @@ def learn_from(record: RunRecord, router: Router, in_thread: bool) -> None:
     root, route = record.root, record.route
     if record.status != "done" or route is None or root.agent == SUPERVISOR:
         return
-    observe = partial(router.observe, record.started.request, in_thread=in_thread)
+    observe = partial(
+        router.observe, record.started.request, who=record.started.identity, in_thread=in_thread
+    )
     if root.addressee != route.agent:
         observe(root.addressee, "correction")
     elif len(root.handoffs) > 1:

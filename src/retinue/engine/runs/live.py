@@ -11,6 +11,7 @@ from retinue.core.plan import Subtask
 from retinue.core.views import as_run
 from retinue.engine.actions.messages import topic_message
 from retinue.engine.host import Host
+from retinue.engine.nesting import current_outer
 from retinue.engine.plans import create_task
 from retinue.engine.runs.inputs import checked_subtask
 from retinue.engine.runs.seam import Engine
@@ -33,7 +34,8 @@ class LiveRun:
 
     async def wait(self) -> None:
         """Until it rests. Cancelling the caller cancels the run."""
-        asked = asyncio.create_task(self._engine.store.cancellation(self.session.record.id))
+        record = self.session.record
+        asked = asyncio.create_task(self._engine.store.cancellation(record.id, record.sitting))
         asked.add_done_callback(lambda _: None if asked.cancelled() else self.cancel())
         try:
             await self._work
@@ -73,6 +75,7 @@ class LiveRun:
     async def _work_and_close(self) -> None:
         # Called from a tool or a node, the run is still its own and no subgraph of theirs.
         var_child_runnable_config.set(None)
+        current_outer.set(None)
         session, settings = self.session, self.session.roster.settings
         async with Host(session), shown_live(lambda: as_run(session.record, settings.context)):
             with langsmith_settings(settings.tracing):

@@ -11,7 +11,7 @@ from retinue.storage.journal import Journal
 
 
 def run_started(order: Order, **more: Any) -> RunStarted:
-    about = order.model_dump(include={"thread", "request", "limits", "user", "owner"})
+    about = order.model_dump(include={"thread", "request", "limits", "user", "owner", "login"})
     return RunStarted(run=order.id, **about, **more)
 
 

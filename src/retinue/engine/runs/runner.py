@@ -8,9 +8,10 @@ from typing import Any
 
 from retinue.core import events
 from retinue.core.agent import Agent
-from retinue.core.errors import InputError
+from retinue.core.errors import Conflict, InputError
 from retinue.core.names import new_id
 from retinue.core.order import Order
+from retinue.core.outcome import CANCELLED
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
@@ -23,17 +24,18 @@ from retinue.engine.runs.inputs import (
     checked_limits,
     checked_plan,
     checked_request,
+    checked_user,
 )
 from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun, not_at_work
 from retinue.engine.runs.opening import begin, first_steps, run_started
 from retinue.engine.runs.seam import Engine
-from retinue.engine.runs.user_answers import read_answers
+from retinue.engine.runs.user_answers import check_edits, read_answers
 from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.wiring.roster import Roster
 from retinue.storage import stored_runs
-from retinue.storage.attachments import attach, keep
+from retinue.storage.attachments import keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
 from retinue.storage.stored_runs import load_record, runs_before, thread_of
@@ -47,6 +49,8 @@ class Options:
     limits: Mapping[str, Any] | None = None
     on_event: Listener | None = None
     tokens: bool = False
+    by: str | None = None
+    """Who gives the answers."""
 
 
 @dataclass
@@ -56,6 +60,8 @@ class Runner:
     """Where the command line can find this team again."""
     model: str | None = None
     """The model that it needs to be given again: one that the team itself does not name."""
+    login: str | None = None
+    """On the command line, the account whose runs these are."""
     live: dict[str, LiveRun] = field(default_factory=dict)
 
     @property
@@ -85,16 +91,21 @@ class Runner:
         """Check all that a caller gave. What comes back holds no secret."""
         redactor = self.roster.redactor()
         id = checked_id(id, "run") if id is not None else new_id()
-        return Order(
+        order = Order(
             id=id,
             request=redactor.text(checked_request(request)),
             thread=checked_id(thread, "thread") if thread is not None else id,
-            user=user and checked_id(user, "user"),
+            user=checked_user(user),
             owner=owner,
+            login=self.login,
             limits=checked_limits(self.roster, limits),
             context=redactor.scrub(checked_context(self.roster, context or {})),
-            files=await in_thread(keep, files, self.store.blobs) if files else [],
         )
+        # A run that exists has its files, and a refused one must leave none in the store.
+        if not files or await self.store.load(id):
+            return order
+        await self.store.check_thread(order.identity, order.thread)
+        return order.model_copy(update={"files": await in_thread(keep, files, self.store.blobs)})
 
     async def start(self, order: Order, options: Options, plan: Plan | None = None) -> Run:
         await self.prepare()
@@ -103,7 +114,9 @@ class Runner:
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
                 return await self._rejoin(RunRecord.of(stored), order, options)
-            earlier = await thread_of(self.store, order.thread, order.owner)
+            earlier = await thread_of(self.store, order.identity, order.thread)
+            if not earlier and order.thread != order.id:
+                await self.store.check_thread(order.identity, order.thread)
             journal = self._open(order, earlier, planned=plan is not None)
             session = Session(roster, journal, self.store.blobs, earlier)
             if plan:
@@ -114,18 +127,18 @@ class Runner:
         """The run that the order will become."""
         record = RunRecord.of([run_started(order), *first_steps(order.request, order.context)])
         record.status = "queued"
-        return self._view(record)
+        return self.view(record)
 
-    async def cancel_order(self, order: Order) -> Run:
+    async def cancel_order(self, order: Order, seen: int | None = None) -> Run:
         """Cancel its run, whether or not that has started."""
         with suppress(RunBusy):
             async with self.store.claim(order.id):
                 if not await self.store.load(order.id):
-                    earlier = await thread_of(self.store, order.thread, order.owner)
+                    earlier = await thread_of(self.store, order.identity, order.thread)
                     journal = self._open(order, earlier)
-                    journal.add(events.RunEnded(status="cancelled", reason=stored_runs.CANCELLED))
+                    journal.add(events.RunEnded(status="cancelled", reason=CANCELLED))
                     await journal.commit()
-        return await self.cancel(order.id)
+        return await self.cancel(order.id, seen)
 
     async def agents(self) -> Sequence[Agent]:
         return (await self.engine.roster_for(None)).settings.agents
@@ -134,12 +147,14 @@ class Runner:
         async with self.store.claim(checked_id(id, "run")):
             return await self._resume(await load_record(self.store, id), answers, options)
 
-    async def cancel(self, id: str) -> Run:
-        if live := self.live.get(id):
+    async def cancel(self, id: str, seen: int | None = None) -> Run:
+        """`seen` is how long the journal was when the caller decided to cancel."""
+        if seen is None and (live := self.live.get(id)):
+            seen = live.session.record.length
             live.cancel()
-        record = await stored_runs.cancel(self.store, id)
+        record = await stored_runs.cancel(self.store, id, seen)
         await self.roster.call_off_guests(record)
-        return self._view(record)
+        return self.view(record)
 
     def at_work(self, id: str) -> LiveRun:
         if live := self.live.get(id):
@@ -147,12 +162,12 @@ class Runner:
         raise not_at_work(id)
 
     async def get(self, id: str) -> Run:
-        return self._view(await load_record(self.store, id))
+        return self.view(await load_record(self.store, id))
 
     def _open(self, order: Order, earlier: Sequence[RunSummary], planned: bool = False) -> Journal:
         started = run_started(
             order,
-            files=attach(order.files, earlier[-1].files if earlier else []),
+            files=starting_files(order.files, earlier),
             planned=planned,
             team=self.source,
             model=self.model,
@@ -161,12 +176,14 @@ class Runner:
 
     async def _rejoin(self, record: RunRecord, order: Order, options: Options) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""
+        if record.started.identity != order.identity:
+            raise Conflict(f"The id {record.id} belongs to another user's run. Pick another id.")
         if record.started.request != order.request:
             raise InputError(f"Run {record.id} exists, with another request. Pick another id.")
         return (
             await self._resume(record, None, options)
             if record.status == "running"
-            else self._view(record)
+            else self.view(record)
         )
 
     async def _resume(self, record: RunRecord, answers: Any, options: Options) -> Run:
@@ -174,7 +191,7 @@ class Runner:
         if record.status == "done":
             if answers:
                 raise InputError(f"Run {record.id} is done, and has no open question.")
-            return self._view(record)
+            return self.view(record)
         resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
         roster = await self.engine.roster_for(record)
         # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
@@ -182,7 +199,9 @@ class Runner:
         trial.apply(resumed)
         if not self.engine.works_elsewhere:
             Staff(roster, trial).check_complete()
-        given = [] if answers is None else read_answers(trial.open_questions(), answers)
+        given = [] if answers is None else read_answers(trial.open_questions(), answers, options.by)
+        for answer in given:
+            check_edits(Staff(roster, trial), trial.questions[answer.question].question, answer)
         await self.prepare()
         earlier = await runs_before(self.store, record)
         journal = self.engine.journal(record)
@@ -211,7 +230,7 @@ class Runner:
             del self.live[record.id]
         if self.roster.settings.routing.learn:
             await in_thread(learn_from, record, session.roster.router, bool(session.history))
-        return self._view(record)
+        return self.view(record)
 
-    def _view(self, record: RunRecord) -> Run:
+    def view(self, record: RunRecord) -> Run:
         return as_run(record, self.roster.settings.context)

@@ -3,17 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from retinue.core.errors import InputError
+from retinue.core.errors import InputError, Mistake
 from retinue.core.events import QuestionAnswered
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.run import Question
 from retinue.core.text import as_json, one_line, storable
+from retinue.core.values import check_value
+from retinue.engine.staff import Staff
 from retinue.models.repair import read_arguments
 
 _DECISIONS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
-def read_answers(questions: Sequence[Question], given: Any) -> list[QuestionAnswered]:
+def read_answers(
+    questions: Sequence[Question], given: Any, by: str | None
+) -> list[QuestionAnswered]:
     """`given` maps question ids to answers. A bare answer will do when just one is open."""
     by_id = {question.id: question for question in questions}
     open_ones = "; ".join(f"{q.id} ({one_line(q.text, 80)})" for q in questions[:20]) or "none"
@@ -23,23 +27,39 @@ def read_answers(questions: Sequence[Question], given: Any) -> list[QuestionAnsw
         given = {questions[0].id: given}
     if unknown := [id for id in given if id not in by_id]:
         raise InputError(f"{unknown[0]!r} is not an open question. Open: {open_ones}.")
-    return [read_answer(by_id[id], answer) for id, answer in given.items()]
+    return [read_answer(by_id[id], answer, by) for id, answer in given.items()]
 
 
-def read_answer(question: Question, answer: Any) -> QuestionAnswered:
+def check_edits(staff: Staff, question: Question, answer: QuestionAnswered) -> None:
+    """Refuse changed arguments that the tool would not take, while the question is still open."""
+    member = staff.get(question.agent)
+    if answer.approved and answer.arguments and member and question.tool in member.tools:
+        try:
+            member.tools[question.tool].validate((question.arguments or {}) | answer.arguments)
+        except Mistake as error:
+            raise InputError(f"{question.tool} cannot take those arguments: {error}.") from None
+
+
+def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
+    if isinstance(answer, QuestionAnswered):  # a server read it when it accepted it
+        return answer
     if isinstance(answer, Mapping) and answer.keys() == {question.id}:
         answer = answer[question.id]
     if question.kind == "approval":
-        return _read_approval(question, answer)
+        return _read_approval(question, answer, by)
+    try:
+        check_value(answer, MAX_REQUEST_CHARS)
+    except ValueError as error:
+        raise InputError(f"The answer to {question.id} cannot be taken: {error}.") from None
     text = answer if isinstance(answer, str) else "" if answer is None else as_json(answer)
     if not text.strip() or len(text) > MAX_REQUEST_CHARS:
         raise InputError(
             f"The answer to {question.id} needs 1 to {MAX_REQUEST_CHARS:,} characters."
         )
-    return QuestionAnswered(question=question.id, text=storable(text))
+    return QuestionAnswered(question=question.id, text=storable(text), by=by)
 
 
-def _read_approval(question: Question, answer: Any) -> QuestionAnswered:
+def _read_approval(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
     try:
         if isinstance(answer, str) and answer.lstrip().startswith("{"):
             answer = read_arguments(answer)
@@ -61,6 +81,7 @@ def _read_approval(question: Question, answer: Any) -> QuestionAnswered:
             text=storable(str(answer.get("reason") or ""))[:MAX_REQUEST_CHARS],
             approved=_DECISIONS[decision],
             arguments=None if edited is None else read_arguments(edited),
+            by=by,
         )
     except ValueError as error:
         raise InputError(

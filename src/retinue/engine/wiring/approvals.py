@@ -1,52 +1,51 @@
-"""Which calls a person must approve."""
+"""From what an agent lists under `approve` to the rules for each of its tools."""
 
-import operator
+import copy
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from retinue.core.errors import ConfigError, choices
+from retinue.core.approval_rules import Condition
+from retinue.core.errors import ConfigError
 from retinue.engine.wiring.toolbox import Kit
 
-ApprovalRule = Callable[[dict[str, Any]], bool]
-
-_COMPARISONS = {
-    ">": operator.gt,
-    ">=": operator.ge,
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
-_CONDITION = re.compile(r"\s*(\w+)\s*(>=|<=|==|!=|>|<)\s*(\S.*?)\s*")
+ApprovalRule = Callable[[dict[str, Any], dict[str, Any]], bool]
+"""Given a call's validated arguments and their JSON Schema, whether a person must approve it."""
 
 
-def approval_rules(approve: Any, kit: Kit) -> dict[str, ApprovalRule]:
-    """Tool name to whether a call with those arguments needs approval."""
-    rules: dict[str, ApprovalRule] = {}
+def approval_rules(approve: Any, kit: Kit) -> dict[str, Sequence[ApprovalRule]]:
+    """The rules by tool name. One that does not suit its tool's parameters is refused."""
+    rules: dict[str, Sequence[ApprovalRule]] = {}
     for entry in approve:
-        for tool, rule in entry.items() if isinstance(entry, Mapping) else [(entry, True)]:
+        for tool, given in entry.items() if isinstance(entry, Mapping) else [(entry, True)]:
             written = getattr(tool, "name", None) or getattr(tool, "__name__", str(tool))
             name = re.split("[:/]", written)[-1]
-            rules[name] = _rule(rule, kit.arguments_of(name))
+            parameters = kit.parameters_of(name)
+            listed = given if given and isinstance(given, list | tuple) else [given]
+            rules[name] = [*rules.get(name, ()), *(_rule(each, parameters) for each in listed)]
     return rules
 
 
-def _rule(rule: Any, parameters: Sequence[str] | None) -> ApprovalRule:
-    if str(rule).lower() in ("true", "yes"):
-        return lambda _: True
-    if callable(rule):
-        return rule  # type: ignore[no-any-return]
-    match = _CONDITION.fullmatch(str(rule))
-    if not match:
-        raise ConfigError(f'{rule!r} is not a rule. Write one like "amount > 1000", or a function')
-    argument, sign, wanted = match.groups()
-    if parameters is not None and argument not in parameters:
-        raise ConfigError(f"the tool has no argument {argument!r}. {choices(argument, parameters)}")
-    compare = _COMPARISONS[sign]
-    if re.fullmatch(r"-?[0-9][0-9_]*(\.[0-9]+)?", wanted):
-        # NaN compares false with everything, and must not slip past the rule that way.
-        return lambda given: (n := float(given[argument])) != n or compare(n, float(wanted))
-    if sign not in ("==", "!="):
-        raise ConfigError(f"{sign} needs a plain number such as 1000 or 2.5, not {wanted!r}")
-    return lambda given: compare(str(given[argument]).strip().lower(), wanted.strip("'\"").lower())
+def _rule(given: Any, parameters: dict[str, Any] | None) -> ApprovalRule:
+    if callable(given):
+        _check_function(given)
+        return lambda arguments, _: bool(given(copy.deepcopy(arguments)))
+    if str(given).strip().lower() in ("true", "yes"):
+        return lambda *_: True
+    condition = Condition.parse(str(given))
+    if parameters is not None:
+        condition.check(parameters)
+    return condition.holds
+
+
+def _check_function(rule: Callable[..., Any]) -> None:
+    advice = "A rule's function is a plain one that takes a dict of the call's arguments"
+    if inspect.iscoroutinefunction(rule):
+        raise ConfigError(f"{rule.__name__} is async. {advice}")
+    try:
+        inspect.signature(rule).bind({})
+    except TypeError as error:
+        raise ConfigError(f"{error}. {advice}") from None
+    except ValueError:
+        return  # a built-in function may not tell its signature

@@ -14,6 +14,7 @@ from retinue.toolkit.tool import Tool, Toolset
 
 if TYPE_CHECKING:
     from retinue.engine.session import Session
+    from retinue.engine.wiring.roster import Roster
 
 Reach = Mapping[str, str]
 """Names of agents and pools, with their descriptions."""
@@ -39,6 +40,10 @@ class Guest(ABC):
     async def take_turn(self, session: "Session", task: TaskRecord) -> None:
         """Journal an answer or questions, or raise `TaskEnded`."""
 
+    def teams(self) -> list["Roster"]:
+        """The teams of this process that do its work."""
+        return []
+
     async def call_off(self, task: TaskRecord) -> None:
         """The run was cancelled: end whatever the task has left open elsewhere."""
         return
@@ -52,7 +57,7 @@ class Member:
     toolsets: Sequence[Toolset]
     """Their tools join `tools` when the agent first needs them."""
     actions: Sequence[str]
-    approvals: Mapping[str, ApprovalRule]
+    approvals: Mapping[str, Sequence[ApprovalRule]]
     delegates_to: Reach
     hands_off_to: Reach
     models: Sequence[Connection]

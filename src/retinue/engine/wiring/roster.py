@@ -15,10 +15,11 @@ from pydantic import BaseModel
 
 from retinue.core.agent import Agent
 from retinue.core.balance import least_loaded
+from retinue.core.credentials import looks_like_a_key, secrets_in_environment, secrets_in_settings
 from retinue.core.errors import ConfigError, choices
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
-from retinue.core.secrets import Redactor, keys_in, looks_like_a_key
+from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
 from retinue.engine.guests import guest_for
@@ -40,12 +41,16 @@ class Shared:
     """What a team keeps when it gains an agent and its roster is built anew."""
 
     home: Path | None = None
+    former_files: Sequence[Path] = ()
+    """See `Store.former_files`."""
     connections: Connections = field(default_factory=Connections)
     workloads: dict[str, Workload] = field(default_factory=dict)
     toolbox: Toolbox = field(default_factory=Toolbox)
     memories: dict[BaseStore | None, Memory] = field(default_factory=dict)
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, type[BaseModel]] = field(default_factory=dict)
+    secrets: set[str] = field(default_factory=set)
+    """Those that were given in Python, such as a server's tokens."""
 
 
 class Roster:
@@ -71,7 +76,8 @@ class Roster:
             for place, agent in enumerate(settings.agents)
         }
         self.members[SUPERVISOR] = self._wire(SUPERVISOR, self._supervisor(), "supervisor")
-        self._remotes = [agent.a2a for agent in settings.agents if agent.a2a]
+        services = [*settings.mcp.values(), *(agent.a2a for agent in settings.agents if agent.a2a)]
+        self._service_settings = [pair for service in services for pair in service.named_texts()]
         at_work = (member for member in self.members.values() if not member.guest)
         self.connections = list({model: None for member in at_work for model in member.models})
         with _about("fallback", "fallback"):
@@ -97,6 +103,11 @@ class Roster:
         grants = [sorted(own.tools), sorted(own.actions), sorted(own.approvals)]
         return f"{SUPERVISOR}:{hashlib.sha256(as_json(grants).encode()).hexdigest()[:8]}"
 
+    def with_nested_teams(self) -> list["Roster"]:
+        """This team, and those that work as its specialists at any depth."""
+        inner = (team for m in self.members.values() if m.guest for team in m.guest.teams())
+        return [self, *(nested for team in inner for nested in team.with_nested_teams())]
+
     def memory(self, hosts_store: BaseStore | None = None) -> Memory:
         memories = self.shared.memories
         if hosts_store not in memories:
@@ -104,13 +115,17 @@ class Roster:
         return memories[hosts_store]
 
     def redactor(self) -> Redactor:
-        declared = [os.environ.get(name, "") for name in self.settings.secrets]
+        """For the secrets that this process knows now."""
+        environment = dict(os.environ)
         keys = (key for connection in self.connections for key in connection.api_keys())
-        servers = self.settings.mcp.values()
-        lent = (os.environ.get(name, "") for server in servers for name in server.variables())
-        sent = (secret for remote in self._remotes for secret in remote.secrets())
         return Redactor(
-            [*declared, *filter(looks_like_a_key, [*keys, *lent, *sent]), *keys_in(os.environ)]
+            [
+                *(environment.get(name, "").strip() for name in self.settings.secrets),
+                *filter(looks_like_a_key, keys),
+                *secrets_in_settings(self._service_settings, environment),
+                *secrets_in_environment(environment),
+                *self.shared.secrets,
+            ]
         )
 
     def listeners(self, record: RunRecord) -> list[Listener]:
@@ -157,6 +172,7 @@ class Roster:
             model=own.model,
             tools=own.tools,
             approve=own.approve,
+            remembers=own.remembers,
             delegates_to=["all"],
         )
 
@@ -179,7 +195,7 @@ class Roster:
             approvals = approval_rules(agent.approve, kit)
         with _about(name, *at, "repeatable"):
             for tool in agent.repeatable:
-                kit.arguments_of(tool)
+                kit.parameters_of(tool)
         with _about(name, *at, "a2a" if agent.a2a else "graph"):
             guest = guest_for(agent)
         return Member(

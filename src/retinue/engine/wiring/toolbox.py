@@ -35,10 +35,10 @@ class Kit:
     actions: list[str] = field(default_factory=list)
     toolsets: list[Toolset] = field(default_factory=list)
 
-    def arguments_of(self, tool: str) -> Sequence[str] | None:
-        """Raises if the agent has no such tool. None where they are not known beforehand."""
+    def parameters_of(self, tool: str) -> dict[str, Any] | None:
+        """A tool's schema, or None if it is not known yet. Raises if there is no such tool."""
         if tool in self.tools:
-            return list(self.tools[tool].parameters.get("properties", ()))
+            return self.tools[tool].rule_parameters
         others = [*self.actions, "delegate", "handoff"]
         if tool in others or self.toolsets:
             return None

@@ -40,8 +40,9 @@ class Binding:
             response = await self._dispatcher.handle_requests(request)
         finally:
             _in_a_call.reset(token)
-        if caller.try_later:
-            response.status_code, response.headers["retry-after"] = caller.try_later, "1"
+        response.status_code = caller.http_status or response.status_code
+        if caller.http_status in (429, 503):
+            response.headers["retry-after"] = "1"
         return response
 
 

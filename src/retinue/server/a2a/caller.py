@@ -14,7 +14,7 @@ from starlette.requests import Request
 from retinue.core.errors import InputError, StoreError
 from retinue.core.text import clip, storable
 from retinue.core.validation import describe
-from retinue.server.errors import NotFound, Overloaded, Unavailable
+from retinue.server.errors import Forbidden, NotFound, Overloaded, Unavailable
 
 logger = logging.getLogger("retinue")
 
@@ -26,8 +26,8 @@ class Caller:
     owner: str | None
     base_url: str
     """Where this caller reaches the server. It is only ever told back to the same caller."""
-    try_later: int | None = None
-    """The HTTP status for a refusal that will pass, since A2A has no error for those."""
+    http_status: int | None = None
+    """For a refusal that A2A has no error for: one that will pass, or a right that is lacking."""
 
 
 def caller_of(request: Request) -> Caller:
@@ -53,15 +53,16 @@ def serving(context: ServerCallContext) -> Iterator[Caller]:
     except NotFound as error:
         raise TaskNotFoundError(str(error)) from None
     except InputError as error:
+        caller.http_status = 403 if isinstance(error, Forbidden) else None
         raise InvalidParamsError(storable(clip(str(error), 2_000))) from None
     except ValidationError as error:
         raise InvalidParamsError(describe(error)) from None
     except (Overloaded, Unavailable) as error:
-        caller.try_later = 429 if isinstance(error, Overloaded) else 503
+        caller.http_status = 429 if isinstance(error, Overloaded) else 503
         raise InternalError(str(error)) from None
     except StoreError as error:
         logger.error("%s", error)
-        caller.try_later = 503
+        caller.http_status = 503
         raise InternalError("The server cannot use its store. Its log says why.") from None
     except Exception:
         logger.exception("An A2A call failed.")

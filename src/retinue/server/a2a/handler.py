@@ -104,7 +104,7 @@ class Handler(RequestHandler):
         return await accept(self._service, caller.owner, params)
 
     async def _standing(self, caller: Caller, id: str) -> Standing:
-        return await self._service.reading.standing(caller.owner, id)
+        return await self._service.reading.shown_to(caller.owner, id)
 
     async def _task(self, caller: Caller, now: Standing) -> a2a.Task:
         task = as_task(now)
@@ -122,7 +122,7 @@ class Handler(RequestHandler):
         ids: dict[str, Any] = {"task_id": run.id, "context_id": run.thread}
         async with aclosing(self._service.reading.events(run.id, len(since.journal))) as events:
             async for event in events:
-                if isinstance(event, TaskChanged):
+                if isinstance(event, TaskChanged) and since.owner == caller.owner:
                     status = a2a.TaskStatus(state=a2a.TASK_STATE_WORKING)
                     status.timestamp.FromMicroseconds(int(event.time * 1e6))
                     about = event.model_dump(include={"task", "agent", "status"})
@@ -130,4 +130,6 @@ class Handler(RequestHandler):
         now = await self._standing(caller, run.id)
         for artifact in await self._artifacts(caller, now):
             yield a2a.TaskArtifactUpdateEvent(**ids, artifact=artifact, last_chunk=True)
-        yield a2a.TaskStatusUpdateEvent(**ids, status=status_of(now))
+        yield a2a.TaskStatusUpdateEvent(
+            **ids, status=status_of(now), metadata={"status": now.run.status}
+        )

@@ -12,6 +12,7 @@ from retinue.server.a2a.caller import Caller
 from retinue.server.a2a.tasks import STATES, artifacts_of, as_task
 from retinue.server.errors import NotFound
 from retinue.server.service import Service
+from retinue.storage.store import RunFilter, Unreadable
 
 MAX_LISTED = 1_000
 
@@ -33,8 +34,8 @@ async def list_tasks(
     if runs[size:]:
         listed.next_page_token = sdk.encode_list_tasks_cursor(_cursor(runs[size - 1]))
     for run in runs[:size]:
-        with suppress(NotFound):  # deleted since
-            now = await service.reading.standing(caller.owner, run.id)
+        with suppress(NotFound, Unreadable):  # deleted since, or damaged
+            now = await service.reading.shown_to(caller.owner, run.id)
             task = sdk.apply_history_length(as_task(now), wanted)
             if wanted.include_artifacts:
                 blobs, base_url = service.store.blobs, caller.base_url
@@ -50,7 +51,7 @@ async def _matching(
     runs = []
     for status in statuses if wanted.status else [None]:
         thread = wanted.context_id or None
-        runs += await service.runs(owner, thread=thread, status=status, last=MAX_LISTED)
+        runs += await service.reading.latest(owner, RunFilter(thread, status, last=MAX_LISTED))
     since = wanted.status_timestamp_after.ToMicroseconds() / 1e6
     return [run for run in runs if run.started >= since or await _moved(service, run, since)]
 

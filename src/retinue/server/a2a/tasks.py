@@ -23,6 +23,8 @@ STATES: dict[RunStatus, a2a.TaskState] = {
     "running": a2a.TASK_STATE_WORKING,
     "needs_input": a2a.TASK_STATE_INPUT_REQUIRED,
     "done": a2a.TASK_STATE_COMPLETED,
+    # A2A has no state in between, and a caller must not take half an answer for a whole one.
+    "partial": a2a.TASK_STATE_FAILED,
     "failed": a2a.TASK_STATE_FAILED,
     "stopped": a2a.TASK_STATE_FAILED,
     "cancelled": a2a.TASK_STATE_CANCELED,
@@ -43,7 +45,13 @@ def as_task(now: Standing) -> a2a.Task:
             reply = ": ".join(filter(None, [decision, answer.text]))
             history.append(_message(run, id, a2a.ROLE_AGENT, asked.question.text))
             history.append(_message(run, f"{id} answered", a2a.ROLE_USER, reply))
-    return a2a.Task(id=run.id, context_id=run.thread, status=status_of(now), history=history)
+    return a2a.Task(
+        id=run.id,
+        context_id=run.thread,
+        status=status_of(now),
+        history=history,
+        metadata={"status": run.status},
+    )
 
 
 def status_of(now: Standing) -> a2a.TaskStatus:

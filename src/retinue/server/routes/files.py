@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse
 
-from retinue.core.errors import InputError
+from retinue.core.errors import Conflict, InputError
 from retinue.core.threads import in_thread
-from retinue.server.errors import Conflict, NotFound
+from retinue.server.errors import NotFound
 from retinue.server.routes import Owner, TheService
 from retinue.server.uploading import Upload
 from retinue.storage.attachments import find_file

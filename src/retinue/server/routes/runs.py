@@ -12,6 +12,7 @@ from retinue.core.events import Event, dump_event
 from retinue.core.run import Run, RunStatus, RunSummary
 from retinue.server.bodies import Answers, Resumption, Submission
 from retinue.server.routes import Owner, TheService
+from retinue.storage.store import RunFilter
 
 MAX_WAIT_SECONDS = 60
 MAX_LISTED = 1_000
@@ -43,17 +44,20 @@ async def submit(
     return run
 
 
-@router.get("", response_model_exclude={"__all__": {"files", "recap", "owner"}})
+@router.get("", response_model_exclude={"__all__": {"files", "changed", "recap", "owner"}})
 async def list_runs(
     service: TheService,
     owner: Owner,
     thread: str | None = None,
     status: RunStatus | None = None,
+    user: str | None = None,
     before: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
     last: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100,
 ) -> list[RunSummary]:
     """The latest runs, oldest first. For earlier ones, pass the first's `started` as `before`."""
-    return await service.runs(owner, thread=thread, status=status, before=before, last=last)
+    return await service.reading.latest(
+        owner, RunFilter(thread, status, before=before, last=last, user=user)
+    )
 
 
 @router.get("/{id}")
@@ -92,14 +96,20 @@ async def follow(
 async def answer(
     id: str, body: Answers, service: TheService, owner: Owner, idempotency_key: Key = None
 ) -> Run:
-    """Answer any of the run's open questions."""
+    """Answer any of the run's open questions. An approval takes an approver's token."""
     return await service.answer(owner, id, body, idempotency_key)
 
 
 @router.post("/{id}/resume", status_code=202)
-async def resume(id: str, service: TheService, owner: Owner, body: Resumption | None = None) -> Run:
-    """Carry on a run that failed, stopped or was cancelled. Nothing finished repeats."""
-    return await service.resume(owner, id, body or Resumption())
+async def resume(
+    id: str,
+    service: TheService,
+    owner: Owner,
+    body: Resumption | None = None,
+    idempotency_key: Key = None,
+) -> Run:
+    """Carry on a run that is partial, failed, stopped or cancelled. Nothing finished repeats."""
+    return await service.resume(owner, id, body or Resumption(), idempotency_key)
 
 
 @router.post("/{id}/cancel")

@@ -11,12 +11,14 @@ from typing import Any
 import psycopg
 
 from retinue.core.errors import StoreError
+from retinue.core.private_files import private_file
 from retinue.core.threads import in_thread
 from retinue.storage.blobs import Blobs
 from retinue.storage.postgres.link import Link, execute
 
 _PART_BYTES = 4 * 1024**2
 _MOST_AT_ONCE = 2
+_GRACE_SECONDS = 10  # a copy that is newer may be on its way into the database again
 
 
 class PostgresBlobs(Blobs):
@@ -40,6 +42,7 @@ class PostgresBlobs(Blobs):
         insert = "INSERT INTO contents VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         with self._database() as database, self._place(digest).open("rb") as file:
             if not execute(database, renew, time.time(), digest):
+                execute(database, "DELETE FROM erased WHERE digest = ?", digest)
                 for part in range(size // _PART_BYTES + 1):
                     execute(database, insert, digest, part, time.time(), file.read(_PART_BYTES))
         return digest, size
@@ -48,10 +51,19 @@ class PostgresBlobs(Blobs):
         digests = list(digests)
         old = "SELECT digest FROM contents WHERE digest = ANY(?) AND part = 0 AND put <= ?"
         with self._database() as database:
+            erase = f"DELETE FROM contents WHERE digest IN ({old}) RETURNING digest"
+            gone = [*{*execute(database, erase, digests, unless_put_after)}]
             execute(
-                database, f"DELETE FROM contents WHERE digest IN ({old})", digests, unless_put_after
+                database, "INSERT INTO erased SELECT unnest(?::text[]) ON CONFLICT DO NOTHING", gone
             )
         super().remove(digests, unless_put_after)
+
+    def drop_stale_copies(self) -> None:
+        """Delete this machine's copies of contents that another machine has deleted."""
+        if copies := [path.name for path in self.folder.glob("*") if len(path.name) == 64]:
+            with self._database() as database:
+                gone = execute(database, "SELECT digest FROM erased WHERE digest = ANY(?)", copies)
+            super().remove(gone, time.time() - _GRACE_SECONDS)
 
     def _download(self, digest: str, path: Path) -> None:
         draft = self.folder / f"draft-{uuid.uuid4().hex}"
@@ -60,8 +72,7 @@ class PostgresBlobs(Blobs):
             with self._database() as database:
                 if not execute(database, "SELECT 1 FROM contents WHERE digest = ?", digest):
                     return  # format 1 kept it on another machine; only what reads it should fail
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with draft.open("wb") as file:
+                with private_file(draft).open("wb") as file:
                     for (part,) in database.cursor(binary=True).stream(query, [digest]):
                         file.write(part)
                 draft.replace(path)

@@ -1,6 +1,6 @@
 """Connecting to PostgreSQL, where everything lies in the schema `retinue`."""
 
-import hashlib
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -8,6 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from retinue.core.errors import ConfigError
 from retinue.core.text import one_line
+from retinue.storage.rows import hold, lock_key
 from retinue.storage.schema import FORMAT_VERSION, upgrade
 
 _SESSION = """
@@ -27,6 +28,7 @@ class Link:
                 "The store's URL must read postgresql://USER:PASSWORD@HOST/DATABASE"
             ) from None
         self.name = f"{parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
+        self.port = parts.get("port", "5432")
         self.in_use = True
         """False once its store is gone, so that threads which only wait can end."""
         self._url = url
@@ -37,12 +39,13 @@ class Link:
         database.execute(_SESSION + settings)
         if not self._is_current:
             with database.transaction():
-                execute(database, "SELECT pg_advisory_xact_lock(?)", lock_key("/set-up"))
+                hold(partial(execute, database), lock_key("/set-up"))
                 if not execute(database, _IS_SET_UP):
                     execute(database, _BEGIN)
                 (version,) = execute(database, "SELECT version FROM format")
-                if steps := upgrade(version, self.name, postgres=True):
-                    database.execute(f"{steps} UPDATE format SET version = {FORMAT_VERSION}")
+                if version != FORMAT_VERSION:
+                    upgrade(partial(execute, database), version, self.name, postgres=True)
+                    execute(database, "UPDATE format SET version = ?", FORMAT_VERSION)
             self._is_current = True
         return database
 
@@ -54,12 +57,3 @@ class Link:
 def execute(database: psycopg.Connection[Any], statement: str, *values: object) -> list[Any]:
     cursor = database.execute(statement.replace("?", "%s"), values or None)
     return [row[0] for row in cursor] if cursor.description else []
-
-
-def write_key(run: str) -> int:
-    """That of the lock under which a run's shared journal is written."""
-    return lock_key(f"write {run}")
-
-
-def lock_key(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"retinue {text}".encode()).digest()[:8], signed=True)

@@ -8,9 +8,8 @@ import uuid
 from collections.abc import Collection, Iterable, Mapping
 
 from retinue.core.names import name_key
-from retinue.storage.postgres.link import lock_key
 from retinue.storage.postgres.store import PostgresStore
-from retinue.storage.sql import Execute
+from retinue.storage.rows import Execute, lock_key
 
 _LOCKS = """
 SELECT objid::bigint FROM pg_locks

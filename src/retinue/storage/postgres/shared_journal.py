@@ -72,7 +72,7 @@ class SharedJournal(Journal):
 
     def announce(self, event: events.Event) -> None:
         if isinstance(event, events.Token) and not self.relays:
-            self._tokens_out.append(self.redactor.scrub(event))
+            self._tokens_out.append(event)
             self._queue()
         else:
             super().announce(event)

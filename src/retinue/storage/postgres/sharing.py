@@ -17,9 +17,9 @@ from retinue.core.errors import StoreError
 from retinue.core.events import Event, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
-from retinue.storage.postgres.link import Link, execute, write_key
+from retinue.storage.postgres.link import Link, execute
 from retinue.storage.postgres.shared_journal import RunOver
-from retinue.storage.sql import Execute, read_events, write_events
+from retinue.storage.rows import Execute, read_events, write_events, write_key
 
 T = TypeVar("T")
 Append = Callable[[Sequence[Token], Sequence[Event], RunSummary | None], Awaitable[None]]

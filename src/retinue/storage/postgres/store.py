@@ -8,26 +8,38 @@ from typing import Any
 
 import psycopg
 
+from retinue.core.forking import around_fork
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.storage.postgres.blobs import PostgresBlobs
-from retinue.storage.postgres.link import Link, execute, lock_key, write_key
+from retinue.storage.postgres.link import Link, execute
 from retinue.storage.postgres.shared_journal import SharedJournal
 from retinue.storage.postgres.sharing import Sharing
+from retinue.storage.rows import lock_key
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunBusy
 
 
 class PostgresStore(SqlStore):
-    def __init__(self, url: str, home: Path) -> None:
-        super().__init__()
+    home: Path
+
+    def __init__(self, url: str, folder: Path) -> None:
+        """`folder` is where this machine keeps what does not lie in the database."""
         self.link = link = Link(url)
-        self.home, self.place = home, f"in PostgreSQL at {link.name}"
-        self.blobs = PostgresBlobs(home / f"contents-{lock_key(link.name) % 10**8}", link)
-        self.sharing = Sharing(link)
+        self.place = f"in PostgreSQL at {link.name}"
+        self.home = folder / f"postgres-{lock_key(f'{link.name}:{link.port}') % 10**8}"
+        self._contents = folder / f"contents-{lock_key(link.name) % 10**8}"
+        super().__init__()
+        weakref.finalize(self, setattr, link, "in_use", False)
+        around_fork(self, in_child=PostgresStore._start_afresh)
+
+    def _start_afresh(self) -> None:
+        """A forked child lets go of its parent's connections without closing them."""
+        super()._start_afresh()
+        self.blobs = PostgresBlobs(self._contents, self.link)
+        self.sharing = Sharing(self.link)
         self._connection: psycopg.Connection[Any] | None = None
         self._held: set[str] = set()
-        weakref.finalize(self, setattr, link, "in_use", False)
 
     def shared_journal(self, record: RunRecord, redactor: Redactor) -> SharedJournal:
         return SharedJournal(self, record, redactor)
@@ -51,8 +63,8 @@ class PostgresStore(SqlStore):
 
         return unlock
 
-    def _keep_writers_out(self, run: str) -> None:
-        self._execute("SELECT pg_advisory_xact_lock(?)", write_key(run))
+    def _compact(self) -> None:
+        self._execute("VACUUM runs, events, queue, schedules, deliveries, uploads, contents")
 
     def _explain(self, error: Exception) -> str:
         return self.link.explain(error)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from retinue.core.run import Run
-from retinue.storage.sql import Execute, SqlStore
+from retinue.storage.rows import Execute
+from retinue.storage.sql import SqlStore
+from retinue.storage.store import readable
 
 _TAKE = """
 UPDATE deliveries SET taken = ? WHERE taken IS NULL AND id IN (
@@ -35,7 +37,7 @@ class Deliveries:
         stored = await self._store.transact(
             lambda execute: execute(_TAKE, server, consumer, time.time(), most)
         )
-        return sorted(map(Delivery.model_validate_json, stored), key=lambda taken: taken.time)
+        return sorted(readable(Delivery, stored), key=lambda taken: taken.time)
 
     async def finish(self, delivery: Delivery) -> None:
         await self._store.transact(
@@ -53,6 +55,8 @@ class Deliveries:
 def add_deliveries(execute: Execute, deliveries: Sequence[Delivery]) -> None:
     for delivery in deliveries:
         execute(
-            "INSERT INTO deliveries (id, consumer, due, delivery) VALUES (?, ?, ?, ?)",
+            "INSERT INTO deliveries (id, consumer, due, delivery, owner, user_id) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
             *(delivery.id, delivery.consumer, delivery.time, delivery.model_dump_json()),
+            *(delivery.owner or "", delivery.run.user or ""),
         )

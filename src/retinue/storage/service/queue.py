@@ -1,16 +1,21 @@
 """The work that servers have accepted. A job stays here from its 202 until its run rests."""
 
+import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from retinue.core.errors import RetinueError
+from retinue.core.events import Event
+from retinue.core.identity import Identity
 from retinue.core.order import Order
+from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_key
 from retinue.storage.service.deliveries import Delivery, add_deliveries
-from retinue.storage.sql import Execute, SqlStore
+from retinue.storage.sql import SqlStore
+from retinue.storage.store import RunFilter, readable
 
 _TAKE = """
 UPDATE queue SET taken = ? WHERE taken IS NULL AND id IN (
@@ -20,6 +25,8 @@ UPDATE queue SET taken = ? WHERE taken IS NULL AND id IN (
     ) ORDER BY priority DESC, due, number LIMIT ?
 ) RETURNING job
 """
+_OF_A_RUN = "SELECT job FROM queue WHERE run = ? ORDER BY number"
+_SET_ASIDE = "UPDATE queue SET taken = NULL, due = 1e18 WHERE job = ?"
 _GONE = """
 NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = receipts.run)
 AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.run = receipts.run)
@@ -32,19 +39,27 @@ class Job(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     run: str
     owner: str | None
+    user: str | None
     thread: str
     priority: int = 0
     due: float = Field(default_factory=time.time)
     tokens: bool = False
     order: Order | None = None
     answers: dict[str, Any] = {}
+    by: str | None = None
+    """The name of the token that gave the answers."""
     resume_at: int | None = None
     """The length of the journal that was to be resumed. Once that has grown, it was."""
     limits: dict[str, Any] = {}
 
     @classmethod
     def to_start(cls, order: Order, **settings: Any) -> "Job":
-        return cls(run=order.id, owner=order.owner, thread=order.thread, order=order, **settings)
+        whose = order.model_dump(include={"owner", "user", "thread"})
+        return cls(run=order.id, order=order, **whose, **settings)
+
+
+Check = Callable[[list[Job], Callable[[int], list[Event]]], None]
+"""Given a run's jobs, and what reads its events past the first so many, it raises to refuse."""
 
 
 class Receipt(BaseModel):
@@ -62,16 +77,27 @@ class Queue:
     def __init__(self, store: SqlStore) -> None:
         self._store = store
 
-    async def add(self, job: Job, most: int | None, receipt: Receipt | None) -> Receipt | None:
-        """Add the job, unless its receipt's key has one already. Returns that earlier receipt."""
+    async def add(
+        self, job: Job, most: int | None, receipt: Receipt | None, still_valid: Check | None
+    ) -> Receipt | None:
+        """Add the job, unless its receipt's key has one already. Returns that earlier receipt.
+
+        `still_valid` is asked while no other server can add a job to the run, so the store decides
+        which of two requests came first.
+        """
 
         def add(execute: Execute) -> Receipt | None:
+            hold(execute, write_key(job.run))
             if receipt:
                 if earlier := _receipt(execute, receipt.key):
                     return earlier
                 insert = "INSERT INTO receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
                 if not execute(insert, receipt.key, job.run, receipt.digest):
                     return _receipt(execute, receipt.key)  # another server was quicker
+            if still_valid:
+                # A job leaves after its last event is written, so in this order none is missed.
+                jobs = readable(Job, execute(_OF_A_RUN, job.run))
+                still_valid(jobs, lambda after: read_events(execute, job.run, after))
             waiting = "SELECT count(*) FROM queue WHERE owner = ? AND taken IS NULL"
             if most is not None and execute(waiting, job.owner or "")[0] >= most:
                 raise QueueFull
@@ -84,7 +110,7 @@ class Queue:
         return await self._store.transact(lambda execute: _receipt(execute, key))
 
     async def of(self, run: str) -> list[Job]:
-        return await self._jobs("SELECT job FROM queue WHERE run = ? ORDER BY number", run)
+        return await self._jobs(_OF_A_RUN, run)
 
     async def busy(self, run: str) -> bool:
         """Whether the run has a job, or is at work without one, as under `retinue run`."""
@@ -94,21 +120,31 @@ class Queue:
         )
         return bool(await self._store.transact(lambda execute: execute(query, run, run)))
 
-    async def waiting(
-        self, owner: str | None, thread: str | None, before: float, last: int
-    ) -> list[Job]:
+    async def waiting(self, wanted: RunFilter) -> list[Job]:
         """The latest jobs whose work has not begun."""
         query = (
             "SELECT job FROM queue WHERE owner = ? AND thread = coalesce(?, thread) AND due < ? "
+            "AND user_id = coalesce(?, user_id) "
             "AND (taken IS NULL OR NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = queue.run)) "
             "ORDER BY due DESC LIMIT ?"
         )
-        return await self._jobs(query, owner or "", thread, before, last)
+        before = wanted.before or math.inf
+        return await self._jobs(
+            query, wanted.owner, wanted.thread, before, wanted.user, wanted.last
+        )
 
     async def take(self, server: str, most: int) -> list[Job]:
         """The most urgent jobs that are due and whose turn it is on their threads."""
-        taken = await self._jobs(_TAKE, server, time.time(), most)
-        return sorted(taken, key=lambda job: (-job.priority, job.due))
+
+        def take(execute: Execute) -> list[Job]:
+            taken = []
+            for stored in execute(_TAKE, server, time.time(), most):
+                taken += (job := readable(Job, [stored]))
+                if not job:  # so that it does not hold up its thread
+                    execute(_SET_ASIDE, stored)
+            return taken
+
+        return sorted(await self._store.transact(take), key=lambda job: (-job.priority, job.due))
 
     async def finish(self, job: Job, news: Sequence[Delivery]) -> None:
         """Remove the job. If it was its run's last, the news goes out with the same commit."""
@@ -119,13 +155,14 @@ class Queue:
 
         await self._store.transact(finish)
 
-    async def withdraw(self, run: str, news: Sequence[Delivery]) -> bool:
-        """Remove those of a run's jobs that no server has taken. Returns whether none is left."""
+    async def withdraw(self, jobs: Sequence[Job], news: Sequence[Delivery]) -> bool:
+        """Remove those of these jobs that no server has taken. Returns whether none is left."""
 
         def withdraw(execute: Execute) -> bool:
-            if execute("DELETE FROM queue WHERE run = ? AND taken IS NULL RETURNING 1", run):
-                _announce(execute, run, news)
-            return not _has_jobs(execute, run)
+            for job in jobs:
+                if execute("DELETE FROM queue WHERE id = ? AND taken IS NULL RETURNING 1", job.id):
+                    _announce(execute, job.run, news)
+            return not any(execute("SELECT 1 FROM queue WHERE id = ?", job.id) for job in jobs)
 
         return await self._store.transact(withdraw)
 
@@ -159,14 +196,15 @@ class Queue:
 
     async def _jobs(self, query: str, *values: object) -> list[Job]:
         stored = await self._store.transact(lambda execute: execute(query, *values))
-        return [Job.model_validate_json(job) for job in stored]
+        return readable(Job, stored)
 
 
 def add_job(execute: Execute, job: Job) -> None:
+    hold_thread(execute, Identity(job.owner, job.user), job.thread)
     execute(
-        "INSERT INTO queue (id, run, owner, thread, priority, due, job) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(job.id, job.run, job.owner or "", job.thread, job.priority, job.due),
+        "INSERT INTO queue (id, run, owner, user_id, thread, priority, due, job) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        *(job.id, job.run, job.owner or "", job.user or "", job.thread, job.priority, job.due),
         job.model_dump_json(),
     )
 

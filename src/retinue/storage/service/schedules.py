@@ -1,17 +1,24 @@
 """Requests that a server submits again and again, and when each is next due."""
 
+import logging
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from retinue.core.errors import Conflict
+from retinue.storage.rows import Execute
 from retinue.storage.service.queue import Job, add_job
-from retinue.storage.sql import Execute, SqlStore
+from retinue.storage.sql import SqlStore
+from retinue.storage.store import readable
+
+logger = logging.getLogger("retinue")
 
 _PUT = """
-INSERT INTO schedules (owner, name, due, schedule) VALUES (?, ?, ?, ?)
-ON CONFLICT (owner, name) DO UPDATE SET due = excluded.due, schedule = excluded.schedule
+INSERT INTO schedules (owner, user_id, name, due, schedule) VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (owner, name) DO UPDATE
+SET user_id = excluded.user_id, due = excluded.due, schedule = excluded.schedule
 """
 
 
@@ -51,9 +58,8 @@ class Schedules:
                 same_times = (old.cron, old.timezone) == (schedule.cron, schedule.timezone)
                 kept = {"last_run": old.last_run, "next": old.next if same_times else schedule.next}
                 stored = schedule.model_copy(update=kept)
-            execute(
-                _PUT, owner or "", stored.name, stored.next.timestamp(), stored.model_dump_json()
-            )
+            whose = owner or "", stored.user or ""
+            execute(_PUT, *whose, stored.name, stored.next.timestamp(), stored.model_dump_json())
             return stored
 
         return await self._store.transact(put)
@@ -61,7 +67,7 @@ class Schedules:
     async def of(self, owner: str | None) -> list[Schedule]:
         query = "SELECT schedule FROM schedules WHERE owner = ? ORDER BY name"
         stored = await self._store.transact(lambda execute: execute(query, owner or ""))
-        return [Schedule.model_validate_json(schedule) for schedule in stored]
+        return readable(Schedule, stored)
 
     async def delete(self, owner: str | None, name: str) -> None:
         delete = "DELETE FROM schedules WHERE owner = ? AND name = ?"
@@ -74,10 +80,10 @@ class Schedules:
             anyone = set(execute("SELECT DISTINCT owner FROM schedules WHERE due <= ?", now))
             query = "SELECT schedule FROM schedules WHERE owner = ? AND due <= ?"
             return [
-                (owner, Schedule.model_validate_json(schedule))
+                (owner, schedule)
                 for owner in owners
                 if (owner or "") in anyone
-                for schedule in execute(query, owner or "", now)
+                for schedule in readable(Schedule, execute(query, owner or "", now))
             ]
 
         return await self._store.transact(due)
@@ -99,7 +105,10 @@ class Schedules:
                 *(job.owner or "", schedule.name, schedule.next.timestamp()),
             )
             if won and not overlaps:
-                add_job(execute, job)
+                try:
+                    add_job(execute, job)
+                except Conflict as error:
+                    logger.warning("The schedule %s was skipped. %s", schedule.name, error)
 
         await self._store.transact(fire)
 
@@ -108,4 +117,4 @@ def _find(execute: Execute, owner: str | None, name: str) -> Schedule | None:
     found = execute(
         "SELECT schedule FROM schedules WHERE owner = ? AND name = ?", owner or "", name
     )
-    return Schedule.model_validate_json(found[0]) if found else None
+    return next(iter(readable(Schedule, found)), None)

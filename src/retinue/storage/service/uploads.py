@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from retinue.core.files import File
 from retinue.core.threads import in_thread
-from retinue.storage.sql import Execute, SqlStore
+from retinue.storage.rows import Execute
+from retinue.storage.sql import SqlStore
 
 _PUT = """
 INSERT INTO uploads (id, owner, size, digest, sent, file) VALUES (?, ?, ?, ?, ?, ?)

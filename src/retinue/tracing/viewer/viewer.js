@@ -2,7 +2,7 @@
 
 const ROW = 28;
 const MOST_NEEDS_DRAWN = 400;
-const MARKS = { done: "✓", failed: "✗", stopped: "■", cancelled: "■", skipped: "–", needs_input: "?" };
+const MARKS = { done: "✓", partial: "◐", failed: "✗", stopped: "■", cancelled: "■", skipped: "–", needs_input: "?" };
 
 const tasks = new Map(run.tasks.map((task) => [task.id, task]));
 const percent = (seconds) => (100 * seconds) / (run.seconds || 1);

@@ -1,0 +1,169 @@
+"""Approval rules, such as `currency == EUR and amount > 1000`: reading and evaluating them."""
+
+import operator
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from enum import Enum
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from retinue.core.errors import ConfigError, choices
+from retinue.core.parameter_types import ParameterType, parameter_types
+from retinue.core.text import clip
+
+MAX_RULE_CHARS = 10_000
+_ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
+_NOTHING = ("none", "null")
+_NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+# A bare value cannot hold what might be meant as a list, a pattern or another operator.
+_COMPARISON = re.compile(
+    r"""\s*(?P<argument>[\w-]+)\s*(?P<sign>>=|<=|==|!=|>|<)\s*
+    (?P<value>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’|[^\s,;|&*?()\[\]{}<>=!\#"'“”‘’]+)
+    (?:\s+(?P<joint>and|or)\s+|\s*\Z)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+class Undecided(Exception):
+    """An argument's value is of a kind that the comparison says nothing about."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    argument: str
+    sign: str
+    value: str
+
+    def check(self, kind: ParameterType) -> None:
+        """Raise ConfigError unless the comparison can be true of an argument of this type."""
+        word, is_number = _folded(self.value), _NUMBER.fullmatch(self.value)
+        if self.sign in _ORDERINGS:
+            if not is_number:
+                raise ConfigError(
+                    f"{self.sign} needs a plain number such as 1000 or 2.5, not {self.value!r}"
+                )
+            fits = kind.number
+        else:
+            fits = (
+                kind.text
+                or (kind.number and bool(is_number))
+                or (kind.flag and word in _FLAGS)
+                or (kind.null and word in _NOTHING)
+                or word in map(_folded, kind.options)
+            )
+        if fits:
+            return
+        advice = (
+            choices(self.value, kind.options)
+            if kind.options and self.sign not in _ORDERINGS
+            else "Compare it with a value of its type, or give a function as the rule."
+        )
+        raise ConfigError(
+            f"{self.argument} is {kind}, so {self.argument} {self.sign} {self.value} "
+            f"cannot be decided. {advice}"
+        )
+
+    def holds(self, given: Any, kind: ParameterType) -> bool:
+        """For a list, whether it holds for any item."""
+        if isinstance(given, list | tuple | set | frozenset):
+            if not given and self.sign != "==":
+                raise Undecided
+            return any(self.holds(item, kind) for item in given)
+        if self.sign in _ORDERINGS:
+            return bool(_ORDERINGS[self.sign](_number(given), Decimal(self.value)))
+        return self._equals(given, kind) == (self.sign == "==")
+
+    def _equals(self, given: Any, kind: ParameterType) -> bool:
+        word = _folded(self.value)
+        if isinstance(given, Enum):
+            return word == _folded(given.name) or self._equals(given.value, kind)
+        if given is None and kind.null:
+            return word in _NOTHING
+        if isinstance(given, bool) and kind.flag:
+            return _FLAGS.get(word) is given
+        if isinstance(given, int | float | Decimal):
+            number = _number(given)
+            return bool(_NUMBER.fullmatch(word)) and number == Decimal(word)
+        text = to_jsonable_python(given)
+        if not isinstance(text, str) or not (kind.text or text in kind.options):
+            raise Undecided
+        if _folded(text) == word:
+            return True
+        # The tool may read "5.0" as 5, or "yes" as true, and only the tool knows.
+        if _NUMBER.fullmatch(word) and _NUMBER.fullmatch(text.strip()):
+            if _number(text) == Decimal(word):
+                raise Undecided
+        elif word in _FLAGS and kind.flag:
+            raise Undecided
+        return False
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Alternatives joined by `or`, each of which is comparisons joined by `and`."""
+
+    alternatives: Sequence[Sequence[Comparison]]
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        if len(text) > MAX_RULE_CHARS:
+            raise ConfigError(f"a rule can have {MAX_RULE_CHARS:,} characters. Use a function")
+        alternatives: list[list[Comparison]] = [[]]
+        place = 0
+        while match := _COMPARISON.match(text, place):
+            value = match["value"][1:-1] if match["value"][0] in "\"'“‘" else match["value"]
+            alternatives[-1].append(Comparison(match["argument"], match["sign"], value))
+            if not match["joint"]:
+                return cls(alternatives)
+            if match["joint"].lower() == "or":
+                alternatives.append([])
+            place = match.end()
+        raise ConfigError(
+            f"cannot read the rule {clip(text, 200)!r} from {clip(text[place:], 60)!r} on. Join "
+            'comparisons with and or or, as in "currency == EUR and amount > 1000". Write a plain '
+            "number without commas, and quote a text that has spaces or punctuation"
+        )
+
+    def check(self, parameters: dict[str, Any]) -> None:
+        """Raise ConfigError unless it suits a tool whose arguments have this JSON Schema."""
+        kinds = parameter_types(parameters)
+        for comparisons in self.alternatives:
+            for comparison in comparisons:
+                if comparison.argument not in kinds:
+                    known = choices(comparison.argument, kinds)
+                    raise ConfigError(f"the tool has no argument {comparison.argument!r}. {known}")
+                comparison.check(kinds[comparison.argument])
+
+    def holds(self, arguments: dict[str, Any], parameters: dict[str, Any]) -> bool:
+        """Raises if any of its comparisons cannot be evaluated."""
+        self.check(parameters)  # an MCP server's tools are not known when the team is built
+        kinds = parameter_types(parameters)
+        outcomes = [
+            [each.holds(arguments[each.argument], kinds[each.argument]) for each in comparisons]
+            for comparisons in self.alternatives
+        ]
+        return any(map(all, outcomes))
+
+
+def _number(given: Any) -> Decimal:
+    given = given.value if isinstance(given, Enum) else given
+    if isinstance(given, bool) or not isinstance(given, int | float | Decimal | str):
+        raise Undecided
+    try:
+        number = Decimal(str(given))
+    except InvalidOperation:
+        raise Undecided from None
+    if number.is_nan():
+        raise Undecided
+    return number
+
+
+def _folded(text: str) -> str:
+    """Case, surrounding spaces and invisible characters make no other value."""
+    visible = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
+    return "".join(visible).strip().casefold()

@@ -1,0 +1,68 @@
+"""How a run ended. Every way of running asks here, so all of them tell the same truth."""
+
+from collections.abc import Iterable, Iterator
+
+from retinue.core.record import RunRecord
+from retinue.core.run import RunStatus
+from retinue.core.task_record import TaskRecord, missing_under
+from retinue.core.text import count, one_line
+
+CANCELLED = "The run was cancelled."
+_MOST_EXPLAINED = 50
+
+
+def outcome_of(
+    record: RunRecord, error: BaseException | None = None
+) -> tuple[RunStatus, str | None] | None:
+    """The run's status and the reason for it, or None while it has work to do.
+
+    `error` is what interrupted the work, if anything did.
+    """
+    root = record.root
+    if root.status == "done":
+        missing = what_is_missing(root)
+        return ("partial", missing) if missing else ("done", None)
+    if root.ended:
+        return "stopped" if root.status == "stopped" else "failed", f"{root.agent}: {root.error}"
+    if isinstance(error, Exception):
+        return "failed", f"{type(error).__name__}: {error}"
+    if error:
+        return "cancelled", CANCELLED
+    if record.halted:
+        return "stopped", record.halted
+    return ("needs_input", None) if record.open_questions() else None
+
+
+def what_is_missing(task: TaskRecord) -> str | None:
+    """Name the work that the task's answer lacks, if any."""
+    missing = missing_under(task)
+    unfinished = [each for each in missing if each.status != "done"]
+    parts = [
+        f"{each.agent} finished only a part: {each.missing}"
+        for each in missing
+        if each.status == "done"
+    ]
+    if unfinished:
+        named = "; ".join(_named(unfinished))
+        parts.insert(0, f"{count(len(unfinished), 'subtask')} did not finish: {named}")
+    return "; ".join(parts) or None
+
+
+def partial_answer(root: TaskRecord) -> str | None:
+    """The root task's result, which ends by naming what it lacks."""
+    missing = what_is_missing(root)
+    return f"{root.result}{incomplete_note(missing)}" if missing else root.result
+
+
+def incomplete_note(missing: str) -> str:
+    return f"\n\nThis answer is incomplete. {missing}"
+
+
+def _named(tasks: Iterable[TaskRecord]) -> Iterator[str]:
+    for place, task in enumerate(tasks):
+        why = f"{task.status}: {one_line(task.error or '', 200)}"
+        yield (
+            f'{task.id} ({why}), which was "{one_line(task.brief, 80)}"'
+            if place < _MOST_EXPLAINED
+            else task.id
+        )

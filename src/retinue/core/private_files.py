@@ -1,0 +1,39 @@
+"""Keeping Retinue's files private: from other accounts, from git, and once rows are deleted."""
+
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+DEFAULT_HOME = ".retinue"
+
+
+def private_folder(folder: Path) -> Path:
+    """Create it, and any folder above it that is missing. One that exists is left as it is."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    for each in reversed(missing):
+        each.mkdir(mode=0o700, exist_ok=True)
+    if missing:
+        make_private(missing[-1])
+    return folder
+
+
+def private_file(path: Path) -> Path:
+    """Create it empty. One that exists is not opened, since closing it would drop its locks."""
+    private_folder(path.parent)
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+    return path
+
+
+def make_private(folder: Path) -> None:
+    """For a folder that holds nothing but Retinue's own files."""
+    folder.chmod(0o700)
+    if not (ignored := folder / ".gitignore").exists():
+        private_file(ignored).write_text("*\n")
+
+
+def compact(database: sqlite3.Connection) -> None:
+    """Rewrite a SQLite database, so that neither its file nor its log holds a deleted row."""
+    database.execute("VACUUM")
+    if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise sqlite3.OperationalError("another program keeps its log from being emptied")

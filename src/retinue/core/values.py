@@ -1,0 +1,28 @@
+"""Checking that a value from outside can be stored as JSON and read back the same."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from retinue.core.limits import MAX_NESTING
+
+
+def check_value(value: Any, most_characters: int) -> None:
+    """Raise ValueError if it is too deep or too long, or holds a number that JSON lacks.
+
+    It stops at the first excess, however large the rest is.
+    """
+    room, waiting = most_characters, [(value, 0)]
+    while waiting:
+        value, depth = waiting.pop()
+        is_collection = isinstance(value, Mapping | list | tuple | set | frozenset)
+        room -= len(value) if is_collection or isinstance(value, str | bytes) else 0
+        if room < 0:
+            raise ValueError(f"it is over {most_characters:,} characters long")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"it holds {value}, which is no JSON number")
+        if is_collection:
+            if depth == MAX_NESTING:
+                raise ValueError(f"it is nested over {MAX_NESTING} deep")
+            inside = [*value, *value.values()] if isinstance(value, Mapping) else value
+            waiting += [(item, depth + 1) for item in inside]

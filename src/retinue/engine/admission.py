@@ -1,0 +1,120 @@
+"""The one gate that every call passes: may it run, and with which arguments?"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from retinue.core.errors import Mistake
+from retinue.core.run import Question
+from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
+from retinue.core.task_record import QuestionRecord
+from retinue.core.text import as_json
+from retinue.engine.actions.action import Act, Action
+from retinue.engine.steps import splits_work
+from retinue.engine.wiring.approvals import ApprovalRule
+from retinue.toolkit.tool import Tool
+
+_WRITING_ACTIONS = ("remember", "write_context", "publish")
+"""The other actions only pass words between agents, where a placeholder does no harm."""
+
+
+def admit(act: Act, target: Tool | Action) -> bool:
+    """Whether the call may run now. If not, a person is asked, or the call is finished as refused.
+
+    Raises `Mistake` if its arguments are not valid.
+    """
+    if act.approval and not act.approval.approved:
+        act.finish(f"The user refused this call. {act.approval.text}".strip(), "refused")
+        return False
+    writes = isinstance(target, Tool) or act.call.name in _WRITING_ACTIONS
+    if writes and PLACEHOLDER in as_json(act.arguments):
+        raise Mistake(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
+    if act.approval:
+        return True
+    refusals = [q for q in act.session.refusals() if q.question.tool == act.call.name]
+    if not (rules := _rules(act, refusals)):
+        return True
+
+    values = _validated(act, target, act.arguments)
+    for refusal in refusals:
+        if refusal.answer and _is_same_call(act, target, values, refusal.question):
+            said = f"The user refused this call earlier in the run. {refusal.answer.text}"
+            act.finish(said.strip(), "refused")
+            return False
+    if not any(_covers(rule, values, _parameters(act, target)) for rule in rules):
+        return True
+    shown = _shown(act, target, values)
+    text = f"Approve {act.call.name} with {as_json(shown)}?"
+    act.session.ask(act.task, text, act.call, kind="approval", tool=act.call.name, arguments=shown)
+    return False
+
+
+def _rules(act: Act, refusals: Sequence[QuestionRecord]) -> list[ApprovalRule]:
+    """Its own agent's, and those under which a call of this tool was refused.
+
+    So no agent gets round a refusal by changing an argument and handing off.
+    """
+    name, approvals = act.call.name, act.member.approvals
+    rules = [*approvals.get(name, ())]
+    if name == "consult" or (name == "handoff" and splits_work(act.task)):
+        rules += approvals.get("delegate", ())  # these make subtasks too
+    for agent in {refusal.question.agent for refusal in refusals}:
+        member = act.session.staff.get(agent)
+        rules += (member and member.approvals.get(name)) or [lambda *_: True]
+    return rules
+
+
+def _covers(rule: ApprovalRule, values: dict[str, Any], parameters: dict[str, Any]) -> bool:
+    try:
+        return rule(values, parameters)
+    except Exception:
+        return True  # what a rule cannot decide, a person does
+
+
+def _parameters(act: Act, target: Tool | Action) -> dict[str, Any]:
+    if isinstance(target, Tool):
+        return target.rule_parameters
+    parameters: dict[str, Any] = target.schema(act.session, act.task)["function"]["parameters"]
+    return parameters
+
+
+def _validated(act: Act, target: Tool | Action, arguments: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(target, Action):  # these forgive the spelling of an agent's name
+        meant = act.session.staff.named(str(arguments.get("agent", "")))
+        return arguments | {"agent": meant} if meant else arguments
+    try:
+        return target.validate(arguments)
+    except Mistake:
+        raise
+    except Exception as error:  # from a validator of the user's
+        raise Mistake(f"{type(error).__name__}: {error}") from error
+
+
+def _is_same_call(act: Act, target: Tool | Action, values: dict[str, Any], asked: Question) -> bool:
+    try:
+        return asked.arguments in (act.arguments, values) or (
+            _validated(act, target, asked.arguments or {}) == values
+        )
+    except Exception:  # another agent's tool of this name may take other arguments
+        return False
+
+
+def _shown(act: Act, target: Tool | Action, values: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the person sees, and that are run if the person says yes.
+
+    A value is shown as the tool gets it, unless that would not read back the same. Then it stays
+    as the model wrote it.
+    """
+    shown = dict(act.arguments)
+    for name, value in values.items():
+        try:
+            text = json.dumps(to_jsonable_python(value), allow_nan=False)
+            tried = shown | {name: json.loads(text)}
+            is_secret = act.session.journal.redactor.text(text) != text
+            if not is_secret and _validated(act, target, tried)[name] == value:
+                shown = tried
+        except Exception:
+            continue
+    return shown

@@ -1,0 +1,104 @@
+"""Removing all that is stored of one user."""
+
+import sqlite3
+from collections.abc import Collection
+from contextlib import suppress
+
+from retinue.core.errors import InputError, StoreError
+from retinue.core.events import dump_event
+from retinue.core.identity import Forgotten, Identity, sole_owner
+from retinue.core.threads import in_thread
+from retinue.engine.runs.inputs import checked_id
+from retinue.engine.runs.runner import Runner
+from retinue.engine.wiring.roster import Roster
+from retinue.memory import memory
+from retinue.routing import cache, learning
+from retinue.storage.store import RunFilter, Unreadable, digests_in
+
+_ATTEMPTS = 3
+
+
+async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
+    """`owner` is "" for runs without one, and None for whichever one owner has such a user."""
+    user, store, learned = checked_id(user, "user"), runner.store, _Learned(runner.roster)
+    if owner is None:
+        owners = await store.owners_of(user) | await in_thread(learned.owners_of, user)
+        owner = sole_owner(f"a user {user!r}", owners)
+    who, theirs = Identity(owner or None, user), RunFilter(owner=owner or "", user=user)
+    runs, digests = set[str](), set[str]()
+    schedules = memories = examples = 0
+    # A run that was just beginning shows up only in a later round.
+    for attempt in range(_ATTEMPTS + 1):
+        withdrawn = await store.withdraw_requests(who)
+        runs, digests = runs | {*withdrawn.runs}, digests | {*withdrawn.digests}
+        schedules += withdrawn.schedules
+        found, requests = await store.runs(theirs), []
+        if attempt and not found:
+            break
+        if attempt == _ATTEMPTS:
+            raise InputError(f"{user} keeps starting runs. Stop that, then forget the user again.")
+        for run in found:
+            with suppress(Unreadable):
+                if run.status in ("running", "needs_input"):
+                    await runner.cancel(run.id)
+                journal = await store.load(run.id)
+                digests |= digests_in(map(dump_event, journal))
+                requests += [getattr(first, "request", "") for first in journal[:1]]
+        ids = [run.id for run in found]
+        # Before the runs go, since only they tell what an earlier release learned from the user.
+        gone = await in_thread(learned.forget, who, {*ids}, requests)
+        memories, examples = memories + gone[0], examples + gone[1]
+        runs.update(await store.delete(ids))
+    if digests:
+        await in_thread(_clear_saved_prompts)
+    return Forgotten(
+        user=user,
+        owner=who.owner,
+        runs=len(runs),
+        files=await store.erase(digests),
+        memories=memories,
+        examples=examples,
+        schedules=schedules,
+    )
+
+
+def _clear_saved_prompts() -> None:
+    from retinue.models.local import prefixes
+
+    prefixes.clear()
+
+
+class _Learned:
+    """The memories and learned examples of a team and of the teams inside it. Its methods block."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+
+    def owners_of(self, user: str) -> set[str | None]:
+        memories, examples = self._places()
+        found = [*(m.owners_of(user) for m in memories), *(e.owners_of(user) for e in examples)]
+        return set().union(*found)
+
+    def forget(self, who: Identity, runs: Collection[str], requests: list[str]) -> tuple[int, int]:
+        """Returns how many memories went, and how many examples."""
+        memories, examples = self._places()
+        former = {file for team in self._teams() for file in team.shared.former_files}
+        try:
+            for file in former:
+                if file.name == memory.FILE_NAME:
+                    memory.UserMemories.in_file(file).forget(who, runs)
+                else:
+                    learning.Shelf([], file.parent).forget(who, requests)
+            gone = sum(place.forget(who, runs) for place in memories)
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot delete {who.user}'s memories: {error}.") from error
+        if dropped := sum(place.forget(who, requests) for place in examples):
+            cache.clear()
+        return gone, dropped
+
+    def _teams(self) -> list[Roster]:
+        return self._roster.with_nested_teams()
+
+    def _places(self) -> tuple[list[memory.UserMemories], list[learning.Shelf]]:
+        memories = [m for t in self._teams() for m in {t.memory(), *t.shared.memories.values()}]
+        return [m._by_user() for m in memories], [team.router.shelf for team in self._teams()]

@@ -1,0 +1,81 @@
+"""A run's rows in a SQL store, read and written inside one transaction."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from retinue.core.errors import Conflict
+from retinue.core.events import Event, QuestionAnswered, RunStarted, dump_event
+from retinue.core.identity import Identity
+from retinue.core.run import RunSummary
+from retinue.storage.store import parse_journal
+
+Execute = Callable[..., list[Any]]
+"""Runs a statement with its values, and gives the first column of its rows."""
+
+LOCK_FUNCTION = "pg_advisory_xact_lock"
+_ROWS_AT_ONCE = 300
+_SAVE_SUMMARY = """
+INSERT INTO runs (id, owner, user_id, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
+"""
+_USERS_OF_A_THREAD = " UNION ".join(
+    f"SELECT user_id FROM {table} WHERE owner = ? AND thread = ?" for table in ("runs", "queue")
+)
+
+
+def lock_key(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"retinue {text}".encode()).digest()[:8], signed=True)
+
+
+def write_key(run: str) -> int:
+    """The key of the lock under which a run's journal and jobs are written."""
+    return lock_key(f"write {run}")
+
+
+def hold(execute: Execute, key: int) -> None:
+    """Make others who ask for this lock wait until the transaction ends."""
+    execute(f"SELECT {LOCK_FUNCTION}(?)", key)
+
+
+def hold_thread(execute: Execute, who: Identity, thread: str) -> None:
+    """Raise `Conflict` if it is another user's. Nobody else takes it during the transaction."""
+    hold(execute, lock_key(f"thread {who.owner} {thread}"))
+    users = execute(_USERS_OF_A_THREAD, *[who.owner or "", thread] * 2)
+    who.check_thread(thread, {user or None for user in users})
+
+
+def read_events(execute: Execute, run: str, after: int) -> list[Event]:
+    query = "SELECT event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+    return parse_journal(run, execute(query, run, after), after)
+
+
+def write_events(
+    execute: Execute, run: str, events: Sequence[Event], summary: RunSummary | None
+) -> None:
+    if events and isinstance(first := events[0], RunStarted):
+        hold_thread(execute, first.identity, first.thread)
+    if answers := [event for event in events if isinstance(event, QuestionAnswered)]:
+        _check_answered_first(execute, run, answers)
+    for start in range(0, len(events), _ROWS_AT_ONCE):
+        rows = [(run, e.seq, dump_event(e)) for e in events[start : start + _ROWS_AT_ONCE]]
+        places = ", ".join(["(?, ?, ?)"] * len(rows))
+        execute(f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row))
+    if summary:
+        whose = (summary.owner or "", summary.user or "", summary.thread)
+        execute(
+            _SAVE_SUMMARY, run, *whose, summary.status, summary.started, summary.model_dump_json()
+        )
+        execute("DELETE FROM cancellations WHERE run = ?", run)
+
+
+def _check_answered_first(execute: Execute, run: str, answers: Sequence[QuestionAnswered]) -> None:
+    """An answer that a server has accepted counts before it reaches the journal."""
+    hold(execute, write_key(run))
+    accepted: dict[str, Any] = {}
+    for job in execute("SELECT job FROM queue WHERE run = ? ORDER BY number DESC", run):
+        accepted |= json.loads(job)["answers"]
+    for answer in answers:
+        if accepted.get(answer.question, answer.as_given()) != answer.as_given():
+            raise Conflict(f"Someone else has answered {answer.question} of run {run} first.")
