@@ -54,7 +54,7 @@ def setting(event: asyncio.Event, turn):
     return lambda _: (event.set(), turn)[1]
 
 
-async def forever(_):
+async def forever(*_):
     await asyncio.Event().wait()
 
 

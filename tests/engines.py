@@ -58,19 +58,25 @@ def cluster(cluster_services, monkeypatch):
 
 
 @pytest.fixture
-def engine(request, monkeypatch, tmp_path):
+def workers(cluster, monkeypatch, tmp_path):
+    """Every team that the test builds runs on workers."""
+    build, drive = Team.__init__, Runner._drive
+    stores = [PostgresStore(cluster, tmp_path / f"worker{n}") for n in (1, 2)]
+
+    async def drive_beside_workers(runner, session, options):
+        async with AsyncExitStack() as at_work:
+            for store in stores:
+                agents = chosen(runner.roster, None)
+                worker = working(runner.roster, store, agents, slots=100, drain=1)
+                await at_work.enter_async_context(worker)
+            return await drive(runner, session, options)
+
+    monkeypatch.setattr(Team, "__init__", lambda *a, **k: build(*a, **k | {"store": cluster}))
+    monkeypatch.setattr(Runner, "_drive", drive_beside_workers)
+
+
+@pytest.fixture
+def engine(request):
     if request.param == "temporal":
-        url, build, drive = request.getfixturevalue("cluster"), Team.__init__, Runner._drive
-        stores = [PostgresStore(url, tmp_path / f"worker{n}") for n in (1, 2)]
-
-        async def drive_beside_workers(runner, session, options):
-            async with AsyncExitStack() as workers:
-                for store in stores:
-                    agents = chosen(runner.roster, None)
-                    worker = working(runner.roster, store, agents, slots=100, drain=1)
-                    await workers.enter_async_context(worker)
-                return await drive(runner, session, options)
-
-        monkeypatch.setattr(Team, "__init__", lambda *a, **k: build(*a, **k | {"store": url}))
-        monkeypatch.setattr(Runner, "_drive", drive_beside_workers)
+        request.getfixturevalue("workers")
     return request.param

@@ -21,6 +21,7 @@ from starlette.applications import Starlette
 from starlette.responses import RedirectResponse, Response
 
 from retinue import Agent, ConfigError, Team
+from retinue.core.secrets import PLACEHOLDER
 from retinue.core.threads import wait_for
 from retinue.engine.guests.link import Link, Outage
 from retinue.server.listening import Listening, url_of
@@ -142,7 +143,7 @@ def test_a_team_uses_a_served_team_with_its_questions_and_approvals(tmp_path, mo
     billing, here = {"approve": "refund", "keywords": ()}, {"engine": "langgraph"}
     inner = desk(script, billing=billing, store=tmp_path, orchestration=here)[0]
     monkeypatch.setenv("DESK", TOKENS["ada"])
-    with served(inner, tokens=TOKENS) as server:
+    with served(inner, tokens=TOKENS, approvers={"ada": ["ada"]}) as server:
         team = using({"url": server.url, "headers": {"Authorization": "Bearer ${DESK}"}})
         run = team.run("invoice")
         approval, question = sorted(run.questions, key=lambda asked: asked.kind)
@@ -273,7 +274,7 @@ def test_headers_are_redacted_and_follow_no_card_or_redirect_elsewhere(tmp_path,
     assert elsewhere.calls == [] and agent.calls[0][b"x-pass"] == secret.encode()
 
     with remote(gives(f"You sent {secret}")) as agent:
-        assert from_file(agent.url).run("invoice").answer == "You sent [redacted]"
+        assert from_file(agent.url).run("invoice").answer == f"You sent {PLACEHOLDER}"
 
 
 @about_the_wire

@@ -96,7 +96,7 @@ def test_a_failure_spares_its_siblings_and_skips_its_dependents():
     )
     run = team.run("Go")
     assert statuses(run) == {"bad": "failed", "ok": "done", "next": "skipped", "last": "skipped"}
-    assert (run.status, run.answer) == ("done", "Partly.")
+    assert run.status == "partial" and run.answer.startswith("Partly.")
     assert all(id in run.reason for id in ("bad", "next", "last"))
     assert all(part in model.seen[-1].last for part in ("boom", "Fine", "[last] tech: skipped"))
 
@@ -171,7 +171,7 @@ def test_a_timeout_counts_work_but_not_waiting():
     script = {"supervisor": [plan, "Done."], "hung": [forever], "billing": lambda _: "Ok"}
     run = desk(script, max_agents=1, timeout="1s")[0].run("Go")
     assert statuses(run) == {"hung": "stopped"} | {f"w{n}": "done" for n in range(8)}
-    assert run.status == "done" and "timeout of 1 s" in task(run, "hung").error
+    assert run.status == "partial" and "timeout of 1 s" in task(run, "hung").error
 
 
 def test_a_sequence_from_python_takes_no_planning_call():

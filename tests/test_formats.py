@@ -69,7 +69,7 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store):
 def test_a_server_carries_on_with_all_that_format_2_holds(store):
     notified.clear()
     team, _ = stored_team({"billing": [lambda seen: seen.last], "tech": lambda _: "Fixed."}, store)
-    with served(team, tokens=TOKENS, consumers=[notify]) as server:
+    with served(team, tokens=TOKENS, approvers={"ada": ["ada"]}, consumers=[notify]) as server:
         client = server.acting_as("ada").client
         paused = client.runs(thread="paused")[0]
         (queued,) = client.runs(thread="queued")

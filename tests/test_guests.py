@@ -49,7 +49,7 @@ def test_a_graph_that_raises_fails_only_its_own_task():
     run = hosting(graph_of(broken), {"supervisor": [delegate(("a", "guest", "Go")), "Sorry."]}).run(
         "Go"
     )
-    assert (run.status, statuses(run)) == ("done", {"a": "failed"}) and "KeyError" in run.reason
+    assert (run.status, statuses(run)) == ("partial", {"a": "failed"}) and "KeyError" in run.reason
 
 
 def test_a_langchain_agents_calls_count_against_the_budget():

@@ -14,7 +14,7 @@ from retinue.testing import call
 
 pytestmark = pytest.mark.usefixtures("encoder")
 
-MEMORY = {"tools": ["remember", "recall"]}
+MEMORY = {"tools": ["remember", "recall"], "remembers": ["agent", "team"]}
 
 
 def echo(seen):
@@ -38,7 +38,8 @@ def test_memories_outlive_the_team_and_are_found_by_meaning_and_by_keyword(tmp_p
         "Ticket ZX-9917 is still open",
         "Her dog is called Rex",
     ]
-    remembering([call("remember", text=fact) for fact in facts], store=tmp_path).run("invoice")
+    turn = [call("remember", text=fact, scope="agent") for fact in facts]
+    remembering(turn, store=tmp_path).run("invoice")
     assert recalled("which foods must we avoid?", store=tmp_path).split("\n")[1] == facts[0]
     assert recalled("9917", store=tmp_path).split("\n")[1] == facts[1]
     assert recalled("quantum chromodynamics", store=tmp_path) == "Nothing was found."
@@ -95,9 +96,9 @@ async def test_under_a_host_it_is_kept_in_the_hosts_store():
     await (
         remembering(call("remember", text="Likes tea"))
         .compile(store=store)
-        .ainvoke({"messages": "invoice"})
+        .ainvoke({"messages": "invoice"}, {"configurable": {"user": "ana"}})
     )
-    assert "Likes tea" in recalled("tea", memory=store)
+    assert "Likes tea" in recalled("tea", user="ana", memory=store)
 
 
 def pdf(text):
@@ -167,7 +168,10 @@ def test_only_what_changed_is_indexed_again(library, caplog):
     team = librarian(library, "returns, café")
     assert team.memory.index() == ["returns.md"]
     assert {note.owner for note in team.memory.notes("knowledge")} == {"returns.md", "warranty.pdf"}
-    assert team.run("invoice").answer == "[returns.md, line 1]\nNo returns at all."
+    assert team.run("invoice").answer == (
+        "[returns.md, line 1]\nNo returns at all.\n\n"
+        "[Not searched, since they cannot be read: broken.pdf]"
+    )
 
 
 def test_a_knowledge_base_must_be_there(tmp_path):

@@ -140,11 +140,11 @@ def test_an_unclear_approval_approves_nothing(answer):
 @pytest.mark.parametrize(
     "rule", ["amount > 1000", lambda arguments: int(arguments["amount"]) > 1000]
 )
-def test_a_rule_asks_only_about_some_calls_and_about_those_that_it_cannot_read(rule):
+def test_a_rule_asks_only_about_some_calls_and_never_about_one_that_could_not_run(rule):
     turn = [call("pay", amount=1000), call("pay", amount="1001"), call("pay", amount="lots")]
     team, _, paid = paying({"billing": [turn]}, approve={"pay": rule})
     asked = [question.arguments["amount"] for question in team.run("invoice").questions]
-    assert (paid, asked) == ([1000], ["1001", "lots"])
+    assert (paid, asked) == ([1000], [1001])
 
 
 def test_the_supervisors_plan_can_need_approval():
@@ -169,7 +169,7 @@ def test_a_rule_sees_the_arguments_as_the_tool_would():
     team, _ = desk(
         {"billing": [turn]}, billing={"tools": [wipe], "approve": {"wipe": "force == true"}}
     )
-    assert [question.arguments for question in team.run("invoice").questions] == [{"force": "yes"}]
+    assert [question.arguments for question in team.run("invoice").questions] == [{"force": True}]
 
 
 def test_a_handoff_does_not_go_ahead_beside_a_refused_call():

@@ -59,7 +59,7 @@ def recorded(tmp_path):
                 else "That"
             },
         )
-    assert (original.get("r").status, payments) == ("done", [5])
+    assert (original.get("r").status, payments) == ("partial", [5])
     yield lambda **changes: team({}, **changes).replay("r")
     assert payments == [5]
 

@@ -6,28 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 from desk import desk
-from postgres import postgres_server
-from serving import TOKENS, TOMORROW, Gate, echo, new_database, served, until
+from serving import TOKENS, TOMORROW, Gate, echo, served, until
 
 from retinue import InputError
 from retinue.server import scheduler
 from retinue.server.scheduler import next_time
 
 YEARLY = "0 9 1 1 *"
-
-
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "runs.sqlite"
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, file):
-    if request.param == "sqlite":
-        yield file
-    else:
-        with postgres_server() as url:
-            yield new_database(url)
 
 
 @pytest.fixture

@@ -7,29 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from desk import desk
-from postgres import postgres_server
 from prometheus_client.parser import text_string_to_metric_families
-from serving import TOMORROW, Gate, echo, frames, new_database, served, until
+from serving import TOMORROW, Gate, echo, frames, served, until
 
 from retinue import Agent, InputError, Team
 from retinue.server import chores, followers, uploading
 from retinue.testing import ScriptedModel, ask_user, call, delegate
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with postgres_server() as url:
-        yield url
-
-
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "runs.sqlite"
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, file):
-    return file if request.param == "sqlite" else new_database(request.getfixturevalue("postgres"))
 
 
 def test_a_run_is_accepted_and_then_reads_as_it_does_in_python(store):
@@ -219,7 +202,7 @@ def test_two_servers_share_a_store(store):
 
 def test_a_server_outlives_the_loss_of_its_database_connection(postgres, monkeypatch):
     monkeypatch.setattr(chores, "RETRY_SECONDS", 0.05)
-    gate, url = Gate(), new_database(postgres)
+    gate, url = Gate(), postgres
     with served(desk({"tech": gate}, store=url)[0]) as server:
         run = server.client.submit("crash")
         until(lambda: gate.reached)

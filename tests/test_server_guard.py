@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from serving import TOKENS, TOMORROW, echo, served
 
 from retinue import Client, ConfigError, Server
+from retinue.core.secrets import PLACEHOLDER
 from retinue.testing import ask_user, call
 
 JSON = {"content-type": "application/json"}
@@ -84,7 +85,7 @@ def test_no_secret_reaches_the_store(tmp_path, monkeypatch):
     with served(team) as server:
         client, secret = Client(server.url), TOKENS["bob"]
         assert client.resume(client.run(f"invoice {secret}").id, secret).status == "done"
-        assert client.schedule("s", secret, cron="0 0 1 1 *").request == "[redacted]"
+        assert client.schedule("s", secret, cron="0 0 1 1 *").request == PLACEHOLDER
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("runs.sqlite*") if path.is_file())
     assert b"invoice [redacted]" in stored and b"0123456789abcdef" not in stored
 

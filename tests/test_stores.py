@@ -2,42 +2,16 @@
 
 import asyncio
 import sqlite3
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
 import pytest
 from desk import desk, forever, setting
-from postgres import postgres_server
 
 from retinue import InputError, StoreError
 from retinue.storage import sqlite
 from retinue.testing import ask_user, call
-
-
-@pytest.fixture(scope="module")
-def server():
-    with postgres_server() as url:
-        yield url
-
-
-@pytest.fixture
-def postgres(server):
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(f"{server}postgres", autocommit=True) as database:
-        database.execute(f"CREATE DATABASE {name}")
-    return server + name
-
-
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "runs.sqlite"
-
-
-@pytest.fixture(params=["file", "postgres"])
-def store(request):
-    return request.getfixturevalue(request.param)
 
 
 def test_a_run_comes_back_whole(store):
@@ -99,9 +73,11 @@ def test_runs_are_listed_filtered_and_pruned_with_their_files(store, retinue, mo
         == "waiting"
     )
     assert retinue("runs", "prune", "--older-than", "1d").out == "Deleted 0 runs.\n"
-    assert retinue("runs", "prune", "--older-than", "1ms").out == "Deleted 2 runs.\n"
+    assert retinue("runs", "prune", "--older-than", "1ms").out == "Deleted 1 run.\n"
+    assert retinue("runs", "prune", "--thread", "t").out == "Deleted 1 run.\n"
     assert retinue("runs").out.startswith("waiting  20")
-    assert [path.read_text() for path in team._runner.store.blobs.folder.iterdir()] == ["shared"]
+    contents = team._runner.store.blobs.folder.glob("[0-9a-f]*")
+    assert [path.read_text() for path in contents] == ["shared"]
 
 
 def test_a_dropped_connection_is_a_clear_error_and_the_run_resumes(postgres):
@@ -120,9 +96,11 @@ def test_a_dropped_connection_is_a_clear_error_and_the_run_resumes(postgres):
     assert team.resume("r").usage.model_calls == 2
 
 
-def test_a_stores_password_stays_out_of_its_errors(server):
+def test_a_stores_password_stays_out_of_its_errors(postgres_address):
     with pytest.raises(StoreError) as raised:
-        desk({}, store=server.replace("test@", "test:hunter2@") + "missing")[0].run("crash")
+        desk({}, store=postgres_address.replace("test@", "test:hunter2@") + "missing")[0].run(
+            "crash"
+        )
     assert "does not exist" in str(raised.value) and "hunter2" not in str(raised.value)
 
 

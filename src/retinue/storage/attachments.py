@@ -15,6 +15,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.text import some_of
 from retinue.storage.blobs import Blobs
+from retinue.storage.copier import has_a_log
 from retinue.storage.snapshots import snapshots
 
 
@@ -110,7 +111,8 @@ def _check_targets(targets: Mapping[Path, File], versions: Sequence[File], folde
     sizes = {(file.path, file.size) for file in versions}
     digests = {(file.path, file.digest) for file in versions}
     taken = [target for target in targets if target.exists()]
-    alike = [t for t in taken if t.is_file() and (targets[t].path, t.stat().st_size) in sizes]
+    whole = [target for target in taken if target.is_file() and not has_a_log(target)]
+    alike = [t for t in whole if (targets[t].path, t.stat().st_size) in sizes]
     with snapshots(alike) as copies:
         pairs = zip(alike, copies, strict=True)
         known = {t for t, copy in pairs if (targets[t].path, _digest(copy)) in digests}

@@ -13,10 +13,15 @@ from pathlib import Path
 _WAIT_FOR_LOCK_SECONDS = 5
 
 
+def has_a_log(database: Path) -> bool:
+    """Whether SQLite keeps some of its rows in another file, as it does while it is in use."""
+    return any(Path(f"{database}-{log}").exists() for log in ("wal", "journal"))
+
+
 def copy(source: Path, target: Path) -> None:
     with source.open("rb") as file:
         is_sqlite = file.read(16) == b"SQLite format 3\0"
-    if not (is_sqlite and any(Path(f"{source}-{log}").exists() for log in ("wal", "journal"))):
+    if not (is_sqlite and has_a_log(source)):
         shutil.copyfile(source, target)
         return
     # A database that is in use is only whole together with its log.

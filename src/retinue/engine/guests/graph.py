@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
+from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
 from retinue.core.values import check_value
@@ -50,6 +52,16 @@ class GraphGuest(Guest):
 
     async def take_turn(self, session: Session, task: TaskRecord) -> None:
         await _Turn(session, task).take(getattr(self._given, "graph", self._given))
+
+
+class _PlaceholderGuard(BaseCallbackHandler):
+    """Keeps a graph's LangChain tools, like an agent's own, from running with a placeholder."""
+
+    raise_error = run_inline = True
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
+        if PLACEHOLDER in input_str:
+            raise ValueError(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
 
 
 class _Turn:
@@ -89,7 +101,7 @@ class _Turn:
         whose = {"user": self._started.user, "owner": self._started.owner}
         config: RunnableConfig = {
             "configurable": {"thread_id": self._thread, **{k: v for k, v in whose.items() if v}},
-            "callbacks": [meter],
+            "callbacks": [meter, _PlaceholderGuard()],
             "metadata": {"retinue_task": task.id},
         }
         # As a subgraph of the node that this runs in, it would use the host's checkpointer.

@@ -13,7 +13,6 @@ from langchain_core.outputs import LLMResult
 
 from retinue.core.agent import Endpoint
 from retinue.core.events import ModelCalled, ModelFailed
-from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.budget import OverBudget
@@ -68,10 +67,6 @@ class Meter(AsyncCallbackHandler):
 
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         await self._on_the_loop(self._end(run_id, None))
-
-    async def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
-        if PLACEHOLDER in input_str:
-            raise ValueError(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
 
     async def _on_the_loop(self, work: Coroutine[Any, Any, None]) -> None:
         """A guest's blocking nodes call back from other threads."""

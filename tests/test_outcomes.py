@@ -1,0 +1,129 @@
+"""A run whose answer lacks some of its work says so, and can be completed."""
+
+import pytest
+from desk import desk, statuses
+from engines import on_both_engines
+from serving import served
+
+from retinue import Agent, Plan, Team
+from retinue.testing import ScriptedModel, delegate
+
+BOOM = ValueError("boom")
+
+
+def echo(seen):
+    return seen.last
+
+
+def redo(id, *replaces):
+    return delegate({"id": id, "agent": "tech", "task": "Again", "replaces": list(replaces)})
+
+
+@on_both_engines
+def test_a_run_whose_every_subtask_failed_is_partial_whatever_the_supervisor_says():
+    plan = delegate(("a", "tech", "One"), ("b", "billing", "Two", ["a"]))
+    team, _ = desk({"supervisor": [plan, "All done!"], "a": [BOOM]})
+    run = team.run("Go", thread="t")
+    assert run.status == "partial" and run.answer.endswith(run.reason)
+    assert "a (failed" in run.reason and "b (skipped" in run.reason
+    assert team.runs(status="partial") == [run] and team.stats().team["statuses"] == {"partial": 1}
+    assert "The run is partial" in str(team.trace(run.id))
+
+
+@on_both_engines
+def test_a_plan_from_python_is_partial_until_a_resume_has_redone_what_failed():
+    team, model = desk({"billing": ["Paid."], "tech": [BOOM, BOOM, "Fixed."]})
+    run = team.run("Go", plan=Plan.parallel(("billing", "Pay"), ("tech", "Fix")))
+    assert run.status == team.resume(run.id).status == "partial" and "tech (failed" in run.answer
+    run = team.resume(run.id)
+    assert (run.status, run.reason) == ("done", None)
+    assert run.answer == "[billing]\nPaid.\n\n[tech]\nFixed."
+    model.assert_finished()
+
+
+@on_both_engines
+def test_a_resume_reopens_all_that_built_on_a_failure_deep_in_the_tree_and_nothing_else():
+    plan = delegate(
+        ("lead", "tech", "Lead"), ("sum", "billing", "Sum", ["lead"]), ("ok", "billing", "Ok")
+    )
+    script = {
+        "supervisor": [plan, "First.", echo],
+        "lead": [delegate(("deep", "billing", "Dig")), "Nothing.", "Gold."],
+        "deep": [BOOM, "Dug."],
+        "sum": ["Zero.", lambda seen: f"Sum of {'Gold.' in seen.text}"],
+        "ok": ["Fine."],
+    }
+    team, model = desk(script, tech={"delegates_to": "billing"})
+    run = team.run("Go")
+    assert run.status == "partial" and "deep (failed" in run.answer
+    run = team.resume(run.id)
+    assert (run.status, {*statuses(run).values()}) == ("done", {"done"})
+    assert "Gold." in run.answer and "Sum of True" in run.answer
+    model.assert_finished()
+    assert team.replay(run.id) is None
+
+
+@on_both_engines
+@pytest.mark.parametrize(
+    ("plans", "turns", "status"),
+    [
+        ([redo("b", "a")], ["Ok."], "done"),
+        ([redo("a", "a")], ["Ok."], "done"),
+        ([redo("b")], ["Ok."], "partial"),
+        ([redo("b", "a")], [BOOM], "partial"),
+        ([redo("b", "a"), redo("c", "b")], [BOOM, "Ok."], "done"),
+    ],
+)
+def test_a_later_subtask_that_is_done_makes_good_those_that_it_replaces(plans, turns, status):
+    script = {
+        "supervisor": [delegate(("a", "tech", "Try")), *plans, "End."],
+        "tech": [BOOM, *turns],
+    }
+    assert desk(script)[0].run("Go").status == status
+
+
+def test_replacing_a_subtask_that_there_is_not_goes_back_to_the_model():
+    script = {"supervisor": [delegate(("a", "tech", "Try")), redo("b", "z"), echo], "a": [BOOM]}
+    assert "none of your earlier subtasks. Valid: a" in desk(script)[0].run("Go").answer
+
+
+def test_the_next_turn_of_the_thread_knows_that_the_answer_was_incomplete():
+    script = {
+        "supervisor": [delegate(("a", "tech", "Try")), "Half."],
+        "a": [BOOM],
+        "billing": ["Ok"],
+    }
+    team, model = desk(script)
+    run = team.run("Go", thread="t")
+    team.run("invoice", thread="t")
+    assert model.seen[-1].messages[2].text == run.answer
+
+
+def test_the_command_exits_with_4_and_says_how_to_carry_on(retinue, provider, tmp_path):
+    (tmp_path / "team.yaml").write_text("agents: [{name: tech, description: Bugs}]")
+    provider.script = {
+        "supervisor": [delegate(("a", "tech", "Try")), "Half.", "Whole."],
+        "tech": ["", "", "", "Fixed."],
+    }
+    first = retinue("run", "Go", "--id", "r")
+    assert first.status == 4 and "a (failed" in first.out and "retinue resume r" in first.err
+    second = retinue("resume", "r")
+    assert (second.status, second.out) == (0, "Whole.\n")
+
+
+def test_over_a2a_a_partial_run_is_not_completed_and_a_team_that_uses_it_is_partial(tmp_path):
+    script = {"supervisor": [delegate(("a", "tech", "Try")), "Half.", "Whole."], "a": [BOOM]}
+    with served(desk(script, store=tmp_path)[0]) as server:
+        remote = Agent("desk", "The desk", a2a=server.url, keywords="go")
+        team = Team([remote], model=ScriptedModel([]))
+        run = team.run("Go")
+        (theirs,) = server.client.runs()
+        asked = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": theirs.id}}
+        task = server.http.post("/a2a", json=asked, headers={"a2a-version": "1.0"}).json()["result"]
+        assert (task["status"]["state"], task["metadata"]) == (
+            "TASK_STATE_FAILED",
+            {"status": "partial"},
+        )
+        assert task["artifacts"][0]["parts"][0]["text"] == theirs.answer
+        assert run.status == "partial" and run.answer.count("a (failed") == 1
+        assert team.resume(run.id).answer == "Whole."
