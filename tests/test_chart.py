@@ -6,9 +6,12 @@ import sys
 
 import pytest
 from desk import desk
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from retinue.testing import call
+from retinue.toolkit.chart import drawing
+from retinue.toolkit.chart.plot import Plot
 
 COSTS = "item,day,low,high\n$\\frac{$ fee,2024-01-05,1,2\n_rent,2024-02-05,3,-4\n"
 
@@ -55,6 +58,7 @@ def test_the_result_gives_the_figures_and_the_title_is_no_path(draw):
         ("SELECT item, high FROM costs", "pie", "negative"),
         ("SELECT item, low FROM costs WHERE item = 'rent'", "bar", "The nearest: '_rent'"),
         ("SELECT range, 1 FROM range(61)", "bar", "at most 60 rows"),
+        ("SELECT repeat('x', 6000000), range FROM range(3)", "line", "too large to draw"),
         ("DELETE FROM costs", "bar", "read-only"),
     ],
 )
@@ -62,6 +66,12 @@ def test_what_cannot_be_drawn_goes_back_to_the_model(draw, query, kind, advice):
     said, files = draw(query, kind)
     assert advice in said
     assert not any(path.endswith(".png") for path in files)
+
+
+def test_an_axis_tells_large_amounts_apart_by_their_cents():
+    axes = Figure().subplots()
+    drawing._frame(axes, Plot("line", "", "", [], None, [("sum", [0.5])]), sideways=False)
+    assert axes.yaxis.get_major_formatter()(123456789012.34 + 0.05) == "123,456,789,012.39"
 
 
 def test_the_built_in_team_builds_without_the_heavy_extras():

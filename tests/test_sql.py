@@ -120,6 +120,20 @@ async def test_wide_rows_are_bounded_too(library: Path) -> None:
     assert "[The first 15 of 50 rows." in result
 
 
+@pytest.mark.parametrize(
+    ("selected", "why"),
+    [
+        (", ".join(["hex(zeroblob(7000000))"] * 2), "too big"),
+        (", ".join(f"hex(zeroblob({7000000 + n}))" for n in range(60)), "more memory"),
+        (f"length(max({', '.join(f'hex(zeroblob({7000000 + n}))' for n in range(60))}))", "memory"),
+    ],
+    ids=["a row over 16 MB", "60 values of 14 MB", "the same on the way to a small result"],
+)
+async def test_huge_values_are_refused(library: Path, selected: str, why: str) -> None:
+    with pytest.raises(Mistake, match=why):
+        await query(f"SELECT {selected}", library)
+
+
 async def test_an_endless_query_is_stopped(library: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(limits, "SECONDS", 0.05)
     with pytest.raises(Mistake, match=r"limit of 0\.05 seconds"):
@@ -131,10 +145,11 @@ async def test_cancelling_stops_the_query(library: Path, monkeypatch: pytest.Mon
     before = set(threading.enumerate())
     running = asyncio.create_task(query(ENDLESS + "SELECT COUNT(*) FROM n", library))
     await asyncio.sleep(0.1)
-    (thread,) = set(threading.enumerate()) - before
+    threads = set(threading.enumerate()) - before
     running.cancel()
-    await asyncio.to_thread(thread.join, 30)
-    assert not thread.is_alive()
+    for thread in threads:
+        await asyncio.to_thread(thread.join, 30)
+    assert threads and not any(thread.is_alive() for thread in threads)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,11 @@
 """The `sql` tool on CSV, Excel and Parquet files."""
 
 import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
 import threading
 
 import duckdb
@@ -113,7 +118,7 @@ REACHING_OUT = [
 async def test_no_other_file_is_read_or_written(files, tmp_path, monkeypatch, screened):
     canary = tmp_path / "canary.csv"
     canary.write_text("word\nhush\n")
-    before = set(tmp_path.iterdir())
+    before = {*tmp_path.iterdir(), tmp_path / "derived"}
     if not screened:
         monkeypatch.setattr(duck.Duck, "_check", lambda *_: None)
 
@@ -160,3 +165,73 @@ async def test_cancelling_stops_the_query(files, monkeypatch):
     for thread in threads:
         await asyncio.to_thread(thread.join, 30)
     assert threads and not any(thread.is_alive() for thread in threads)
+
+
+@pytest.fixture(params=["DuckDB", "SQLite"])
+def either(request, files, tmp_path):
+    """The files, on each engine."""
+    if request.param == "SQLite":
+        files["library.db"] = create(tmp_path / "library", LIBRARY)
+    return files
+
+
+@pytest.mark.parametrize(
+    ("amounts", "total"),
+    [
+        (["123456789012.34", "0.05"], "123456789012.39"),
+        (["9999999999999.99", "9999999999999.99"], "19999999999999.98"),
+        (["100000000000.00", "0.01"], "100000000000.01"),
+        (["1234567.12345678", "0.00000001"], "1234567.12345679"),
+        (["0.1", "0.2"], "0.3"),
+        (["0.1"] * 1_000, "100"),
+    ],
+)
+async def test_a_sum_keeps_its_cents_and_hides_binary_noise(either, amounts, total):
+    either.add("ledger.csv", "\n".join(["who,amount", *(f"a,{each}" for each in amounts)]))
+    assert await either.query("SELECT SUM(amount) AS n FROM ledger") == f"n\n{total}"
+
+
+async def test_tables_whose_copies_were_deleted_are_loaded_again(either, tmp_path, monkeypatch):
+    count = "SELECT COUNT(*) AS n FROM sales"
+    assert await either.query(count) == "n\n2"
+    shutil.rmtree(tmp_path / "derived")
+    assert await either.query(count) == "n\n2"
+    assert (tmp_path / "derived").stat().st_mode & 0o777 == 0o700
+
+    def deleted_at_the_last_moment(*arguments):
+        monkeypatch.undo()
+        shutil.rmtree(tmp_path / "derived")
+        return opening._open(*arguments)
+
+    monkeypatch.setattr(opening, "_open", deleted_at_the_last_moment)
+    assert await either.query(count) == "n\n2"
+
+    either["reports/Sales.csv"].unlink()
+    shutil.rmtree(tmp_path / "derived")
+    with pytest.raises(Mistake, match=r"Cannot read reports/Sales\.csv"):
+        await either.query(count)
+
+
+FORKS_AND_CRASHES = """
+import asyncio, os, signal, sys
+from pathlib import Path
+from retinue.toolkit.sql import SQL
+from retinue.toolkit.tool import ToolContext
+
+files = {name: Path(path) for name, path in zip(sys.argv[1::2], sys.argv[2::2])}
+asyncio.run(SQL.call({"query": "SELECT * FROM sales"}, ToolContext("r", "t", "a", "", files)))
+if os.fork():
+    os.wait()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_copies_lie_only_beside_the_contents_and_outlive_a_forked_child(either, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    arguments = [str(part) for file in either.items() for part in file]
+    command = [sys.executable, "-c", FORKS_AND_CRASHES, *arguments]
+    done = subprocess.run(command, env=os.environ | {"TMPDIR": str(temporary)}, timeout=60)
+    assert done.returncode == -signal.SIGKILL
+    holders = [p for p in tmp_path.rglob("*") if p.is_file() and b"Bonn" in p.read_bytes()]
+    assert {path.relative_to(tmp_path).parts[0] for path in holders} == {"blob0", "derived"}
+    assert not any(temporary.iterdir())

@@ -20,6 +20,7 @@ from retinue.toolkit.tool import ToolContext
 
 _MOST_ROWS = {"bar": 60, "pie": 12, "line": 5000, "scatter": 5000}
 _MOST_SERIES = 8
+_MOST_CHARACTERS = 16_000_000
 _ROWS_SHOWN = 60
 
 
@@ -47,10 +48,13 @@ async def chart(
 
 
 def _fetch(database: Database, query: str, kind: Kind) -> tuple[list[str], list[Any], list[str]]:
-    most = _MOST_ROWS[kind]
+    most, size, rows = _MOST_ROWS[kind], 0, []
     try:
         found = database.execute(query)
-        rows = list(islice(found, most + 1))
+        for row in islice(found, most + 1):
+            if (size := size + len(repr(row))) > _MOST_CHARACTERS:
+                raise Mistake("The rows are too large to draw. Select short labels and numbers.")
+            rows.append(row)
     except QueryError as error:
         raise Mistake(explain_error(database, query, error)) from error
     if not rows:

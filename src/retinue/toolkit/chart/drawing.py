@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from retinue.core.text import one_line
 from retinue.toolkit.chart.plot import Plot
+from retinue.toolkit.sql.figures import written
 
 _COLOURS = """#3b6fb6 #e8893a #3f9b6e #c9504d #8669b8 #4aa8bd
     #c9a227 #d67fb1 #8c6d5a #9bbb59 #7f8b99 #24456e""".split()
@@ -84,7 +85,7 @@ def _points(axes: Axes, plot: Plot) -> None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif plot.positions:
         axes.xaxis.set_major_locator(MaxNLocator(integer=all(x.is_integer() for x in places)))
-        axes.xaxis.set_major_formatter(lambda x, _: f"{x:.10g}" if x < 10_000 else f"{x:,.12g}")
+        axes.xaxis.set_major_formatter(lambda x, _: written(x, "," if x >= 10_000 else ""))
     else:
         _name_ticks(axes, plot.labels)
 
@@ -109,7 +110,7 @@ def _pie(axes: Axes, plot: Plot) -> None:
 def _frame(axes: Axes, plot: Plot, sideways: bool) -> None:
     across, along = (axes.yaxis, axes.xaxis) if sideways else (axes.xaxis, axes.yaxis)
     along.grid(color=_GRID)
-    along.set_major_formatter(lambda value, _: f"{value:,.12g}")
+    along.set_major_formatter(lambda value, _: written(value, ","))
     if all(value.is_integer() for _, values in plot.series for value in values):
         along.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     if len(plot.series) == 1:

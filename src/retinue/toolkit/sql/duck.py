@@ -1,22 +1,16 @@
 """DuckDB over the loaded files, with no way to reach any other file or the network."""
 
 import json
-import os
-import pickle
 import re
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from retinue.core.text import one_line
-from retinue.toolkit.sql.database import READ_ONLY, Database, QueryError, Rows
+from retinue.toolkit.sql.database import READ_ONLY, TOO_MUCH_MEMORY, Database, QueryError, Rows
 from retinue.toolkit.sql.loaded import Loaded
 from retinue.toolkit.sql.schema import (
     Column,
@@ -29,8 +23,6 @@ from retinue.toolkit.sql.schema import (
 )
 
 MEGABYTES = 1024
-_SPARE_MEGABYTES = 512  # for Python, and what DuckDB does not count
-_ENDED = "DuckDB stopped, perhaps for lack of memory"
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -53,7 +45,7 @@ _TABLE_INFO = re.compile(r"\s*PRAGMA\s+table_info\s*\((.+)\)[\s;]*", re.IGNORECA
 _IN_SQLITE_WORDS = {
     r"Table with name (.+?) does not exist": r"no such table: \1",
     r'(?:Referenced column|does not have a column named) "(.+?)"': r"no such column: \1",
-    r"Out of Memory|bad_alloc": "The query needs more memory than it may have. Filter it more",
+    r"Out of Memory|bad_alloc": TOO_MUCH_MEMORY,
     r"Permission Error": "Only the listed tables can be read",
 }
 
@@ -67,29 +59,14 @@ class Duck(Database):
     dialect = "DuckDB"
 
     def __init__(self, tables: Mapping[str, Loaded], abandoned: threading.Event) -> None:
-        super().__init__(abandoned)
         self._tables = tables
-        self._closed = threading.Event()
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("duck_worker.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each would reserve memory
-        )
-        threading.Thread(target=self._watch, daemon=True).start()
-        try:
-            self._send((_settings(), (MEGABYTES + _SPARE_MEGABYTES) << 20))
-            self._ask(";".join([*self._attachments(), _LOCK]))
-        except QueryError:
-            self.close()
-            raise
+        super().__init__(_settings(), MEGABYTES, abandoned)
 
-    def execute(self, query: str) -> Rows:
+    def execute(self, query: str, *values: object) -> Rows:
         if asked := _TABLE_INFO.fullmatch(query):
             query = f"SELECT column_name, column_type FROM (DESCRIBE {asked[1]})"
         self._check(query)
-        return Rows(self._ask(query), self._rows())
+        return super().execute(query, *values)
 
     def tables(self) -> list[Table]:
         tables = [
@@ -99,11 +76,8 @@ class Duck(Database):
         link_by_name(tables)
         return tables
 
-    def close(self) -> None:
-        self._closed.set()
-        self._child.kill()
-        with suppress(OSError), self._child:  # closes its pipes, and waits for it
-            pass
+    def _prepare(self) -> None:
+        super().execute(";".join([*self._attachments(), _LOCK]))
 
     def _attachments(self) -> Iterator[str]:
         paths = dict.fromkeys(table.store.path for table in self._tables.values())
@@ -116,8 +90,7 @@ class Duck(Database):
 
     def _check(self, query: str) -> None:
         """DuckDB gives the syntax tree of nothing but a SELECT."""
-        self._ask(f"SELECT json_serialize_sql({literal(query)})")
-        ((written,),) = self._rows()
+        ((written,),) = super().execute(f"SELECT json_serialize_sql({literal(query)})")
         try:
             tree = json.loads(written)
             refused = set(_table_functions(tree)) - _TABLE_FUNCTIONS
@@ -130,32 +103,12 @@ class Duck(Database):
         if refused:
             raise QueryError(f"Only the listed tables can be read, and not {min(refused)}()")
 
-    def _rows(self) -> Iterator[Any]:
-        while batch := self._ask(None):
-            yield from batch
-
-    def _ask(self, query: str | None) -> list[Any]:
-        """A query's column names; or, for None, its next rows."""
-        self._send(query)
-        assert self._child.stdout
-        try:
-            reply: list[Any] | str = pickle.load(self._child.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            raise QueryError("interrupted" if self.expired() else _ENDED) from None
-        if isinstance(reply, str):
-            raise QueryError(_in_sqlite_words(reply))
-        return reply
-
-    def _send(self, message: object) -> None:
-        assert self._child.stdin
-        with suppress(OSError):  # it has ended, as reading its reply will show
-            pickle.dump(message, self._child.stdin)
-            self._child.stdin.flush()
-
-    def _watch(self) -> None:
-        while not self._closed.wait(0.02):
-            if self.expired():
-                self._child.kill()
+    def _reword(self, error: str) -> str:
+        message = error.partition("\n\nLINE ")[0]
+        for pattern, words in _IN_SQLITE_WORDS.items():
+            if found := re.search(pattern, message):
+                return found.expand(words)
+        return one_line(message, 500)
 
 
 def _settings() -> dict[str, Any]:
@@ -169,14 +122,6 @@ def _table_functions(node: Any) -> Iterator[str]:
         node = list(node.values())
     for child in node if isinstance(node, list) else ():
         yield from _table_functions(child)
-
-
-def _in_sqlite_words(error: str) -> str:
-    message = error.partition("\n\nLINE ")[0]
-    for pattern, words in _IN_SQLITE_WORDS.items():
-        if found := re.search(pattern, message):
-            return found.expand(words)
-    return one_line(message, 500)
 
 
 def _kind(declared: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from retinue.core.text import one_line
-from retinue.toolkit.sql.database import Remark
+from retinue.toolkit.sql.database import QueryError, Remark
 from retinue.toolkit.sql.duck import connect
 from retinue.toolkit.sql.loaded import Loaded, Store
 from retinue.toolkit.sql.schema import declared_kind, literal, quoted
@@ -23,10 +23,25 @@ COPIED_CELLS = 5_000_000
 _SECONDS = 60
 
 
-@lru_cache(maxsize=64)
 def load(path: Path, parquet: bool) -> list[Loaded] | str:
-    """The file's tables, or why it has none."""
-    store = Store()
+    """The file's tables, or why it has none. Raises `OSError` if they cannot be stored."""
+    loaded = _load(path, parquet)
+    if not isinstance(loaded, str) and any(table.store.is_gone for table in loaded):
+        _load.cache_clear()  # the others went with it
+        return _load(path, parquet)
+    return loaded
+
+
+def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
+    """The same tables in a SQLite file, so that a query can join them with a database's."""
+    if _copy_all(tables)[0].is_gone:
+        _copy_all.cache_clear()
+    return _copy_all(tables)
+
+
+@lru_cache(maxsize=64)
+def _load(path: Path, parquet: bool) -> list[Loaded] | str:
+    store = Store(path.parent)
     try:
         with _writing(store) as connection:
             if parquet:
@@ -37,19 +52,23 @@ def load(path: Path, parquet: bool) -> list[Loaded] | str:
     except duckdb.InterruptException:
         return f"it takes over {_SECONDS} seconds to load"
     except (Unreadable, duckdb.Error, UnicodeError) as error:
+        if not store.path.parent.exists():  # no fault of the file's, so it must not be cached
+            raise FileNotFoundError("its tables were deleted while they loaded") from error
         return one_line(str(error).replace(str(path), "the file"), 200)
 
 
 @lru_cache(maxsize=4)
-def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
-    """The same tables in a SQLite file, so that a query can join them with a database's."""
-    store, remarks = Store(), []
-    with closing(sqlite3.connect(store.path)) as target, target:
-        for name, table in tables:
-            try:
-                _copy(table, target, name)
-            except (Unreadable, sqlite3.Error) as error:
-                remarks.append(Remark(f"Cannot read {name} beside a SQLite database: {error}"))
+def _copy_all(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
+    store, remarks = Store(tables[0][1].store.contents), []
+    try:
+        with closing(sqlite3.connect(store.path)) as target, target:
+            for name, table in tables:
+                try:
+                    _copy(table, target, name)
+                except (Unreadable, sqlite3.Error) as error:
+                    remarks.append(Remark(f"Cannot read {name} beside a SQLite database: {error}"))
+    except (sqlite3.Error, duckdb.Error) as error:
+        raise QueryError(one_line(str(error), 200)) from error
     return store, remarks
 
 

@@ -20,6 +20,7 @@ from retinue.toolkit.tables import is_spreadsheet
 T = TypeVar("T")
 
 _MOST_FILES = 50
+_ATTEMPTS = 3  # stored tables may be deleted between loading and opening
 _PACKAGES = ("duckdb", "openpyxl", "charset_normalizer")
 _NO_DATA = "No SQLite, CSV, Excel or Parquet file is attached. The user can attach one with --file."
 
@@ -31,15 +32,19 @@ async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) 
     def blocking() -> T:
         databases = {n: path for n, path in files.items() if _starts(path, b"SQLite format 3\0")}
         others = {name: path for name, path in files.items() if name not in databases}
-        tables, remarks = _load(others, abandoned)
-        if not databases and not tables:
-            raise Mistake(" ".join(f"{remark.text}." for remark in remarks) or _NO_DATA)
-        try:
-            with closing(_open(databases, tables, abandoned)) as database:
-                database.remarks += remarks
-                return work(database)
-        except QueryError as error:
-            raise Mistake(f"Cannot read {', '.join(databases or tables)}: {error}.") from error
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            tables, remarks = _load(others, abandoned)
+            if not databases and not tables:
+                raise Mistake(" ".join(f"{remark.text}." for remark in remarks) or _NO_DATA)
+            try:
+                with closing(_open(databases, tables, abandoned)) as database:
+                    database.remarks += remarks
+                    return work(database)
+            except (QueryError, OSError) as error:
+                if not (attempts_left and any(t.store.is_gone for t in tables.values())):
+                    names = ", ".join(databases or tables)
+                    raise Mistake(f"Cannot read {names}: {error}.") from error
+        raise AssertionError("unreachable")
 
     try:
         return await in_thread(blocking)
@@ -75,8 +80,6 @@ def _load(
         return {}, []
     if not all(map(find_spec, _PACKAGES)):
         return {}, [Remark(str(missing_extra(f"Reading {wanted[0]}", "data")))]
-    from retinue.toolkit.sql.loading import load
-
     tables: dict[str, Loaded] = {}
     remarks = []
     if left_out := wanted[_MOST_FILES:]:
@@ -85,7 +88,7 @@ def _load(
         )
     for file in wanted[:_MOST_FILES]:
         with _lock(files[file]):
-            loaded = [] if abandoned.is_set() else load(files[file], _is_parquet(file, files[file]))
+            loaded = [] if abandoned.is_set() else _load_file(file, files[file])
         if isinstance(loaded, str):
             remarks.append(Remark(f"Cannot read {file}: {loaded}"))
             continue
@@ -97,6 +100,17 @@ def _load(
             if not place and len(loaded) > 1:
                 remarks.append(Remark(f"{name} is the sheet {table.sheet!r} of {file}", name))
     return tables, remarks
+
+
+def _load_file(name: str, path: Path) -> list[Loaded] | str:
+    from retinue.toolkit.sql.loading import load
+
+    for _ in range(_ATTEMPTS):
+        try:
+            return load(path, _is_parquet(name, path))
+        except OSError as error:
+            cause = error.strerror or str(error)
+    return cause
 
 
 @lru_cache(maxsize=64)

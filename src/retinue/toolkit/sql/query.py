@@ -5,9 +5,9 @@ from itertools import islice
 
 from retinue.core.errors import Mistake
 from retinue.toolkit.sql.advice import explain_error, explain_nothing, warnings
-from retinue.toolkit.sql.database import Database, QueryError, Rows
+from retinue.toolkit.sql.database import ROWS, Database, QueryError, Rows
+from retinue.toolkit.sql.figures import written
 
-ROWS = 100
 CHARACTERS = 8000
 CELL_CHARACTERS = 500
 _COUNTED = 100_000
@@ -68,7 +68,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bytes):
         return f"<{len(value)} bytes>"
     if isinstance(value, float):
-        return f"{value:.13g}"  # hides the binary noise of a long sum
+        return written(value)
     return _clip(str(value), CELL_CHARACTERS).replace("\r", "\\r").replace("\n", "\\n")
 
 
