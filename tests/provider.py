@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -50,6 +51,16 @@ class Raw:
     deltas: list | None = None
     """In place of the usual pieces, when streaming."""
     usage_on_every_chunk: bool = False
+
+
+@dataclass
+class Endless:
+    """A body that repeats `piece` until the client hangs up."""
+
+    piece: bytes
+    start: bytes = b""
+    status: int = 200
+    gzip: bool = False
 
 
 HANG_UP = object()
@@ -152,6 +163,8 @@ class Handler(BaseHTTPRequestHandler):
         turn = self.server.turn_for(request) if found else Refusal(404)
         if turn is HANG_UP:
             self.close_connection = True
+        elif isinstance(turn, Endless):
+            self.go_on(turn, "text/event-stream" if request.body.get("stream") else "text/json")
         elif isinstance(turn, Refusal):
             error = {"error": {"message": turn.message, "code": turn.code}}
             if turn.inside_a_200 and request.body.get("stream"):
@@ -195,6 +208,20 @@ class Handler(BaseHTTPRequestHandler):
         lines = [json.dumps({**head, "object": "chat.completion.chunk", **c}) for c in chunks]
         stream = "".join(f"data: {line}\n\n" for line in [*lines, "[DONE]"])
         return self.send(200, stream, {"Content-Type": "text/event-stream"})
+
+    def go_on(self, turn, kind):
+        self.close_connection = True
+        self.send_response(turn.status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Encoding", "gzip" if turn.gzip else "identity")
+        self.end_headers()
+        packer, part = zlib.compressobj(wbits=31), turn.start
+        for _ in range(200_000_000 // len(turn.piece)):  # so that a test fails, not the machine
+            part += turn.piece
+            self.wfile.write(
+                packer.compress(part) + packer.flush(zlib.Z_SYNC_FLUSH) if turn.gzip else part
+            )
+            part = b""
 
     def send(self, status, text, headers=()):
         self.send_response(status)

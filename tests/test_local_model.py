@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel
 
 from retinue.core.errors import ConfigError, InputError
-from retinue.models.local import LocalChat, convert, runtime, weights
+from retinue.models.local import LocalChat, convert, prefixes, runtime, weights
 from retinue.models.local.prompt import Prompt, lesson
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -116,6 +116,25 @@ def test_a_prompts_stable_start_is_kept_and_survives_a_crash(gguf: Path) -> None
     process.wait()
     assert runtime.Session(str(gguf)).think(prompt) == first == "Paris"
     assert state.stat().st_ino == written
+
+
+def test_saved_prompts_can_be_cleared_while_the_model_runs(gguf: Path) -> None:
+    for country, capital in [("Peru", "Lima"), ("Cuba", "Havana")]:
+        prompt = Prompt(lesson("Name it.", [(country, capital)], "France"), most_tokens=2)
+        runtime.Session(str(gguf)).think(prompt)
+        assert any((weights.cache_folder() / "prompts").iterdir())
+        prefixes.clear()
+        assert not any((weights.cache_folder() / "prompts").iterdir())
+
+
+def test_a_forked_child_and_its_parent_both_keep_a_model(gguf: Path) -> None:
+    program = (
+        "import os, sys; from retinue.models.local import LocalChat\n"
+        "model = LocalChat(sys.argv[1]); model.invoke('Hello', max_tokens=2)\n"
+        "if os.fork(): assert os.wait()[1] == 0\n"
+        "model.invoke('Hello', max_tokens=2)"
+    )
+    subprocess.run([sys.executable, "-c", program, str(gguf)], check=True, timeout=120)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

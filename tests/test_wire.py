@@ -12,8 +12,8 @@ from desk import wired
 from langchain_core.callbacks import get_usage_metadata_callback
 from provider import HANG_UP, Handler, Provider, Raw, Refusal, raw_call
 
-from retinue import Endpoint
-from retinue.testing import ask_user, call, delegate, handoff
+from retinue import ConfigError, Endpoint
+from retinue.testing import ScriptedModel, ask_user, call, delegate, handoff
 
 
 def test_a_rule_routed_request_costs_two_calls_and_under_3000_bytes(run, provider):
@@ -132,6 +132,41 @@ def test_an_endpoint_has_its_own_address_and_key(provider, monkeypatch):
     assert provider.requests[0].body["model"] == "other"
 
 
+AMBIENT = {
+    "OPENAI_API_KEY": "ambient-key",
+    "OPENAI_ADMIN_KEY": "ambient-admin",
+    "OPENAI_ORG_ID": "ambient-firm",
+    "OPENAI_PROJECT_ID": "ambient-desk",
+    "OPENAI_CUSTOM_HEADERS": "X-Gateway: ambient-pass\nAuthorization: Basic ambient-login",
+    "AZURE_OPENAI_API_KEY": "ambient-azure",
+    "AZURE_OPENAI_AD_TOKEN": "ambient-token",
+}
+
+
+@pytest.mark.parametrize("tokens", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("named", [None, "OTHER_KEY"])
+@pytest.mark.parametrize("name", ["openai:other", "azure_openai:other"])
+def test_an_endpoint_is_sent_only_the_key_that_it_names(provider, monkeypatch, name, named, tokens):
+    for variable, value in {
+        **AMBIENT,
+        "OTHER_KEY": provider.key,
+        "OPENAI_API_VERSION": "1",
+    }.items():
+        monkeypatch.setenv(variable, value)
+    provider.script = {"billing": ["Ok."]}
+    model = Endpoint(name, base_url=f"{provider.url}/openai", api_key_env=named)
+    run = wired(model=model).run("invoice", on_event=id, tokens=tokens)
+    [request] = provider.requests
+    assert "ambient" not in str(request.headers)
+    assert run.answer == "Ok." if named else "Set api_key_env" in run.reason
+
+
+def test_a_class_whose_requests_cannot_be_checked_needs_a_named_key(monkeypatch):
+    monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda *_, **__: ScriptedModel([]))
+    with pytest.raises(ConfigError, match="Name its key in api_key_env"):
+        wired(model=Endpoint("bedrock:other", base_url="http://127.0.0.1:1")).run("invoice")
+
+
 def test_one_team_serves_one_event_loop_after_another(provider):
     provider.script = lambda _: "Ok."
     team = wired(retry_policy="none")
@@ -213,7 +248,9 @@ def test_proxy_settings_are_obeyed(provider, closed_port, monkeypatch):
     provider.script = lambda _: "Ok."
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("http_proxy", f"http://me:secret@127.0.0.1:{provider.server_port}")
-    behind_it = Endpoint("openai:test", base_url=f"http://{closed_port}/v1")
+    behind_it = Endpoint(
+        "openai:test", base_url=f"http://{closed_port}/v1", api_key_env="OPENAI_API_KEY"
+    )
     assert wired(model=behind_it, retry_policy="none").run("invoice").answer == "Ok."
     assert provider.requests[0].headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -232,7 +269,8 @@ def test_a_certificate_is_trusted_only_if_the_settings_say_so(tmp_path, monkeypa
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     server.script = lambda _: "Ok."
     monkeypatch.setenv("OPENAI_API_KEY", server.key)
-    model = Endpoint("openai:test", base_url=server.url.replace("http:", "https:"))
+    url = server.url.replace("http:", "https:")
+    model = Endpoint("openai:test", base_url=url, api_key_env="OPENAI_API_KEY")
     with server:
         refused = wired(model=model, retry_policy="none").run("invoice")
         assert "certificate verify failed" in refused.reason

@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
@@ -26,9 +26,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from retinue.core.errors import InputError
-from retinue.core.situation import Situation
 from retinue.core.threads import wait_for
 from retinue.engine.replay.rerun import replay
+from retinue.models.prompt import current_situation
 from retinue.sources import find_team
 from retinue.storage.open import IN_MEMORY
 from retinue.storage.stored_runs import import_run
@@ -107,7 +107,6 @@ class ScriptedModel(BaseChatModel):
 
     delay: float = 0
     """Seconds that each call takes."""
-    reads_situation: ClassVar[bool] = True
 
     _scripts: dict[str, Any] = PrivateAttr()
     _seen: list[Seen] = PrivateAttr(default_factory=list)
@@ -186,12 +185,9 @@ class ScriptedModel(BaseChatModel):
         )
 
     async def _reply(
-        self,
-        messages: list[BaseMessage],
-        situation: Situation | None = None,
-        tools: Sequence[Any] = (),
-        **_: Any,
+        self, messages: list[BaseMessage], tools: Sequence[Any] = (), **_: Any
     ) -> AIMessage:
+        situation = current_situation.get()
         offered = {tool["function"]["name"]: tool["function"].get("parameters") for tool in tools}
         seen = Seen(
             situation.agent if situation else "",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable, Container
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +19,15 @@ from retinue.core.balance import Candidate
 from retinue.core.errors import ConfigError
 from retinue.core.events import ModelReplied
 from retinue.core.threads import in_thread
-from retinue.models.prompt import Prompt
+from retinue.models.bounds import Meter
+from retinue.models.cancelling import cancellable, stop_if_cancelled
+from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, base_url, build_model, split_name
 from retinue.models.replies import read_reply
 
 logger = logging.getLogger("retinue")
+
+_PIECES_IN_A_ROW = 100  # a stream that never has to wait would keep timers from firing
 
 
 class Connection(Candidate):
@@ -90,13 +95,12 @@ class Connection(Candidate):
     async def complete(
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> ModelReplied:
-        return read_reply(await self._ask(prompt, on_token), prompt, used_ids)
+        return read_reply(await cancellable(self._ask(prompt, on_token)), prompt, used_ids)
 
     async def _ask(self, prompt: Prompt, on_token: Callable[[str], None] | None) -> AIMessage:
         model = await self.client()
-        situation = prompt.situation
-        wants_situation = self.embedded or getattr(model, "reads_situation", False)
-        extras: dict[str, Any] = {"situation": situation} if wants_situation else {}
+        current_situation.set(situation := prompt.situation)  # for this call's own task
+        extras: dict[str, Any] = {}
         if prompt.tools and self.provider == "openai":  # they are in its form already
             extras["tools"] = list(prompt.tools)
         elif prompt.tools and self.calls_tools:
@@ -111,11 +115,16 @@ class Connection(Candidate):
         if on_token is None:
             reply: AIMessage = await model.ainvoke(prompt.messages, config, **extras)
             return reply
-        chunks = []
-        async for chunk in model.astream(prompt.messages, config, **extras):
-            chunks.append(chunk)
-            if text := chunk.text:
-                on_token(str(text))
+        chunks, meter = [], Meter()
+        async with aclosing(model.astream(prompt.messages, config, **extras)) as stream:
+            async for chunk in stream:
+                stop_if_cancelled()
+                meter.count_chunk(chunk)
+                chunks.append(chunk)
+                if text := chunk.text:
+                    on_token(str(text))
+                if len(chunks) % _PIECES_IN_A_ROW == 0:
+                    await asyncio.sleep(0)
         if isinstance(chunks[0], AIMessageChunk):
             return add_ai_message_chunks(*chunks)
         return chunks[0]  # type: ignore[no-any-return]

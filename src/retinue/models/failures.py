@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -11,11 +12,13 @@ from langchain_core.exceptions import ContextOverflowError, ModelError, ModelRef
 
 from retinue.core.errors import RetinueError
 from retinue.core.text import one_line
+from retinue.models.bounds import ReplyTooLarge
 from retinue.models.connection import Connection
 
 ATTEMPTS = 6
 LONGEST_WAIT_SECONDS = 120
 _FIRST_WAIT_SECONDS = 0.25
+_KEY_KEYWORD = "api_key_env"
 
 _TOO_LONG = re.compile(
     "maximum context length|context_length_exceeded|exceeds the (available )?context"
@@ -44,6 +47,9 @@ class Failure:
 
 
 def diagnose(error: Exception, connection: Connection) -> Failure:
+    for cause in _causes(error):  # an SDK may call it a failed connection
+        if isinstance(cause, ReplyTooLarge):
+            return Failure(f"{connection.name} failed: {cause}. Check the server and the model.")
     if isinstance(error, RetinueError):
         return Failure(str(error))
     name, status, said = connection.name, _status(error), one_line(_said(error), 500)
@@ -61,6 +67,11 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
     ):
         return Failure(f"the model refused: {said}")
     if status in (401, 403) or (status == 400 and "API key" in said):
+        if setting == _KEY_KEYWORD:
+            return Failure(
+                f"{name} wants a key ({status}), and an endpoint with its own base_url is sent "
+                f"only the one that it names. Set {setting} to the variable that holds it."
+            )
         # The provider's own words are left out, because some quote the key.
         return Failure(f"{name} refused the key ({status}). Check {setting}.")
     if code == "insufficient_quota" or status == 402:
@@ -76,10 +87,13 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
 
 def _said(error: BaseException) -> str:
     """On aiohttp the SDK calls every failed connection a timeout, so the cause speaks instead."""
-    cause: BaseException | None = error
-    while cause and not type(cause).__module__.startswith("aiohttp"):
-        cause = cause.__cause__
-    return str(cause or error)
+    return str(next((c for c in _causes(error) if type(c).__module__.startswith("aiohttp")), error))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
 
 
 def _status(error: Exception) -> int | None:
@@ -93,8 +107,10 @@ def _status(error: Exception) -> int | None:
 
 
 def _key_setting(connection: Connection) -> str:
-    usual = f"{connection.provider.upper()}_API_KEY" if connection.provider else "its API key"
-    return connection.endpoint.api_key_env or usual
+    endpoint, provider = connection.endpoint, connection.provider
+    if endpoint.api_key_env or not provider:
+        return endpoint.api_key_env or "its API key"
+    return _KEY_KEYWORD if endpoint.base_url else f"{provider.upper()}_API_KEY"
 
 
 def _retry_after(error: Exception) -> float:

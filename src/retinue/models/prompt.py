@@ -1,12 +1,17 @@
 """What a model is asked."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from retinue.core.situation import Situation
+
+# Set during a model call, for the embedded and scripted models. As an argument of the call it would
+# reach every tracer, among the parameters, which no setting of theirs hides.
+current_situation: ContextVar[Situation | None] = ContextVar("retinue_situation", default=None)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableBinding
+from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
 from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.importing import collector_paused
+from retinue.models.hooks import http_clients, watch_clients, withhold_credentials
 
 DEFAULT_OPENAI_MODEL = "openai:gpt-5-mini"
+_NO_KEY = "none"
 
 
 def default_model() -> str:
@@ -42,9 +46,21 @@ def build_model(endpoint: Endpoint) -> BaseChatModel:
     key = os.environ.get(endpoint.api_key_env) if endpoint.api_key_env else None
     if endpoint.api_key_env and not key:
         raise ConfigError(f"{endpoint.model} needs a key. Set {endpoint.api_key_env}.")
+    if endpoint.base_url:  # given none, a provider's class takes a key from the environment
+        key = key or _NO_KEY
     if provider == "openai":
-        return _openai(model, endpoint, key or os.environ.get("OPENAI_API_KEY"))
-    return _other(provider, model, {"base_url": endpoint.base_url, "api_key": key})
+        built = _openai(model, endpoint, key or os.environ.get("OPENAI_API_KEY"))
+    else:
+        built = _other(provider, model, endpoint.base_url, key)
+    watch_clients(built)
+    if endpoint.base_url and key:
+        if key == _NO_KEY and not http_clients(built):
+            raise ConfigError(
+                f"{endpoint.model} might send credentials from the environment to its base_url. "
+                "Name its key in api_key_env, or pass a model object of your own."
+            )
+        withhold_credentials(built, key)
+    return built
 
 
 def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
@@ -57,19 +73,25 @@ def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
     with collector_paused():
         from retinue.models.openai_client import build_chat
 
-    return build_chat(model, url, key or "none", endpoint.concurrency)
+    return build_chat(model, url, key or _NO_KEY, endpoint.concurrency)
 
 
-def _other(provider: str, model: str, options: dict[str, str | None]) -> BaseChatModel:
+def _other(provider: str, model: str, url: str | None, key: str | None) -> BaseChatModel:
     if not find_spec("langchain"):
         raise missing_extra(f"The provider {provider!r}", "providers")
     from langchain.chat_models import init_chat_model
 
-    given: dict[str, Any] = {key: value for key, value in options.items() if value}
+    given: dict[str, Any] = {k: v for k, v in {"base_url": url, "api_key": key}.items() if v}
     try:
         built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)
-        if "max_retries" in type(built).model_fields:
-            built = init_chat_model(model, model_provider=provider, max_retries=0, **given)
+        fields = type(built).model_fields
+        changes: dict[str, Any] = {"max_retries": 0} if "max_retries" in fields else {}
+        for name, value in built if url else ():
+            # A second credential, such as Azure's token, would be preferred to the key.
+            if isinstance(value, SecretStr) and value.get_secret_value() not in ("", key):
+                changes[fields[name].alias or name] = None
+        if changes:
+            built = init_chat_model(model, model_provider=provider, **given | changes)
     except Exception as error:
         raise ConfigError(f"Cannot set up {provider}:{model}: {error}") from error
     return built
@@ -77,6 +99,9 @@ def _other(provider: str, model: str, options: dict[str, str | None]) -> BaseCha
 
 def adopt(model: Any) -> Any:
     """A user's own model, with its retries off where that can be done from outside."""
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": adopt(model.bound)})
+    watch_clients(model)
     if getattr(model, "root_async_client", None) is None or not hasattr(model, "openai_api_base"):
         return model
     from retinue.models.openai_chat import without_retries

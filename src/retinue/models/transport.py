@@ -1,6 +1,8 @@
 """The HTTP client under a model that Retinue builds, and its end."""
 
 import asyncio
+import ctypes
+import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator
@@ -27,7 +29,7 @@ async def close_with(owner: object, client: httpx2.AsyncClient) -> None:
     """Close the client when the running loop, the owner or the process ends, whichever is first."""
     keeper = _until_shutdown(client)
     await anext(keeper)
-    weakref.finalize(owner, _close, keeper, asyncio.get_running_loop())
+    weakref.finalize(owner, _close, keeper, asyncio.get_running_loop(), os.getpid())
 
 
 async def _until_shutdown(client: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
@@ -38,8 +40,12 @@ async def _until_shutdown(client: httpx2.AsyncClient) -> AsyncGenerator[None, No
         await client.aclose()
 
 
-def _close(keeper: AsyncGenerator[None, None], loop: asyncio.AbstractEventLoop) -> None:
-    if loop.is_running():
+def _close(keeper: AsyncGenerator[None, None], loop: asyncio.AbstractEventLoop, pid: int) -> None:
+    if os.getpid() != pid:
+        # A forked child shares its parent's sockets and selector. Closing the client, as collecting
+        # it also does, would make the parent deaf on them. So it is never collected.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(keeper))
+    elif loop.is_running():
         closed = asyncio.run_coroutine_threadsafe(keeper.aclose(), loop)
         if not threading.main_thread().is_alive():  # the process is about to stop that loop
             with suppress(TimeoutError):
