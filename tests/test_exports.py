@@ -1,14 +1,21 @@
 """LangSmith and OpenTelemetry, against a collector on loopback."""
 
 import json
+import os
+import subprocess
+import sys
 import threading
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace import StatusCode
 
+from retinue.core import events
 from retinue.testing import call, delegate
+from retinue.tracing.spans import Spans
 
 TEAM = 'agents: [{name: billing, description: Refunds, tools: "shop:refund"}]\n'
 SHOP = """
@@ -39,15 +46,26 @@ class Collector(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def exported(retinue, provider, tmp_path, monkeypatch):
-    """Runs a team with these variables set, and returns what the collector got."""
+def collector():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Collector)
-    server.posts = []
+    server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}"
+    yield server
+    server.shutdown()
+    server.server_close()
 
-    def run(content=True, **variables):
-        (tmp_path / "team.yaml").write_text(f"{TEAM}tracing: {{content: {content}}}")
+
+@pytest.fixture
+def exported(retinue, provider, collector, tmp_path, monkeypatch):
+    """Runs a team with these variables set, and returns what the collector got.
+
+    `content` is the team's setting, and `holds` is whether content should arrive.
+    """
+    server, url = collector, collector.url
+
+    def run(content=None, holds=False, **variables):
+        setting = "" if content is None else f"tracing: {{content: {content}}}"
+        (tmp_path / "team.yaml").write_text(TEAM + setting)
         (tmp_path / "shop.py").write_text(SHOP)
         provider.script = {
             "supervisor": [delegate(("a", "billing", "BRIEF")), "ANSWER"],
@@ -67,22 +85,32 @@ def exported(retinue, provider, tmp_path, monkeypatch):
             word.encode() in everything
             for word in ("REQUEST", "BRIEF", "ORDER", "RESULT", "ANSWER")
         ]
-        assert said == [content and bool(variables)] * 5
+        assert said == [holds] * 5
         return server.posts
 
-    yield run
-    server.shutdown()
-    server.server_close()
+    return run
 
 
 def test_both_are_off_by_default(exported):
     assert exported() == []
 
 
-@pytest.mark.parametrize("content", [True, False])
+def test_an_old_variable_does_not_outrank_the_switch(exported):
+    assert exported(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="true") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "variable"), [(None, "true"), (True, "false"), (False, "true")]
+)
+def test_the_variable_asks_for_content_and_any_no_wins(exported, content, variable):
+    asked = {"OTEL_EXPORTER_OTLP_ENDPOINT": "{url}", "RETINUE_TRACE_CONTENT": variable}
+    assert exported(content, content is None, **asked)
+
+
+@pytest.mark.parametrize("content", [None, False])
 def test_langsmith_gets_one_nested_trace(exported, content):
     runs = {}
-    for _, kind, body in exported(content, LANGSMITH_TRACING="true"):
+    for _, kind, body in exported(content, content is None, LANGSMITH_TRACING="true"):
         for part in message_from_bytes(
             f"Content-Type: {kind}\r\n\r\n".encode() + body
         ).get_payload():
@@ -101,9 +129,9 @@ def test_langsmith_gets_one_nested_trace(exported, content):
     } <= kinds
 
 
-@pytest.mark.parametrize("content", [True, False])
+@pytest.mark.parametrize("content", [True, None])
 def test_opentelemetry_gets_spans_in_the_genai_conventions(exported, provider, content):
-    posts = exported(content, OTEL_EXPORTER_OTLP_ENDPOINT="{url}")
+    posts = exported(content, bool(content), OTEL_EXPORTER_OTLP_ENDPOINT="{url}")
     batches = [
         batch
         for *_, body in posts
@@ -132,3 +160,93 @@ def test_opentelemetry_gets_spans_in_the_genai_conventions(exported, provider, c
         if a.key == "gen_ai.usage.input_tokens"
     ]
     assert sum(read) == provider.tokens[0] and len({span.trace_id for span in spans.values()}) == 1
+
+
+@pytest.mark.parametrize("status", ["done", "needs_input", "partial", "failed"])
+def test_a_run_that_lacks_work_has_an_error_span(status):
+    listener = Spans(None, content=False)
+    span = listener._open[()] = TracerProvider().get_tracer("test").start_span("run")
+    listener(events.RunEnded.model_construct(status=status, time=1.0))
+    assert (span.status.status_code == StatusCode.ERROR) == (status in ("partial", "failed"))
+
+
+SCRIPTED = """
+import sys
+import langsmith
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tracers import LangChainTracer
+from langchain_core.tracers.context import tracing_v2_enabled
+from langchain_core.tracers.langchain import wait_for_all_tracers
+from retinue import Agent, Team
+from retinue.core.services import Tracing
+from retinue.testing import ScriptedModel, call
+from retinue.tracing.exports import langsmith_settings
+
+def refund(order: str) -> str:
+    "PRIVATE description."
+    raise ValueError("PRIVATE error of a tool")
+
+def run():
+    turns = [call("refund", order="PRIVATE order"), ConnectionError("PRIVATE error"), "PRIVATE end"]
+    agent = Agent("billing", "Money", instructions="PRIVATE rules", tools=[refund], keywords="bill")
+    team = Team([agent], model=ScriptedModel(turns), tracing={"content": sys.argv[1] == "on"})
+    assert team.run("PRIVATE bill", on_event=id, tokens=True).status == "done"
+
+def fail(settings):
+    with langsmith_settings(settings, lambda text: text.replace("PRIVATE", "[gone]")):
+        try:
+            ScriptedModel([ConnectionError("bad key PRIVATE")]).invoke("Hello")
+        except ConnectionError:
+            pass
+
+def hosted(settings):
+    RunnableLambda(lambda _: fail(settings)).invoke(1, {"callbacks": [LangChainTracer()]})
+"""
+
+
+@pytest.fixture
+def sent(collector, tmp_path):
+    """Runs this code after `SCRIPTED`, and returns all that LangSmith got."""
+
+    def run(code, content="off", **variables):
+        settings = {"LANGSMITH_ENDPOINT": collector.url, "LANGSMITH_API_KEY": "x", **variables}
+        (script := tmp_path / "script.py").write_text(f"{SCRIPTED}\n{code}\nwait_for_all_tracers()")
+        subprocess.run([sys.executable, script, content], env=os.environ | settings, check=True)
+        return b"".join(body for *_, body in collector.posts).decode()
+
+    return run
+
+
+ON = {"LANGSMITH_TRACING": "true"}
+OLD = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "true"}
+WAYS = {
+    "the variable": ("run()", ON),
+    "inside a traced function": ("langsmith.traceable(run)()", ON),
+    "a tracer": ("with tracing_v2_enabled() as t: run()\nassert t.latest_run", OLD),
+    "a context": ("with langsmith.tracing_context(enabled=True): run()", OLD),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_with_content_off_none_goes_in_parameters_errors_or_tokens(sent, way):
+    code, variables = WAYS[way]
+    got = sent(code, **variables)
+    assert "PRIVATE" not in got
+    assert all(kept in got for kept in ("ConnectionError", "retinue_agent", "refund"))
+
+
+def test_a_users_own_tracer_works_whatever_the_variables_say(sent):
+    got = sent(WAYS["a tracer"][0], "on", **OLD)
+    assert "PRIVATE end" in got and "situation" not in got
+
+
+def test_the_callers_project_and_metadata_are_kept(sent):
+    code = "with langsmith.tracing_context(project_name='Ours', metadata={'build': 'b7'}): run()"
+    got = sent(code, **ON)
+    assert '"session_name":"Ours"' in got and '"build":"b7"' in got
+
+
+@pytest.mark.parametrize(("code", "variables"), [("fail", ON), ("hosted", OLD)])
+def test_secrets_are_taken_out_of_a_models_error(sent, code, variables):
+    got = sent(f"{code}(Tracing())", **variables)
+    assert "bad key [gone]" in got and "bad key PRIVATE" not in got

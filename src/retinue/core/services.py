@@ -18,8 +18,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 @settings
 class Tracing:
     _: KW_ONLY
-    content: bool = True
-    """Whether traces sent to LangSmith or OpenTelemetry hold prompts, replies and results."""
+    content: bool | None = None
+    """Whether traces hold prompts, replies and results. By default, only LangSmith's do."""
     opentelemetry: bool | None = None
     """By default, on only when an OTLP endpoint is set in the environment."""
 
