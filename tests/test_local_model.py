@@ -7,11 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from pydantic import BaseModel
 
+from retinue import Agent, Team
 from retinue.core.errors import ConfigError, InputError
 from retinue.models.local import LocalChat, convert, prefixes, runtime, weights
 from retinue.models.local.prompt import Prompt, lesson
@@ -116,6 +118,23 @@ def test_a_prompts_stable_start_is_kept_and_survives_a_crash(gguf: Path) -> None
     process.wait()
     assert runtime.Session(str(gguf)).think(prompt) == first == "Paris"
     assert state.stat().st_ino == written
+
+
+def test_it_is_given_the_situation_and_callbacks_are_not(monkeypatch: pytest.MonkeyPatch) -> None:
+    def echo(session: runtime.Session, messages: object, stop: object, options: dict) -> None:
+        session.emit(options["situation"].request)
+
+    class Listener(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized: object, messages: object, **about: Any) -> None:
+            heard.append(str(about))
+
+    heard: list[str] = []
+    monkeypatch.setattr("retinue.models.local.chat.take_turn", echo)
+    team = Team(
+        [Agent("billing", "Money", keywords="bill")], model=LocalChat(callbacks=[Listener()])
+    )
+    assert team.run("A private bill").answer == "A private bill"
+    assert heard and "private" not in str(heard)
 
 
 def test_saved_prompts_can_be_cleared_while_the_model_runs(gguf: Path) -> None:

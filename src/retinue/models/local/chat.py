@@ -23,6 +23,7 @@ from retinue.models.local import weights
 from retinue.models.local.job import Call
 from retinue.models.local.runtime import Session
 from retinue.models.local.turn import take_turn
+from retinue.models.prompt import current_situation
 
 _PACKAGES = ("xllamacpp", "gguf", "huggingface_hub")
 
@@ -88,7 +89,8 @@ class LocalChat(BaseChatModel):
                 loop.call_soon_threadsafe(pieces.put_nowait, text)
 
         session = Session(self.model_name, emit)
-        work = asyncio.ensure_future(in_thread(take_turn, session, messages, stop or [], kwargs))
+        options = {"situation": current_situation.get(), **kwargs}
+        work = asyncio.ensure_future(in_thread(take_turn, session, messages, stop or [], options))
         work.add_done_callback(lambda _: pieces.put_nowait(None))
         try:
             while (text := await pieces.get()) is not None:

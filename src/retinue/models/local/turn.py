@@ -16,14 +16,13 @@ from retinue.models.local.prompt import Message, Prompt
 from retinue.models.local.runtime import Session
 from retinue.models.local.specialist import work
 from retinue.models.local.supervisor import supervise
-from retinue.models.prompt import current_situation
 
 
 def take_turn(
     session: Session, messages: list[BaseMessage], stop: list[str], options: Mapping[str, Any]
 ) -> Call | None:
     functions = read_functions(options.get("tools") or [])
-    situation = given = current_situation.get()
+    situation: Situation | None = options.get("situation")
     choice = options.get("tool_choice")
     forced = [name for name in functions if choice in (name, "any", "required")]
     if len(forced) == 1:
@@ -40,7 +39,7 @@ def take_turn(
     else:
         situation, turns = _read_conversation(messages)
     corrected = bool(turns) and isinstance(turns[-1], HumanMessage)
-    if corrected or not (functions or given):
+    if corrected or not (functions or options.get("situation")):
         most_tokens = options.get("max_tokens", 1024)
         session.say(Prompt(_plain(messages), prose=True, stop=stop, most_tokens=most_tokens))
         return None
