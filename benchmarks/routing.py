@@ -24,6 +24,7 @@ from pathlib import Path
 import numpy as np
 from routing_sets import Data, Trial
 
+from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.routing.encoder import Matrix, load_encoder
 from retinue.routing.fit import background
@@ -171,7 +172,8 @@ def learning(data: Data, seeds: range) -> None:
                 for text, agent in traffic[start:end]:
                     if router.decide(text).agent is None:
                         erred = rng.random() < MODEL_ERROR
-                        router.observe(text, rng.choice(router.names) if erred else agent, "model")
+                        picked = rng.choice(router.names) if erred else agent
+                        router.observe(text, picked, "model", who=Identity(None, None))
                 router.examples.accept(*(found.id for found in router.examples.candidates()))
                 tally.add(trial, [router.decide(text).agent for text in asked(trial)])
         lines = (f"  after {n:>5} requests  {t}" for n, t in zip(served, tallies, strict=True))

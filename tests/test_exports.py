@@ -250,3 +250,31 @@ def test_the_callers_project_and_metadata_are_kept(sent):
 def test_secrets_are_taken_out_of_a_models_error(sent, code, variables):
     got = sent(f"{code}(Tracing())", **variables)
     assert "bad key [gone]" in got and "bad key PRIVATE" not in got
+
+
+HOSTED = """
+import asyncio, sys
+from langchain_core.tracers.langchain import wait_for_all_tracers
+from desk import desk
+from retinue.testing import call
+
+turns = [call("refund", order=424242), "ANSWER"] * 2
+team, _ = desk({"billing": turns}, tracing={"content": sys.argv[1] == "True"})
+team.graph.invoke({"messages": "invoice REQUEST"})
+asyncio.run(team.graph.ainvoke({"messages": "invoice REQUEST"}))
+wait_for_all_tracers()
+"""
+
+
+@pytest.mark.parametrize(
+    ("switch", "content", "sent"),
+    [("true", True, (True, True)), ("true", False, (True, False)), ("false", True, (False, False))],
+)
+def test_the_settings_hold_for_the_teams_graph_too(collector, request, switch, content, sent):
+    variables = {"LANGSMITH_TRACING": switch, "LANGCHAIN_TRACING_V2": "true"}
+    variables |= {"LANGSMITH_ENDPOINT": collector.url, "LANGSMITH_API_KEY": "x"}
+    command = [sys.executable, "-c", HOSTED, str(content)]
+    subprocess.run(command, cwd=request.path.parent, env=os.environ | variables, check=True)
+    everything = b"".join(body for *_, body in collector.posts)
+    holds = any(word in everything for word in (b"REQUEST", b"order 424242", b"ANSWER"))
+    assert (bool(everything), holds) == sent

@@ -1,6 +1,7 @@
 """What a release stored opens in every later one. These fixtures are never rewritten."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ from desk import desk, refund, statuses
 from langgraph.store.memory import InMemoryStore
 from postgres import postgres_server
 from serving import TOKENS, served, until
+from ways import nested
 
 from retinue.cluster.cards import Card, Charter, joined
 from retinue.testing import call
@@ -24,7 +26,7 @@ def stored_team(script, store):
 
 
 def notify(run):
-    """The consumer that format 2's fixtures owe a result."""
+    """The consumer that the servers' fixtures owe a result."""
     notified.append((run.request, run.status))
 
 
@@ -65,8 +67,8 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store):
     assert model.seen[-1].messages[2].text == "An earlier answer."
 
 
-@pytest.mark.parametrize("version", [2])
-def test_a_server_carries_on_with_all_that_format_2_holds(store):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_server_carries_on_with_all_that_its_store_holds(store):
     notified.clear()
     team, _ = stored_team({"billing": [lambda seen: seen.last], "tech": lambda _: "Fixed."}, store)
     with served(team, tokens=TOKENS, approvers={"ada": ["ada"]}, consumers=[notify]) as server:
@@ -80,6 +82,57 @@ def test_a_server_carries_on_with_all_that_format_2_holds(store):
         assert server.acting_as("bob").client.runs() == []
         if isinstance(store, str):  # beside SQLite, contents are plain files
             assert client.read_file(paused.id, "a.md") == b"x"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Two stores of format 2, with the memory and the learned examples that they shared."""
+    for dump in (FIXTURES / "folder-v2").iterdir():
+        with closing(sqlite3.connect(tmp_path / dump.stem)) as database:
+            database.executescript(dump.read_text())
+    for store in ("hr.sqlite", "shop.sqlite"):
+        (tmp_path / f"{store}-files/locks").mkdir(parents=True)
+    return tmp_path
+
+
+def test_each_store_of_format_2_keeps_its_own_users_memories_and_examples(folder):
+    hr, shop, new = (desk({}, store=folder / f"{name}.sqlite")[0] for name in ("hr", "shop", "new"))
+    assert [{note.text for note in team.memory.notes()} for team in (hr, shop, new)] == [
+        {"Ana earns 900", "Ana is paid on Fridays"},
+        {"Ana buys tea"},
+        set(),
+    ]
+    assert [len(team.examples.accepted()) for team in (hr, new)] == [1, 0]
+    assert [(run.id, run.answer) for run in hr.runs(user="bob")] == [("second", "Yes.")]
+    assert (folder / "hr.sqlite").stat().st_mode & 0o777 == 0o600
+
+
+def test_each_user_of_a_thread_that_two_shared_goes_on_with_their_own_turns(folder):
+    team, model = desk({"billing": ["Ok."]}, store=folder / "hr.sqlite")
+    team.run("invoice", thread="t", user="bob")
+    assert "Yes." in model.seen[0].text and "Ana" not in model.seen[0].text
+
+
+def test_forget_reaches_what_format_2_kept_of_a_user(folder):
+    for name in ("hr.sqlite", "shop.sqlite"):
+        assert desk({}, store=folder / name)[0].forget("ana").runs == 1
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert [path.name for path in files if re.search(rb"Ana [eib]|of Ana", path.read_bytes())] == []
+
+
+def test_a_nested_team_that_format_2_left_waiting_for_an_approval_finishes(folder):
+    inner = desk({"billing": [lambda seen: seen.last]}, billing={"approve": "refund"})[0]
+    run = nested(inner, store=folder / "shop.sqlite").resume("nested", "yes")
+    assert (run.user, run.answer) == ("kim", "order 7 refunded")
+
+
+def test_learned_examples_of_format_2_know_their_user(tmp_path):
+    (home := tmp_path / "runs.sqlite-files").mkdir()
+    with closing(sqlite3.connect(home / "examples.sqlite")) as database:
+        database.executescript((FIXTURES / "examples-v2.sql").read_text())
+    team = desk({}, store=tmp_path)[0]
+    assert [example.agent for example in team.examples.candidates()] == ["billing"]
+    assert team.forget("sam").examples == 1
 
 
 def test_what_a_cluster_registered_in_format_1_is_read():

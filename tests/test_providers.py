@@ -8,6 +8,7 @@ from langchain_openai import ChatOpenAI
 from provider import Raw, Refusal, raw_call
 
 from retinue import Agent, Team
+from retinue.core.secrets import PLACEHOLDER
 from retinue.testing import call
 
 REFUND = raw_call("refund", '{"order": 7}')
@@ -238,7 +239,7 @@ def test_keys_and_declared_secrets_reach_no_store_and_no_model(provider, tmp_pat
         store=tmp_path / "s/runs.db",
     )
     team.run("crash, says open sesame")
-    assert provider.requests[1].last == "[redacted] and [redacted]"
+    assert provider.requests[1].last == f"{PLACEHOLDER} and {PLACEHOLDER}"
     stored = b"".join(
         file.read_bytes() for file in (tmp_path / "s").glob("runs.db*") if file.is_file()
     )
@@ -279,7 +280,7 @@ def test_a_streamed_call_that_repeats_its_name_or_has_no_index_is_one_call(provi
 def test_ordinary_data_is_not_taken_for_a_secret(run, monkeypatch):
     monkeypatch.setenv("PARTITION_KEY", "customer_account_id")
     answer = "Group sk-2024-winter-jacket-blue by customer_account_id, not sk-" + "aB3" * 10
-    assert run(answer).answer == answer[:-33] + "[redacted]"
+    assert run(answer).answer == answer[:-33] + PLACEHOLDER
 
 
 def test_a_secret_inside_json_is_redacted_too(provider, monkeypatch):
@@ -290,4 +291,4 @@ def test_a_secret_inside_json_is_redacted_too(provider, monkeypatch):
 
     provider.script = {"tech": [call("leak"), lambda request: request.last]}
     team = Team([Agent("tech", "Bugs", tools=[leak], keywords="crash")])
-    assert team.run("crash").answer == '{"password": "[redacted]"}'
+    assert team.run("crash").answer == f'{{"password": "{PLACEHOLDER}"}}'

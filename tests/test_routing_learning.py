@@ -12,6 +12,7 @@ from desk import desk
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from retinue import Agent, InputError, StoreError, Team
+from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.routing import learning
 from retinue.routing.router import Router
@@ -24,6 +25,9 @@ FAKE = DeterministicFakeEmbedding(size=64)
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RETINUE_CACHE", str(tmp_path / "cache"))
+
+
+NOBODY = Identity(None, None)
 
 
 def router(home=None, learn=True, agents=AGENTS):
@@ -56,7 +60,7 @@ def test_runs_leave_candidates_that_route_once_accepted():
 
 def test_nothing_is_kept_unless_learning_is_on(tmp_path):
     quiet = router(tmp_path / "store", learn=False)
-    quiet.observe("The screen flickers", "tech", "model")
+    quiet.observe("The screen flickers", "tech", "model", who=NOBODY)
     assert quiet.examples.candidates() == []
     assert not (tmp_path / "store").exists()
 
@@ -64,10 +68,10 @@ def test_nothing_is_kept_unless_learning_is_on(tmp_path):
 def test_repeats_follow_ups_and_dropped_requests_are_not_proposed():
     learner = router()
     for text in ("It froze", "it  FROZE", "and the other one?", "word " * 300, " "):
-        learner.observe(text, "tech", "model")
+        learner.observe(text, "tech", "model", who=NOBODY)
     [only] = learner.examples.candidates()
     learner.examples.drop(only.id)
-    learner.observe("It froze", "tech", "model")
+    learner.observe("It froze", "tech", "model", who=NOBODY)
     assert learner.examples.candidates() == []
 
 
@@ -116,7 +120,7 @@ def test_the_oldest_of_the_models_candidates_make_room(monkeypatch):
     monkeypatch.setattr(learning, "MAX_CANDIDATES", 2)
     learner = router()
     for text, source in [("first", "correction"), ("second", "model"), ("third", "model")]:
-        learner.observe(text, "tech", source)
+        learner.observe(text, "tech", source, who=NOBODY)
     assert [example.text for example in learner.examples.candidates()] == ["first", "third"]
 
 
@@ -124,7 +128,12 @@ def test_routers_that_share_a_home_share_what_is_learned(tmp_path):
     watcher = router(tmp_path)
     assert watcher.decide("Fault 3").agent is None
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: router(tmp_path).observe(f"Fault {n}", "tech", "model"), range(16)))
+        list(
+            pool.map(
+                lambda n: router(tmp_path).observe(f"Fault {n}", "tech", "model", who=NOBODY),
+                range(16),
+            )
+        )
     reviewer = router(tmp_path).examples
     reviewer.accept(*(example.id for example in reviewer.candidates()))
     assert len(watcher.examples.accepted()) == 16
@@ -140,21 +149,21 @@ def store_with(home, script):
 def test_format_1_is_still_read(tmp_path):
     store_with(tmp_path, (Path(__file__).parent / "fixtures/examples-v1.sql").read_text())
     old = router(tmp_path)
-    old.observe("Lovely weather", "tech", "model")
+    old.observe("Lovely weather", "tech", "model", who=NOBODY)
     assert noted(old.examples.accepted()) == [("My voucher was refused", "billing", "correction")]
     assert noted(old.examples.candidates()) == [("The screen flickers", "tech", "model")]
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    store_with(tmp_path, "PRAGMA user_version = 2")
-    with pytest.raises(StoreError, match="has format 2"):
+    store_with(tmp_path, "PRAGMA user_version = 3")
+    with pytest.raises(StoreError, match="has format 3"):
         router(tmp_path).examples.candidates()
 
 
 def test_a_damaged_store_does_not_stop_routing(tmp_path, caplog):
     (tmp_path / "examples.sqlite").write_text("not a database, " * 20)
     damaged = router(tmp_path)
-    damaged.observe("It froze", "tech", "model")
+    damaged.observe("It froze", "tech", "model", who=NOBODY)
     assert damaged.decide("Refund me").agent == "billing"
     assert caplog.text.count("move the file away") == 1
 

@@ -87,7 +87,7 @@ def test_no_secret_reaches_the_store(tmp_path, monkeypatch):
         assert client.resume(client.run(f"invoice {secret}").id, secret).status == "done"
         assert client.schedule("s", secret, cron="0 0 1 1 *").request == PLACEHOLDER
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("runs.sqlite*") if path.is_file())
-    assert b"invoice [redacted]" in stored and b"0123456789abcdef" not in stored
+    assert f"invoice {PLACEHOLDER}".encode() in stored and b"0123456789abcdef" not in stored
 
 
 @pytest.mark.parametrize(

@@ -262,6 +262,8 @@ class QuestionAnswered(Event):
     """Those that the person changed."""
     by: str | None = None
     """Who answered: a token's name, or what `resume(by=)` was given."""
+    queued: bool = False
+    """Whether it came through a server's queue, where it counted from when it was accepted."""
 
     def as_given(self) -> Any:
         """The answer in the form that `resume` takes."""

@@ -4,13 +4,14 @@ import contextvars
 import copy
 import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config, get_stream_writer
 from langgraph.graph.state import CompiledStateGraph
@@ -25,7 +26,7 @@ from retinue.core.text import as_json, storable
 from retinue.core.threads import in_thread, iterate
 from retinue.engine.host import Host
 from retinue.engine.hosted_identity import check_hosted_thread, hosted_identity
-from retinue.engine.nesting import current_outer
+from retinue.engine.nesting import current_outer, roster_of
 from retinue.engine.runs.inputs import checked_request
 from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
@@ -34,9 +35,11 @@ from retinue.engine.wiring.roster import Roster
 from retinue.storage.hosted import hosted_blobs, hosted_store
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
+from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.spans import prepare_spans
 
 _CHECKPOINTER = "__pregel_checkpointer"
+_END = object()
 
 
 class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -52,10 +55,30 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             resuming = not isinstance(input, dict) or bool(given.get("checkpoint_ns"))
             checkpointer = given.get(_CHECKPOINTER, self.checkpointer)
             await check_hosted_thread(checkpointer, given, resuming=resuming)
-            chunks: Any = super().astream(input, host.config(inherited), **options)
+            with self._filtered_tracing(inherited) as filtered:
+                chunks: Any = super().astream(input, host.config(filtered), **options)
             async with aclosing(chunks):
-                async for chunk in chunks:
+                while True:
+                    # Entered anew each time, since a caller may ask for each chunk in another task.
+                    with self._filtered_tracing(None):
+                        if (chunk := await anext(chunks, _END)) is _END:
+                            return
                     yield chunk
+
+    @contextmanager
+    def _filtered_tracing(self, config: RunnableConfig | None) -> Iterator[RunnableConfig | None]:
+        """Apply the team's `tracing` inside. Gives the config with its tracers filtered."""
+        roster = roster_of(self)
+        assert roster
+        redactor, before = (
+            cache(roster.redactor),
+            var_child_runnable_config.set(config or var_child_runnable_config.get()),
+        )
+        try:
+            with langsmith_settings(roster.settings.tracing, lambda text: redactor().text(text)):
+                yield var_child_runnable_config.get()
+        finally:
+            var_child_runnable_config.reset(before)
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any

@@ -51,7 +51,7 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
         if isinstance(cause, ReplyTooLarge):
             return Failure(f"{connection.name} failed: {cause}. Check the server and the model.")
     if isinstance(error, RetinueError):
-        return Failure(str(error))
+        return Failure(str(error), overflow=isinstance(error, ContextOverflowError))
     name, status, said = connection.name, _status(error), one_line(_said(error), 500)
     code, setting = getattr(error, "code", None), _key_setting(connection)
     if (

@@ -17,11 +17,12 @@ def pending_answers(record: RunRecord, jobs: Sequence[Job]) -> dict[str, Questio
     if record.status not in ("running", "needs_input"):
         return {}
     first = {id: job for job in reversed(jobs) for id in job.answers}
-    return {
-        asked.id: read_answer(asked, first[asked.id].answers[asked.id], first[asked.id].by)
+    answers = (
+        read_answer(asked, job.answers[asked.id], job.by)
         for asked in record.open_questions()
-        if asked.id in first
-    }
+        if (job := first.get(asked.id))
+    )
+    return {answer.question: answer.model_copy(update={"queued": True}) for answer in answers}
 
 
 def check_unanswered(record: RunRecord, jobs: Sequence[Job], ids: Iterable[str]) -> None:

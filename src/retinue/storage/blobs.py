@@ -48,12 +48,14 @@ class Blobs:
 
     def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
         """One that was put again since may be about to enter a journal."""
+        removed = False
         for path in map(self._place, digests):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime <= unless_put_after:
                     path.unlink()
-                    # Tools keep there what they have made of the contents, and can make it again.
-                    shutil.rmtree(self.folder / "derived", ignore_errors=True)
+                    removed = True
+        if removed:  # tools keep there what they have made of the contents, and can make it again
+            shutil.rmtree(self.folder / "derived", ignore_errors=True)
 
     def drop_stale_copies(self) -> None:
         """Only a store that several machines share has copies."""

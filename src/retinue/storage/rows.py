@@ -56,7 +56,7 @@ def write_events(
 ) -> None:
     if events and isinstance(first := events[0], RunStarted):
         hold_thread(execute, first.identity, first.thread)
-    if answers := [event for event in events if isinstance(event, QuestionAnswered)]:
+    if answers := [e for e in events if isinstance(e, QuestionAnswered) and not e.queued]:
         _check_answered_first(execute, run, answers)
     for start in range(0, len(events), _ROWS_AT_ONCE):
         rows = [(run, e.seq, dump_event(e)) for e in events[start : start + _ROWS_AT_ONCE]]
@@ -73,9 +73,8 @@ def write_events(
 def _check_answered_first(execute: Execute, run: str, answers: Sequence[QuestionAnswered]) -> None:
     """An answer that a server has accepted counts before it reaches the journal."""
     hold(execute, write_key(run))
-    accepted: dict[str, Any] = {}
-    for job in execute("SELECT job FROM queue WHERE run = ? ORDER BY number DESC", run):
-        accepted |= json.loads(job)["answers"]
+    jobs = execute("SELECT job FROM queue WHERE run = ?", run)
+    accepted = {question for job in jobs for question in json.loads(job)["answers"]}
     for answer in answers:
-        if accepted.get(answer.question, answer.as_given()) != answer.as_given():
+        if answer.question in accepted:
             raise Conflict(f"Someone else has answered {answer.question} of run {run} first.")

@@ -87,7 +87,7 @@ class Activities:
                 await _end(session, task, "skipped", reason)
             elif task.cut_short >= _MOST_CUT_SHORT and is_due(session, task):
                 await _end(session, task, "failed", _keeps_losing_workers(task))
-            with langsmith_settings(session.roster.settings.tracing):
+            with langsmith_settings(session.roster.settings.tracing, session.journal.redactor.text):
                 while (
                     is_due(session, task)
                     and task.addressee == holder

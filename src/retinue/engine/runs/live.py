@@ -78,7 +78,7 @@ class LiveRun:
         current_outer.set(None)
         session, settings = self.session, self.session.roster.settings
         async with Host(session), shown_live(lambda: as_run(session.record, settings.context)):
-            with langsmith_settings(settings.tracing):
+            with langsmith_settings(settings.tracing, session.journal.redactor.text):
                 await self._engine.work(session)
 
     def _add_task(self, subtask: Subtask) -> str:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from retinue.core.plan import HOW_TO_REDO
 from retinue.models.local.job import Call, Outcome
 from retinue.models.local.staffing import Step
 
@@ -18,9 +19,10 @@ def delegation(steps: list[Step]) -> Call:
 def conclude(outcome: Outcome) -> str:
     """The results that no later subtask built on, unchanged, and whatever did not finish."""
     subtasks = outcome.call.arguments.get("subtasks", [])
+    told = outcome.result.removesuffix(HOW_TO_REDO).strip()
     # The engine may lengthen an id to keep it unique in the run.
     agents = "|".join(re.escape(subtask["agent"]) for subtask in subtasks)
-    _, *pieces = re.split(rf"(?m)^\[(\S+)\] ({agents}): (\w+)$", outcome.result)
+    _, *pieces = re.split(rf"(?m)^\[(\S+)\] ({agents}): (\w+)$", told)
     blocks = [pieces[start : start + 4] for start in range(0, len(pieces), 4)]
     finished = {id for id, _, status, _ in blocks if status == "done"}
     used = {
@@ -34,4 +36,4 @@ def conclude(outcome: Outcome) -> str:
         for id, agent, status, text in blocks
         if not any(need in id for need in used)
     ]
-    return "\n\n".join(answers) or outcome.result
+    return "\n\n".join(answers) or told

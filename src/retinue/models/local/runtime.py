@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from langchain_core.exceptions import ContextOverflowError
 
 from retinue.core.errors import InputError, RetinueError
 from retinue.models.local import weights
@@ -187,10 +188,14 @@ def _request(prompt: Prompt, text: str) -> dict[str, Any]:
     return request
 
 
+class _PromptTooLong(InputError, ContextOverflowError):
+    """As from any other model, the engine answers it with a shorter prompt."""
+
+
 def _refusal(reply: dict[str, Any]) -> RetinueError:
     error = reply["error"]
     if error.get("type") == "exceed_context_size_error":
-        return InputError(
+        return _PromptTooLong(
             f"The prompt has {error['n_prompt_tokens']} tokens, but the embedded model's context "
             f"holds {error['n_ctx']}. Shorten it, or pick a larger model with --model."
         )
