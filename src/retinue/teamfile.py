@@ -1,5 +1,6 @@
 """The team file: YAML or JSON, as people type it, with errors that name their line."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -122,6 +123,9 @@ class _Reader:
             return [item for item in items if item is not None]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        if "settings" in place and "model" in place and not getattr(node, "style", None):
+            with suppress(ValueError):  # no key's type reads these, so they are read as JSON
+                return json.loads(node.value, parse_constant=str)
         in_a_list = bool(place) and isinstance(place[-1], int)
         return None if node.tag.endswith(":null") and not (in_a_list and node.value) else node.value
 

@@ -1,7 +1,7 @@
 """An agent is plain data: a persona, its tools and its reach."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -117,6 +117,10 @@ class Endpoint:
 
     model: Any
     _: KW_ONLY
+    api: Literal["responses", "chat"] | None = None
+    """Which of OpenAI's APIs to call. By default, the one that its address and its model need."""
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Keyword arguments for the provider's LangChain class, such as `max_tokens`."""
     base_url: str | None = None
     api_key_env: str | None = None
     """The environment variable that holds the key."""

@@ -205,6 +205,8 @@ class ModelReplied(Event):
     purpose: Purpose = "turn"
     id: str | None = None
     text: str = ""
+    commentary: str | None = None
+    """What the model said on its way, and marked as no part of its answer."""
     reasoning: str | None = None
     calls: list[ToolCall] = []
     flaw: Literal["cut_off", "refusal"] | None = None

@@ -1,5 +1,7 @@
 """Deciding whether a reply in plain text ends the task."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -21,6 +23,7 @@ from retinue.engine.prompts.cutting import Item, listed
 from retinue.engine.prompts.room import room_of
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.verdict import finish_poll, lacks_a_choice
+from retinue.models.prompt import Prompt
 from retinue.models.repair import unfenced
 from retinue.toolkit.adapters import lean_schema
 
@@ -83,8 +86,23 @@ def result_type_of(session: Session, task: TaskRecord) -> type[BaseModel] | None
 def result_briefing(session: Session, task: TaskRecord) -> str:
     if not (result_type := result_type_of(session, task)):
         return ""
-    schema = as_json(lean_schema(result_type.model_json_schema()))
+    schema = as_json(_schema_of(result_type))
     return f"Give your final answer as JSON alone, in this schema: {schema}"
+
+
+def with_result_schema(session: Session, task: TaskRecord, prompt: Prompt) -> Prompt:
+    """The prompt with the schema that a provider may hold the answer to."""
+    if not (result_type := result_type_of(session, task)):
+        return prompt
+    last = task.transcript[-1] if task.transcript else None
+    mends = isinstance(last, Told) and last.kind == "result"
+    return replace(prompt, result_schema=_schema_of(result_type), mends_result=mends)
+
+
+@lru_cache(maxsize=256)
+def _schema_of(result_type: type[BaseModel]) -> dict[str, Any]:
+    schema: dict[str, Any] = lean_schema(result_type.model_json_schema())
+    return schema
 
 
 def _ask_again(session: Session, task: TaskRecord, flaw: str) -> None:

@@ -112,7 +112,9 @@ def _without_secrets(session: Session, prompt: Prompt) -> Prompt:
         return prompt
     situation = replace(prompt.situation, instructions=redactor.text(prompt.situation.instructions))
     messages = [redactor.scrub(system.model_copy()), *rest]
-    return Prompt(messages, situation, redactor.scrub(list(prompt.tools)))
+    return replace(
+        prompt, messages=messages, situation=situation, tools=redactor.scrub([*prompt.tools])
+    )
 
 
 def _record_call(session: Session, task: TaskRecord, prompt: Prompt, called: ModelCalled) -> None:

@@ -5,7 +5,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine import monitor
 from retinue.engine.actions.context import context_briefing
 from retinue.engine.actions.messages import deliver_messages
-from retinue.engine.answer import result_briefing, weigh_answer
+from retinue.engine.answer import result_briefing, weigh_answer, with_result_schema
 from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.prompt import build_prompt
@@ -50,7 +50,8 @@ async def _take_turn(session: Session, task: TaskRecord) -> None:
     workload = session.staff[task.agent].workload
     can_fail_over = bool(_untried(session, task))
     try:
-        await call_model(session, task, build_prompt(session, task), patient=not can_fail_over)
+        prompt = with_result_schema(session, task, build_prompt(session, task))
+        await call_model(session, task, prompt, patient=not can_fail_over)
     except ModelGaveUp as gave_up:
         if gave_up.failure.overflow and task.overflows <= MOST_SQUEEZES:
             return  # the next step's prompt is shorter

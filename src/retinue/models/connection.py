@@ -1,29 +1,41 @@
 """A model that is ready to call: its client, its load, its health and its price."""
 
 import asyncio
+import hashlib
 import logging
 import os
+import re
 from collections.abc import Callable, Container
 from contextlib import aclosing
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
+from langchain_core.exceptions import ModelInvalidRequestError
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.messages.ai import add_ai_message_chunks
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
 from retinue.core.balance import Candidate
+from retinue.core.credentials import secrets_in_settings
 from retinue.core.errors import ConfigError
 from retinue.core.events import ModelReplied
+from retinue.core.situation import Situation
 from retinue.core.threads import in_thread
+from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
+from retinue.models.echo import Prefix, current_exchange, for_model, is_signed
+from retinue.models.openai_models import base_url
 from retinue.models.prompt import Prompt, current_situation
-from retinue.models.providers import adopt, base_url, build_model, split_name
+from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import read_reply
+from retinue.models.requests import Request, build_request
+from retinue.models.settings import check_endpoint
+from retinue.models.streams import StreamedReply
 
 logger = logging.getLogger("retinue")
 
@@ -34,19 +46,17 @@ class Connection(Candidate):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint.concurrency, endpoint.rate)
         self.endpoint = endpoint
-        model = endpoint.model
-        if isinstance(model, str):
-            self.provider, self.model_name = split_name(model)
-            self.name = model.strip()
-        elif isinstance(model, Runnable) and hasattr(_unbound(model), "bind_tools"):
-            inner = _unbound(model)
-            self.provider, self._adopted = "", adopt(model)
-            self.model_name = str(getattr(inner, "model_name", None) or getattr(inner, "model", ""))
-            self.name = self.model_name or type(inner).__name__
+        self._object: Any = None
+        if isinstance(endpoint.model, str):
+            self.provider, self.model_name = split_name(endpoint.model)
+            self.name, self._binding = endpoint.model.strip(), Binding()
         else:
-            raise ConfigError(
-                f'a model is a LangChain chat model, "provider:NAME" or "local", not {model!r}'
-            )
+            given, self._binding = unbind(endpoint.model)
+            self.provider, self._object = "", adopt(given)
+            self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
+            self.name = self.model_name or type(given).__name__
+        check_endpoint(endpoint, self.provider)
+        self._takes_schemas = True
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
         self._warned = False
 
@@ -64,19 +74,31 @@ class Connection(Candidate):
 
     @property
     def calls_tools(self) -> bool:
-        model = _unbound(self.endpoint.model)
-        return getattr(type(model), "bind_tools", None) is not BaseChatModel.bind_tools
+        return getattr(type(self._object), "bind_tools", None) is not BaseChatModel.bind_tools
 
     def api_keys(self) -> list[str]:
         """The API keys that it may hold, to be kept out of the journal."""
-        held = getattr(_unbound(self.endpoint.model), "__dict__", {}).values()
+        held = getattr(self._object, "__dict__", {}).values()
         keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
-        return [*keys, os.environ.get(self.endpoint.api_key_env or "", "")]
+        return [*keys, *self._keys_in_settings, os.environ.get(self.endpoint.api_key_env or "", "")]
+
+    @cached_property
+    def _keys_in_settings(self) -> list[str]:
+        settings = self.endpoint.settings
+        inner = (
+            pair for value in settings.values() if isinstance(value, dict) for pair in value.items()
+        )
+        texts = [
+            (str(name), value)
+            for name, value in (*settings.items(), *inner)
+            if isinstance(value, str)
+        ]
+        return list(secrets_in_settings(texts, {}))
 
     async def client(self) -> Any:
         """The chat model. One that is named gets a client for each event loop."""
         if not self.provider:
-            return self._adopted
+            return self._object
         loop = asyncio.get_running_loop()
         building = self._clients.get(loop)
         if building is None or (building.done() and (building.cancelled() or building.exception())):
@@ -86,7 +108,7 @@ class Connection(Candidate):
 
     async def _build(self) -> BaseChatModel:
         model = await in_thread(build_model, self.endpoint)
-        if self.provider == "openai":
+        if self.provider == "openai" and "http_async_client" not in self.endpoint.settings:
             from retinue.models.transport import close_with
 
             await close_with(model, model.http_async_client)  # type: ignore[attr-defined]
@@ -95,50 +117,99 @@ class Connection(Candidate):
     async def complete(
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> ModelReplied:
-        return read_reply(await cancellable(self._ask(prompt, on_token)), prompt, used_ids)
+        return await cancellable(self._complete(prompt, on_token, used_ids))
 
-    async def _ask(self, prompt: Prompt, on_token: Callable[[str], None] | None) -> AIMessage:
+    async def _complete(
+        self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
+    ) -> ModelReplied:
         model = await self.client()
-        current_situation.set(situation := prompt.situation)  # for this call's own task
-        extras: dict[str, Any] = {}
-        if prompt.tools and self.provider == "openai":  # they are in its form already
-            extras["tools"] = list(prompt.tools)
-        elif prompt.tools and self.calls_tools:
-            model = model.bind_tools(prompt.tools)
-        elif prompt.tools and not self._warned:
-            self._warned = True
-            logger.warning("%s cannot call tools, so it can neither hand off nor ask.", self.name)
-        config: RunnableConfig = {
-            "run_name": situation.agent,
-            "metadata": {"retinue_agent": situation.agent, "retinue_task": situation.task},
-        }
-        if on_token is None:
-            reply: AIMessage = await model.ainvoke(prompt.messages, config, **extras)
-            return reply
-        chunks, meter = [], Meter()
-        async with aclosing(model.astream(prompt.messages, config, **extras)) as stream:
-            async for chunk in stream:
-                stop_if_cancelled()
-                meter.count_chunk(chunk)
-                chunks.append(chunk)
-                if text := chunk.text:
-                    on_token(str(text))
-                if len(chunks) % _PIECES_IN_A_ROW == 0:
-                    await asyncio.sleep(0)
-        if isinstance(chunks[0], AIMessageChunk):
-            return add_ai_message_chunks(*chunks)
-        return chunks[0]  # type: ignore[no-any-return]
+        family, origin = family_of(model), self._origin(model)
+        if prompt.tools and not self.calls_tools:
+            if not self._warned:
+                logger.warning(
+                    "%s cannot call tools, so it can neither hand off nor ask.", self.name
+                )
+            self._warned, prompt = True, replace(prompt, tools=[])
+        messages = for_model(prompt.messages, prompt.tools, self.name, origin)
+        build = partial(
+            build_request, model, family, self.model_name, prompt, messages, self._binding.options
+        )
+        stream = on_token and StreamedReply([t["function"]["name"] for t in prompt.tools], on_token)
+        request = build(native=self._takes_schemas)
+        try:
+            message = await self._send(request, prompt.situation, stream)
+        except Exception as error:
+            if not (request.has_schema and _refuses_the_schema(error)):
+                raise
+            message = await self._send(build(native=False), prompt.situation, stream)
+            self._takes_schemas = False
+        reply = read_reply(message, prompt, used_ids)
+        if stream:
+            stream.release(reply.text)
+        if reply.echo:
+            reply.echo["origin"] = origin
+        if is_signed(reply.echo):
+            reply.echo["prefix"] = Prefix(prompt.tools, messages).digest()
+        return reply
+
+    async def _send(
+        self, request: Request, situation: Situation, stream: StreamedReply | None
+    ) -> AIMessage:
+        # These hold for this call's own task.
+        current_situation.set(situation)
+        current_exchange.set(request.exchange)
+        about = {"retinue_agent": situation.agent, "retinue_task": situation.task}
+        config: RunnableConfig = {"run_name": situation.agent, "metadata": about}
+        if self._binding.config:
+            config = merge_configs(config, _only_own(self._binding.config))
+        if stream is None:
+            message: AIMessage = await request.model.ainvoke(
+                request.messages, config, **request.options
+            )
+        else:
+            meter = Meter()
+            chunks: Any = request.model.astream(request.messages, config, **request.options)
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    stop_if_cancelled()
+                    meter.count_chunk(chunk)
+                    stream.add(chunk)
+                    if meter.pieces % _PIECES_IN_A_ROW == 0:
+                        await asyncio.sleep(0)
+            message = stream.whole()
+        message.additional_kwargs |= request.exchange.fields()
+        return message
+
+    def _origin(self, model: Any) -> str:
+        """Tells this model at this address from others, whose reasoning it could not read."""
+        address = self.endpoint.base_url or getattr(model, "openai_api_base", None)
+        about = [
+            family_of(model),
+            self.model_name,
+            address,
+            bool(getattr(model, "use_responses_api", None)),
+        ]
+        return hashlib.sha256(repr(about).encode()).hexdigest()[:12]
 
 
-def _unbound(model: Any) -> Any:
-    return _unbound(model.bound) if isinstance(model, RunnableBinding) else model
+def _only_own(config: RunnableConfig) -> RunnableConfig:
+    """`merge_configs` would add the inherited callbacks to one that names none, a second time."""
+    return {"callbacks": [], **config}
+
+
+def _refuses_the_schema(error: Exception) -> bool:
+    """A server may lack the feature, or one of the schema's keywords."""
+    is_refused = getattr(error, "status_code", None) in (400, 422) or isinstance(
+        error, ModelInvalidRequestError
+    )
+    return is_refused and bool(re.search("schema|format|mime", str(error), re.IGNORECASE))
 
 
 class Connections:
     """Agents that name the same model share one connection, and with it its limits."""
 
     def __init__(self) -> None:
-        self._known: dict[object, Connection] = {}
+        self._known: dict[str, Connection] = {}
 
     def pool(self, model: Any) -> list[Connection]:
         options = model if isinstance(model, list | tuple) else [model]
@@ -150,8 +221,8 @@ class Connections:
         if isinstance(option, dict):
             option = Endpoint(**option)
         endpoint = option if isinstance(option, Endpoint) else Endpoint(option)
-        named = isinstance(endpoint.model, str)
-        key = endpoint if named else replace(endpoint, model=id(endpoint.model))
+        model = endpoint.model if isinstance(endpoint.model, str) else id(endpoint.model)
+        key = repr([model, endpoint.settings, replace(endpoint, model=0)])
         if key not in self._known:
             self._known[key] = Connection(endpoint)
         return self._known[key]

@@ -19,3 +19,7 @@ class Prompt:
     messages: Sequence[BaseMessage]
     situation: Situation
     tools: Sequence[dict[str, Any]] = field(default_factory=list)
+    result_schema: dict[str, Any] | None = None
+    """The JSON Schema that a final answer must have."""
+    mends_result: bool = False
+    """Whether an answer has been sent back for not having it, so that no more calls are due."""

@@ -2,19 +2,25 @@
 
 import os
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableBinding
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
 from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.importing import collector_paused
 from retinue.models.hooks import http_clients, watch_clients, withhold_credentials
+from retinue.models.openai_models import base_url, build_chat, prepared
+from retinue.models.settings import check_settings
 
-DEFAULT_OPENAI_MODEL = "openai:gpt-5-mini"
+DEFAULT_OPENAI_MODEL = "openai:gpt-6.1-terra"
 _NO_KEY = "none"
+_FAMILIES = {
+    **{f"langchain_{name}": name for name in ("openai", "anthropic", "ollama", "groq", "deepseek")},
+    "langchain_google_genai": "google",
+    "langchain_aws": "bedrock",
+}
 
 
 def default_model() -> str:
@@ -32,17 +38,13 @@ def split_name(name: str) -> tuple[str, str]:
     return provider, model
 
 
-def base_url(endpoint: Endpoint) -> str | None:
-    return endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or None
-
-
 def build_model(endpoint: Endpoint) -> BaseChatModel:
     """Blocks, since it imports the provider's package. Retries are Retinue's, so they are off."""
     provider, model = split_name(endpoint.model)
     if provider == "local":
         from retinue.models.local import LocalChat
 
-        return LocalChat(source=model or None)
+        return LocalChat(source=model or None, **endpoint.settings)
     key = os.environ.get(endpoint.api_key_env) if endpoint.api_key_env else None
     if endpoint.api_key_env and not key:
         raise ConfigError(f"{endpoint.model} needs a key. Set {endpoint.api_key_env}.")
@@ -51,8 +53,8 @@ def build_model(endpoint: Endpoint) -> BaseChatModel:
     if provider == "openai":
         built = _openai(model, endpoint, key or os.environ.get("OPENAI_API_KEY"))
     else:
-        built = _other(provider, model, endpoint.base_url, key)
-    watch_clients(built)
+        built = _other(provider, model, endpoint, key)
+    built = cast(BaseChatModel, adopt(built))
     if endpoint.base_url and key:
         if key == _NO_KEY and not http_clients(built):
             raise ConfigError(
@@ -71,19 +73,23 @@ def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
             'that takes none, or use the model "local".'
         )
     with collector_paused():
-        from retinue.models.openai_client import build_chat
+        built: BaseChatModel = build_chat(endpoint, model, key or _NO_KEY)
 
-    return build_chat(model, url, key or _NO_KEY, endpoint.concurrency)
+    return built
 
 
-def _other(provider: str, model: str, url: str | None, key: str | None) -> BaseChatModel:
+def _other(provider: str, model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
     if not find_spec("langchain"):
         raise missing_extra(f"The provider {provider!r}", "providers")
     from langchain.chat_models import init_chat_model
 
-    given: dict[str, Any] = {k: v for k, v in {"base_url": url, "api_key": key}.items() if v}
+    url, given = endpoint.base_url, {**endpoint.settings}
+    given |= {name: value for name, value in {"base_url": url, "api_key": key}.items() if value}
+    if endpoint.api:
+        given["use_responses_api"] = endpoint.api == "responses"
     try:
         built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)
+        check_settings(endpoint, type(built))  # a class that was not known when the team was built
         fields = type(built).model_fields
         changes: dict[str, Any] = {"max_retries": 0} if "max_retries" in fields else {}
         for name, value in built if url else ():
@@ -98,12 +104,16 @@ def _other(provider: str, model: str, url: str | None, key: str | None) -> BaseC
 
 
 def adopt(model: Any) -> Any:
-    """A user's own model, with its retries off where that can be done from outside."""
-    if isinstance(model, RunnableBinding):
-        return model.model_copy(update={"bound": adopt(model.bound)})
+    """A model as Retinue calls it: with its replies bounded and, where that can be done from
+    outside, its own retries off.
+    """
     watch_clients(model)
     if getattr(model, "root_async_client", None) is None or not hasattr(model, "openai_api_base"):
         return model
-    from retinue.models.openai_chat import without_retries
+    return prepared(model)
 
-    return without_retries(model)
+
+def family_of(model: object) -> str:
+    """Whose conventions a model's class follows, such as "anthropic", or "" if they are unknown."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    return next((_FAMILIES[package] for package in packages if package in _FAMILIES), "")

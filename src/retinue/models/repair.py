@@ -1,7 +1,8 @@
 """Accepting tool arguments that are malformed, but can only mean one thing."""
 
 import json
-from collections.abc import Container
+import re
+from collections.abc import Container, Sequence
 from typing import Any
 
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
@@ -9,6 +10,8 @@ from retinue.core.text import as_json, storable
 from retinue.core.values import check_value
 
 _LONGEST_REPAIRED = 50_000
+_BETWEEN = re.compile(r"[\s,;]*")
+_TWO = re.compile(r"\A\{[^\[]*\}[\s,;]*\{|\}\s*\{")
 
 
 def read_arguments(written: Any) -> dict[str, Any]:
@@ -33,28 +36,27 @@ def read_arguments(written: Any) -> dict[str, Any]:
     return arguments
 
 
+def calls_in_tags(blocks: Sequence[str]) -> list[dict[str, Any]]:
+    """The calls in `<tool_call>` blocks. One that cannot be read is still plainly meant as one."""
+    broken = ({"name": "tool_call", "args": block.strip().removesuffix("}")} for block in blocks)
+    return [c for block, bad in zip(blocks, broken, strict=True) for c in _calls(block) or [bad]]
+
+
 def calls_in_text(text: str, offered: Container[str]) -> list[dict[str, Any]]:
-    """The calls in a reply that is nothing but calls, written out instead of made."""
-    text = unfenced(text)
-    tagged = text.startswith("<tool_call>")
-    if not (tagged or text.startswith(("{", "[{"))):
+    """The calls in a reply that is nothing but calls, written out as JSON instead of made."""
+    calls = _calls(text) if unfenced(text).startswith(("{", "[")) else []
+    return calls if all(call["name"] in offered for call in calls) else []
+
+
+def _calls(text: str) -> list[dict[str, Any]]:
+    try:
+        values = _values(unfenced(text))
+    except (ValueError, RecursionError):
         return []
-    calls = []
-    for part in text.replace("</tool_call>", "").split("<tool_call>")[tagged:]:
-        try:
-            found = json.loads(part, strict=False)
-        except (ValueError, RecursionError):
-            found = None
-        for call in found if isinstance(found, list) else [found]:
-            if _is_a_call(call) and (tagged or call["name"] in offered):
-                calls.append(
-                    {"name": call["name"], "args": call.get("arguments", call.get("parameters"))}
-                )
-            elif tagged:  # plainly meant as a call, so it must not pass for an answer
-                calls.append({"name": "tool_call", "args": part.strip().removesuffix("}")})
-            else:
-                return []
-    return calls
+    found = [call for value in values for call in (value if isinstance(value, list) else [value])]
+    if not all(map(_is_a_call, found)):
+        return []
+    return [{"name": c["name"], "args": c.get("arguments", c.get("parameters"))} for c in found]
 
 
 def _is_a_call(value: Any) -> bool:
@@ -78,10 +80,12 @@ def _parse(text: str) -> Any:
     _check_size(text)
     text = unfenced(text)
     try:
-        return json.loads(text, strict=False) if text else None
+        values = _values(text)
     except json.JSONDecodeError as error:
-        # Text that does not close may have lost its end, and a repair would hide that.
-        if not (text.startswith("{") and text.endswith("}")) or len(text) > _LONGEST_REPAIRED:
+        # Text that does not close may have lost its end, and a repair would hide that. Of several
+        # objects, a repair would keep one.
+        is_one_object = text.startswith("{") and text.endswith("}") and not _TWO.search(text)
+        if not is_one_object or len(text) > _LONGEST_REPAIRED:
             raise ValueError(f"the arguments are not valid JSON: {error}") from None
         import json_repair
 
@@ -89,6 +93,32 @@ def _parse(text: str) -> Any:
             return json_repair.loads(text)
         except Exception:  # some odd texts trip the library itself
             raise ValueError(f"the arguments are not valid JSON: {error}") from None
+    # Some servers send an empty object first, or all of the arguments again.
+    first, *others = [value for value in values if value != {}] or values or [None]
+    if any(other != first for other in others):
+        raise ValueError(f"the arguments are {len(others) + 1} JSON values. Make one call for each")
+    return first
+
+
+def _values(text: str) -> list[Any]:
+    """The JSON values that follow each other in the text."""
+    values, place = [], 0
+    while place < len(text):
+        value, place = _DECODER.raw_decode(text, place)
+        values.append(value)
+        place = _BETWEEN.match(text, place).end()  # type: ignore[union-attr]
+    return values
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) is not value and found[key] != value:
+            raise ValueError(f"the arguments give {key!r} twice. Make one call for each")
+    return found
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_object)
 
 
 def _check_size(text: str) -> None:

@@ -1,57 +1,59 @@
-"""Reading a model's reply into the journal's terms, and writing it back for the next turn."""
+"""Reading a model's reply into the journal's terms."""
 
 import json
-import re
 import uuid
 from collections.abc import Container, Sequence
 from typing import Any
 
 from langchain_core.exceptions import ModelAPIError
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage
 
 from retinue.core.events import ModelReplied, ToolCall
 from retinue.core.limits import MAX_CALLS_PER_TURN
 from retinue.core.text import as_json, storable
+from retinue.models.echo import echo_of, is_commentary
+from retinue.models.endings import ending_of
 from retinue.models.prompt import Prompt
-from retinue.models.repair import calls_in_text, read_arguments
+from retinue.models.repair import calls_in_tags, calls_in_text, read_arguments
+from retinue.models.tags import TaggedText
 
-_CUT_OFF = re.compile("length|max_tokens|incomplete")
-_REFUSED = re.compile("refusal|content_filter")
-_BROKEN = re.compile("error|insufficient_system_resource")
-_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 _CHARS_PER_TOKEN = 4
 
 
 def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> ModelReplied:
     """Raises if the provider says that it broke off, so that the call is tried again."""
-    about = message.response_metadata
-    ending = " ".join(
-        str(about.get(key)) for key in ("finish_reason", "stop_reason", "status")
-    ).lower()
-    if _BROKEN.search(ending):
+    if (ending := ending_of(message)) == "broken":
         raise ModelAPIError("the provider broke off its reply")
     refusal = message.additional_kwargs.get("refusal") or _in_blocks(message, "refusal")
-    text, reasoning = storable(str(refusal or message.text)), _reasoning(message)
-    if thinking := _THINKING.match(text):
-        text, reasoning = text[thinking.end() :], thinking[1].strip()
-    # A stream's parsed calls hide broken JSON, so its raw text is read instead.
-    streamed = message.tool_call_chunks if isinstance(message, AIMessageChunk) else None
-    written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    if not written and (
-        written := calls_in_text(text, [tool["function"]["name"] for tool in prompt.tools])
-    ):
+    said, commentary = _texts(message)
+    tagged = TaggedText()
+    tagged.feed(storable(str(refusal or said)), last=True)
+    text, written = tagged.answer, _written_calls(message)
+    # A server that has read the calls out of the text may leave them in it too.
+    made = [(call["name"], _comparable(call["args"])) for call in written]
+    written += [
+        c for c in calls_in_tags(tagged.calls) if (c["name"], _comparable(c["args"])) not in made
+    ]
+    offered = [tool["function"]["name"] for tool in prompt.tools]
+    if not written and (written := calls_in_text(text, offered)):
         text = ""
     reply = ModelReplied(
         id=message.id,
         text=text,
-        reasoning=storable(reasoning) or None,
-        calls=_calls(streamed or written, used_ids, cut_off=bool(_CUT_OFF.search(ending))),
-        echo=_echo(message),
+        commentary=storable(commentary) or None,
+        reasoning=storable(tagged.reasoning or _reasoning(message)) or None,
+        calls=_calls(written, used_ids, cut_off=ending == "cut_off"),
+        echo=echo_of(message),
     )
-    if refusal or _REFUSED.search(ending):
+    if refusal or ending == "refusal":
         reply.flaw, reply.calls = "refusal", []
-    elif _CUT_OFF.search(ending):
+    elif ending == "cut_off":
         reply.flaw = "cut_off"
+    _count_tokens(reply, message, prompt)
+    return reply
+
+
+def _count_tokens(reply: ModelReplied, message: AIMessage, prompt: Prompt) -> None:
     if (usage := message.usage_metadata) and usage["input_tokens"]:
         reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
     else:
@@ -59,16 +61,40 @@ def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> 
         reply.input_tokens = estimate_tokens(prompt)
         reply.output_tokens = len(output) // _CHARS_PER_TOKEN + 1
         reply.estimated = True
-    return reply
 
 
-def as_message(reply: ModelReplied) -> AIMessage:
-    return AIMessage(
-        content=reply.echo.get("content", reply.text),
-        additional_kwargs=reply.echo.get("additional_kwargs", {}),
-        response_metadata=reply.echo.get("response_metadata", {}),
-        tool_calls=[{"id": c.id, "name": c.name, "args": c.arguments} for c in reply.calls],
-    )
+def _texts(message: AIMessage) -> tuple[str, str]:
+    """The answer, and the commentary that led up to it."""
+    if isinstance(message.content, str) or not any(map(is_commentary, message.content)):
+        return str(message.text), ""
+    answer = AIMessage([block for block in message.content if not is_commentary(block)])
+    remarks = (AIMessage([block]).text for block in message.content if is_commentary(block))
+    return str(answer.text), "\n\n".join(remarks)
+
+
+def _written_calls(message: AIMessage) -> list[dict[str, Any]]:
+    """With their arguments as the model wrote them, since LangChain's reading hides mistakes."""
+    if raw := message.additional_kwargs.get("tool_calls"):
+        functions = ((call.get("id"), call.get("function") or {}) for call in raw)
+        return [
+            {"id": id, "name": f.get("name"), "args": f.get("arguments")} for id, f in functions
+        ]
+    blocks = message.content if isinstance(message.content, list) else []
+    items = [b for b in blocks if isinstance(b, dict) and b.get("type") == "function_call"]
+    parsed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    if items and len(items) == len(parsed):
+        return [
+            {"id": i.get("call_id"), "name": i.get("name"), "args": i.get("arguments")}
+            for i in items
+        ]
+    return [{"name": None, "args": None, **call} for call in parsed]
+
+
+def _comparable(arguments: Any) -> Any:
+    try:
+        return read_arguments(arguments)
+    except ValueError:
+        return arguments
 
 
 def estimate_tokens(prompt: Prompt) -> int:
@@ -96,33 +122,22 @@ def _in_blocks(message: AIMessage, kind: str) -> str:
 
 def _calls(written: Sequence[Any], used_ids: Container[str], cut_off: bool) -> list[ToolCall]:
     calls: dict[str, ToolCall] = {}
+    seen: set[tuple[str, str, str]] = set()
     for raw in written:
-        id = storable(raw.get("id") or "")
-        if not id or id in used_ids or id in calls:
-            id = f"call_{uuid.uuid4().hex[:12]}"
-        call = calls[id] = ToolCall(id=id, name=storable(raw.get("name") or "unnamed"))
+        call = ToolCall(id=storable(raw.get("id") or ""), name=storable(raw["name"] or "unnamed"))
         try:
             if cut_off:
                 raise ValueError("your reply was cut off, so this call was not run. Be shorter")
             if len(written) > MAX_CALLS_PER_TURN:
                 raise ValueError(f"one turn can make {MAX_CALLS_PER_TURN:,} calls")
-            call.arguments = read_arguments(raw.get("args"))
+            call.arguments = read_arguments(raw["args"])
         except ValueError as error:
             call.problem = str(error)
+        identity = call.id, call.name, call.problem or json.dumps(call.arguments, sort_keys=True)
+        if call.id and identity in seen:
+            continue  # one call that was sent twice
+        seen.add(identity)
+        if not call.id or call.id in used_ids or call.id in calls:
+            call.id = f"call_{uuid.uuid4().hex[:12]}"
+        calls[call.id] = call
     return list(calls.values())
-
-
-def _echo(message: AIMessage) -> dict[str, Any]:
-    extras = {
-        key: value
-        for key, value in message.additional_kwargs.items()
-        if value is not None and key not in ("tool_calls", "function_call", "refusal", "parsed")
-    }
-    echo: dict[str, Any] = {"additional_kwargs": extras} if extras else {}
-    if isinstance(message.content, list):
-        about = message.response_metadata
-        echo["content"] = message.content
-        echo["response_metadata"] = {
-            k: about[k] for k in ("model_provider", "output_version") if k in about
-        }
-    return json.loads(storable(as_json(echo))) if echo else {}

@@ -16,10 +16,12 @@ _MOST_CONNECTIONS = 1000
 _CLOSING_SECONDS = 1
 
 
-def http_client(concurrency: int | None) -> httpx2.AsyncClient:
+def http_client(concurrency: int | None, proxy: str | None) -> httpx2.AsyncClient:
     """On aiohttp, since the default pool looks at all of its connections for every call."""
     limits = httpx2.Limits(max_connections=max(_MOST_CONNECTIONS, concurrency or 0))
     proxies = (url for scheme, url in getproxies().items() if scheme in ("http", "https", "all"))
+    if proxy:
+        return openai.DefaultAsyncHttpxClient(limits=limits, proxy=proxy)
     if any(url.lower().startswith(("socks", "https:")) for url in proxies):  # beyond aiohttp
         return openai.DefaultAsyncHttpxClient(limits=limits)
     return openai.DefaultAioHttpClient(limits=limits)

@@ -17,8 +17,6 @@ async def _own(connection: Connection) -> int:
         model = await connection.client()  # a named model is built on a thread, and only once
     except Exception:
         return DEFAULT_WINDOW  # the call to this endpoint will fail the same way, and report it
-    while hasattr(model, "bound"):
-        model = model.bound
     profile = getattr(model, "profile", None)
     if isinstance(profile, dict) and (tokens := profile.get("max_input_tokens")):
         return int(tokens)

@@ -41,6 +41,8 @@ def entries(event: events.Event) -> Iterator[Entry]:
         case events.ModelReplied():
             if event.reasoning:
                 yield Entry("reasoning", f"{who} reasons", event.reasoning)
+            if event.commentary:
+                yield Entry("reasoning", f"{who} remarks", event.commentary)
             if event.text or event.flaw:
                 speaker = who if event.purpose in ("turn", "graph") else f"The {event.purpose}"
                 yield Entry(

@@ -16,7 +16,7 @@ from retinue.engine.prompts.cutting import LEAST, cut, fair_share, left_out, mar
 from retinue.engine.prompts.readable import SUMMARY, TURNS, notice_id, whole_text
 from retinue.engine.prompts.room import Room
 from retinue.engine.session import Session
-from retinue.models.replies import as_message
+from retinue.models.echo import as_message
 
 _FRAME = 16  # what a message takes beside its text
 _DROPPED_AT_ONCE = 8
@@ -113,8 +113,7 @@ class OwnTurns:
         if isinstance(entry, Told):
             return [HumanMessage(cut(entry.text, size, pointer(notice_id(place))))]
         reply = as_message(entry.reply)
-        if isinstance(reply.content, str):  # a provider's own blocks must go back unchanged
-            reply.content = cut(reply.content, size, _in_turns)
+        reply.content = cut(entry.reply.text, size, _in_turns)
         for made in reply.tool_calls:
             made["args"] = {key: _shortened(value, size) for key, value in made["args"].items()}
         return self._turn(entry, reply, size)

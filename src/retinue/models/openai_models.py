@@ -1,0 +1,68 @@
+"""Setting up `ChatOpenAI`, whether Retinue builds it or a user does."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from retinue.core.agent import Endpoint
+
+# From OpenAI's pages on these models, and langchain-openai's own list of them.
+_NEED_RESPONSES = re.compile(r"(^|/)(gpt-(5\.[6-9]|5\.\d\d|[6-9])|gpt-5(\.\d+)?-pro)|codex")
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
+
+
+def base_url(endpoint: Endpoint) -> str | None:
+    variables = (os.environ.get(name) for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"))
+    return next(filter(None, [endpoint.base_url, *variables]), None)
+
+
+def uses_responses(api: str | None, model: str, url: str | None) -> bool:
+    at_openai = url is None or f".{urlsplit(url).hostname}".endswith(".api.openai.com")
+    return api == "responses" if api else at_openai or bool(_NEED_RESPONSES.search(model))
+
+
+def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
+    """Blocks, since it imports langchain-openai."""
+    from langchain_openai import ChatOpenAI
+
+    from retinue.models.transport import http_client
+
+    url, settings = base_url(endpoint), {**endpoint.settings}
+    proxy = settings.pop("openai_proxy", None) or os.environ.get("OPENAI_PROXY")
+    defaults: dict[str, Any] = {
+        "stream_usage": True,
+        "require_finish_signal": True,
+        "client": "none",  # else it builds a blocking client too, which nothing calls
+        "http_socket_options": (),
+    }
+    if "http_async_client" not in settings:
+        # The default client is shared by the process, and breaks once its first loop closes.
+        defaults["http_async_client"] = http_client(endpoint.concurrency, proxy)
+    return ChatOpenAI(
+        model=model,
+        base_url=url,
+        api_key=key,
+        max_retries=0,
+        openai_proxy=None,
+        use_responses_api=uses_responses(endpoint.api, model, url),
+        **defaults | settings,
+    )
+
+
+def prepared(model: Any) -> Any:
+    """A copy of a `ChatOpenAI`, or of a class built on it, as Retinue calls it."""
+    from retinue.models.chat_completions import Completions
+
+    client = model.root_async_client.with_options(max_retries=0)  # retrying is Retinue's
+    changes: dict[str, Any] = {"root_async_client": client, "async_client": Completions(client)}
+    if "stream_chunk_timeout" not in model.model_fields_set:
+        changes["stream_chunk_timeout"] = None  # a model may think for as long as its task allows
+    if model.use_responses_api is None and _NEED_RESPONSES.search(model.model_name or ""):
+        changes["use_responses_api"] = True
+    is_stateless = not (model.store or model.use_previous_response_id)
+    if changes.get("use_responses_api", model.use_responses_api) and is_stateless:
+        changes["store"] = False
+        if (model.profile or {}).get("reasoning_output", True):  # the others refuse the field
+            changes["include"] = [*dict.fromkeys([*(model.include or ()), _ENCRYPTED_REASONING])]
+    return model.model_copy(update=changes)

@@ -1,0 +1,79 @@
+"""From a prompt to one model's request: its messages, its tools, and its provider's options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.runnables import Runnable
+
+from retinue.models.echo import Exchange
+from retinue.models.prompt import Prompt
+from retinue.models.structured import SUPPORT, allows_tools
+
+_CACHE = {"type": "ephemeral"}
+
+
+@dataclass
+class Request:
+    model: Runnable[Any, Any]
+    messages: list[BaseMessage]
+    options: dict[str, Any]
+    exchange: Exchange
+    has_schema: bool
+
+
+def build_request(
+    model: Any,
+    family: str,
+    name: str,
+    prompt: Prompt,
+    messages: list[BaseMessage],
+    bound: dict[str, Any],
+    *,
+    native: bool,
+) -> Request:
+    """`bound` is what a user bound to the model. Without `native`, no schema is asked for."""
+    kind = "responses" if getattr(model, "use_responses_api", False) else family
+    tools, options, asked = list(prompt.tools), {**bound}, None
+    if native and prompt.result_schema and kind in SUPPORT:
+        beside_tools = allows_tools(kind, name, getattr(model, "profile", None) or {})
+        if (beside_tools or prompt.mends_result) and (
+            asked := SUPPORT[kind].options(prompt.result_schema)
+        ):
+            tools = tools if beside_tools else []
+            for key, value in asked.items():  # beside what the user has set under the same key
+                own = options.get(key) or getattr(model, key, None)
+                own = own or getattr(model, "model_kwargs", {}).get(key)
+                options[key] = (
+                    own | value if key in ("extra_body", "text", "output_config") and own else value
+                )
+    if "claude" in name.lower() or family == "anthropic":
+        messages = _with_cache_marks(messages, kind, options)
+    exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
+    if family == "deepseek":  # it refuses a call without one, which another model's has not
+        exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
+    if tools and kind in ("openai", "responses"):  # they are in its form already
+        options["tools"] = tools
+    elif tools:
+        model = model.bind_tools(tools)
+    return Request(model, messages, options, exchange, asked is not None)
+
+
+def _with_cache_marks(
+    messages: list[BaseMessage], kind: str, options: dict[str, Any]
+) -> list[BaseMessage]:
+    """Claude caches only up to a mark. One ends what sibling tasks share, and one the prompt."""
+    if kind in ("anthropic", "bedrock"):
+        options.setdefault("cache_control", _CACHE)  # LangChain marks the end
+    if kind not in ("anthropic", "openai"):
+        return messages
+    system = SystemMessage([_marked(str(messages[0].text))])
+    if kind == "anthropic":
+        return [system, *messages[1:]]
+    # A gateway such as OpenRouter or LiteLLM passes the marks on.
+    last = messages[-1].model_copy(update={"content": [_marked(str(messages[-1].text))]})
+    return [system, *messages[1:-1], last]
+
+
+def _marked(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text, "cache_control": _CACHE}
