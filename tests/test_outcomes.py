@@ -3,10 +3,12 @@
 import pytest
 from desk import desk, statuses
 from engines import on_both_engines
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from serving import served
 
-from retinue import Agent, Plan, Team
-from retinue.testing import ScriptedModel, delegate
+from retinue import Agent, Plan, Subtask, Team
+from retinue.testing import ScriptedModel, call, delegate
 
 BOOM = ValueError("boom")
 
@@ -127,3 +129,37 @@ def test_over_a2a_a_partial_run_is_not_completed_and_a_team_that_uses_it_is_part
         assert task["artifacts"][0]["parts"][0]["text"] == theirs.answer
         assert run.status == "partial" and run.answer.count("a (failed") == 1
         assert team.resume(run.id).answer == "Whole."
+
+
+def wrapping(inner, last_node):
+    graph = StateGraph(MessagesState).add_sequence([("team", inner.graph), ("last", last_node)])
+    agent = Agent("desk", "The desk", graph=graph.add_edge(START, "team").compile(), keywords="go")
+    return Team([agent], model=ScriptedModel([]))
+
+
+def test_a_team_that_fails_inside_a_graph_makes_the_run_partial_whatever_the_graph_says():
+    inner, model = desk({"supervisor": [BOOM, "Mended."]})
+    team = wrapping(inner, lambda _: {"messages": [("ai", "Here is your report.")]})
+    run = team.run("Go")
+    assert run.status == "partial" and "a team in it failed" in run.answer and "boom" in run.answer
+    assert team.resume(run.id).status == "done"
+    model.assert_finished()
+
+
+def test_a_team_that_failed_before_its_graph_asked_something_is_still_missed():
+    inner, _ = desk({"supervisor": [BOOM, "Mended."]})
+    team = wrapping(inner, lambda _: {"messages": [("ai", interrupt("Title?"))]})
+    run = team.resume(team.run("Go").id, "Report")
+    assert run.status == "partial" and "boom" in run.answer
+    assert team.resume(team.resume(run.id).id, "Report").status == "done"
+
+
+def test_a_nested_team_stays_partial_when_a_checklist_sends_its_answer_back():
+    script = {"supervisor": [delegate(("a", "tech", "Try")), "Rude.", "Kind.", echo], "a": [BOOM]}
+    verdicts = [call("verdict", unmet=unmet) for unmet in ([{"item": 1, "why": "rude"}], [], [])]
+    agents = [Agent("desk", "The desk", graph=desk(script)[0])]
+    team = Team(agents, model=ScriptedModel({"checker": verdicts}))
+    run = team.run("Go", plan=Plan([Subtask("desk", "desk", "Do", checklist="It is polite")]))
+    assert run.status == "partial" and "a (failed" in run.reason
+    run = team.resume(run.id)
+    assert run.status == "done" and "Do only what is missing" in run.answer

@@ -331,6 +331,8 @@ class GraphPaused(Event):
     """Question id to the graph's own id for it."""
     team_runs: list[tuple[str, str]] = []
     """The teams in it that began a run after that point, each with the run's id."""
+    missing: str | None = None
+    """What the teams in it left undone before that point."""
 
 
 class RemoteTaskSeen(Event):

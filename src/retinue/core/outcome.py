@@ -9,6 +9,7 @@ from retinue.core.text import count, one_line
 
 CANCELLED = "The run was cancelled."
 _MOST_EXPLAINED = 50
+_FATES = {"failed": "failed", "stopped": "stopped", "cancelled": "was cancelled"}
 
 
 def outcome_of(
@@ -46,6 +47,20 @@ def what_is_missing(task: TaskRecord) -> str | None:
         named = "; ".join(_named(unfinished))
         parts.insert(0, f"{count(len(unfinished), 'subtask')} did not finish: {named}")
     return "; ".join(parts) or None
+
+
+def missing_from(inner_runs: Iterable[RunRecord]) -> str | None:
+    """Name the work that the teams in a graph left undone, whatever the graph made of that."""
+    return (
+        "; ".join(
+            run.reason or ""
+            if run.status == "partial"
+            else f"a team in it {_FATES[run.status]}: {run.reason}"
+            for run in inner_runs
+            if run.status == "partial" or run.status in _FATES
+        )
+        or None
+    )
 
 
 def partial_answer(root: TaskRecord) -> str | None:

@@ -237,12 +237,13 @@ class RunRecord:
                 self.files_changed[event.path] = event.time
             case events.GraphPaused():
                 task.paused = event
+                task.lack(event.missing)
             case events.RemoteTaskSeen():
                 task.remote = event
                 task.worked += event.seconds
             case events.GraphReplied():
                 task.paused = task.remote = None
-                task.missing = event.missing
+                task.lack(event.missing)
                 task.transcript.append(Turn(events.ModelReplied(text=event.text), []))
                 task.turns += 1
                 task.worked += event.seconds
@@ -256,6 +257,7 @@ class RunRecord:
             task.published_heard = len(self.published)
         elif event.kind == "outcomes":
             task.unreported.clear()
+            task.missing = None if task.outdated else task.missing
             task.outdated = False
         elif event.kind == "answer":
             task.unheard = None

@@ -208,6 +208,11 @@ class TaskRecord:
             due = {*task.unreported, *(sub for sub in task.subtasks if sub in stale)} - awaited
             task.unreported = [subtask for subtask in task.subtasks if subtask in due]
 
+    def lack(self, missing: str | None) -> None:
+        """Add to what its answer lacks. Only a resume makes that good; another answer does not."""
+        if missing and missing not in (self.missing or ""):
+            self.missing = "; ".join(filter(None, [self.missing, missing]))
+
     def start_afresh(self) -> None:
         self.fresh_from = len(self.transcript)
         self.sightings = Sightings()

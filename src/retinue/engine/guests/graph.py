@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
+from retinue.core.outcome import missing_from
 from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
@@ -82,7 +83,8 @@ class _Turn:
             if isinstance(output, dict) and (interrupts := output.get("__interrupt__")):
                 async with session.journal.exclusive():
                     asked = {_ask(session, task, each): each.id for each in interrupts}
-                    return self._pause(self._saver.list(None), asked, self._outer.earlier)
+                    missing = missing_from(self._outer.records)
+                    return self._pause(self._saver.list(None), asked, self._outer.earlier, missing)
             text = storable(_answer(output))
         except BaseException:
             self._keep_inner_runs()
@@ -90,11 +92,13 @@ class _Turn:
         partial = [record for record in self._outer.records if record.status == "partial"]
         for record in partial:  # the outer run's answer names what is missing
             text = text.replace(answer_of(record) or "", record.root.result or "")
-        missing = "; ".join(record.reason or "" for record in partial) or None
+        missing = missing_from(self._outer.records)
+        # Carrying these runs on would not make good what an earlier turn left out.
+        can_carry_on = missing and not task.missing
         session.add(
             task, GraphReplied(text=text, missing=missing, seconds=time.monotonic() - started)
         )
-        return self._keep_inner_runs() if partial else None
+        return self._keep_inner_runs() if can_carry_on else None
 
     async def _invoke(self, graph: Any) -> Any:
         session, task, meter = self._session, self._task, Meter(self._session, self._task)
@@ -152,10 +156,12 @@ class _Turn:
         checkpoints: Iterable[CheckpointTuple],
         asked: dict[str, str],
         runs: list[tuple[str, str]],
+        missing: str | None = None,
     ) -> None:
         snapshot = to_snapshot(checkpoints, self._session.journal.redactor)
         self._session.add(
-            self._task, GraphPaused(snapshot=snapshot, interrupts=asked, team_runs=runs)
+            self._task,
+            GraphPaused(snapshot=snapshot, interrupts=asked, team_runs=runs, missing=missing),
         )
 
 
