@@ -23,6 +23,11 @@ def add(a: int, b: int) -> int:
 
 
 @server.tool()
+def mail(to: list[str]) -> str:
+    return f"sent to {to}"
+
+
+@server.tool()
 def environment() -> str:
     return f"{os.environ.get('GREETING')} {os.environ.get('OPENAI_API_KEY')}"
 

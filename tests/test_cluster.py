@@ -319,7 +319,8 @@ def test_an_outage_of_temporal_leaves_the_run_to_be_resumed(monkeypatch, cluster
 
 
 def test_what_a_cluster_lacks_is_named(monkeypatch, cluster, retinue):
-    with pytest.raises(ConfigError, match="Set RETINUE_STORE, or store="):
+    with monkeypatch.context() as bare, pytest.raises(ConfigError, match="Set RETINUE_STORE, or"):
+        bare.delenv("RETINUE_STORE")
         desk([], engine="temporal")[0].run("invoice")
     refused = retinue("worker", "--team", "builtin", "--agents", "nobody")
     assert (refused.status, "no agent named 'nobody'" in refused.err) == (2, True)

@@ -47,7 +47,8 @@ agents:
     assert told(model)[0] == "hello None" and "no tool named 'die'" in told(model)[1]
 
 
-def test_over_http_an_outage_is_a_tool_error_and_the_next_call_reconnects():
+def test_over_http_an_outage_is_a_tool_error_and_the_next_call_reconnects(caplog):
+    caplog.set_level("INFO")
     port, servers = free_port(), []
 
     def start(turn):
@@ -59,7 +60,7 @@ def test_over_http_an_outage_is_a_tool_error_and_the_next_call_reconnects():
 
     add = call("add", a=1, b=1)
     turns = [add, call("die"), add, lambda _: asyncio.to_thread(start, add), "Done."]
-    mcp = {"shop": {"url": f"http://127.0.0.1:{port}/mcp"}}
+    mcp = {"shop": {"url": f"http://127.0.0.1:{port}/mcp?key=in-the-address"}}
     team, model = desk({"billing": turns}, billing={"tools": "mcp:shop"}, mcp=mcp)
     try:
         start(None)
@@ -70,6 +71,7 @@ def test_over_http_an_outage_is_a_tool_error_and_the_next_call_reconnects():
             server.wait()
     before, killed, down, after = told(model)
     assert before == after == "2" and "out of reach" in killed and "out of reach" in down
+    assert "HTTP Request" in caplog.text and "in-the-address" not in caplog.text
 
 
 def test_a_server_that_does_not_start_does_not_stop_the_team():
@@ -106,6 +108,12 @@ def test_a_misspelled_approval_leaves_no_tool_unguarded():
     )
     team.run("invoice")
     assert "die" not in model.seen[0].tools and "Did you mean die" in model.seen[0].last
+
+
+def test_a_list_that_is_written_as_text_gets_past_no_rule():
+    billing = {"tools": "mcp:shop", "approve": {"mail": "to == all"}}
+    team, _ = desk({"billing": [call("mail", to='["all"]')]}, billing=billing, mcp=STDIO)
+    assert team.run("invoice").status == "needs_input"
 
 
 def test_an_unknown_server_is_refused_when_the_team_is_built():

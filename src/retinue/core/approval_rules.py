@@ -1,14 +1,19 @@
 """Approval rules, such as `currency == EUR and amount > 1000`: reading and evaluating them."""
 
 import operator
+import posixpath
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import Enum
+from functools import cache
 from typing import Any
+from uuid import UUID
 
+from pydantic import AnyUrl, IPvAnyAddress, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from retinue.core.errors import ConfigError, choices
@@ -19,6 +24,16 @@ MAX_RULE_CHARS = 10_000
 _ORDERINGS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _NOTHING = ("none", "null")
+_FORMATS: dict[str | None, Any] = {
+    # JSON Schema's formats in which one value has several spellings.
+    "date": date,
+    "date-time": datetime,
+    "time": time,
+    "duration": timedelta,
+    "uri": AnyUrl,
+    **dict.fromkeys(["uuid", "uuid1", "uuid3", "uuid4", "uuid5", "uuid7"], UUID),
+    **dict.fromkeys(["ipv4", "ipv6", "ipvanyaddress"], IPvAnyAddress),
+}
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 # A bare value cannot hold what might be meant as a list, a pattern or another operator.
 _COMPARISON = re.compile(
@@ -50,7 +65,7 @@ class Comparison:
             fits = kind.number
         else:
             fits = (
-                kind.text
+                (kind.text and _read(self.value, kind) is not None)
                 or (kind.number and bool(is_number))
                 or (kind.flag and word in _FLAGS)
                 or (kind.null and word in _NOTHING)
@@ -74,6 +89,8 @@ class Comparison:
             if not given and self.sign != "==":
                 raise Undecided
             return any(self.holds(item, kind) for item in given)
+        if kind.is_list and isinstance(given, str) and given.lstrip().startswith("["):
+            raise Undecided  # an MCP server may read it as the list that it spells
         if self.sign in _ORDERINGS:
             return bool(_ORDERINGS[self.sign](_number(given), Decimal(self.value)))
         return self._equals(given, kind) == (self.sign == "==")
@@ -89,16 +106,20 @@ class Comparison:
         if isinstance(given, int | float | Decimal):
             number = _number(given)
             return bool(_NUMBER.fullmatch(word)) and number == Decimal(word)
-        text = to_jsonable_python(given)
+        text = (
+            given.get_secret_value() if isinstance(given, SecretStr) else to_jsonable_python(given)
+        )
         if not isinstance(text, str) or not (kind.text or text in kind.options):
             raise Undecided
         if _folded(text) == word:
             return True
-        # The tool may read "5.0" as 5, or "yes" as true, and only the tool knows.
+        if kind.format in _FORMATS and word not in _NOTHING:
+            return _is_same_value(_read(text, kind), _read(self.value, kind))
+        # The tool may read "5.0" as 5, "yes" as true or "./a" as "a", and only the tool knows.
         if _NUMBER.fullmatch(word) and _NUMBER.fullmatch(text.strip()):
             if _number(text) == Decimal(word):
                 raise Undecided
-        elif word in _FLAGS and kind.flag:
+        elif (word in _FLAGS and kind.flag) or _as_path(_folded(text)) == _as_path(word):
             raise Undecided
         return False
 
@@ -148,6 +169,30 @@ class Condition:
             for comparisons in self.alternatives
         ]
         return any(map(all, outcomes))
+
+
+@cache
+def _adapter(format: str | None) -> TypeAdapter[Any]:
+    return TypeAdapter(_FORMATS.get(format, str))
+
+
+def _read(text: str, kind: ParameterType) -> Any:
+    """What the text stands for, or None if it is not in the parameter's format."""
+    try:
+        return _adapter(kind.format).validate_python(text)
+    except ValidationError:
+        return None
+
+
+def _is_same_value(one: Any, other: Any) -> bool:
+    zoned = {getattr(each, "tzinfo", None) is not None for each in (one, other)}
+    if one is None or other is None or len(zoned) > 1:
+        raise Undecided
+    return bool(one == other)
+
+
+def _as_path(text: str) -> str:
+    return posixpath.normpath("/" + text.replace("\\", "/").lstrip("/"))
 
 
 def _number(given: Any) -> Decimal:

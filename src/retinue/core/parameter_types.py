@@ -19,10 +19,13 @@ class ParameterType:
     flag: bool = False
     null: bool = False
     options: list[str] = field(default_factory=list)
+    is_list: bool = False
+    format: str | None = None
+    """What its text stands for, such as "date" or "uri"."""
 
     def __str__(self) -> str:
         kinds = {
-            "text": self.text,
+            f"text in the format {self.format}" if self.format else "text": self.text,
             "a number": self.number,
             "true or false": self.flag,
             "one of some fixed values": self.options,
@@ -64,7 +67,9 @@ def _widen(kind: ParameterType, schema: Any, definitions: dict[str, Any], seen: 
         kind.number |= "number" in types or "integer" in types
         kind.flag |= "boolean" in types
         kind.null |= "null" in types
+        kind.format = schema.get("format", kind.format) if "string" in types else kind.format
         if "array" in types:
+            kind.is_list = True
             parts += schema.get("prefixItems") or [schema.get("items")]
     for part in parts:
         _widen(kind, part, definitions, seen)

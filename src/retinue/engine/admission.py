@@ -1,7 +1,6 @@
 """The one gate that every call passes: may it run, and with which arguments?"""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -9,9 +8,9 @@ from pydantic_core import to_jsonable_python
 from retinue.core.errors import Mistake
 from retinue.core.run import Question
 from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
-from retinue.core.task_record import QuestionRecord
 from retinue.core.text import as_json
 from retinue.engine.actions.action import Act, Action
+from retinue.engine.session import Session
 from retinue.engine.steps import splits_work
 from retinue.engine.wiring.approvals import ApprovalRule
 from retinue.toolkit.tool import Tool
@@ -32,13 +31,14 @@ def admit(act: Act, target: Tool | Action) -> bool:
     if writes and PLACEHOLDER in as_json(act.arguments):
         raise Mistake(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
     if act.approval:
+        if act.approval.arguments:  # an MCP server's tools may not have been known at the answer
+            _validated(act, target, act.arguments)
         return True
-    refusals = [q for q in act.session.refusals() if q.question.tool == act.call.name]
-    if not (rules := _rules(act, refusals)):
+    if not (rules := _rules(act)):
         return True
 
     values = _validated(act, target, act.arguments)
-    for refusal in refusals:
+    for refusal in (q for q in act.session.refusals() if q.question.tool == act.call.name):
         if refusal.answer and _is_same_call(act, target, values, refusal.question):
             said = f"The user refused this call earlier in the run. {refusal.answer.text}"
             act.finish(said.strip(), "refused")
@@ -51,7 +51,7 @@ def admit(act: Act, target: Tool | Action) -> bool:
     return False
 
 
-def _rules(act: Act, refusals: Sequence[QuestionRecord]) -> list[ApprovalRule]:
+def _rules(act: Act) -> list[ApprovalRule]:
     """Its own agent's, and those under which a call of this tool was refused.
 
     So no agent gets round a refusal by changing an argument and handing off.
@@ -60,9 +60,12 @@ def _rules(act: Act, refusals: Sequence[QuestionRecord]) -> list[ApprovalRule]:
     rules = [*approvals.get(name, ())]
     if name == "consult" or (name == "handoff" and splits_work(act.task)):
         rules += approvals.get("delegate", ())  # these make subtasks too
-    for agent in {refusal.question.agent for refusal in refusals}:
-        member = act.session.staff.get(agent)
-        rules += (member and member.approvals.get(name)) or [lambda *_: True]
+    session: Session | None = act.session
+    while session:  # each team has agents of its own, whose names may be the same
+        for agent in {q.question.agent for q in session.record.refusals if q.question.tool == name}:
+            member = session.staff.get(agent)
+            rules += (member and member.approvals.get(name)) or [lambda *_: True]
+        session = session.outer.session if session.outer else None
     return rules
 
 

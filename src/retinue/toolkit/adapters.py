@@ -21,7 +21,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_mod
 from pydantic_core import to_jsonable_python
 
 from retinue.core.caller import Caller
-from retinue.core.errors import ConfigError, Mistake
+from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.text import as_json
 from retinue.core.threads import in_thread
 from retinue.core.validation import describe
@@ -73,6 +73,15 @@ def lean_schema(schema: Any, of_properties: bool = False) -> Any:
         for key, part in schema.items()
         if key != "title"
     }
+
+
+def refuse_unknown(parameters: dict[str, Any], arguments: dict[str, Any]) -> None:
+    """Many tools drop an argument that they do not know, and so do other than they were asked."""
+    known = parameters.get("properties")
+    open_ended = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref")
+    if known and not any(map(parameters.get, open_ended)):
+        for name in arguments.keys() - known.keys():
+            raise Mistake(f"there is no argument {name!r}. {choices(name, known)}".rstrip("."))
 
 
 def _from_function(function: Callable[..., Any]) -> Tool:
@@ -193,11 +202,14 @@ def _from_langchain(tool: BaseTool) -> Tool:
         return str(reply.text) or as_text(reply.content)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        if not takes_any:
+            refuse_unknown(parameters, {k: v for k, v in arguments.items() if k not in filled})
         if not hasattr(schema, "model_validate"):  # LangChain passes these on as they are
             return dict(arguments)
         valid = _validated(schema, arguments | call_ids)
         return {name: _plain(value) for name, value in valid if name not in call_ids}
 
+    takes_any = getattr(schema, "model_config", {}).get("extra") == "allow"
     parameters, names = described.get("parameters", {}), member_names(hints)
     return Tool(
         tool.name, tool.description, parameters, call, validate=validate, member_names=names

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import logging
 import re
 import sys
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from retinue.core.forking import around_fork
 from retinue.core.services import McpServer, expand
 from retinue.core.text import as_json, one_line
 from retinue.core.threads import in_thread, on_shared_loop
-from retinue.toolkit.adapters import lean_schema
+from retinue.toolkit.adapters import lean_schema, refuse_unknown
 from retinue.toolkit.tool import Tool, ToolContext
 
 _CONNECT_SECONDS = 60
@@ -159,9 +160,11 @@ class McpConnection:
         http = await in_thread(
             httpx2.AsyncClient, headers=headers, timeout=httpx2.Timeout(30, read=None)
         )
-        return streamable_http_client(
-            expand(server.url or ""), http_client=await stack.enter_async_context(http)
-        )
+        url = expand(server.url or "")
+        hide = partial(_without_credentials, httpx2.URL(url))  # the client logs each address
+        logging.getLogger("httpx2").addFilter(hide)
+        stack.callback(logging.getLogger("httpx2").removeFilter, hide)
+        return streamable_http_client(url, http_client=await stack.enter_async_context(http))
 
 
 @dataclass(frozen=True)
@@ -184,9 +187,18 @@ class McpToolset:
 
 def _with_defaults(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
     """Only the server can validate the arguments, but its schema tells their defaults."""
+    refuse_unknown(schema, arguments)
     described = schema.get("properties", {}).items()
     defaults = {k: v["default"] for k, v in described if isinstance(v, dict) and "default" in v}
     return defaults | arguments
+
+
+def _without_credentials(url: Any, record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            url.host if isinstance(a, type(url)) and a == url else a for a in record.args
+        )
+    return True
 
 
 def _cause(error: BaseException) -> str:
