@@ -157,6 +157,22 @@ def test_a_team_uses_a_served_team_with_its_questions_and_approvals(tmp_path, mo
     ]
 
 
+def test_a_remote_approval_keeps_its_integers_and_an_edit_that_is_not_taken_is_asked_again(
+    tmp_path,
+):
+    order, here = 2**60 + 1, {"engine": "langgraph"}
+    script = {"billing": [call("refund", order=order), echo]}
+    billing = {"approve": "refund", "patterns": r"\w"}
+    with served(desk(script, billing=billing, store=tmp_path, orchestration=here)[0]) as server:
+        team = using(server.url)
+        run = team.run("invoice")
+        assert run.questions[0].arguments == {"order": order}
+        run = team.resume(run.id, {"decision": "yes", "arguments": {"order": "soon"}})
+        assert "did not take" in run.questions[0].text
+        run = team.resume(run.id, {"decision": "yes", "arguments": {"order": order + 2}})
+    assert run.answer.endswith(f"order {order + 2} refunded")
+
+
 def test_its_failure_spares_its_siblings_and_names_the_cause():
     plan = delegate(("a", "far", "Go"), ("b", "near", "Go"))
     with remote(says("reject", "Not my field")) as agent:

@@ -5,19 +5,22 @@ import inspect
 import math
 import random
 import uuid
+from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
 from desk import desk
+from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
-from pydantic import AfterValidator, BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr, field_validator
 from ways import nested
 
 from retinue import Agent, Caller, ConfigError, InputError
-from retinue.testing import call, handoff
+from retinue.testing import ScriptedModel, call, handoff
 
 
 class Env(enum.Enum):
@@ -191,6 +194,73 @@ def test_the_journal_and_the_trace_name_who_answered():
     run = team.resume(team.run("invoice").id, "yes", by="maria")
     assert [e.by for e in team.events(run.id) if e.type == "question_answered"] == ["maria"]
     assert "maria approves" in str(team.trace(run.id))
+
+
+def taking(hint, value):
+    def act(given: hint) -> str:
+        return "ran"
+
+    return lambda rule: desk(
+        {"billing": [call("act", given=value), echo]},
+        billing={"tools": [act], "approve": {"act": f"given == '{rule}'"}},
+    )[0]
+
+
+@pytest.mark.parametrize(
+    ("hint", "rule", "same", "other"),
+    [
+        (HttpUrl, "https://bank.example", "HTTPS://bank.example:443", "https://shop.example"),
+        (datetime, "2027-01-01T00:00:00Z", "2027-01-01T01:00+01:00", "2027-01-02T00:00:00Z"),
+        (datetime, "2027-01-01", "2027-01-01T00:00:00Z", "2027-01-02T00:00:00"),
+        (uuid.UUID, "0" * 31 + "a", str(uuid.UUID(int=10)), "0" * 32),
+        (Path, "/etc/hosts", "/etc/../etc/hosts", "/etc/motd"),
+        (str, "data/prod.db", "./data//prod.db", "data/test.db"),
+        (SecretStr, "root", "root", "guest"),
+    ],
+)
+def test_a_rule_holds_for_every_spelling_of_a_value(hint, rule, same, other):
+    ended = [taking(hint, value)(rule).run("invoice").status for value in (same, other)]
+    assert ended == ["needs_input", "done"]
+
+
+def test_a_rule_whose_value_is_not_in_the_parameters_format_is_refused():
+    with pytest.raises(ConfigError, match="format date"):
+        taking(date, "2027-01-01")("tomorrow")
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, tool])
+def test_an_argument_that_the_tool_would_drop_is_neither_shown_nor_taken_as_an_edit(wrap):
+    def pay(amount: int) -> str:
+        """Pay."""
+        return f"paid {amount}"
+
+    turns = [call("pay", amount=9, dry_run=True), call("pay", amount=9), echo]
+    team, model = desk({"billing": turns}, billing={"tools": [wrap(pay)], "approve": "pay"})
+    run = team.run("invoice")
+    assert "dry_run" in model.seen[1].last and run.questions[0].arguments == {"amount": 9}
+    with pytest.raises(InputError, match="amuont"):
+        team.resume(run.id, {"decision": "yes", "arguments": {"amuont": 1}})
+
+
+def test_a_refusal_binds_a_nested_agent_of_the_same_name():
+    inner, ran = guarded({"pay": "force == true"}, call("pay", amount=5001), echo)
+    outer, _ = guarded(
+        {"pay": "amount > 1000"}, call("pay", amount=5000), handoff("inner", "invoice")
+    )
+    outer.add(Agent("inner", "A team", graph=inner))
+    assert (outer.resume(outer.run("invoice").id, "no").status, ran) == ("needs_input", [])
+
+
+def test_a_refusal_binds_a_langchain_agent():
+    def pay(amount: int) -> str:
+        """Pay."""
+        return "paid"
+
+    outer, _ = guarded("pay", call("pay"), handoff("inner"))
+    agent = create_agent(ScriptedModel([call("pay", amount=2), echo]), [pay])
+    outer.add(Agent("inner", "An agent", graph=agent))
+    run = outer.resume(outer.run("invoice").id, "no")
+    assert run.status == "failed" and "refused it earlier" in run.reason
 
 
 @pytest.mark.parametrize(("amount", "status", "calls"), [(5001, "needs_input", 0), (5, "done", 1)])

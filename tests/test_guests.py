@@ -1,8 +1,10 @@
 """Specialists that are LangGraph graphs, LangChain agents or other teams."""
 
+import pytest
 from desk import desk, refund, statuses
 from engines import on_both_engines
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
@@ -60,6 +62,32 @@ def test_a_langchain_agents_calls_count_against_the_budget():
     endless = ScriptedModel(lambda _: call("refund", order=1))
     run = hosting(create_agent(endless, [refund]), limits={"model_calls": 3}).run("invoice")
     assert (run.status, len(endless.seen)) == ("stopped", 3)
+
+
+@pytest.mark.parametrize("answer", [False, 7, {"days": [1]}, "false"])
+def test_an_interrupt_returns_the_answer_with_its_type(answer):
+    def ask(_):
+        return {"messages": ("ai", repr(interrupt("Go on?")))}
+
+    team = hosting(graph_of(ask))
+    run = team.run("invoice")
+    assert team.resume(run.id, {run.questions[0].id: answer}).answer == repr(answer)
+
+
+def test_each_call_that_a_langchain_agent_holds_for_review_is_an_approval():
+    def results(seen):
+        return " | ".join(message.text for message in seen.messages if message.type == "tool")
+
+    model = ScriptedModel([[call("refund", order=order) for order in (1, 2, 3)], results])
+    team = hosting(
+        create_agent(model, [refund], middleware=[HumanInTheLoopMiddleware({"refund": True})])
+    )
+    run = team.run("invoice")
+    assert {question.kind for question in run.questions} == {"approval"}
+    answers = {1: "yes", 2: "no, not that", 3: {"decision": "yes", "arguments": {"order": 4}}}
+    said = team.resume(run.id, {q.id: answers[q.arguments["order"]] for q in run.questions}).answer
+    assert "order 1 refunded" in said and "order 4 refunded" in said and "not that" in said
+    assert "order 2 refunded" not in said and "order 3 refunded" not in said
 
 
 def test_a_team_inside_a_team_asks_and_seeks_approval_through_it(tmp_path):

@@ -5,14 +5,18 @@ import random
 
 import pytest
 from desk import desk
+from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from serving import TOKENS, served
 from ways import nested
 
+from retinue import InputError
 from retinue.core.secrets import PLACEHOLDER, RedactedStream, Redactor
-from retinue.testing import call
+from retinue.testing import ScriptedModel, call
+
+RANDOM = "q7Lm2Xw9Rt4Zk8Vb1Nc6Hd3Jf5"
 
 
 def echo(seen):
@@ -42,12 +46,50 @@ def shown(text, **settings):
         ("SECRET_KEY_BASE", "f00dfeedf00dfeed", None),
         ("AWS_SECRET_ACCESS_KEY", "/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", None),
         ("github_token", "ghp_0123456789", None),
+        ("API_KEYS", f"{RANDOM},{RANDOM[::-1]}", RANDOM),
+        ("MYSQL_DSN", "app:s3cret-pw@tcp(db:3306)/shop", "s3cret-pw"),
+        ("PG_CONNECTION", "host=db password='open sesame 1'", "open sesame 1"),
+        ("GIT_REMOTE", f"https://{RANDOM}@git.example/shop.git", RANDOM),
+        ("CHAT_WEBHOOK_URL", f"https://chat.example/hooks/T1/{RANDOM}", RANDOM),
+        ("AUTHORIZATION", f"Bearer {RANDOM}", RANDOM),
+        ("SERVICE_ACCOUNT", f'{{"type": "robot", "private_key": "{RANDOM}"}}', RANDOM),
+        ("SIGNING_KEY", f"BEGIN\n{RANDOM}\nEND", RANDOM),
     ],
 )
 def test_a_secret_in_the_environment_is_redacted(monkeypatch, name, value, secret):
     monkeypatch.setenv(name, value)
-    error = shown(f"cannot connect with {value}")
-    assert PLACEHOLDER in error and (secret or value) not in error
+    for said in {value, secret if secret == RANDOM else value}:
+        error = shown(f"cannot connect with {said}")
+        assert PLACEHOLDER in error and (secret or value) not in error
+
+
+@pytest.mark.parametrize("cut", [f"{RANDOM[:18]}...", f"…{RANDOM[-18:]}"])
+def test_a_key_that_was_cut_short_is_redacted(monkeypatch, cut):
+    monkeypatch.setenv("SHOP_KEY", RANDOM)
+    assert shown(f"bad value {cut}").strip(".").replace("…", "") == f"bad value {PLACEHOLDER}"
+
+
+def test_what_a_nested_team_names_as_secret_is_one_for_the_outer_team_too(monkeypatch):
+    monkeypatch.setenv("VAULT", "open sesame")
+    team = nested(desk({"billing": ["Ok."]}, secrets="VAULT")[0])
+    assert team.run("invoice open sesame").request == f"invoice {PLACEHOLDER}"
+
+
+def test_a_context_value_that_holds_a_secret_is_refused_and_not_changed(monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", RANDOM)
+    with pytest.raises(InputError, match="'key' holds a secret"):
+        desk({}, context={"key": {}})[0].run("invoice", context={"key": RANDOM})
+
+
+def test_a_langchain_agents_model_reads_no_secret(monkeypatch):
+    def settings() -> str:
+        """The settings."""
+        return f"key: {RANDOM}"
+
+    monkeypatch.setenv("SHOP_KEY", RANDOM)
+    model = ScriptedModel([call("settings"), "Ok."])
+    nested(create_agent(model, [settings])).run("Go")
+    assert model.seen[-1].last == f"key: {PLACEHOLDER}"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +102,8 @@ def test_a_secret_in_the_environment_is_redacted(monkeypatch, name, value, secre
         ("API_KEY_FILE", "keys/production-2026.txt"),
         ("SORT_KEY", "created_at_timestamp"),
         ("POSTGRES_PASSWORD", "postgres"),
+        ("PRIMARY_KEY", "customer_id_2026"),
+        ("AUTH_EMAIL", "desk2026@shop.example"),
         ("SERVICE_URL", "https://shop.example/v1/orders"),
     ],
 )
@@ -163,18 +207,17 @@ def test_an_edit_leaves_the_secret_in_the_file_and_an_ordinary_redacted_is_only_
     assert team.read_file(run.id, "compose.yaml") == b"image: postgres16:latest\nport: [redacted]\n"
 
 
-def test_a_paused_graphs_state_is_stored_with_no_secret_and_its_tools_get_no_placeholder(compose):
-    @tool
-    def deploy(text: str) -> str:
-        """Deploy it."""
-        return text
+def test_a_paused_graphs_state_is_stored_with_no_secret_and_is_whole_again_on_resume(
+    compose, monkeypatch
+):
+    deployed = []
 
     def read(state):
         return {"messages": ("ai", compose.read_text())}
 
     def ask(state):
         interrupt("Sure?")
-        return {"messages": ("ai", deploy.invoke(state["messages"][-1].text))}
+        deployed.append(state["messages"][-1].text)
 
     graph = StateGraph(MessagesState).add_sequence([read, ask]).add_edge(START, "read").compile()
     team = nested(graph)
@@ -182,7 +225,20 @@ def test_a_paused_graphs_state_is_stored_with_no_secret_and_its_tools_get_no_pla
     (paused,) = (event for event in team.events(run.id) if event.type == "graph_paused")
     stored = base64.b64decode(paused.snapshot.partition(":")[2])
     assert b"port: 1" in stored and b"postgres16" not in stored
-    assert "stands for a secret" in team.resume(run.id, "yes").reason
+    with monkeypatch.context() as elsewhere:
+        elsewhere.delenv("POSTGRES_PASSWORD")
+        assert "held a secret" in team.resume(run.id, "yes").reason
+    assert (team.resume(run.id).status, deployed) == ("done", [compose.read_text()])
+
+
+def test_a_graphs_tools_get_no_placeholder():
+    @tool
+    def deploy(text: str) -> str:
+        """Deploy it."""
+        return text
+
+    agent = create_agent(ScriptedModel([call("deploy", text=PLACEHOLDER), echo]), [deploy])
+    assert "stands for a secret" in nested(agent).run("Go").reason
 
 
 def test_the_shell_wins_over_a_dotenv_file(retinue, tmp_path, monkeypatch):

@@ -11,14 +11,12 @@ from types import SimpleNamespace
 
 import pytest
 from desk import desk, forever
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
 from serving import TOKENS, TOMORROW, served, until
 from ways import nested
 
 from retinue import Endpoint, InputError, Team
-from retinue.testing import ScriptedModel, ask_user, call, handoff
+from retinue.testing import ScriptedModel, call, handoff
 
 MEMORY = {"tools": "remember, recall"}
 RECALL = [call("recall", query="tea"), lambda seen: seen.last]
@@ -49,6 +47,26 @@ class TestMemory:
         team, _ = desk({"billing": turns}, billing={**MEMORY, "remembers": remembers})
         team.run("invoice", user="alice")
         assert ("tea" in team.run("invoice", user="bob").answer) is shared
+
+    def test_forgetting_one_user_keeps_what_another_has_shared_in_the_same_words(self):
+        billing = {**MEMORY, "remembers": "team"}
+        team, _ = desk({"billing": [*remember(scope="team") * 2, *RECALL * 2]}, billing=billing)
+        for user in ("alice", "bob"):
+            team.run("invoice", user=user)
+        assert team.run("invoice", user="kim").answer.count("Likes tea") == 1
+        team.forget("bob")
+        assert "Likes tea" in team.run("invoice", user="kim").answer
+
+    def test_forget_reaches_a_team_that_a_node_calls(self):
+        inner, _ = desk({"billing": remember()}, billing=MEMORY)
+        teams = {"inner": inner}
+
+        async def node(state):
+            return await teams["inner"].graph.ainvoke(state)
+
+        team = nested(StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile())
+        team.run("invoice", user="alice")
+        assert (team.forget("alice").memories, inner.memory.notes()) == (1, [])
 
     def test_a_nested_team_keeps_two_tokens_users_of_one_name_apart(self, tmp_path):
         inner, _ = desk({"billing": [*remember(), *RECALL * 2]}, billing=MEMORY)
@@ -126,17 +144,6 @@ def test_a_server_refuses_another_users_thread_even_before_its_first_run_starts(
         assert ada.http.post("/runs", json=theirs).status_code == 409
         assert ada.http.put("/schedules/s", json={**theirs, "cron": "0 9 * * *"}).status_code == 409
         assert bob.client.submit(**theirs, at=TOMORROW).user == "mallory"
-
-
-def test_under_a_checkpointer_a_stranger_cannot_answer_and_a_parent_graph_is_no_way_round():
-    team, _ = desk({"billing": [ask_user("Which?"), "Done."]})
-    parent = StateGraph(MessagesState).add_node("team", team.graph).add_edge(START, "team")
-    graph = parent.compile(checkpointer=InMemorySaver())
-    alice, bob = ({"configurable": {"thread_id": "t", "user": user}} for user in ("alice", "bob"))
-    graph.invoke({"messages": "invoice"}, alice)
-    for given in (Command(resume="42"), {"messages": "invoice"}):
-        with pytest.raises(InputError, match="another user"):
-            graph.invoke(given, bob)
 
 
 def test_a_graph_specialist_is_told_the_user_and_the_thread():

@@ -6,20 +6,29 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_PASSWORD_NAME = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|(^|_)PASS|_PWD)(_|\d|$)")
-_KEY_NAME = re.compile(
-    r"(APIKEY|TOKEN|SECRET|CREDENTIALS?|AUTHORIZATION|COOKIE|(^|_)(KEY|PAT|AUTH|BEARER))(_|\d|$)"
-)
+_PASSWORD = r"(PASSWORD|PASSWD|PASSPHRASE|(^|_)(PASS|PW)|_PWD)S?"
+_KEY = r"(APIKEY|TOKEN|SECRET|CREDENTIAL|AUTHORIZATION|COOKIE|(^|_)(KEY|PAT|AUTH|BEARER|SIG))S?"
 _HARMLESS_NAME = re.compile(
     r"(PUBLIC|PUBLISHABLE|GPG|SORT|HASH|RANGE|PARTITION|FOREIGN|CACHE|OBJECT|PROJECT|ROUTING)_KEY"
     r"|_(FILE|PATH|DIR|FOLDER|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|TYPE|MODE|METHOD"
     r"|PROVIDER|HEADER|PREFIX|ENV|TTL|LIMIT|TIMEOUT|EXPIRY|LENGTH|ALGORITHM|SCOPES?)$"
 )
+# These are a key only if their value looks random. Azure has a primary key, and so has a table.
+_DOUBTFUL_NAME = re.compile(r"(PRIMARY|ISSUE|TICKET|S3|BUCKET|IDEMPOTENCY|DEDUP|LOCK)_KEYS?$")
+_ABOUT_A_SECRET = re.compile(
+    r"_(EMAIL|SENDER|AUDIENCE|ISSUER|REGION|LOCATION|VAULT|ENCODING|MODEL|BUCKET|TABLE|COLUMN"
+    r"|FIELD|VERSION|FORMAT|BACKEND|POLICY|REALM|TENANT|SUBJECT|TEMPLATE|SERVER|PROJECT)$"
+)
 _PATH = re.compile(r"(~|\.{1,2}|[A-Za-z]:)?[/\\]")
 _BASE_64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
 _RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}")
-_IN_A_URL = re.compile(r"://([^/\s:@]*:([^/\s]+))@")
-_IN_A_CONNECTION_STRING = re.compile(r"(?:password|pwd|key|token|secret|sig)=([^;&\s]+)", re.I)
+_SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.IGNORECASE)
+_LOGIN = re.compile(r"(?:://|^)([^/\s:@]*:(?!//|\d+/)(\S+?))@(?![^/\s,]*@)")
+_TOKEN_AS_LOGIN = re.compile(r"://([^/\s:@]+)@")
+_SETTING = re.compile(
+    r"""(?<![\w-])([\w-]{1,64})(?:=|":\s*)"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|\{([^}"]*)\}|((?:Bearer |Basic )?[^;&,\s{]+))"""
+)
 
 
 def looks_like_a_key(value: str) -> bool:
@@ -53,16 +62,38 @@ def secrets_in_settings(
 @lru_cache(maxsize=1024)
 def secrets_in(name: str, value: str) -> tuple[str, ...]:
     """The value, if its name says that it is a secret, and the credentials written inside it."""
-    name, value, found = name.upper().replace("-", "_"), value.strip(), []
-    if not _HARMLESS_NAME.search(name) and (
-        _looks_like_a_password(value)
-        if _PASSWORD_NAME.search(name)
-        else _KEY_NAME.search(name) and looks_like_a_key(value)
-    ):
-        found.append(value)
-    for login, password in _IN_A_URL.findall(value):
-        found += [f"{login}@", *filter(_looks_like_a_password, {password, unquote(password)})]
-    return (*found, *filter(_looks_like_a_password, _IN_A_CONNECTION_STRING.findall(value)))
+    value = value.strip()
+    found = [*_named(name, value)]
+    for inner, *spellings in _SETTING.findall(value):  # a connection string, a query or JSON
+        given = "".join(spellings)
+        found += [s for form in {given, unquote(given)} for s in _named(inner, form, inside=True)]
+    for login, password in _LOGIN.findall(value):
+        if "://" in value or re.search(r"@\w*\(|@[\w.:-]+/", value):  # a URL or a DSN
+            found += [f"{login}@", *filter(_looks_like_a_password, {password, unquote(password)})]
+    in_address = _TOKEN_AS_LOGIN.findall(value)
+    if "HOOK" in name.upper() and "://" in value:  # whoever knows a webhook's path can post to it
+        in_address += re.split("[/?&=]", value)[3:]
+    return (*found, *(piece for piece in in_address if _is_random(piece)))
+
+
+def _named(name: str, value: str, *, inside: bool = False) -> Iterator[str]:
+    """The value if its name says that it is a secret, and the parts that are used on their own."""
+    name = re.sub("(?<=[a-z])(?=[A-Z])|-", "_", name).upper()
+    is_key, is_password = (re.search(rf"{word}(_|\d|$)", name) for word in (_KEY, _PASSWORD))
+    if _HARMLESS_NAME.search(name) or not (is_key or is_password):
+        return
+    if (_DOUBTFUL_NAME.search(name) or _ABOUT_A_SECRET.search(name)) and not _is_random(value):
+        return
+    if not (_looks_like_a_password if is_password or inside else looks_like_a_key)(value):
+        return
+    yield value
+    yield from filter(looks_like_a_key, [_SCHEME.sub("", value)] if _SCHEME.match(value) else ())
+    if not value.startswith("{"):  # a list of keys, or the lines of a private key
+        yield from filter(_is_random, re.split(r"[,;\s]+|\\n", value))
+
+
+def _is_random(text: str) -> bool:
+    return bool(_RANDOM.search(text) or _BASE_64.fullmatch(text)) and looks_like_a_key(text)
 
 
 def _looks_like_a_password(value: str) -> bool:

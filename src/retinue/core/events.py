@@ -1,5 +1,6 @@
 """The journal's events. Streams, traces, the budget and resume all read these and nothing else."""
 
+import json
 from functools import cache, reduce
 from operator import or_
 from typing import Annotated, Any, Literal
@@ -259,6 +260,8 @@ class QuestionAnswered(Event):
     question: str
     text: str
     """The answer or, for an approval, the reason given."""
+    is_json: bool | None = None
+    """Whether the answer was a value other than text, which `text` then holds as JSON."""
     approved: bool | None = None
     arguments: dict[str, Any] | None = None
     """Those that the person changed."""
@@ -270,7 +273,7 @@ class QuestionAnswered(Event):
     def as_given(self) -> Any:
         """The answer in the form that `resume` takes."""
         if self.approved is None:
-            return self.text
+            return json.loads(self.text) if self.is_json else self.text
         decision = "yes" if self.approved else "no"
         return {"decision": decision, "arguments": self.arguments, "reason": self.text}
 
@@ -327,8 +330,12 @@ class GraphPaused(Event):
 
     type: Literal["graph_paused"] = "graph_paused"
     snapshot: str
+    gaps: list[tuple[int, int, int]] = []
+    """Where secrets were left out of the snapshot: each one's start, length and hint."""
     interrupts: dict[str, str]
     """Question id to the graph's own id for it."""
+    reviews: list[str] = []
+    """The interrupts that came from LangChain's `HumanInTheLoopMiddleware`."""
     team_runs: list[tuple[str, str]] = []
     """The teams in it that began a run after that point, each with the run's id."""
     missing: str | None = None

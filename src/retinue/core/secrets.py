@@ -1,6 +1,8 @@
 """Keeping secrets out of the journal, and so out of every prompt, store and trace."""
 
+import hashlib
 import json
+import os.path
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,12 +20,37 @@ PLACEHOLDER_ADVICE = (
 )
 
 _KEY_SHAPED = re.compile(r"\bsk-(?=[\w-]{0,200}[A-Za-z0-9]{20})[\w-]+")
+# In bytes, what stands before a text is its length, which may look like a letter.
+_KEY_SHAPED_BYTES = _KEY_SHAPED.pattern.replace(r"\b", r"(?<![A-Za-z]{2})").encode()
 _KEY_BEGUN = re.compile(r"\b(s|sk|sk-[\w-]{0,1000})\Z")
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{8}")
+_CUT_MARKS = ("…", "...")
 # These fields tie events to each other, or to a user or a file, so no secret may change them.
 _STRUCTURE = frozenset(
     "type run task parent agent call id status kind thread user owner login to needs label "
     "path digest snapshot role purpose fault by".split()
 )
+
+Gap = tuple[int, int, int]
+"""Where a secret was left out of some bytes: its start, its length and its `_hint`."""
+
+
+def _hint(secret: bytes) -> int:
+    """Enough to tell it from a process's other secrets, and too little to confirm a guess."""
+    return int.from_bytes(hashlib.sha256(secret).digest()[:2])
+
+
+def _without_start(text: str, secret: str, marks: tuple[str, ...], placeholder: str) -> str:
+    """Replace each start of the secret that a mark has cut short."""
+    kept, done, place = [], 0, 0
+    while (place := text.find(secret[:8], place)) >= 0:
+        start = os.path.commonprefix([secret, text[place : place + len(secret)]])  # noqa: RUF071
+        # A key's public prefix, as in "sk-proj-...", is ordinary text.
+        if text.startswith(marks, place + len(start)) and _UNBROKEN.search(start):
+            kept += [text[done:place], placeholder]
+            done = place + len(start)
+        place += len(start)
+    return "".join([*kept, text[done:]])
 
 
 def _spellings(secret: str) -> list[str]:
@@ -37,13 +64,49 @@ class Redactor:
         self.secrets = frozenset(filter(None, secrets))
         forms = {form for secret in self.secrets for form in _spellings(secret)}
         self._forms = sorted(forms, key=len, reverse=True)
+        self._keys = [s for s in self.secrets if len(s) >= 16 and any(map(str.isdigit, s))]
 
     def text(self, text: str) -> str:
         for form in self._forms:
             if form in text:
                 pieces = (piece.replace(form, PLACEHOLDER) for piece in text.split(PLACEHOLDER))
                 text = PLACEHOLDER.join(pieces)
+        if self._keys and any(mark in text for mark in _CUT_MARKS):
+            text = self._without_cut_keys(text)
         return _KEY_SHAPED.sub(PLACEHOLDER, text) if "sk-" in text else text
+
+    def _without_cut_keys(self, text: str) -> str:
+        """Tools and error messages shorten a long value, which leaves one end of a key."""
+        for key in self._keys:
+            if key[:8] in text:
+                text = _without_start(text, key, _CUT_MARKS, PLACEHOLDER)
+            if key[-8:] in text:
+                text = _without_start(text[::-1], key[::-1], _CUT_MARKS, PLACEHOLDER[::-1])[::-1]
+        return text
+
+    def blank(self, data: bytes) -> tuple[bytes, list[Gap]]:
+        """Serialised state with zeros for its secrets, which `fill` can put back."""
+        gaps: list[Gap] = []
+
+        def zeros(found: re.Match[bytes]) -> bytes:
+            gaps.append((found.start(), len(found[0]), _hint(found[0])))
+            return bytes(len(found[0]))
+
+        for pattern in (*map(re.escape, self._as_bytes()), _KEY_SHAPED_BYTES):
+            data = re.sub(pattern, zeros, data)
+        return data, gaps
+
+    def fill(self, data: bytes, gaps: Iterable[Gap]) -> bytes | None:
+        """None if one of the secrets is not known here."""
+        known, filled = {(len(s), _hint(s)): s for s in self._as_bytes()}, bytearray(data)
+        for start, length, hint in gaps:
+            if (length, hint) not in known:
+                return None
+            filled[start : start + length] = known[length, hint]
+        return bytes(filled)
+
+    def _as_bytes(self) -> list[bytes]:
+        return [form.encode(errors="replace") for form in self._forms]
 
     def scrub(self, value: Any) -> Any:
         """The value with no secret in it. A model is changed in place."""

@@ -1,14 +1,16 @@
 """Whose run it is under a LangGraph host."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from retinue.core.events import RunStarted
 from retinue.core.identity import Identity
 from retinue.engine.nesting import current_outer
 from retinue.engine.runs.inputs import checked_user
-from retinue.storage.hosted import thread_user
+from retinue.storage.hosted import note_refused, thread_user
 
 
 def hosted_identity(configurable: Mapping[str, Any]) -> Identity:
@@ -19,20 +21,35 @@ def hosted_identity(configurable: Mapping[str, Any]) -> Identity:
 
 
 async def check_hosted_thread(
-    checkpointer: Any, configurable: Mapping[str, Any], *, resuming: bool
-) -> None:
-    """Raise `Conflict` if the thread is another user's. A resume need not name the user again."""
+    checkpointer: Any, configurable: Mapping[str, Any], messages: Sequence[Any], *, resuming: bool
+) -> list[str]:
+    """Raise `Conflict` if the thread is another user's. A resume need not name the user again.
+
+    A parent graph keeps a stranger's message even so. Returns the ids of such messages.
+    """
     thread, who = configurable.get("thread_id"), hosted_identity(configurable)
     if not isinstance(checkpointer, BaseCheckpointSaver) or thread is None or current_outer.get():
-        return
+        return []
     if resuming and who.user is None:
-        return
+        return []
     first = who.user
     if not (configurable.get("checkpoint_ns") or _authenticated(configurable)):
         # A thread from before Retinue marked them names its user in its checkpoints.
         latest = await checkpointer.aget_tuple({"configurable": {"thread_id": str(thread)}})
         first = checked_user(latest.metadata.get("user") if latest else None) or first
-    who.check_thread(str(thread), [await thread_user(checkpointer, str(thread), first)])
+    user, refused = await thread_user(checkpointer, str(thread), first)
+    if user != who.user and configurable.get("checkpoint_ns"):
+        unanswered = takewhile(lambda m: getattr(m, "type", "ai") != "ai", reversed(messages))
+        await note_refused(checkpointer, str(thread), [m.id for m in unanswered if m.id])
+    who.check_thread(str(thread), [user])
+    return refused
+
+
+def check_hosted_run(started: RunStarted, configurable: Mapping[str, Any]) -> None:
+    """A client can put any run's id into its thread's state."""
+    who = hosted_identity(configurable)
+    if who.user is not None or started.thread != str(configurable.get("thread_id")):
+        who.check_thread(started.thread, [started.user])
 
 
 def _authenticated(configurable: Mapping[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config, get_stream_writer
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
+from langgraph.types import Command
 
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import Event, RunResumed, RunStarted
@@ -25,14 +26,15 @@ from retinue.core.situation import Exchange
 from retinue.core.text import as_json, storable
 from retinue.core.threads import in_thread, iterate
 from retinue.engine.host import Host
-from retinue.engine.hosted_identity import check_hosted_thread, hosted_identity
+from retinue.engine.hosted_identity import check_hosted_run, check_hosted_thread, hosted_identity
 from retinue.engine.nesting import current_outer, roster_of
 from retinue.engine.runs.inputs import checked_request
 from retinue.engine.runs.opening import begin
 from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.wiring.roster import Roster
-from retinue.storage.hosted import hosted_blobs, hosted_store
+from retinue.storage.hosted import InStore, hosted_store
+from retinue.storage.hosted_blobs import HostedBlobs
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
 from retinue.tracing.exports import langsmith_settings
@@ -52,9 +54,11 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             inherited = config if config and "configurable" in config else ensure_config(config)
             given = inherited["configurable"]
             # Before a stranger's message enters the thread's state. Inside another graph it has.
-            resuming = not isinstance(input, dict) or bool(given.get("checkpoint_ns"))
+            resuming = _only_resumes(input) or bool(given.get("checkpoint_ns"))
+            said = input.get("messages") if isinstance(input, dict) else None
             checkpointer = given.get(_CHECKPOINTER, self.checkpointer)
-            await check_hosted_thread(checkpointer, given, resuming=resuming)
+            messages = said if isinstance(said, list) else []
+            await check_hosted_thread(checkpointer, given, messages, resuming=resuming)
             with self._filtered_tracing(inherited) as filtered:
                 chunks: Any = super().astream(input, host.config(filtered), **options)
             async with aclosing(chunks):
@@ -90,6 +94,10 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         yield from iterate(graph.astream(input, config, **options))
 
 
+def _only_resumes(input: Any) -> bool:
+    return input is None or (isinstance(input, Command) and not (input.update or input.goto))
+
+
 def _awaitable(checkpointer: Any) -> Any:
     """A checkpointer's blocking methods behind its async ones, which some do not implement."""
     if not isinstance(checkpointer, BaseCheckpointSaver):
@@ -110,14 +118,16 @@ async def begin_hosted(
     id = uuid.UUID(step.task_id).hex if step else uuid.uuid4().hex
     if outer := current_outer.get():
         id = outer.run_id(as_json([roster.settings.name, *roster.members]), id)
-    store = _store()
-    if await store.load(id):
+    if await _find(id):
         await reopen_hosted(roster, id)
         return
     await prepare_spans(roster.settings.tracing)
     given = get_config()["configurable"]
     if given.get("checkpoint_ns", "").count("|"):  # the team is a node of another graph
-        await check_hosted_thread(given.get(_CHECKPOINTER), given, resuming=False)
+        refused = await check_hosted_thread(
+            given.get(_CHECKPOINTER), given, messages, resuming=False
+        )
+        messages = [message for message in messages if message.id not in refused]
     request, history = _split(messages)
     started = RunStarted(
         run=id,
@@ -131,9 +141,9 @@ async def begin_hosted(
         started.thread = outside.thread if outside.is_on_a_thread else id
         started.login = outside.login
         started.files = list(outer.session.workspace(outer.task).files().values())
-    elif last_run and (earlier := await store.load(last_run)):
-        started.files = list(RunRecord.of(earlier).files.values())
-    _serve(roster, begin(Journal(store, RunRecord(started), _redactor(roster))))
+    elif last_run and (earlier := await _find(last_run)):
+        started.files = list(earlier[1].files.values())
+    _serve(roster, begin(Journal(_store(), RunRecord(started), _redactor(roster))))
 
 
 async def reopen_hosted(roster: Roster, id: str) -> Session:
@@ -141,16 +151,12 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
     async with host.opening:
         if host.session:
             return host.session
-        # A nested team's journal may lie in its graph's store, from before the outer run kept it.
-        for store in (_store(), _store(nested_too=True)):
-            if events := await store.load(id):
-                break
-        else:
+        if not (found := await _find(id)):
             raise StoreError(
                 f"The journal of run {id} is gone. Resume with the store that it began with."
             )
         await prepare_spans(roster.settings.tracing)
-        journal = Journal(store, RunRecord.of(events), _redactor(roster))
+        journal = Journal(*found, _redactor(roster))
         Staff(roster, journal.record).check_complete()
         journal.add(RunResumed())
         return _serve(roster, journal)
@@ -164,11 +170,13 @@ def _serve(roster: Roster, journal: Journal) -> Session:
 
     journal.listeners += [*roster.listeners(journal.record), to_custom_stream]
     outer = current_outer.get()
-    blobs = outer.session.blobs if outer else hosted_blobs()
+    user = journal.record.started.user
+    blobs = outer.session.blobs if outer else HostedBlobs(roster.settings.name, user)
     session = Host.current().session = Session(roster, journal, blobs)
     session.hosted, session.outer = True, outer
     if outer:
         outer.records.append(journal.record)
+        outer.session.roster.shared.teams_met.add(roster)
     session.memory = roster.memory(get_runtime().store)
     return session
 
@@ -178,11 +186,20 @@ def _redactor(roster: Roster) -> Redactor:
     return Redactor(own.secrets | outer.session.journal.redactor.secrets) if outer else own
 
 
-def _store(*, nested_too: bool = False) -> JournalStore:
-    """A nested team's journal lies with its checkpoints, and so goes with the outer run."""
+def _store() -> JournalStore:
     settings = get_config()["configurable"]
-    store = get_runtime().store if nested_too or not current_outer.get() else None
-    return hosted_store(store, settings.get(_CHECKPOINTER), str(settings.get("thread_id")))
+    return hosted_store(settings.get(_CHECKPOINTER), str(settings.get("thread_id")))
+
+
+async def _find(id: str) -> tuple[JournalStore, RunRecord] | None:
+    hosts_store = get_runtime().store
+    for store in [_store(), *([InStore(hosts_store)] if hosts_store else [])]:
+        if events := await store.load(id):
+            record = RunRecord.of(events)
+            if not current_outer.get():
+                check_hosted_run(record.started, get_config()["configurable"])
+            return store, record
+    return None
 
 
 def _split(messages: Sequence[AnyMessage]) -> tuple[str, list[Exchange]]:

@@ -78,7 +78,9 @@ class Memory:
         about = {"scope": scope, "owner": owner, "author": author, "run": run.run}
         about["by"] = scope_name(run.owner, run.user) if run.user else ""
         value = {**about, "text": text, "vector": vector, "encoder": self._meanings.name}
-        self._shelf.put((scope, owner), _digest(scope, owner, text), value)
+        # Each user has a copy of their own in a shared scope, so that `forget` takes only theirs.
+        whose = [] if scope == "user" or not run.user else [about["by"]]
+        self._shelf.put((scope, owner), _digest(scope, owner, text, *whose), value)
 
     def _recall(self, owners: Mapping[str, str], query: str, most: int) -> list[Passage]:
         passages = [
@@ -88,7 +90,7 @@ class Memory:
                 item.value["vector"] if item.value["encoder"] == self._meanings.name else None,
             )
             for scope, owner in owners.items()
-            for item in self._shelf.items(scope, owner)
+            for item in {i.value["text"]: i for i in self._shelf.items(scope, owner)}.values()
         ]
         return Index(passages, self._meanings).search(query, most)
 

@@ -1,18 +1,16 @@
-"""Journals kept in what a LangGraph host supplies: its store, or else its checkpointer."""
+"""Journals kept in what a LangGraph host supplies, which is its checkpointer."""
 
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp
-from langgraph.store.memory import InMemoryStore
-from platformdirs import user_data_path
 
 from retinue.core.events import Event, dump_event
 from retinue.core.run import RunSummary
 from retinue.core.threads import in_thread
-from retinue.storage.blobs import Blobs
 from retinue.storage.store import JournalStore, parse_journal
 
 JOURNAL_PREFIX = "retinue-"
@@ -21,27 +19,27 @@ JOURNAL_PREFIX = "retinue-"
 
 async def thread_user(
     checkpointer: BaseCheckpointSaver[Any], thread: str, first: str | None
-) -> str | None:
-    """The user whom a host's thread belongs to. One that has none yet is given to `first`."""
-    place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": "retinue.user"}}
-    if saved := await checkpointer.aget_tuple(place):
-        return str(saved.metadata.get("retinue_user") or "") or None
+) -> tuple[str | None, list[str]]:
+    """Whose thread it is, and which messages were refused. One with no user is given to `first`."""
+    if saved := await checkpointer.aget_tuple(_user_place(thread)):
+        refused = [id for _, _, ids in saved.pending_writes or () for id in ids]
+        return str(saved.metadata.get("retinue_user") or "") or None, refused
     about: Any = {"source": "update", "step": -1, "retinue_user": first or ""}
-    await checkpointer.aput(place, empty_checkpoint(), about, {})
-    return first
+    await checkpointer.aput(_user_place(thread), empty_checkpoint(), about, {})
+    return first, []
 
 
-def hosted_blobs() -> Blobs:
-    """A host has no place for files, and a temporary one would not outlive a question."""
-    return Blobs(user_data_path("retinue") / "contents")
+async def note_refused(checkpointer: BaseCheckpointSaver[Any], thread: str, ids: list[str]) -> None:
+    if ids and (saved := await checkpointer.aget_tuple(_user_place(thread))):
+        await checkpointer.aput_writes(saved.config, [("refused", ids)], str(uuid.uuid4()))
 
 
-def hosted_store(
-    store: BaseStore | None, checkpointer: BaseCheckpointSaver[Any] | None, thread: str
-) -> JournalStore:
-    # A journal must last as long as the checkpoints that point at it.
-    if store and not (checkpointer and type(store) is InMemoryStore):
-        return _InStore(store)
+def _user_place(thread: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": "retinue.user"}}
+
+
+def hosted_store(checkpointer: BaseCheckpointSaver[Any] | None, thread: str) -> JournalStore:
+    """There a journal lasts as long as its thread, and only who may read the thread can read it."""
     return _InCheckpointer(checkpointer, thread) if checkpointer else _Nowhere()
 
 
@@ -55,8 +53,8 @@ class _Nowhere(JournalStore):
         return []
 
 
-class _InStore(JournalStore):
-    """Each commit is an item, whose key is the number of its first event."""
+class InStore(JournalStore):
+    """Where an earlier release kept a journal. Each commit's key is its first event's number."""
 
     def __init__(self, store: BaseStore) -> None:
         self._store = store

@@ -138,4 +138,5 @@ def _matches(files: dict[File, Path], wanted: str, unread: list[str]) -> Iterato
         with text:
             for number, line in enumerate(text, 1):
                 if (place := line.casefold().find(wanted)) >= 0:
-                    yield f"{file.path}:{number}: {one_line(line[max(0, place - 80) :], 200)}"
+                    shown = f"…{line[place - 80 :]}" if place > 80 else line
+                    yield f"{file.path}:{number}: {one_line(shown, 200)}"

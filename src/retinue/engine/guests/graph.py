@@ -1,10 +1,9 @@
 """A specialist that is a graph of its own: a LangGraph graph, a LangChain agent or another team."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -15,13 +14,12 @@ from pydantic import BaseModel
 
 from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
-from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.outcome import missing_from
-from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
-from retinue.core.values import check_value
 from retinue.core.views import answer_of
+from retinue.engine.guests import interrupts
+from retinue.engine.guests.guard import Guard
 from retinue.engine.guests.meter import Meter
 from retinue.engine.guests.snapshot import from_snapshot, to_snapshot, with_journals
 from retinue.engine.nesting import Outer, current_outer, roster_of
@@ -55,16 +53,6 @@ class GraphGuest(Guest):
         await _Turn(session, task).take(getattr(self._given, "graph", self._given))
 
 
-class _PlaceholderGuard(BaseCallbackHandler):
-    """Keeps a graph's LangChain tools, like an agent's own, from running with a placeholder."""
-
-    raise_error = run_inline = True
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
-        if PLACEHOLDER in input_str:
-            raise ValueError(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
-
-
 class _Turn:
     """One invocation of the graph. Its interrupts become the run's questions."""
 
@@ -80,11 +68,8 @@ class _Turn:
         await session.journal.commit()
         try:
             output = await self._invoke(graph.copy({"checkpointer": self._saver}))
-            if isinstance(output, dict) and (interrupts := output.get("__interrupt__")):
-                async with session.journal.exclusive():
-                    asked = {_ask(session, task, each): each.id for each in interrupts}
-                    missing = missing_from(self._outer.records)
-                    return self._pause(self._saver.list(None), asked, self._outer.earlier, missing)
+            if isinstance(output, dict) and (raised := output.get("__interrupt__")):
+                return await self._ask(raised)
             text = storable(_answer(output))
         except BaseException:
             self._keep_inner_runs()
@@ -105,7 +90,7 @@ class _Turn:
         whose = {"user": self._started.user, "owner": self._started.owner}
         config: RunnableConfig = {
             "configurable": {"thread_id": self._thread, **{k: v for k, v in whose.items() if v}},
-            "callbacks": [meter, _PlaceholderGuard()],
+            "callbacks": [meter, Guard(session, task)],
             "metadata": {"retinue_task": task.id},
         }
         # As a subgraph of the node that this runs in, it would use the host's checkpointer.
@@ -129,59 +114,35 @@ class _Turn:
     def _input(self) -> Any:
         if not (self._paused and self._paused.interrupts):
             return {"messages": build_prompt(self._session, self._task).messages[1:]}
-        answers = {}
-        for question, interrupt in self._paused.interrupts.items():
-            answer = self._session.record.questions[question].answer
-            assert answer
-            decision = {
-                "decision": answer.approved,
-                "arguments": answer.arguments,
-                "reason": answer.text,
-            }
-            answers[interrupt] = answer.text if answer.approved is None else decision
-        return Command(resume=answers)
+        return Command(resume=interrupts.answers_to(self._paused, self._session))
 
     def _starting_point(self) -> InMemorySaver:
-        return from_snapshot(self._paused.snapshot if self._paused else None, self._thread)
+        return from_snapshot(self._paused, self._thread, self._session.journal.redactor)
+
+    async def _ask(self, raised: Sequence[Interrupt[Any]]) -> None:
+        session, task = self._session, self._task
+        async with session.journal.exclusive():
+            self._pause(
+                self._saver.list(None),
+                interrupts={q: i.id for i in raised for q in interrupts.ask(session, task, i)},
+                reviews=[each.id for each in raised if interrupts.is_a_review(each)],
+                team_runs=self._outer.earlier,
+                missing=missing_from(self._outer.records),
+            )
 
     def _keep_inner_runs(self) -> None:
         """So that the next attempt carries the teams' runs on, and repeats none of their calls."""
         if self._outer.records:
-            checkpoints = with_journals(self._starting_point(), self._saver)
-            asked = self._paused.interrupts if self._paused else {}
-            self._pause(checkpoints, asked, [*self._outer.begun, *self._outer.earlier])
+            self._pause(
+                with_journals(self._starting_point(), self._saver),
+                interrupts=self._paused.interrupts if self._paused else {},
+                reviews=self._paused.reviews if self._paused else [],
+                team_runs=[*self._outer.begun, *self._outer.earlier],
+            )
 
-    def _pause(
-        self,
-        checkpoints: Iterable[CheckpointTuple],
-        asked: dict[str, str],
-        runs: list[tuple[str, str]],
-        missing: str | None = None,
-    ) -> None:
-        snapshot = to_snapshot(checkpoints, self._session.journal.redactor)
-        self._session.add(
-            self._task,
-            GraphPaused(snapshot=snapshot, interrupts=asked, team_runs=runs, missing=missing),
-        )
-
-
-def _ask(session: Session, task: TaskRecord, interrupt: Interrupt[Any]) -> str:
-    value = interrupt.value
-    try:
-        check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
-    except ValueError as error:
-        raise TaskEnded(
-            "failed", f"its graph interrupted with a value that cannot be kept: {error}"
-        ) from None
-    if (
-        isinstance(value, dict)
-        and value.get("kind") in ("question", "approval")
-        and "text" in value
-    ):
-        return session.ask(
-            task, value["text"], **{key: value.get(key) for key in ("kind", "tool", "arguments")}
-        )
-    return session.ask(task, as_text(value))
+    def _pause(self, checkpoints: Iterable[CheckpointTuple], **about: Any) -> None:
+        snapshot, gaps = to_snapshot(checkpoints, self._session.journal.redactor)
+        self._session.add(self._task, GraphPaused(snapshot=snapshot, gaps=gaps, **about))
 
 
 def _answer(output: Any) -> str:

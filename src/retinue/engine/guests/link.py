@@ -17,7 +17,7 @@ from a2a.client import (
 )
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
-from a2a.utils.errors import TaskNotFoundError
+from a2a.utils.errors import InvalidParamsError, TaskNotFoundError
 
 from retinue.core.errors import ConfigError
 from retinue.core.services import RemoteAgent, expand, web_address
@@ -47,6 +47,10 @@ class Outage(RemoteError):
 
 class Forgotten(RemoteError):
     """It does not know the task."""
+
+
+class NotTaken(RemoteError):
+    """It found fault with a message, and its task is as it was."""
 
 
 class Link:
@@ -175,6 +179,8 @@ def _explained(error: Exception) -> RemoteError:
             return known
         case TaskNotFoundError(), _:
             return Forgotten("no longer knows the task")
+        case InvalidParamsError(), _:
+            return NotTaken(f"did not take the message: {error}")
         case TimeoutError(), _:
             return Outage(f"no reply in {_QUICK_SECONDS} s", may_have_arrived=True)
         case _, httpx.TransportError() as cause:

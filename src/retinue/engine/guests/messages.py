@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from a2a.helpers import get_data_parts, get_text_parts, new_data_part
+from a2a.helpers import get_text_parts
 from a2a.types import a2a_pb2 as a2a
 from pydantic import BaseModel, Field
 
@@ -15,6 +15,7 @@ from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
 from retinue.core.values import check_value
+from retinue.engine.guests.data_parts import data_in, data_part
 from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session
 
@@ -61,12 +62,12 @@ def answers(session: Session, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Mes
         task_id=seen.id,
         context_id=seen.context,
         role=a2a.ROLE_USER,
-        parts=[a2a.Part(text=given[""]) if "" in given else new_data_part({"answers": given})],
+        parts=[a2a.Part(text=given[""]) if "" in given else data_part({"answers": given})],
     )
 
 
 def questions_in(status: a2a.TaskStatus) -> list[Asked]:
-    for data in get_data_parts(status.message.parts):
+    for data in data_in(status.message.parts):
         with suppress(ValueError):
             check_value(data, MAX_ARGUMENT_CHARS)
             listed = _Listed.model_validate(data).questions[:MAX_QUESTIONS]
@@ -113,7 +114,7 @@ def result_of(reply: a2a.Task | a2a.Message) -> list[a2a.Part]:
 
 def text_of(parts: Sequence[a2a.Part], *, typed: bool = False) -> str:
     """With `typed`, its data alone if it has any. A link is passed on, and never fetched."""
-    texts, data = get_text_parts(parts), get_data_parts(parts)
+    texts, data = get_text_parts(parts), data_in(parts)
     if typed and data:
         return as_json(data[-1])
     spelled = [_parsed(text) for text in texts] if data else []

@@ -15,7 +15,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
 from retinue.engine.answer import result_type_of
 from retinue.engine.guests import messages
-from retinue.engine.guests.link import Forgotten, Link, Outage, RemoteError
+from retinue.engine.guests.link import Forgotten, Link, NotTaken, Outage, RemoteError
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.wiring.member import Guest
 from retinue.storage.postgres.shared_journal import RunOver, SharedJournal
@@ -69,6 +69,8 @@ class _Turn:
         self._opening: asyncio.Task[Reply] | None = None
         self._open_id = task.remote.id if task.remote else None
         """The remote task that a cancel must reach."""
+        self._objection = ""
+        """Why the agent did not take the answers."""
 
     async def take(self) -> None:
         try:
@@ -104,7 +106,10 @@ class _Turn:
             return None
         if messages.still_asks(remote.status, seen):
             await self._session.journal.commit()
-            return await self._link.send(messages.answers(self._session, self._task, seen))
+            try:
+                return await self._link.send(messages.answers(self._session, self._task, seen))
+            except NotTaken as error:
+                self._objection = f"The remote agent {error} "
         return remote
 
     async def _begin(self) -> Reply:
@@ -125,7 +130,7 @@ class _Turn:
 
     async def _until_it_rests(self, reply: Reply) -> Reply:
         pause, seen = _FIRST_PAUSE, self._task.remote
-        while seen and isinstance(reply, a2a.Task):
+        while seen and not self._objection and isinstance(reply, a2a.Task):
             if reply.status.state in _AT_REST and not messages.still_asks(reply.status, seen):
                 break
             await asyncio.sleep(pause)
@@ -146,6 +151,8 @@ class _Turn:
             raise RemoteError(f"{failure}: {why}")
         if isinstance(reply, a2a.Task) and reply.status.state == a2a.TASK_STATE_INPUT_REQUIRED:
             questions = messages.questions_in(reply.status)
+            for question in questions:
+                question.text = self._objection + question.text
             async with session.journal.exclusive():
                 ids = {session.ask(task, **q.model_dump(exclude={"id"})): q.id for q in questions}
                 return self._note(reply, ids)

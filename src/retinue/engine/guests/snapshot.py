@@ -7,23 +7,35 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 
-from retinue.core.secrets import Redactor
+from retinue.core.events import GraphPaused
+from retinue.core.secrets import Gap, Redactor
+from retinue.engine.session import TaskEnded
 from retinue.storage.hosted import JOURNAL_PREFIX
 
 
-def to_snapshot(checkpoints: Iterable[CheckpointTuple], redactor: Redactor) -> str:
+def to_snapshot(
+    checkpoints: Iterable[CheckpointTuple], redactor: Redactor
+) -> tuple[str, list[Gap]]:
     saved = [
-        (s.config, s.parent_config, *redactor.scrub([s.checkpoint, s.metadata, s.pending_writes]))
-        for s in checkpoints
+        (s.config, s.parent_config, s.checkpoint, s.metadata, s.pending_writes) for s in checkpoints
     ]
     kind, data = InMemorySaver().serde.dumps_typed(saved)
-    return f"{kind}:{base64.b64encode(data).decode()}"
+    data, gaps = redactor.blank(data)
+    return f"{kind}:{base64.b64encode(data).decode()}", gaps
 
 
-def from_snapshot(snapshot: str | None, thread: str) -> InMemorySaver:
+def from_snapshot(paused: GraphPaused | None, thread: str, redactor: Redactor) -> InMemorySaver:
     saver = InMemorySaver()
-    kind, _, data = (snapshot or "").partition(":")
-    saved = saver.serde.loads_typed((kind, base64.b64decode(data))) if snapshot else []
+    if paused is None:
+        return saver
+    kind, _, text = paused.snapshot.partition(":")
+    if (data := redactor.fill(base64.b64decode(text), paused.gaps)) is None:
+        raise TaskEnded(
+            "failed",
+            "its graph's state held a secret, which was not stored and which this process does "
+            "not have. Put the same value in the environment, and resume",
+        )
+    saved = saver.serde.loads_typed((kind, data))
     for config, parent, checkpoint, metadata, writes in saved:
         own: Any = {"configurable": {**config["configurable"], "thread_id": thread}}
         before = parent and parent["configurable"]["checkpoint_id"]

@@ -13,6 +13,7 @@ from retinue.engine.runs.runner import Runner
 from retinue.engine.wiring.roster import Roster
 from retinue.memory import memory
 from retinue.routing import cache, learning
+from retinue.storage.hosted_blobs import HostedBlobs
 from retinue.storage.store import RunFilter, Unreadable, digests_in
 
 _ATTEMPTS = 3
@@ -49,13 +50,16 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
         gone = await in_thread(learned.forget, who, {*ids}, requests)
         memories, examples = memories + gone[0], examples + gone[1]
         runs.update(await store.delete(ids))
+    hosted = (
+        0 if who.owner else await in_thread(HostedBlobs(runner.roster.settings.name, user).forget)
+    )
     if digests:
         await in_thread(_clear_saved_prompts)
     return Forgotten(
         user=user,
         owner=who.owner,
         runs=len(runs),
-        files=await store.erase(digests),
+        files=await store.erase(digests) + hosted,
         memories=memories,
         examples=examples,
         schedules=schedules,

@@ -99,8 +99,14 @@ class Runner:
             owner=owner,
             login=self.login,
             limits=checked_limits(self.roster, limits),
-            context=redactor.scrub(checked_context(self.roster, context or {})),
+            context=checked_context(self.roster, context or {}),
         )
+        for key, value in order.context.items():
+            if redactor.scrub(value) != value:
+                raise InputError(
+                    f"The context value {key!r} holds a secret, and context is stored and shown "
+                    "to models. Leave it out, and let a tool read it from the environment."
+                )
         # A run that exists has its files, and a refused one must leave none in the store.
         if not files or await self.store.load(id):
             return order

@@ -56,7 +56,8 @@ def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnsw
         raise InputError(
             f"The answer to {question.id} needs 1 to {MAX_REQUEST_CHARS:,} characters."
         )
-    return QuestionAnswered(question=question.id, text=storable(text), by=by)
+    is_json = not isinstance(answer, str) or None
+    return QuestionAnswered(question=question.id, text=storable(text), is_json=is_json, by=by)
 
 
 def _read_approval(question: Question, answer: Any, by: str | None) -> QuestionAnswered:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
@@ -51,6 +52,8 @@ class Shared:
     result_types: dict[str, type[BaseModel]] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     """Those that were given in Python, such as a server's tokens."""
+    teams_met: WeakSet["Roster"] = field(default_factory=WeakSet)
+    """The teams that have worked inside its runs. A node may call one that no graph shows."""
 
 
 class Roster:
@@ -76,6 +79,7 @@ class Roster:
             for place, agent in enumerate(settings.agents)
         }
         self.members[SUPERVISOR] = self._wire(SUPERVISOR, self._supervisor(), "supervisor")
+        self._guests = [member.guest for member in self.members.values() if member.guest]
         services = [*settings.mcp.values(), *(agent.a2a for agent in settings.agents if agent.a2a)]
         self._service_settings = [pair for service in services for pair in service.named_texts()]
         at_work = (member for member in self.members.values() if not member.guest)
@@ -105,8 +109,13 @@ class Roster:
 
     def with_nested_teams(self) -> list["Roster"]:
         """This team, and those that work as its specialists at any depth."""
-        inner = (team for m in self.members.values() if m.guest for team in m.guest.teams())
-        return [self, *(nested for team in inner for nested in team.with_nested_teams())]
+        teams = [self]
+        for team in teams:
+            teams += {*team._nested_teams(), *team.shared.teams_met} - {*teams}
+        return teams
+
+    def _nested_teams(self) -> list["Roster"]:
+        return [team for guest in self._guests for team in guest.teams()]
 
     def memory(self, hosts_store: BaseStore | None = None) -> Memory:
         memories = self.shared.memories
@@ -125,6 +134,7 @@ class Roster:
                 *secrets_in_settings(self._service_settings, environment),
                 *secrets_in_environment(environment),
                 *self.shared.secrets,
+                *(secret for team in self._nested_teams() for secret in team.redactor().secrets),
             ]
         )
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from a2a.helpers import get_data_parts, get_text_parts
+from a2a.helpers import get_text_parts
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import (
     ContentTypeNotSupportedError,
@@ -16,6 +16,7 @@ from a2a.utils.errors import (
 from retinue.core.errors import InputError
 from retinue.core.run import Question
 from retinue.core.text import as_json
+from retinue.engine.guests.data_parts import data_in
 from retinue.engine.runs.inputs import checked_request
 from retinue.server.bodies import MAX_FILES_PER_RUN, Answers, Submission
 from retinue.server.names import id_from
@@ -39,7 +40,7 @@ async def accept(service: Service, owner: str | None, request: a2a.SendMessageRe
 
 
 async def _submission(service: Service, owner: str | None, message: a2a.Message) -> Submission:
-    said = [*get_text_parts(message.parts), *map(as_json, get_data_parts(message.parts))]
+    said = [*get_text_parts(message.parts), *map(as_json, data_in(message.parts))]
     request = checked_request("\n\n".join(said))
     files = [part for part in message.parts if part.HasField("raw")]
     if len(files) > MAX_FILES_PER_RUN:
@@ -73,7 +74,7 @@ async def _answer(service: Service, owner: str | None, message: a2a.Message, key
 
 
 def _answers(message: a2a.Message, questions: Sequence[Question]) -> Any:
-    data, text = get_data_parts(message.parts), "\n".join(get_text_parts(message.parts))
+    data, text = data_in(message.parts), "\n".join(get_text_parts(message.parts))
     for value in data:
         if isinstance(value, dict) and "answers" in value:
             return value["answers"]

@@ -4,13 +4,13 @@ import mimetypes
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from a2a.helpers import new_data_part
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import TERMINAL_TASK_STATES
 
 from retinue.core.files import File
 from retinue.core.run import Question, Run, RunStatus
 from retinue.core.threads import in_thread
+from retinue.engine.guests.data_parts import data_part
 from retinue.server.names import id_from
 from retinue.server.reading import Standing
 from retinue.storage.blobs import Blobs
@@ -62,7 +62,7 @@ def status_of(now: Standing) -> a2a.TaskStatus:
     if run.status == "needs_input":
         asking = _message(run, [q.id for q in run.questions], a2a.ROLE_AGENT, _ask(run.questions))
         listed = [question.model_dump(mode="json", exclude_none=True) for question in run.questions]
-        asking.parts.append(new_data_part({"questions": listed}))
+        asking.parts.append(data_part({"questions": listed}))
         status.message.CopyFrom(asking)
     elif run.reason:
         status.message.CopyFrom(_message(run, [run.reason], a2a.ROLE_AGENT, run.reason))
@@ -76,7 +76,7 @@ async def artifacts_of(
         return []
     parts = {"answer": a2a.Part(text=run.answer)} if run.answer else {}
     if run.data is not None:
-        parts["data"] = new_data_part(run.data, "application/json")
+        parts["data"] = data_part(run.data, "application/json")
     room = MAX_INLINE_BYTES if inline else -1
     for file in run.files:
         kind = mimetypes.guess_type(file.path)[0] or "application/octet-stream"

@@ -1,0 +1,38 @@
+"""The contents of files under a LangGraph host, which has no place for them."""
+
+import hashlib
+import time
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from retinue.core.private_files import private_file
+from retinue.core.text import as_json
+from retinue.storage.blobs import Blobs
+
+
+class HostedBlobs(Blobs):
+    """In the account's data folder, since a temporary one would not outlive a question.
+
+    The journals are the host's, so an empty file beside each content says who has written it.
+    """
+
+    def __init__(self, team: str, user: str | None) -> None:
+        super().__init__(user_data_path("retinue") / "contents")
+        self._writer = hashlib.sha256(as_json([team, user]).encode()).hexdigest()[:32]
+
+    def put(self, content: bytes | Path) -> tuple[str, int]:
+        digest, size = super().put(content)
+        private_file(self.folder / "writers" / digest / self._writer)
+        return digest, size
+
+    def forget(self) -> int:
+        """Remove the contents that only this user has written. Returns how many went."""
+        began, unused = time.time(), []
+        for mark in [*self.folder.glob(f"writers/*/{self._writer}")]:
+            mark.unlink()
+            if not any(mark.parent.iterdir()):
+                mark.parent.rmdir()
+                unused.append(mark.parent.name)
+        self.remove(unused, began)
+        return len(unused)
