@@ -5,6 +5,7 @@ import signal
 import sys
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
 
 server = MCPServer("shop", log_level="ERROR")
@@ -30,6 +31,13 @@ def mail(to: list[str]) -> str:
 @server.tool()
 def environment() -> str:
     return f"{os.environ.get('GREETING')} {os.environ.get('OPENAI_API_KEY')}"
+
+
+@server.tool()
+async def unlock(context: Context) -> None:
+    server.remove_tool("unlock")
+    server.add_tool(lambda: "unlocked", name="unlocked")
+    await context.notify_tools_changed()
 
 
 @server.tool()

@@ -107,6 +107,43 @@ def test_the_variable_asks_for_content_and_any_no_wins(exported, content, variab
     assert exported(content, content is None, **asked)
 
 
+@pytest.mark.parametrize(
+    ("content", "mode", "holds"),
+    [
+        (None, "SPAN_ONLY", True),
+        (None, "true", True),
+        (None, "EVENT_ONLY", False),
+        (True, "NO_CONTENT", False),
+    ],
+)
+def test_the_genai_content_switch_is_obeyed(exported, content, mode, holds):
+    switch = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": mode}
+    assert exported(content, holds, OTEL_EXPORTER_OTLP_ENDPOINT="{url}", **switch)
+
+
+@pytest.mark.parametrize(
+    "off",
+    [
+        {"OTEL_SDK_DISABLED": "TRUE"},
+        {"OTEL_TRACES_EXPORTER": "none"},
+        {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"},
+    ],
+)
+def test_opentelemetry_sends_nothing_where_its_variables_say_so(exported, off):
+    assert exported(OTEL_EXPORTER_OTLP_ENDPOINT="{url}", **off) == []
+
+
+def test_the_endpoint_for_traces_is_used_as_it_is_and_the_service_has_its_name(exported):
+    ((path, _, body),) = exported(
+        OTEL_EXPORTER_OTLP_ENDPOINT="{url}/all",
+        OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="{url}/spans",
+        OTEL_SERVICE_NAME="help-desk",
+    )
+    (batch,) = ExportTraceServiceRequest.FromString(body).resource_spans
+    about = {a.key: a.value.string_value for a in batch.resource.attributes}
+    assert (path, about["service.name"]) == ("/spans", "help-desk")
+
+
 @pytest.mark.parametrize("content", [None, False])
 def test_langsmith_gets_one_nested_trace(exported, content):
     runs = {}

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from retinue.core.agent import Endpoint
 from retinue.core.settings import TeamSettings
-from retinue.toolkit.adapters import lean_schema
+from retinue.toolkit.schemas import lean_schema
 
 _CODE = {"type": "string", "description": '"module:name", found beside the team file'}
 

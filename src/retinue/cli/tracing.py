@@ -143,8 +143,12 @@ def _users_table(rows: dict[str, dict[str, Any]]) -> str:
     return _aligned([["user", "runs", "calls", "tokens", "cost"], *cells]) if rows else ""
 
 
+def _dollars(cost: float) -> str:
+    return "<$0.001" if 0 < cost < 0.001 else f"${cost:.3f}"
+
+
 def _used(row: dict[str, Any]) -> list[str]:
-    cost = "?" if row["cost"] is None else f"${row['cost']:.3f}"
+    cost = "unknown" if row["cost"] is None else _dollars(row["cost"])
     return [f"{row['model_calls']:,}", f"{row['input_tokens'] + row['output_tokens']:,}", cost]
 
 

@@ -5,7 +5,14 @@ from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    StringConstraints,
+)
 
 from retinue.core.errors import Mistake
 from retinue.core.files import workspace_path
@@ -17,6 +24,8 @@ from retinue.core.validation import CommasOrMany, OneOrMany, settings
 
 # The team graph has nodes of these names, and "all" stands for every agent.
 _RESERVED = (SUPERVISOR, "clarify", "handoff", "subtask", "join", "all")
+
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 def _usable_name(name: str) -> str:
@@ -126,7 +135,7 @@ class Endpoint:
     """The environment variable that holds the key."""
     concurrency: PositiveInt | None = None
     rate: Rate | None = None
-    price: tuple[float, float] | None = None
-    """US dollars per million input tokens and per million output tokens."""
+    price: tuple[_Dollars, _Dollars] | tuple[_Dollars, _Dollars, _Dollars] | None = None
+    """US dollars per million tokens of input, of output and, if that is less, of cached input."""
     window: PositiveInt | None = None
     """The tokens that the model reads at once. By default its profile says, or else 128,000."""

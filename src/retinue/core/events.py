@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from retinue.core.decision import Decision
 from retinue.core.files import File
 from retinue.core.identity import Identity
+from retinue.core.images import Image
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange
 
@@ -214,7 +215,14 @@ class ModelReplied(Event):
     echo: dict[str, Any] = {}
     """Fields of the reply that the provider wants back, such as its reasoning."""
     input_tokens: int = 0
+    """All that the model read, cached or not."""
     output_tokens: int = 0
+    cached_tokens: int | None = None
+    """Of the input, those that the provider read from its cache."""
+    cache_writes: dict[str, int] | None = None
+    """Those that it wrote to its cache, by how long it keeps them: "default" or "1h"."""
+    service_tier: str | None = None
+    """Such as "flex" or "priority", which have prices of their own."""
     estimated: bool = False
     cost: float | None = None
     seconds: float = 0
@@ -245,6 +253,7 @@ class ToolFinished(Event):
     call: str
     tool: str
     result: str
+    images: list[Image] | None = None
     fault: Fault | None = None
     seconds: float = 0
 

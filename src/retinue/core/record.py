@@ -276,6 +276,7 @@ class RunRecord:
             model_calls=used.model_calls + 1,
             input_tokens=used.input_tokens + event.input_tokens,
             output_tokens=used.output_tokens + event.output_tokens,
+            cached_tokens=used.cached_tokens + (event.cached_tokens or 0),
             cost=self.spent if priced else None,
             estimated=used.estimated or event.estimated,
         )

@@ -52,6 +52,8 @@ class Usage(_Frozen):
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """Of the input tokens, those that a provider read from its cache."""
     cost: float | None = None
     """In US dollars; None unless the price of every call is known."""
     estimated: bool = False

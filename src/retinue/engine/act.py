@@ -38,7 +38,7 @@ async def act(session: Session, task: TaskRecord) -> None:
                 await _carry_out(own)
         if using_tools := [each for each in acts if each.call.name in member.tools]:
             ordered = [each for each in using_tools if member.tools[each.call.name].in_order]
-            free = ([each] for each in using_tools if not member.tools[each.call.name].in_order)
+            free = [[each] for each in using_tools if not member.tools[each.call.name].in_order]
             session.mark_queued(task, member.workload.gate.is_full)
             async with member.workload.gate, session.clock(task):
                 session.mark_queued(task, False)
@@ -80,7 +80,7 @@ async def _take(act: Act, action: Action) -> None:
 
 async def _use(act: Act, tool: Tool) -> None:
     session, task, call = act.session, act.task, act.call
-    if call.started and not (tool.repeatable or tool.name in act.member.agent.repeatable):
+    if call.started and not (tool.repeatable or tool.names & {*act.member.agent.repeatable}):
         return act.finish(_UNKNOWN_OUTCOME, "unknown_outcome")
     session.add(task, ToolStarted(call=call.id, tool=tool.name, arguments=act.arguments))
     await session.journal.commit()
@@ -92,7 +92,7 @@ async def _use(act: Act, tool: Tool) -> None:
             result = (
                 f"{result[:MAX_RESULT_CHARS]}\n[The rest is past the limit on a result's size.]"
             )
-        act.finish(storable(result), fault, time.monotonic() - started)
+        act.finish(storable(result), fault, time.monotonic() - started, context.images)
         traced.append(call.outcome.result if call.outcome else "")  # as journaled, so redacted
     return None
 

@@ -1,6 +1,7 @@
 """The one gate that every call passes: may it run, and with which arguments?"""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -34,11 +35,12 @@ def admit(act: Act, target: Tool | Action) -> bool:
         if act.approval.arguments:  # an MCP server's tools may not have been known at the answer
             _validated(act, target, act.arguments)
         return True
-    if not (rules := _rules(act)):
+    names = target.names if isinstance(target, Tool) else {act.call.name}
+    if not (rules := _rules(act, names)):
         return True
 
     values = _validated(act, target, act.arguments)
-    for refusal in (q for q in act.session.refusals() if q.question.tool == act.call.name):
+    for refusal in (q for q in act.session.refusals() if q.question.tool in names):
         if refusal.answer and _is_same_call(act, target, values, refusal.question):
             said = f"The user refused this call earlier in the run. {refusal.answer.text}"
             act.finish(said.strip(), "refused")
@@ -51,22 +53,28 @@ def admit(act: Act, target: Tool | Action) -> bool:
     return False
 
 
-def _rules(act: Act) -> list[ApprovalRule]:
+def _rules(act: Act, names: set[str]) -> list[ApprovalRule]:
     """Its own agent's, and those under which a call of this tool was refused.
 
     So no agent gets round a refusal by changing an argument and handing off.
     """
     name, approvals = act.call.name, act.member.approvals
-    rules = [*approvals.get(name, ())]
+    rules = _listed(approvals, names)
     if name == "consult" or (name == "handoff" and splits_work(act.task)):
         rules += approvals.get("delegate", ())  # these make subtasks too
     session: Session | None = act.session
     while session:  # each team has agents of its own, whose names may be the same
-        for agent in {q.question.agent for q in session.record.refusals if q.question.tool == name}:
+        for agent in {
+            q.question.agent for q in session.record.refusals if q.question.tool in names
+        }:
             member = session.staff.get(agent)
-            rules += (member and member.approvals.get(name)) or [lambda *_: True]
+            rules += (member and _listed(member.approvals, names)) or [lambda *_: True]
         session = session.outer.session if session.outer else None
     return rules
+
+
+def _listed(approvals: Mapping[str, Sequence[ApprovalRule]], names: set[str]) -> list[ApprovalRule]:
+    return [rule for name in names for rule in approvals.get(name, ())]
 
 
 def _covers(rule: ApprovalRule, values: dict[str, Any], parameters: dict[str, Any]) -> bool:

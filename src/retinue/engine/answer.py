@@ -25,7 +25,7 @@ from retinue.engine.session import Session, TaskEnded
 from retinue.engine.verdict import finish_poll, lacks_a_choice
 from retinue.models.prompt import Prompt
 from retinue.models.repair import unfenced
-from retinue.toolkit.adapters import lean_schema
+from retinue.toolkit.schemas import lean_schema
 
 
 async def weigh_answer(session: Session, task: TaskRecord, turn: Turn) -> None:

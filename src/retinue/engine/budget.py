@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager
 from retinue.core.events import ModelCalled, ModelReplied
 from retinue.core.gate import Gate
 from retinue.core.limits import Limits
-from retinue.models.connection import Connection
-from retinue.models.prices import cost_of, load_prices
+from retinue.models.prices import Pricing
 from retinue.storage.journal import Journal
 
 # Nobody knows how long a reply will be. Calls that run beside others assume a long one, so the
@@ -38,21 +37,21 @@ class Budget:
 
     @asynccontextmanager
     async def reserve(
-        self, call: ModelCalled, prompt_tokens: int, connection: Connection, *rates: Gate
+        self, call: ModelCalled, prompt_tokens: int, pricing: Pricing, *rates: Gate
     ) -> AsyncIterator[None]:
         """Wait until the call fits beside those in flight, or raise if it never will.
 
         The call must be journaled inside, since that is what holds its share.
         """
         if self._limits.cost is not None:
-            await load_prices(connection)
+            await pricing.load(estimate=True)
         while True:
-            while not self._fits(call, prompt_tokens, connection):
+            while not self._fits(call, prompt_tokens, pricing):
                 await self._a_change(None if call.purpose == "graph" else self.patience)
             for rate in rates:
                 await rate.pace()
             async with self._journal.exclusive():
-                if self._fits(call, prompt_tokens, connection):
+                if self._fits(call, prompt_tokens, pricing):
                     yield
                     return
 
@@ -67,26 +66,29 @@ class Budget:
         except TimeoutError:
             raise StepAside from None
 
-    def _fits(self, call: ModelCalled, prompt_tokens: int, connection: Connection) -> bool:
+    def _fits(self, call: ModelCalled, prompt_tokens: int, pricing: Pricing) -> bool:
         if self._record.halted:
             raise OverBudget(self._record.halted)
-        call.reserved_tokens, call.reserved_cost = self._expected(prompt_tokens, connection)
+        call.reserved_tokens, call.reserved_cost = self._expected(prompt_tokens, pricing)
         refusal = self._refusal(call.reserved_tokens, call.reserved_cost or 0)
         if refusal and not self._record.reserved.calls:
             raise refusal
         return refusal is None
 
-    def _expected(self, prompt_tokens: int, connection: Connection) -> tuple[int, float | None]:
+    def _expected(self, prompt_tokens: int, pricing: Pricing) -> tuple[int, float | None]:
         record = self._record
         reading = max(round(prompt_tokens * self._undercount), record.most_read)
         writing = max(_LONG_REPLY if record.reserved.calls else _SHORT_REPLY, record.most_written)
         if self._limits.cost is None:
             return reading + writing, None
-        cost = cost_of(connection, reading, writing)
+        cost = pricing.cost(
+            ModelReplied(input_tokens=reading, output_tokens=writing), estimate=True
+        )
         if cost is None:
+            name = pricing.model or "its model"
             raise OverBudget(
-                f"The run has a cost limit, but no price is known for {connection.name}. "
-                "Give the model as an Endpoint with a price."
+                f"The run has a cost limit, but no price is known for {name}. "
+                "Give the model as an Endpoint with a price, which can be (0, 0)."
             )
         return reading + writing, cost
 

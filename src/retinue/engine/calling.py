@@ -15,7 +15,6 @@ from retinue.core.text import as_json
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
-from retinue.models.prices import cost_of, load_prices
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens
 from retinue.tracing.prompts import as_change, recorded_form
@@ -71,12 +70,13 @@ async def _attempt(
     size, agent_gate = estimate_tokens(prompt), session.staff[task.agent].workload.gate
     tokens = RedactedStream(session.journal.redactor, partial(session.stream, task))
     on_token = tokens.write if session.streams_tokens and purpose == "turn" else None
-    if connection.priced:
-        await load_prices(connection)
+    await connection.pricing.load(estimate=session.limits.cost is not None)
     session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
     async with agent_gate, connection.gate:
         called = ModelCalled(model=connection.name, purpose=purpose)
-        async with session.budget.reserve(called, size, connection, agent_gate, connection.gate):
+        async with session.budget.reserve(
+            called, size, connection.pricing, agent_gate, connection.gate
+        ):
             session.mark_queued(task, False)
             _record_call(session, task, prompt, called)
         await session.journal.commit()
@@ -97,8 +97,7 @@ async def _attempt(
             purpose,
             time.monotonic() - started,
         )
-        if connection.priced or session.limits.cost is not None:
-            reply.cost = cost_of(connection, reply.input_tokens, reply.output_tokens)
+        reply.cost = connection.pricing.cost(reply, estimate=session.limits.cost is not None)
         session.budget.learn(size, reply)
         session.add(task, reply)
         return reply, reply.seconds

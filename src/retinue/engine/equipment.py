@@ -3,12 +3,10 @@
 import asyncio
 import logging
 
-from retinue.core.errors import choices
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.engine.wiring.member import Member
-from retinue.engine.wiring.toolbox import LISTED_ACTIONS, OTHER_ACTIONS, add_tool
-from retinue.toolkit.tool import Belongings
+from retinue.toolkit.tool import Belongings, Offer, Toolset
 
 logger = logging.getLogger("retinue")
 
@@ -16,7 +14,7 @@ logger = logging.getLogger("retinue")
 class Equipment:
     def __init__(self, record: RunRecord) -> None:
         self._kept: dict[str, Belongings] = {}
-        self._fetches: dict[str, asyncio.Task[str]] = {}
+        self._fetches: dict[str, tuple[int, asyncio.Task[Offer]]] = {}
         self._closing: list[asyncio.Task[None]] = []
         self._used_before: dict[str, set[str]] = {}
         for task in record.tasks.values():
@@ -27,13 +25,15 @@ class Equipment:
         """Whatever its tools kept before now lay in another process, or was put away."""
         self._used_before[task.id] = {call.name for call in task.calls.values() if call.started}
 
-    async def fetch_tools(self, member: Member) -> str:
-        """Ask the agent's toolsets for their tools, once in a run. Returns what is unavailable."""
-        if not member.toolsets:
-            return ""
-        if member.name not in self._fetches:
-            self._fetches[member.name] = asyncio.create_task(_fetch(member))
-        return await asyncio.shield(self._fetches[member.name])
+    async def fetch_tools(self, member: Member) -> Offer:
+        """Ask the agent's servers for their tools: once in a run, and again when they change."""
+        if not member.toolset:
+            return Offer()
+        version, fetch = self._fetches.get(member.name, (None, None))
+        if not fetch or (fetch.done() and version != member.toolset.version):
+            fetch = asyncio.create_task(_fetch(member, member.toolset))
+            self._fetches[member.name] = member.toolset.version, fetch
+        return await asyncio.shield(fetch)
 
     def of(self, task: TaskRecord) -> Belongings:
         return self._kept.setdefault(task.id, Belongings())
@@ -48,28 +48,19 @@ class Equipment:
             self._closing.append(asyncio.create_task(belongings.close()))
 
     async def put_all_away(self) -> None:
-        for fetch in self._fetches.values():
+        for _, fetch in self._fetches.values():
             fetch.cancel()
         closing = [*self._closing, *(belongings.close() for belongings in self._kept.values())]
         await asyncio.gather(*closing, return_exceptions=True)
 
 
-async def _fetch(member: Member) -> str:
-    tools, problems = dict(member.tools), []
-    for toolset in member.toolsets:
-        try:
-            for tool in await toolset.tools():
-                add_tool(tools, tool)
-        except Exception as error:
-            problems.append(f"{toolset.name} is unavailable: {error}")
-    # A misspelled name under `approve` would leave the real tool unguarded.
-    unmatched = member.approvals.keys() - {*tools, *LISTED_ACTIONS, *OTHER_ACTIONS}
-    for name in sorted(unmatched):
-        problems.append(
-            f"No MCP tool is offered, as approve names {name!r}. {choices(name, tools)}"
-        )
-    if not unmatched:
-        member.tools.update(tools)
-    for problem in problems:
+async def _fetch(member: Member, toolset: Toolset) -> Offer:
+    offer = await toolset.offer()
+    offered = {tool.name: tool for tool in offer.tools}
+    for name in [name for name, tool in member.tools.items() if tool.server]:
+        if name not in offered:
+            del member.tools[name]
+    member.tools.update(offered)
+    for problem in offer.problems:
         logger.warning("%s: %s", member.name, problem)
-    return "\n".join(problems)
+    return offer

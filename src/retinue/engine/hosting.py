@@ -38,7 +38,7 @@ from retinue.storage.hosted_blobs import HostedBlobs
 from retinue.storage.journal import Journal
 from retinue.storage.store import JournalStore
 from retinue.tracing.exports import langsmith_settings
-from retinue.tracing.spans import prepare_spans
+from retinue.tracing.opentelemetry import prepare_spans
 
 _CHECKPOINTER = "__pregel_checkpointer"
 _END = object()

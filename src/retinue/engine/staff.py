@@ -14,8 +14,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
 from retinue.engine.wiring.member import Member, Reach
 from retinue.engine.wiring.roster import Roster
-from retinue.engine.wiring.toolbox import OTHER_ACTIONS
-from retinue.toolkit.tool import Tool, Toolset
+from retinue.toolkit.tool import Offer, Toolset
 
 
 @dataclass
@@ -26,11 +25,19 @@ class _Narrowed:
     given: Sequence[str]
 
     @property
-    def name(self) -> str:
-        return self.whole.name
+    def servers(self) -> Sequence[str]:
+        return self.whole.servers
 
-    async def tools(self) -> Sequence[Tool]:
-        return [tool for tool in await self.whole.tools() if tool.name in self.given]
+    @property
+    def version(self) -> int:
+        return self.whole.version
+
+    async def offer(self) -> Offer:
+        offer = await self.whole.offer()
+        tools = [tool for tool in offer.tools if tool.name in self.given]
+        servers = {tool.server for tool in tools}
+        instructions = {s: text for s, text in offer.instructions.items() if s in servers}
+        return Offer(tools, instructions, offer.problems)
 
 
 class Staff:
@@ -91,12 +98,7 @@ class Staff:
             ),
             tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
             actions=[action for action in creator.actions if action in added.tools],
-            toolsets=[_Narrowed(toolset, added.tools) for toolset in creator.toolsets],
-            approvals={
-                name: rule
-                for name, rule in creator.approvals.items()
-                if name in (*added.tools, *OTHER_ACTIONS)
-            },
+            toolset=creator.toolset and _Narrowed(creator.toolset, added.tools),
             delegates_to=reach,
         )
         self._by_key[name_key(added.name)] = added.name

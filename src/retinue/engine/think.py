@@ -11,8 +11,10 @@ from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_r
 from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.prompts.room import MOST_SQUEEZES, briefed_window, current_window, room_in
 from retinue.engine.prompts.summary import summarise_if_long
+from retinue.engine.prompts.wording import server_heading
 from retinue.engine.routing import fall_back
 from retinue.engine.session import Session, TaskEnded
+from retinue.toolkit.tool import Offer
 
 
 async def think(session: Session, task: TaskRecord) -> None:
@@ -20,10 +22,10 @@ async def think(session: Session, task: TaskRecord) -> None:
         _assign(session, task)
     member = session.staff[task.agent]
     session.count_towards_load(task, member)
-    unavailable = await session.equipment.fetch_tools(member)
+    offer = await session.equipment.fetch_tools(member)
     window = await current_window(session, task)
     if task.briefed is None:
-        await _brief(session, task, unavailable, window)
+        await _brief(session, task, offer, window)
     elif window != briefed_window(task):  # it was resumed on another model, or failed over to one
         async with session.journal.exclusive():
             session.add(task, task.briefed.model_copy(update={"window": window}))
@@ -71,9 +73,11 @@ def _assign(session: Session, task: TaskRecord) -> None:
     session.add(task, Assigned(to=session.roster.pick(task.id, _untried(session, task))))
 
 
-async def _brief(session: Session, task: TaskRecord, unavailable: str, window: int) -> None:
-    member, briefings = session.staff[task.agent], {"unavailable": unavailable}
-    for tool in member.tools.values():
+async def _brief(session: Session, task: TaskRecord, offer: Offer, window: int) -> None:
+    member, briefings = session.staff[task.agent], {"unavailable": "\n".join(offer.problems)}
+    for server, text in offer.instructions.items():
+        briefings[f"mcp:{server}"] = f"{server_heading(server)}{text}"
+    for tool in list(member.tools.values()):
         if tool.brief:
             try:
                 briefings[tool.name] = await tool.brief(await session.tool_context(task))

@@ -29,7 +29,7 @@ from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
 from retinue.models.echo import Prefix, current_exchange, for_model, is_signed
-from retinue.models.openai_models import base_url
+from retinue.models.prices import Pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import read_reply
@@ -64,13 +64,9 @@ class Connection(Candidate):
     def embedded(self) -> bool:
         return self.provider == "local"
 
-    @property
-    def priced(self) -> bool:
-        """Whether it has a price of its own, or its provider's list price can be taken to apply."""
-        own_server = (
-            base_url(self.endpoint) if self.provider == "openai" else self.endpoint.base_url
-        )
-        return bool(self.endpoint.price or (self.provider and not own_server))
+    @cached_property
+    def pricing(self) -> Pricing:
+        return Pricing.of(self.endpoint, self.provider, self.model_name, self._object)
 
     @property
     def calls_tools(self) -> bool:

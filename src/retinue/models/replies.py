@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.exceptions import ModelAPIError
 from langchain_core.messages import AIMessage
@@ -56,11 +56,24 @@ def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> 
 def _count_tokens(reply: ModelReplied, message: AIMessage, prompt: Prompt) -> None:
     if (usage := message.usage_metadata) and usage["input_tokens"]:
         reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
+        _count_cached(reply, cast(dict[str, int], usage.get("input_token_details", {})))
     else:
         output = reply.text + "".join(as_json(call.arguments) for call in reply.calls)
         reply.input_tokens = estimate_tokens(prompt)
         reply.output_tokens = len(output) // _CHARS_PER_TOKEN + 1
         reply.estimated = True
+
+
+def _count_cached(reply: ModelReplied, details: dict[str, int]) -> None:
+    """langchain-openai puts the service tier in front of each key, and others a cache's life."""
+    reply.service_tier = next((tier for tier in ("flex", "priority") if tier in details), None)
+    tier = f"{reply.service_tier}_" if reply.service_tier else ""
+    reply.cached_tokens = min(details.get(f"{tier}cache_read") or 0, reply.input_tokens) or None
+    writes = {
+        "default": details.get(f"{tier}cache_creation") or details.get("ephemeral_5m_input_tokens"),
+        "1h": details.get("ephemeral_1h_input_tokens"),
+    }
+    reply.cache_writes = {life: tokens for life, tokens in writes.items() if tokens} or None
 
 
 def _texts(message: AIMessage) -> tuple[str, str]:

@@ -40,6 +40,8 @@ class Metrics:
         self._model_seconds = seconds("model_seconds", "How long models took to reply.")
         self._tokens = counter("tokens", "Tokens read and written.", "agent", "direction")
         self._cost = counter("cost_dollars", "The cost of the calls whose price is known.")
+        self._cached = counter("cached_tokens", "Input tokens read from a cache.", "agent")
+        self._unpriced = counter("unpriced_calls", "Model calls whose price is unknown.")
         self._tool_calls = counter("tool_calls", "Calls to tools.", "tool", "outcome")
 
     def count(self, event: events.Event, roster: Roster) -> None:
@@ -59,6 +61,8 @@ class Metrics:
                 self._model_seconds.observe(event.seconds)
                 self._tokens.labels(agent, "input").inc(max(0, event.input_tokens))
                 self._tokens.labels(agent, "output").inc(max(0, event.output_tokens))
+                self._cached.labels(agent).inc(max(0, event.cached_tokens or 0))
+                self._unpriced.inc(event.cost is None)
                 self._cost.inc(max(0, event.cost or 0))
             case events.ToolFinished():
                 declared = member and (event.tool in (*member.tools, *member.actions, *_EVERYONES))

@@ -21,11 +21,12 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_mod
 from pydantic_core import to_jsonable_python
 
 from retinue.core.caller import Caller
-from retinue.core.errors import ConfigError, Mistake, choices
+from retinue.core.errors import ConfigError, Mistake
 from retinue.core.text import as_json
 from retinue.core.threads import in_thread
 from retinue.core.validation import describe
 from retinue.toolkit.annotations import is_call_id, is_caller, member_names, refuse_injected
+from retinue.toolkit.schemas import lean_schema, portable_parameters, refuse_unknown
 from retinue.toolkit.tool import Tool, ToolContext
 
 _ANY = TypeAdapter[Any](Any)
@@ -58,30 +59,6 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return as_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"))
-
-
-def lean_schema(schema: Any, of_properties: bool = False) -> Any:
-    """A JSON Schema without its titles, which cost bytes and tell a model nothing."""
-    if isinstance(schema, list):
-        return [lean_schema(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if of_properties:
-        return {name: lean_schema(part) for name, part in schema.items()}
-    return {
-        key: part if key in ("default", "enum", "const") else lean_schema(part, key == "properties")
-        for key, part in schema.items()
-        if key != "title"
-    }
-
-
-def refuse_unknown(parameters: dict[str, Any], arguments: dict[str, Any]) -> None:
-    """Many tools drop an argument that they do not know, and so do other than they were asked."""
-    known = parameters.get("properties")
-    open_ended = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref")
-    if known and not any(map(parameters.get, open_ended)):
-        for name in arguments.keys() - known.keys():
-            raise Mistake(f"there is no argument {name!r}. {choices(name, known)}".rstrip("."))
 
 
 def _from_function(function: Callable[..., Any]) -> Tool:
@@ -211,6 +188,5 @@ def _from_langchain(tool: BaseTool) -> Tool:
 
     takes_any = getattr(schema, "model_config", {}).get("extra") == "allow"
     parameters, names = described.get("parameters", {}), member_names(hints)
-    return Tool(
-        tool.name, tool.description, parameters, call, validate=validate, member_names=names
-    )
+    shown = portable_parameters(parameters)
+    return Tool(tool.name, tool.description, shown, call, validate=validate, member_names=names)

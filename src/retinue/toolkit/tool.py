@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from retinue.core.events import Fault
+from retinue.core.images import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, Image
 from retinue.core.parameter_types import MEMBER_NAMES
 from retinue.core.settings import TeamSettings
+from retinue.core.threads import in_thread
 from retinue.toolkit.workspace import Workspace
 
 T = TypeVar("T")
@@ -69,6 +71,8 @@ class ToolContext:
     user: str | None = None
     thread: str = ""
     offered: Services | None = field(default=None, repr=False)
+    images: list[Image] = field(default_factory=list, repr=False)
+    """Those that go to the model with this call's result."""
 
     @property
     def services(self) -> Services:
@@ -78,6 +82,20 @@ class ToolContext:
     @property
     def workspace(self) -> Workspace:
         return self.services.workspace
+
+    async def show(self, content: bytes, media_type: str) -> str:
+        """Add an image to the call's result. Returns the words that stand for it in the text."""
+        about = f"{media_type}, {len(content):,} bytes"
+        if media_type not in IMAGE_TYPES:
+            return f"[Content that a model cannot be shown: {about}]"
+        if len(content) > MAX_IMAGE_BYTES or len(self.images) >= MAX_IMAGES:
+            return (
+                f"[An image that is not shown: {about}. A result can show {MAX_IMAGES} images "
+                f"of up to {MAX_IMAGE_BYTES:,} bytes]"
+            )
+        digest, _ = await in_thread(self.workspace.contents.put, content)
+        self.images.append(Image(digest=digest, media_type=media_type))
+        return f"[Image {len(self.images)}: {about}]"
 
 
 @dataclass(frozen=True)
@@ -100,6 +118,14 @@ class Tool:
     """For each parameter that takes a Python enum, the names of its members."""
     after_resume: str | None = None
     """What an agent that has used it is told when its run is resumed."""
+    server: str | None = None
+    """The MCP server that offers it."""
+    aliases: Sequence[str] = ()
+    """Its other names, by which a rule or another agent may know it."""
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, *self.aliases}
 
     @cached_property
     def rule_parameters(self) -> dict[str, Any]:
@@ -110,10 +136,22 @@ class Tool:
         return {**self.parameters, "properties": properties}
 
 
+@dataclass
+class Offer:
+    tools: list[Tool] = field(default_factory=list)
+    instructions: dict[str, str] = field(default_factory=dict)
+    """What each server says of how to use its tools."""
+    problems: list[str] = field(default_factory=list)
+
+
 class Toolset(Protocol):
-    """Tools that are known only once something has been asked for them."""
+    """Tools that are known only once their servers have been asked for them."""
 
     @property
-    def name(self) -> str: ...
+    def servers(self) -> Sequence[str]: ...
 
-    async def tools(self) -> Sequence[Tool]: ...
+    @property
+    def version(self) -> int:
+        """Rises whenever the offer may have changed."""
+
+    async def offer(self) -> Offer: ...

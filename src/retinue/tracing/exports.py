@@ -1,11 +1,9 @@
-"""Sending traces elsewhere. Both ways are off until they are asked for."""
+"""Whether an exported trace holds content, and what LangChain sends to LangSmith."""
 
-import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 import langsmith
@@ -19,7 +17,6 @@ from langchain_core.tracers.langchain import LangChainTracer
 from langsmith.utils import tracing_is_enabled
 
 from retinue.core.callbacks import inherited_handlers
-from retinue.core.errors import missing_extra
 from retinue.core.services import Tracing
 from retinue.tracing.langsmith_filter import (
     Filter,
@@ -33,38 +30,14 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True)
 _SWITCH |= dict.fromkeys(("0", "false", "no", "off"), False)
 
 
-def exports_content(settings: Tracing, *, by_default: bool = False) -> bool:
+def exports_content(settings: Tracing, *also_said: bool | None, by_default: bool = False) -> bool:
     """Whether a trace holds content. A no from the team or from the environment outranks a yes."""
-    said = {settings.content, _switch("RETINUE_TRACE_CONTENT")}
+    said = {settings.content, switch("RETINUE_TRACE_CONTENT"), *also_said}
     return False not in said and (True in said or by_default)
 
 
-def _switch(variable: str) -> bool | None:
+def switch(variable: str) -> bool | None:
     return _SWITCH.get(os.environ.get(variable, "").strip().lower())
-
-
-def wants_opentelemetry(settings: Tracing) -> bool:
-    if settings.opentelemetry is None:
-        return bool(otlp_endpoint()) and _can_export()
-    return settings.opentelemetry
-
-
-def has_opentelemetry() -> bool:
-    return bool(find_spec("opentelemetry") and find_spec("opentelemetry.sdk"))
-
-
-@cache
-def _can_export() -> bool:
-    """The variable may be meant for another program, so a missing extra must not stop a run."""
-    if not has_opentelemetry():
-        logging.getLogger("retinue").warning("%s", missing_extra("OpenTelemetry", "otel"))
-    return has_opentelemetry()
-
-
-def otlp_endpoint() -> str | None:
-    return os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get(
-        "OTEL_EXPORTER_OTLP_ENDPOINT"
-    )
 
 
 @contextmanager
@@ -85,9 +58,7 @@ def langsmith_settings(
         chosen = partial(without_content, context["metadata"] or {})
     # LangSmith lets an old LANGCHAIN_TRACING_V2=true outrank this switch. Turning tracing off in
     # its context would silence explicit tracers too, so the one that it implies sends nothing.
-    unasked = _switch("LANGSMITH_TRACING") is False and not (
-        context["enabled"] or context["parent"]
-    )
+    unasked = switch("LANGSMITH_TRACING") is False and not (context["enabled"] or context["parent"])
     with ExitStack() as stack:
         if implied := nothing if unasked else chosen:
             stack.enter_context(_filtering_new_tracers(context, implied))

@@ -1,41 +1,25 @@
 """A run's events as OpenTelemetry spans, following the GenAI conventions."""
 
-from functools import cache
 from typing import Any
 
 from retinue.core import events
-from retinue.core.errors import missing_extra
 from retinue.core.record import RunRecord
-from retinue.core.services import Tracing
 from retinue.core.task_record import ENDED
 from retinue.core.text import as_json, clip
-from retinue.core.threads import in_thread
-from retinue.tracing.exports import has_opentelemetry, otlp_endpoint, wants_opentelemetry
+from retinue.tracing.opentelemetry import tracer
 
 _LONGEST_ATTRIBUTE = 20_000
-
-
-@cache
-def tracer() -> Any:
-    """The application's provider if it has one, else one that exports over OTLP. Blocks."""
-    if not has_opentelemetry():
-        raise missing_extra("OpenTelemetry", "otel")
-    from opentelemetry import trace
-    from opentelemetry.sdk.trace import TracerProvider
-
-    provider = trace.get_tracer_provider()
-    if otlp_endpoint() and not isinstance(provider, TracerProvider):
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-        provider = TracerProvider()
-        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=65_536))
-    return provider.get_tracer("retinue")
-
-
-async def prepare_spans(settings: Tracing) -> None:
-    if wants_opentelemetry(settings):
-        await in_thread(tracer)
+_PROVIDERS = {
+    # LangChain's names, where the conventions have another.
+    "azure_openai": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    **dict.fromkeys(["bedrock", "bedrock_converse", "anthropic_bedrock"], "aws.bedrock"),
+    "google_genai": "gcp.gemini",
+    **dict.fromkeys(["google_vertexai", "google_anthropic_vertex"], "gcp.vertex_ai"),
+    "ibm": "ibm.watsonx.ai",
+    "mistralai": "mistral_ai",
+    "xai": "x_ai",
+}
 
 
 class Spans:
@@ -43,6 +27,7 @@ class Spans:
 
     def __init__(self, record: RunRecord, content: bool) -> None:
         self._record, self._content = record, content
+        self._tracer = tracer()
         self._open: dict[tuple[str | None, ...], Any] = {}
 
     def __call__(self, event: events.Event) -> None:
@@ -83,10 +68,18 @@ class Spans:
                     about,
                 )
             case events.ModelReplied():
-                used = {
+                used: dict[str, Any] = {
                     "gen_ai.usage.input_tokens": event.input_tokens,
                     "gen_ai.usage.output_tokens": event.output_tokens,
+                    "gen_ai.response.finish_reasons": [_ending(event)],
                 }
+                cached = {
+                    "gen_ai.usage.cache_read.input_tokens": event.cached_tokens,
+                    "gen_ai.usage.cache_creation.input_tokens": sum(
+                        (event.cache_writes or {}).values()
+                    ),
+                }
+                used |= {name: tokens for name, tokens in cached.items() if tokens}
                 self._end(
                     (task, "chat"),
                     event,
@@ -151,7 +144,7 @@ class Spans:
             "gen_ai.conversation.id": self._record.started.thread,
             "retinue.run": event.run,
         }
-        self._open[key] = tracer().start_span(
+        self._open[key] = self._tracer.start_span(
             f"{operation} {name}",
             trace.set_span_in_context(parent) if parent else None,
             trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL,
@@ -185,7 +178,7 @@ class Spans:
 
 def _provider(model: str) -> str:
     provider = model.partition(":")[0] if ":" in model or model == "local" else "langchain"
-    return {"azure_openai": "azure.ai.openai"}.get(provider, provider)
+    return _PROVIDERS.get(provider, provider)
 
 
 def _output(reply: events.ModelReplied) -> list[dict[str, Any]]:
@@ -194,7 +187,9 @@ def _output(reply: events.ModelReplied) -> list[dict[str, Any]]:
         {"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments}
         for c in reply.calls
     ]
-    ending = {"cut_off": "length", "refusal": "content_filter"}.get(
-        reply.flaw or "", "tool_call" if reply.calls else "stop"
-    )
-    return [{"role": "assistant", "parts": parts, "finish_reason": ending}]
+    return [{"role": "assistant", "parts": parts, "finish_reason": _ending(reply)}]
+
+
+def _ending(reply: events.ModelReplied) -> str:
+    flaws = {"cut_off": "length", "refusal": "content_filter"}
+    return flaws.get(reply.flaw or "", "tool_call" if reply.calls else "stop")

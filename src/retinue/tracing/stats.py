@@ -14,7 +14,7 @@ from retinue.core.text import count, one_line
 from retinue.tracing.timeline import Timeline
 
 _NOTABLE_SHARE = 0.1
-_USAGE = ("model_calls", "input_tokens", "output_tokens")
+_USAGE = ("model_calls", "input_tokens", "output_tokens", "cached_tokens")
 
 
 @dataclass
@@ -119,6 +119,7 @@ class Stats:
         match event:
             case events.ModelReplied():
                 used = {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
+                used["cached_tokens"] = event.cached_tokens or 0
                 self._add(
                     agent, model_calls=1, cost=event.cost or 0, unpriced=event.cost is None, **used
                 )

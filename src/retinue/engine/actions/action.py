@@ -6,6 +6,7 @@ from typing import Any
 
 from retinue.core.errors import Mistake
 from retinue.core.events import Fault, QuestionAnswered, ToolFinished
+from retinue.core.images import Image
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
@@ -49,12 +50,23 @@ class Act:
         value = self.arguments.get(name) or []
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
-    def finish(self, result: str, fault: Fault | None = None, seconds: float = 0) -> None:
+    def finish(
+        self,
+        result: str,
+        fault: Fault | None = None,
+        seconds: float = 0,
+        images: Sequence[Image] = (),
+    ) -> None:
         if (asked := self.call.approval) and asked.is_edited:
             result = f"(The user changed the arguments to {as_json(self.arguments)}.)\n{result}"
         call = self.call
         finished = ToolFinished(
-            call=call.id, tool=call.name, result=result, fault=fault, seconds=seconds
+            call=call.id,
+            tool=call.name,
+            result=result,
+            images=[*images] or None,
+            fault=fault,
+            seconds=seconds,
         )
         self.session.add(self.task, finished)
 

@@ -19,7 +19,8 @@ from retinue.engine.prompts.room import room_of
 from retinue.engine.prompts.wording import message_heading
 from retinue.engine.session import Session
 from retinue.models.repair import unfenced
-from retinue.toolkit.adapters import as_text, lean_schema
+from retinue.toolkit.adapters import as_text
+from retinue.toolkit.schemas import lean_schema
 
 MOST_BETWEEN_TWO = 12
 LONGEST_MESSAGE = 12_000

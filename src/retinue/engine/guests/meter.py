@@ -11,14 +11,12 @@ from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
-from retinue.core.agent import Endpoint
 from retinue.core.events import ModelCalled, ModelFailed
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session
-from retinue.models.connection import Connection
-from retinue.models.prices import cost_of
+from retinue.models.prices import Pricing
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens, read_reply
 
@@ -26,7 +24,7 @@ from retinue.models.replies import estimate_tokens, read_reply
 @dataclass
 class _Call:
     prompt: Prompt
-    connection: Connection
+    pricing: Pricing
     started: float
 
 
@@ -58,8 +56,11 @@ class Meter(AsyncCallbackHandler):
         run_id: UUID,
         **more: Any,
     ) -> None:
-        name = (more.get("metadata") or {}).get("ls_model_name") or serialized.get("name", "model")
-        await self._on_the_loop(self._start(run_id, str(name), messages[0]))
+        about = more.get("metadata") or {}
+        name = about.get("ls_model_name") or serialized.get("name", "model")
+        # A callback is not told where the call goes.
+        pricing = Pricing(str(name), str(about.get("ls_provider", "")), address="")
+        await self._on_the_loop(self._start(run_id, pricing, messages[0]))
 
     async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
@@ -72,27 +73,25 @@ class Meter(AsyncCallbackHandler):
         """A guest's blocking nodes call back from other threads."""
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._session.loop))
 
-    async def _start(self, id: UUID, name: str, messages: list[BaseMessage]) -> None:
+    async def _start(self, id: UUID, pricing: Pricing, messages: list[BaseMessage]) -> None:
         prompt = Prompt(messages, Situation(self._task.agent, "", "", ""))
-        connection = Connection(Endpoint(f"guest:{name}"))
-        called = ModelCalled(model=name, purpose="graph")
+        called = ModelCalled(model=pricing.model, purpose="graph")
         try:
-            async with self._session.budget.reserve(called, estimate_tokens(prompt), connection):
+            async with self._session.budget.reserve(called, estimate_tokens(prompt), pricing):
                 self._session.add(self._task, called)
         except OverBudget as refusal:
             self._refusal = refusal
             raise
-        self._calls[id] = _Call(prompt, connection, time.monotonic())
+        self._calls[id] = _Call(prompt, pricing, time.monotonic())
 
     async def _end(self, id: UUID, message: AIMessage | None) -> None:
         if not (call := self._calls.pop(id, None)):
             return None
         if message is None:
-            failed = ModelFailed(model=call.connection.model_name, error="no reply")
+            failed = ModelFailed(model=call.pricing.model, error="no reply")
             return self._session.add(self._task, failed)
         reply = read_reply(message, call.prompt, ())
-        reply.model, reply.purpose = call.connection.model_name, "graph"
+        reply.model, reply.purpose = call.pricing.model, "graph"
         reply.seconds = time.monotonic() - call.started
-        if self._session.limits.cost is not None:
-            reply.cost = cost_of(call.connection, reply.input_tokens, reply.output_tokens)
+        reply.cost = call.pricing.cost(reply, estimate=self._session.limits.cost is not None)
         return self._session.add(self._task, reply)

@@ -77,3 +77,7 @@ def _shortlist(situation: Situation) -> str:
 
 def _section(heading: str, body: str | None) -> str:
     return heading + body if body else ""
+
+
+def server_heading(server: str) -> str:
+    return f"The server {server} says of its tools:\n"

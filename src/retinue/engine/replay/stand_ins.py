@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from langchain_core.exceptions import ContextOverflowError
 
@@ -20,6 +19,7 @@ from retinue.engine.actions.action import Act
 from retinue.engine.equipment import Equipment
 from retinue.engine.guests.recorded import RecordedGuest
 from retinue.engine.prompts.room import WINDOW
+from retinue.engine.prompts.wording import server_heading
 from retinue.engine.replay.recording import Recording
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
@@ -27,7 +27,7 @@ from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_
 from retinue.models.connection import Connection
 from retinue.models.prompt import Prompt
 from retinue.models.windows import DEFAULT_WINDOW
-from retinue.toolkit.tool import Failed, Tool, ToolContext
+from retinue.toolkit.tool import Failed, Offer, Tool, ToolContext
 from retinue.tracing.prompts import recorded_form
 
 
@@ -98,8 +98,10 @@ def _member(member: Member, models: Sequence[Connection], recording: Recording) 
         models=models,
         workload=Workload(agent),
         guest=member.guest and RecordedGuest(member.name, recording),
-        tools={name: _tool(tool, recording) for name, tool in member.tools.items()},
-        toolsets=[_RecordedToolset(member, recording)] if member.toolsets else [],
+        tools={
+            name: _tool(tool, recording) for name, tool in member.tools.items() if not tool.server
+        },
+        toolset=member.toolset and _RecordedToolset(member, member.toolset.servers, recording),
     )
 
 
@@ -166,27 +168,26 @@ class _RecordedToolset:
     """An MCP server's tools as the recording's prompts describe them, so that none is started."""
 
     member: Member
+    servers: Sequence[str]
     recording: Recording
-    name: str = "the recording"
+    version: int = 0
 
-    async def tools(self) -> Sequence[Tool]:
-        return self._tools
-
-    @cached_property
-    def _tools(self) -> Sequence[Tool]:
-        allowed = [toolset.name.partition("/")[2] for toolset in self.member.toolsets]
-        known = {*self.member.tools, *LISTED_ACTIONS, *OTHER_ACTIONS, "verdict"}
-        calls = (
-            e
-            for e in self.recording.journal
-            if isinstance(e, events.ModelCalled) and e.agent == self.member.name
+    async def offer(self) -> Offer:
+        own = [name for name, tool in self.member.tools.items() if not tool.server]
+        known = {*own, *LISTED_ACTIONS, *OTHER_ACTIONS, "verdict"}
+        offered, briefings = dict[str, Any](), dict[str, str]()
+        for event in self.recording.journal:
+            if isinstance(event, events.ModelCalled) and event.agent == self.member.name:
+                offered |= {t["function"]["name"]: t["function"] for t in event.tools or ()}
+            elif isinstance(event, events.Briefed) and event.agent == self.member.name:
+                briefings |= event.briefings
+        said = {s: briefings[f"mcp:{s}"] for s in self.servers if f"mcp:{s}" in briefings}
+        return Offer(
+            [self._tool(about) for name, about in offered.items() if name not in known],
+            {server: text.removeprefix(server_heading(server)) for server, text in said.items()},
         )
-        offered = {
-            tool["function"]["name"]: tool["function"] for e in calls for tool in e.tools or ()
-        }
-        unused: Any = None
-        return [
-            _tool(Tool(**about, call=unused), self.recording)
-            for name, about in offered.items()
-            if name not in known and any(fnmatchcase(name, pattern) for pattern in allowed)
-        ]
+
+    def _tool(self, about: dict[str, Any]) -> Tool:
+        name, unused = about["name"], cast(Any, None)
+        aliases = [a for s in self.servers for a in (name.removeprefix(f"{s}_"), f"{s}_{name}")]
+        return _tool(Tool(**about, call=unused, server="recorded", aliases=aliases), self.recording)

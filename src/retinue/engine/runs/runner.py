@@ -39,7 +39,7 @@ from retinue.storage.attachments import keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
 from retinue.storage.stored_runs import load_record, runs_before, thread_of
-from retinue.tracing.spans import prepare_spans
+from retinue.tracing.opentelemetry import prepare_spans
 
 
 @dataclass(frozen=True)

@@ -54,8 +54,8 @@ class Member:
     name: str
     agent: Agent
     tools: dict[str, Tool]
-    toolsets: Sequence[Toolset]
-    """Their tools join `tools` when the agent first needs them."""
+    toolset: Toolset | None
+    """Its tools join `tools` when the agent first needs them."""
     actions: Sequence[str]
     approvals: Mapping[str, Sequence[ApprovalRule]]
     delegates_to: Reach

@@ -32,8 +32,8 @@ from retinue.memory.memory import Memory, require_sqlite_store
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
 from retinue.storage.journal import Listener
-from retinue.tracing.exports import exports_content, wants_opentelemetry
 from retinue.tracing.logs import log_event
+from retinue.tracing.opentelemetry import spans_hold_content, wants_opentelemetry
 from retinue.tracing.spans import Spans
 
 
@@ -141,7 +141,7 @@ class Roster:
     def listeners(self, record: RunRecord) -> list[Listener]:
         """Those that hear every run."""
         tracing = self.settings.tracing
-        spans = [Spans(record, exports_content(tracing))] if wants_opentelemetry(tracing) else []
+        spans = [Spans(record, spans_hold_content(tracing))] if wants_opentelemetry(tracing) else []
         return [self.shared.subscriptions.deliver, log_event, *spans]
 
     def pick(self, task: str, members: Sequence[str]) -> str:
@@ -212,7 +212,7 @@ class Roster:
             name=name,
             agent=agent,
             tools=kit.tools,
-            toolsets=kit.toolsets,
+            toolset=kit.toolset(approvals),
             actions=kit.actions,
             approvals=approvals,
             delegates_to=delegates_to,

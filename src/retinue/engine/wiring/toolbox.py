@@ -1,7 +1,7 @@
 """From what an agent lists under `tools` to tools that can be called."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,8 @@ from retinue.core.references import load_reference
 from retinue.core.settings import TeamSettings
 from retinue.toolkit.adapters import as_tool
 from retinue.toolkit.catalog import BUILT_IN_TOOLS, built_in_tool
-from retinue.toolkit.mcp import McpConnection, McpToolset
+from retinue.toolkit.mcp.connection import McpConnection
+from retinue.toolkit.mcp.toolset import McpToolset
 from retinue.toolkit.tool import Tool, Toolset
 
 MEMORY_ACTIONS = ("remember", "recall", "search_knowledge")
@@ -33,21 +34,26 @@ OTHER_ACTIONS = (
 class Kit:
     tools: dict[str, Tool] = field(default_factory=dict)
     actions: list[str] = field(default_factory=list)
-    toolsets: list[Toolset] = field(default_factory=list)
+    servers: dict[McpConnection, list[str]] = field(default_factory=dict)
+    """The patterns that it lists for each MCP server."""
+
+    def toolset(self, guarded: Collection[str]) -> Toolset | None:
+        taken = [*self.tools, *LISTED_ACTIONS, *OTHER_ACTIONS]
+        return McpToolset(self.servers, taken, guarded) if self.servers else None
 
     def parameters_of(self, tool: str) -> dict[str, Any] | None:
         """A tool's schema, or None if it is not known yet. Raises if there is no such tool."""
         if tool in self.tools:
             return self.tools[tool].rule_parameters
         others = [*self.actions, "delegate", "handoff"]
-        if tool in others or self.toolsets:
+        if tool in others or self.servers:
             return None
         raise ConfigError(
             f"{tool!r} is not one of its tools. {choices(tool, [*self.tools, *others])}"
         )
 
 
-def add_tool(tools: dict[str, Tool], tool: Tool) -> None:
+def _add_tool(tools: dict[str, Tool], tool: Tool) -> None:
     if tool.name in (*OTHER_ACTIONS, *LISTED_ACTIONS):
         raise ConfigError(f"{tool.name!r} is one of Retinue's own tools. Rename yours")
     if tools.setdefault(tool.name, tool) is not tool:
@@ -67,9 +73,10 @@ class Toolbox:
             if isinstance(entry, str) and entry in LISTED_ACTIONS:
                 kit.actions.append(entry)
             elif isinstance(entry, str) and entry.startswith("mcp:"):
-                kit.toolsets.append(self._toolset(entry, settings))
+                name, _, pattern = entry.removeprefix("mcp:").partition("/")
+                kit.servers.setdefault(self._server(name, settings), []).append(pattern or "*")
             else:
-                add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
+                _add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
         if "search_knowledge" in kit.actions and settings.knowledge is None:
             raise ConfigError("search_knowledge needs a folder, named under the team's knowledge")
         return kit
@@ -79,14 +86,13 @@ class Toolbox:
             self._tools[id(source)] = as_tool(source)
         return self._tools[id(source)]
 
-    def _toolset(self, entry: str, settings: TeamSettings) -> Toolset:
-        name, _, pattern = entry.removeprefix("mcp:").partition("/")
+    def _server(self, name: str, settings: TeamSettings) -> McpConnection:
         if name not in settings.mcp:
             raise ConfigError(f"the team has no MCP server {name!r}. {choices(name, settings.mcp)}")
         if name not in self._servers:
             self._servers[name] = McpConnection(name, settings.mcp[name])
             weakref.finalize(self, self._servers[name].close)
-        return McpToolset(self._servers[name], pattern or "*")
+        return self._servers[name]
 
 
 def _named(name: str) -> Any:

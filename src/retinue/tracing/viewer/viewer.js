@@ -15,7 +15,8 @@ let selected = null;
 function drawSummary() {
   const { model_calls: calls, input_tokens: read, output_tokens: written, cost, estimated } = run.usage;
   const tokens = `${estimated ? "about " : ""}${count(read + written, "token")}`;
-  const facts = [run.id, duration(run.seconds), count(calls, "model call"), tokens, cost && `$${cost.toFixed(4)}`];
+  const price = cost == null ? calls && "cost unknown" : cost && (cost < 0.0001 ? "<$0.0001" : `$${cost.toFixed(4)}`);
+  const facts = [run.id, duration(run.seconds), count(calls, "model call"), tokens, price];
   document.title = `Run ${run.id}`;
   fill(byId("status"), { class: `pill ${run.status}` }, [run.status]);
   fill(byId("request"), { title: run.request }, [run.request]);
