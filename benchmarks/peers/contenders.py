@@ -1,7 +1,7 @@
 """Who runs: in which environment, with which teams, and how a model speaks to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dialects
 
@@ -13,7 +13,7 @@ class Contender:
     module: str
     route: Callable | None
     plan: Callable
-    teams: tuple[str, ...] = ("desk", "audit")
+    teams: tuple[str, ...] = ("desk", "audit", "responses_audit")
     is_peer: bool = True
     """Targets are set against the best peer."""
 
@@ -24,7 +24,7 @@ RETINUE = Contender(
     "with_retinue",
     dialects.by_handoff,
     dialects.as_data,
-    teams=("desk", "audit", "stored_audit"),
+    teams=("desk", "audit", "responses_audit", "stored_audit"),
     is_peer=False,
 )
 DEEPAGENTS = Contender(
@@ -35,6 +35,7 @@ BY_HAND = Contender(
 )
 CONTENDERS = [
     RETINUE,
+    replace(RETINUE, name="retinue-graph", module="with_retinue_graph", teams=DEEPAGENTS.teams),
     Contender(
         "openai-agents",
         "openai-agents",
@@ -45,8 +46,20 @@ CONTENDERS = [
     DEEPAGENTS,
     # The add-on is of no use at the desk, and would only cost time there.
     Contender(
-        "deepagents-quickjs", "deepagents", "with_quickjs", None, dialects.as_javascript, ("audit",)
+        "deepagents-quickjs",
+        "deepagents",
+        "with_quickjs",
+        None,
+        dialects.as_javascript,
+        ("audit", "responses_audit"),
     ),
-    Contender("crewai", "crewai", "with_crewai", dialects.by_coworker, dialects.as_worker_calls),
+    Contender(
+        "crewai",
+        "crewai",
+        "with_crewai",
+        dialects.by_coworker,
+        dialects.as_worker_calls,
+        ("desk", "audit"),
+    ),
     BY_HAND,
 ]

@@ -35,8 +35,16 @@ class Row:
 
 
 ROWS = [
-    Row(f"CPU ms per subtask, {WIDTH} wide, in memory", "wide", "cpu", 1, most_ratio=0.7),
-    Row("The same in SQLite", "stored", "cpu", 1, most_ratio=1, against=(DEEPAGENTS, "wide")),
+    Row(f"CPU ms per subtask, {WIDTH} wide, on Chat Completions", "wide", "cpu", 1, most_ratio=0.7),
+    Row("The same on the Responses API", "responses", "cpu", 1),
+    Row(
+        "On Chat Completions, stored in SQLite",
+        "stored",
+        "cpu",
+        1,
+        most_ratio=1,
+        against=(DEEPAGENTS, "wide"),
+    ),
     Row("CPU ms for a help-desk request that a rule can route", "desk", "cpu", 1, most_ratio=0.7),
     Row("Model calls for it", "desk", "calls", 0, most=2),
     Row("CPU ms for one that only a model can route", "routed", "cpu", 1),

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import environments
+from contenders import RETINUE
 from dialects import Subtask
 from jobs import Audit, Refund, Unmeasured
 from process import Process, launch
@@ -68,7 +69,7 @@ async def start(process: Process) -> dict[str, float]:
     async with launch(contender, process.server) as new:
         job = await new.do("desk", Refund(_WITH_KEYWORD, contender.route))
     figures = {"seconds": job.arrivals[0] - new.started_at}
-    if contender.environment == "retinue":
+    if contender is RETINUE:
         figures["help"] = await _help_seconds(process)
     return figures
 
@@ -102,5 +103,6 @@ SCENARIOS = {
     "start": Scenario("desk", start),
     "uneven": Scenario("audit", uneven),
     "wide": Scenario("audit", partial(wide, "audit")),
+    "responses": Scenario("responses_audit", partial(wide, "responses_audit")),
     "stored": Scenario("stored_audit", partial(wide, "stored_audit")),
 }

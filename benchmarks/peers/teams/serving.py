@@ -8,7 +8,12 @@ import time
 import traceback
 from functools import cache
 
-from teams.roles import refunded
+from teams.roles import KEYWORD, refunded
+
+
+def with_rule(specialist, team):
+    """The keyword rule that Retinue has built in, as a user of any framework would write it."""
+    return lambda request: (specialist if KEYWORD in request else team)(request)
 
 
 def serve(**builders):

@@ -6,18 +6,26 @@ from crewai import LLM, Agent, Crew, Process, Task
 from crewai.tools import tool
 
 from teams.roles import BILLING, LEAD, MODEL, TECH, TRIAGE, WORKER, refund
-from teams.serving import serve
+from teams.serving import serve, with_rule
 
 
 def desk():
     model = LLM(model=MODEL, provider="openai")
+    billing = _agent(BILLING, model, tools=[tool(refund)])
     crew = Crew(
-        agents=[_agent(BILLING, model, tools=[tool(refund)]), _agent(TECH, model)],
+        agents=[billing, _agent(TECH, model)],
         tasks=[Task(description="{request}", expected_output="An answer")],
         process=Process.hierarchical,
         manager_agent=_agent(TRIAGE, model, allow_delegation=True),
     )
-    return _answering(lambda request: crew.kickoff({"request": request}))
+    alone = Crew(
+        agents=[billing],
+        tasks=[Task(description="{request}", expected_output="An answer", agent=billing)],
+    )
+    return with_rule(
+        _answering(lambda request: alone.kickoff({"request": request})),
+        _answering(lambda request: crew.kickoff({"request": request})),
+    )
 
 
 def audit():

@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAioHttpClient
 
 from teams.roles import BILLING, LEAD, MODEL, TECH, TRIAGE, WORKER, refund
-from teams.serving import serve
+from teams.serving import serve, with_rule
 
 _FILE_TOOLS = "ls read_file write_file edit_file delete glob grep execute".split()
 
@@ -25,16 +25,17 @@ register_harness_profile(
 
 
 def desk():
-    return _team(TRIAGE, {BILLING: [refund], TECH: []})
+    team, (billing, _) = _team(TRIAGE, {BILLING: [refund], TECH: []})
+    return with_rule(_answering(billing["runnable"]), _answering(team))
 
 
-def audit(*middleware):
-    return _team(LEAD, {WORKER: []}, middleware)
+def audit(*middleware, responses=False):
+    return _answering(_team(LEAD, {WORKER: []}, middleware, responses)[0])
 
 
-def _team(lead, tools_by_role, middleware=()):
+def _team(lead, tools_by_role, middleware=(), responses=False):
     model = ChatOpenAI(
-        model=MODEL, use_responses_api=False, http_async_client=DefaultAioHttpClient()
+        model=MODEL, use_responses_api=responses, http_async_client=DefaultAioHttpClient()
     )
     subagents = [
         {
@@ -47,7 +48,10 @@ def _team(lead, tools_by_role, middleware=()):
     graph = create_deep_agent(
         model, system_prompt=lead.instructions, subagents=subagents, middleware=middleware
     )
+    return graph, subagents
 
+
+def _answering(graph):
     async def answer(request):
         return (await graph.ainvoke({"messages": [("user", request)]}))["messages"][-1].text
 
@@ -55,4 +59,4 @@ def _team(lead, tools_by_role, middleware=()):
 
 
 if __name__ == "__main__":
-    serve(desk=desk, audit=audit)
+    serve(desk=desk, audit=audit, responses_audit=lambda: audit(responses=True))

@@ -59,9 +59,9 @@ class Audit(MessagesState):
     results: Annotated[dict[str, str], operator.or_]
 
 
-def audit():
+def audit(responses=False):
     """`Send` runs the plan in waves, which is how LangGraph's own guides fan out."""
-    model = _model()
+    model = _model(responses)
 
     async def wave(state):
         if not (calls := state["messages"][-1].tool_calls):
@@ -91,9 +91,9 @@ def audit():
     return _answering(graph.compile())
 
 
-def _model():
+def _model(responses=False):
     return ChatOpenAI(
-        model=MODEL, use_responses_api=False, http_async_client=DefaultAioHttpClient()
+        model=MODEL, use_responses_api=responses, http_async_client=DefaultAioHttpClient()
     )
 
 
@@ -116,4 +116,4 @@ def _answering(graph):
 
 
 if __name__ == "__main__":
-    serve(desk=desk, audit=audit)
+    serve(desk=desk, audit=audit, responses_audit=lambda: audit(responses=True))

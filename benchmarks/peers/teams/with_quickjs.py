@@ -7,7 +7,7 @@ from teams.roles import WIDTH
 from teams.serving import serve
 
 
-def audit():
+def audit(responses=False):
     """The default caps would cut a wide plan short, or run it 32 subtasks at a time."""
     return with_deepagents.audit(
         CodeInterpreterMiddleware(
@@ -16,9 +16,10 @@ def audit():
             max_ptc_calls=None,
             max_result_chars=100 * WIDTH,
             max_subagent_concurrency=WIDTH,
-        )
+        ),
+        responses=responses,
     )
 
 
 if __name__ == "__main__":
-    serve(audit=audit)
+    serve(audit=audit, responses_audit=lambda: audit(responses=True))

@@ -1,6 +1,6 @@
 """Retinue, with its defaults but for the limits that a plan of this width needs."""
 
-from retinue import Agent, Team
+from retinue import Agent, Endpoint, Team
 from teams.roles import BILLING, KEYWORD, LEAD, MODEL, TECH, TRIAGE, WIDTH, WORKER, refund
 from teams.serving import serve
 
@@ -10,23 +10,21 @@ def desk():
     return _team(TRIAGE, agents)
 
 
-def audit(store=None):
+def audit(**keys):
     limits = {"subtasks": WIDTH, "model_calls": WIDTH + 2}
-    return _team(LEAD, [_agent(WORKER)], max_agents=WIDTH, limits=limits, store=store)
+    return _team(LEAD, [_agent(WORKER)], max_agents=WIDTH, limits=limits, **keys)
 
 
 def _agent(role, **keys):
     return Agent(role.name, role.description, instructions=role.instructions, **keys)
 
 
-def _team(supervisor, agents, **keys):
-    team = Team(
-        agents,
-        model=f"openai:{MODEL}",
-        supervisor={"instructions": supervisor.instructions},
-        **keys,
-    )
+def _team(supervisor, agents, api="chat", **keys):
+    model = Endpoint(f"openai:{MODEL}", api=api)
+    return Team(agents, model=model, supervisor={"instructions": supervisor.instructions}, **keys)
 
+
+def _answering(team):
     async def answer(request):
         run = await team.arun(request)
         if run.status != "done":
@@ -36,5 +34,14 @@ def _team(supervisor, agents, **keys):
     return answer
 
 
+def serve_with(answering):
+    serve(
+        desk=lambda: answering(desk()),
+        audit=lambda: answering(audit()),
+        responses_audit=lambda: answering(audit(api="responses")),
+        stored_audit=lambda: answering(audit(store="runs.db")),
+    )
+
+
 if __name__ == "__main__":
-    serve(desk=desk, audit=audit, stored_audit=lambda: audit("runs.db"))
+    serve_with(_answering)
