@@ -84,6 +84,35 @@ def test_a_later_subtask_that_is_done_makes_good_those_that_it_replaces(plans, t
     assert desk(script)[0].run("Go").status == status
 
 
+@pytest.mark.parametrize(
+    ("name", "missing"), [("a", "a-2"), ("a-2", "a")]
+)
+def test_a_name_that_two_plans_used_replaces_only_one_subtask(name, missing):
+    plans = [delegate(("a", "tech", "Fix")), delegate(("a", "tech", "Pay")), redo("b", name)]
+    run = desk({"supervisor": [*plans, "End."], "tech": [BOOM, BOOM, "Ok."]})[0].run("Go")
+    assert run.reason.startswith(f"1 subtask did not finish: {missing} (failed")
+
+
+def test_a_name_means_the_delegators_own_failed_subtask_and_no_other_of_that_name():
+    script = {
+        "supervisor": [
+            *(delegate(("lead", "tech", "Lead")), delegate(("a", "billing", "Pay"))),
+            *(redo("b", "a"), "End."),
+        ],
+        "lead": [delegate(("a", "billing", "Dig")), "Nothing."],
+        "billing": [BOOM, BOOM],
+        "b": ["Paid."],
+    }
+    run = desk(script, tech={"delegates_to": "billing"})[0].run("Go")
+    assert run.reason.startswith("1 subtask did not finish: a (") and "Dig" in run.reason
+
+
+def test_a_name_that_could_mean_several_failures_goes_back_to_the_model():
+    plans = [delegate(("a", "tech", f"Try {n}")) for n in range(3)]
+    script = {"supervisor": [*plans, redo("b", "a"), echo], "tech": ["Ok.", BOOM, BOOM]}
+    assert "could mean a-2, a-3. Name one of those ids" in desk(script)[0].run("Go").answer
+
+
 def test_replacing_a_subtask_that_there_is_not_goes_back_to_the_model():
     script = {"supervisor": [delegate(("a", "tech", "Try")), redo("b", "z"), echo], "a": [BOOM]}
     assert "none of your earlier subtasks. Valid: a" in desk(script)[0].run("Go").answer

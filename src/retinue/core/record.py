@@ -152,6 +152,9 @@ class RunRecord:
         self.tasks[task.id] = task
         for need in needs:
             need.dependents.append(task)
+        for replaced in filter(None, map(self.tasks.get, event.replaces)):
+            if replaced is not task:
+                replaced.replacements.append(task)
         if parent:
             task.depth = parent.depth + 1
             parent.subtasks.append(task)

@@ -1,6 +1,7 @@
 """Where one task stands, as its run's journal tells it."""
 
-from collections.abc import Set
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,6 +94,8 @@ class TaskRecord:
     error: str | None = None
     dependents: list["TaskRecord"] = field(default_factory=list)
     subtasks: list["TaskRecord"] = field(default_factory=list)
+    replacements: list["TaskRecord"] = field(default_factory=list)
+    """The later subtasks that name it under `replaces`."""
     unreported: list["TaskRecord"] = field(default_factory=list)
     """Subtasks that no call waits for, and whose outcome its agent has not been told."""
     suspended: bool = False
@@ -165,6 +168,10 @@ class TaskRecord:
         """Itself, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]
 
+    def successors(self) -> list["TaskRecord"]:
+        """Its replacements, theirs, and so on."""
+        return _reachable(self, lambda task: task.replacements)
+
     def reopen(self) -> None:
         self.attempt += self.ended
         self.status = "needs_input" if self.open_questions else "waiting"
@@ -227,21 +234,31 @@ class TaskRecord:
         self.files_seen.clear()
 
 
-def missing_under(task: TaskRecord, made_good: Set[str] = frozenset()) -> list[TaskRecord]:
+def missing_under(task: TaskRecord) -> list[TaskRecord]:
     """The tasks, from this one down, whose work its answer lacks.
 
     A subtask that is done makes good the earlier ones that it `replaces`, with all below them.
     """
-    missing, labels = [], set[str]()
-    names = {*made_good} if task.subtasks else set()
-    for subtask in reversed(task.subtasks):
-        replaced = subtask.id in names or subtask.created.label in labels
-        if not replaced:
-            own = [] if subtask.status == "done" else [subtask]
-            missing.append(own or missing_under(subtask, names))
-        if replaced or subtask.status == "done":
-            names.update(subtask.created.replaces)
-            # An id is local to its plan, so here, and not further down, it may be a label too.
-            labels.update(subtask.created.replaces)
-    lacking = [task] if task.missing and task.status == "done" else []
-    return [*lacking, *(each for part in reversed(missing) for each in part)]
+    missing = [task] if task.missing and task.status == "done" else []
+    for subtask in task.subtasks:
+        missing += missing_with(subtask)
+    return missing
+
+
+def missing_with(subtask: TaskRecord) -> list[TaskRecord]:
+    """What its delegator lacks on its account: itself, some work below it, or nothing."""
+    if any(successor.status == "done" for successor in subtask.successors()):
+        return []
+    return missing_under(subtask) if subtask.status == "done" else [subtask]
+
+
+def _reachable(
+    start: TaskRecord, onward: Callable[[TaskRecord], list[TaskRecord]]
+) -> list[TaskRecord]:
+    found: dict[TaskRecord, None] = {}
+    waiting = deque(onward(start))
+    while waiting:
+        if (task := waiting.popleft()) not in found:
+            found[task] = None
+            waiting += onward(task)
+    return list(found)

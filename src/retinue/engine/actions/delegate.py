@@ -5,7 +5,8 @@ from typing import Any
 
 from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.plan import Plan, Subtask
-from retinue.core.task_record import TaskRecord, missing_under
+from retinue.core.task_record import TaskRecord, missing_with
+from retinue.core.text import some_of
 from retinue.engine import monitor
 from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function, one_of
 from retinue.engine.plans import start_plan
@@ -22,7 +23,8 @@ async def _delegate(act: Act) -> str | None:
     if act.call.subtasks:
         return digest.outcomes(act.call.subtasks, act.call.id, room_of(act.session, act.task))
     try:
-        plan = Plan([_subtask(act, written) for written in _written(act)])
+        subtasks = [_subtask(act, written) for written in _written(act)]
+        plan = Plan(_with_replaced_ids(act.task, subtasks))
     except ValueError as error:
         raise Mistake(f"{error}. Nothing was run; send the whole plan again.") from None
     start_plan(act.session, act.task, plan, act.call)
@@ -48,8 +50,6 @@ def _subtask(act: Act, written: dict[str, Any]) -> Subtask:
         raise ValueError(f"a subtask has no key {unknown[0]!r}, only {', '.join(_FIELDS)}")
     subtask = Subtask(**{key: written[key] for key in _FIELDS if key in written})
     agent = _within_reach(act, subtask.agent)
-    if subtask.replaces:
-        _check_replaces(act.task, subtask)
     if ancestor := monitor.circle(act.task, agent, subtask.task):
         raise ValueError(
             f"{subtask.id!r} goes in a circle: {agent} already has that very task, as "
@@ -58,15 +58,47 @@ def _subtask(act: Act, written: dict[str, Any]) -> Subtask:
     return subtask if agent == subtask.agent else replace(subtask, agent=agent)
 
 
-def _check_replaces(delegator: TaskRecord, subtask: Subtask) -> None:
-    earlier = {name for task in delegator.subtasks for name in (task.id, task.created.label)}
-    if unknown := [name for name in subtask.replaces if name not in earlier]:
-        missing = [task.id for task in missing_under(delegator)]
-        if unknown := [name for name in unknown if name not in missing]:
+def _with_replaced_ids(delegator: TaskRecord, subtasks: list[Subtask]) -> list[Subtask]:
+    """The subtasks with the run's ids under `replaces`, since plans may use one id many times."""
+    if not any(subtask.replaces for subtask in subtasks):
+        return subtasks
+    meanings = _meanings(delegator)
+    return [
+        replace(subtask, replaces=_replaced_ids(subtask, meanings)) if subtask.replaces else subtask
+        for subtask in subtasks
+    ]
+
+
+def _meanings(delegator: TaskRecord) -> dict[str, list[TaskRecord]]:
+    """For each name that a delegator may use, the tasks with missing work that it may mean."""
+    lacking = {task: missing for task in delegator.subtasks if (missing := missing_with(task))}
+    complete: dict[str, list[TaskRecord]] = {
+        name: [] for task in delegator.subtasks for name in (task.id, task.created.label)
+    }
+    deeper = {task.id: [task] for missing in lacking.values() for task in missing}
+    by_label: dict[str, list[TaskRecord]] = {}
+    for task in lacking:
+        by_label.setdefault(task.created.label, []).append(task)
+    return deeper | complete | by_label | {task.id: [task] for task in lacking}
+
+
+def _replaced_ids(subtask: Subtask, meanings: dict[str, list[TaskRecord]]) -> list[str]:
+    ids: dict[str, None] = {}
+    for name in subtask.replaces:
+        if name not in meanings:
+            missing = dict.fromkeys(task.id for tasks in meanings.values() for task in tasks)
             raise ValueError(
-                f"{subtask.id!r} replaces {unknown[0]!r}, which is none of your earlier subtasks. "
-                + choices(unknown[0], missing).rstrip(".")
+                f"{subtask.id!r} replaces {name!r}, which is none of your earlier subtasks. "
+                + choices(name, missing).rstrip(".")
             )
+        meant = [task.id for task in meanings[name]]
+        if len(meant) > 1:
+            raise ValueError(
+                f"{subtask.id!r} replaces {name!r}, which could mean {some_of(meant)}. "
+                "Name one of those ids"
+            )
+        ids |= dict.fromkeys(meant)
+    return list(ids)
 
 
 def _within_reach(act: Act, name: str) -> str:
