@@ -74,6 +74,8 @@ def test_a_resume_reopens_all_that_built_on_a_failure_deep_in_the_tree_and_nothi
         ([redo("b")], ["Ok."], "partial"),
         ([redo("b", "a")], [BOOM], "partial"),
         ([redo("b", "a"), redo("c", "b")], [BOOM, "Ok."], "done"),
+        ([redo("b", "a"), redo("c", "a")], [BOOM, "Ok."], "done"),
+        ([redo("a", "a"), redo("a", "a")], [BOOM, "Ok."], "done"),
     ],
 )
 def test_a_later_subtask_that_is_done_makes_good_those_that_it_replaces(plans, turns, status):
@@ -82,6 +84,30 @@ def test_a_later_subtask_that_is_done_makes_good_those_that_it_replaces(plans, t
         "tech": [BOOM, *turns],
     }
     assert desk(script)[0].run("Go").status == status
+
+
+@on_both_engines
+@pytest.mark.parametrize("first_try", [[BOOM], [delegate(("deep", "billing", "Dig")), "Nothing."]])
+def test_a_resume_tries_only_the_last_attempt_at_a_piece_of_work(first_try):
+    plans = [delegate(("a", "tech", "Try")), redo("b", "a"), redo("c", "a")]
+    script = {
+        "supervisor": [*plans, "Half.", "Whole."],
+        "a": first_try,
+        "billing": lambda _: BOOM,
+        "b": [BOOM],
+        "c": [BOOM, "Ok."],
+    }
+    team, model = desk(script, tech={"delegates_to": "billing"})
+    run = team.run("Go")
+    before = len(model.seen)
+    assert team.resume(run.id).status == "done"
+    assert [seen.task for seen in model.seen[before:]] == ["c", "root"]
+
+
+def test_a_subtask_that_needs_the_one_that_it_replaces_does_not_keep_a_resume_from_it():
+    plan = Plan([Subtask("a", "tech", "Try"), Subtask("b", "tech", "On", needs="a", replaces="a")])
+    team, _ = desk({"a": [BOOM, "One."], "b": ["Two."]})
+    assert team.resume(team.run("Go", plan=plan).id).answer == "Two."
 
 
 @pytest.mark.parametrize(

@@ -153,8 +153,7 @@ class RunRecord:
         for need in needs:
             need.dependents.append(task)
         for replaced in filter(None, map(self.tasks.get, event.replaces)):
-            if replaced is not task:
-                replaced.replacements.append(task)
+            task.take_over(replaced)
         if parent:
             task.depth = parent.depth + 1
             parent.subtasks.append(task)

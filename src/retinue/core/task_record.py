@@ -146,6 +146,11 @@ class TaskRecord:
         return self.status in ENDED
 
     @property
+    def is_replaced(self) -> bool:
+        """Whether a later subtask has its work now, so that a resume tries only that one."""
+        return any(task.replacements for task in self.lineage())
+
+    @property
     def brief(self) -> str:
         return self.created.brief
 
@@ -172,6 +177,13 @@ class TaskRecord:
         """Its replacements, theirs, and so on."""
         return _reachable(self, lambda task: task.replacements)
 
+    def take_over(self, earlier: "TaskRecord") -> None:
+        """Become its replacement, unless this task waits for it and so cannot do without it."""
+        # What a model's subtask needs lies in its own plan, which is later than all it replaces.
+        awaited = [] if self.created.call else _reachable(self, lambda t: t.needs + t.replacements)
+        if earlier.parent and {self, *awaited}.isdisjoint(earlier.lineage()):
+            earlier.replacements.append(self)
+
     def reopen(self) -> None:
         self.attempt += self.ended
         self.status = "needs_input" if self.open_questions else "waiting"
@@ -179,7 +191,7 @@ class TaskRecord:
 
     def retry(self) -> None:
         """Try again, along with the subtasks whose failure its model has not yet answered to."""
-        if self.status == "done":
+        if self.status == "done" or self.is_replaced:
             return
         self.reopen()
         self.start_afresh()
@@ -195,12 +207,13 @@ class TaskRecord:
     def retry_missing(self) -> None:
         """Try again what its answer lacks, and reopen every finished task that built on that."""
         stale: dict[TaskRecord, None] = {}
-        waiting = missing_under(self)
+        waiting = [task for task in missing_under(self) if not task.is_replaced]
         while waiting:
             if (task := waiting.pop()) not in stale:
                 stale[task] = None
                 waiting += [*filter(None, [task.parent])]
-                waiting += [other for other in task.dependents if other.status == "done"]
+                built_on_it = (other for other in task.dependents if other.status == "done")
+                waiting += [other for other in built_on_it if not other.is_replaced]
         for task in [task for task in stale if task.status == "done"]:
             builds_on_stale = bool(task.missing) or any(need in stale for need in task.needs)
             task.outdated = builds_on_stale and task.last_turn is not None

@@ -83,7 +83,8 @@ def _meanings(delegator: TaskRecord) -> dict[str, list[TaskRecord]]:
 
 
 def _replaced_ids(subtask: Subtask, meanings: dict[str, list[TaskRecord]]) -> list[str]:
-    ids: dict[str, None] = {}
+    """The ids that it names, and those of the earlier attempts at the same work that failed."""
+    named: list[TaskRecord] = []
     for name in subtask.replaces:
         if name not in meanings:
             missing = dict.fromkeys(task.id for tasks in meanings.values() for task in tasks)
@@ -97,7 +98,12 @@ def _replaced_ids(subtask: Subtask, meanings: dict[str, list[TaskRecord]]) -> li
                 f"{subtask.id!r} replaces {name!r}, which could mean {some_of(meant)}. "
                 "Name one of those ids"
             )
-        ids |= dict.fromkeys(meant)
+        named += meanings[name]
+    ids = dict.fromkeys(task.id for task in named)
+    attempts = {attempt for task in named for attempt in task.successors()}
+    for attempt in sorted(attempts, key=lambda attempt: attempt.created.seq):
+        if attempt.status != "done" and all(id in ids for id in attempt.created.replaces):
+            ids[attempt.id] = None
     return list(ids)
 
 
