@@ -1,7 +1,7 @@
 """A run whose answer lacks some of its work says so, and can be completed."""
 
 import pytest
-from desk import desk, statuses
+from desk import desk, statuses, task
 from engines import on_both_engines
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -102,6 +102,34 @@ def test_a_resume_tries_only_the_last_attempt_at_a_piece_of_work(first_try):
     before = len(model.seen)
     assert team.resume(run.id).status == "done"
     assert [seen.task for seen in model.seen[before:]] == ["c", "root"]
+
+
+@on_both_engines
+@pytest.mark.parametrize("replacement", [["Mended."], [BOOM, "Mended."]])
+def test_a_resume_runs_a_skipped_subtask_on_the_result_that_replaced_its_need(replacement):
+    plan = delegate(
+        ("a", "tech", "Try"), ("b", "billing", "Use", ["a"]), ("c", "billing", "Sum", ["b"])
+    )
+    script = {
+        "supervisor": [plan, redo("again", "a"), "Half.", "Whole."],
+        "a": [BOOM],
+        "again": replacement,
+        "b": [lambda seen: f"Got it: {'Mended.' in seen.text}"],
+        "c": [echo],
+    }
+    team, model = desk(script)
+    run = team.resume(team.run("Go").id)
+    assert run.status == "done" and "Got it: True" in task(run, "c").result
+    model.assert_finished()
+    assert team.replay(run.id) is None
+
+
+def test_a_delegator_that_replaces_a_need_is_told_what_is_still_skipped():
+    plan = delegate(
+        ("a", "tech", "Try"), ("b", "billing", "Use", ["a"]), ("c", "billing", "Sum", ["b"])
+    )
+    script = {"supervisor": [plan, redo("again", "a"), echo], "tech": [BOOM, "Mended."]}
+    assert "Skipped earlier, and not run since: b, c." in desk(script)[0].run("Go").answer
 
 
 def test_a_subtask_that_needs_the_one_that_it_replaces_does_not_keep_a_resume_from_it():

@@ -188,6 +188,18 @@ class TaskRecord:
         self.attempt += self.ended
         self.status = "needs_input" if self.open_questions else "waiting"
         self.result, self.error, self.suspended = None, None, False
+        if any(need.replacements for need in self.needs):
+            self._need_replacements()
+
+    def _need_replacements(self) -> None:
+        """Wait for the subtasks that now do the work of its needs, and build on their results."""
+        before = self.needs
+        attempts = (task for need in before for task in (need, *need.successors()))
+        latest = (task for task in attempts if task.status == "done" or not task.replacements)
+        self.needs = list(dict.fromkeys(latest))
+        for need in self.needs:
+            if need not in before:
+                need.dependents.append(self)
 
     def retry(self) -> None:
         """Try again, along with the subtasks whose failure its model has not yet answered to."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from retinue.core.plan import HOW_TO_REDO
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import count, one_line
+from retinue.core.text import count, one_line, some_of
 from retinue.engine.prompts.cutting import LEAST, Item, left_out, listed, mark, pointer, share_out
 from retinue.engine.prompts.room import Room
 
@@ -29,7 +29,8 @@ def outcomes(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int | No
     missed = [task for task in tasks if task.status != "done"]
     done = [_item(task) for task in tasks if task.status == "done"]
     first = [_tally(tasks)] if missed or len(tasks) > 10 else []
-    last = [HOW_TO_REDO] if missed else []
+    still_skipped = _still_skipped(tasks)
+    last = [*still_skipped, HOW_TO_REDO] if missed or still_skipped else []
     left = (size or room.several) - _length([*first, *last])
     for_results = min(_length([item.heading + item.text for item in done]), left // 2)
     failures = _failures(missed, whole, room, left - for_results)
@@ -57,6 +58,17 @@ def _item(task: TaskRecord) -> Item:
 def _lack(need: TaskRecord) -> str:
     """Only the judge of a poll starts with needs that are not done."""
     return "" if need.status == "done" else f"{need.agent} did not answer ({need.status}): "
+
+
+def _still_skipped(tasks: Sequence[TaskRecord]) -> list[str]:
+    """Name the siblings that were skipped for want of the work that these tasks have redone."""
+    redone = {id for task in tasks if task.status == "done" for id in task.created.replaces}
+    lacking, skipped = set(redone), []
+    for sibling in tasks[0].parent.subtasks if redone and tasks[0].parent else ():
+        if sibling.status == "skipped" and any(need.id in lacking for need in sibling.needs):
+            lacking.add(sibling.id)
+            skipped += [] if sibling.replacements else [sibling.id]
+    return [f"Skipped earlier, and not run since: {some_of(skipped)}."] if skipped else []
 
 
 def _length(blocks: Sequence[str]) -> int:
