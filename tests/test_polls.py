@@ -28,6 +28,18 @@ def test_a_heading_a_label_or_a_preamble_is_no_choice(first):
     assert choice_in(f"{first}\nThe terms are bad, so we walk away.", "Shall we sign?") is None
 
 
+@pytest.mark.parametrize("question", ["Shall we sign?", "Which database?", "MySQL or Postgres?"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        *("**Risks**", "__Risiken__", "*Pros and cons*", "**1. Costs**", "**What we must weigh**"),
+        *("**Risks:** many", "**Risks**: many", "Risks\n-----", "<h2>Risks</h2>"),
+    ],
+)
+def test_a_heading_in_any_markup_is_no_choice(question, first):
+    assert choice_in(f"{first}\nThere are several, and they are large.", question) is None
+
+
 @pytest.mark.parametrize("vote", ["Datenbanken\nAnswer: MySQL", "Mi respuesta\nMySQL", "Pick\nNo."])
 def test_a_plain_first_line_is_no_choice_when_the_answer_lies_below_it(vote):
     assert choice_in(vote, "Which database?") is None
@@ -42,6 +54,12 @@ def test_a_plain_first_line_is_no_choice_when_the_answer_lies_below_it(vote):
         ("Shall we sign?", "Sign it\nGood terms", "Sign it"),
         ("Shall we sign?", "Do not sign\nBad terms", "Do not sign"),
         ("Shall we sign?", "Answer: Next year\nNo hurry", "Next year"),
+        ("Shall we sign?", "**Sign it**\nGood terms", "Sign it"),
+        ("Shall we sign?", "**Do not sign**\nBad terms", "Do not sign"),
+        ("MySQL or Postgres?", "**Postgres**\nIt is sound", "Postgres"),
+        ("Which database?", "**Postgres**", "Postgres"),
+        ("Which database?", "**Answer: Postgres**\nIt is sound", "Postgres"),
+        ("How much?", "**$1,200**\nThe sum of both", "$1,200"),
         ("Approve or review?", "Review\nIt is odd", "Review"),
         ("Which city?", "New York\nIt is large", "New York"),
         ("How much?", "-3.5\nA loss", "-3.5"),

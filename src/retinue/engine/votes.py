@@ -26,6 +26,11 @@ _YES_OR_NO = re.compile(r"(?:yes|no)[*_]*\s*(?:[.,;:!–—]|-\s|$)", re.I)
 _STANCE = re.compile(
     r"n['’]t\b|\b(?:yes|no|not|never|should|must|approve|reject|agree|disagree|abstain)\b", re.I
 )
+# A line in bold or italics, or one that starts with such words and a colon.
+_EMPHASISED = re.compile(r"([*_]{1,3})[^*_\s][^*_]*(?:\1\.?|(?P<run_in>:\1|\1:).+)")
+_OUTRIGHT = re.compile(
+    r"(?:do not|don['’]t|approve|reject|agree|disagree|abstain)\b|\W?\d[\d.,]*\W?$"
+)
 _OPEN_QUESTION = re.compile(r"\b(?:what|which|who|whom|whose|when|where|why|how|or)\b")
 _VERB = re.compile(r"(?:\w+ (?:we|i|you|they) )?(\w+)")
 
@@ -33,7 +38,7 @@ _VERB = re.compile(r"(?:\w+ (?:we|i|you|they) )?(\w+)")
 def choice_in(vote: str, question: str) -> str | None:
     """The choice on a vote's first line, without its markup or label; None if there is none."""
     first, *below = [line.strip() for line in vote.splitlines() if line.strip()] or [""]
-    if first.startswith(("```", "~~~")) or re.match(r"#+\s|#{2,}", first):
+    if first.startswith(("```", "~~~")) or re.match(r"#+\s|#{2,}|<(?:h\d|b|strong)>", first):
         return None
     line = first.strip(_MARKUP)
     labelled = _LABELLED.fullmatch(line)
@@ -50,12 +55,22 @@ def choice_in(vote: str, question: str) -> str | None:
     offered = " or " in asked and re.search(rf"\b{re.escape(key)}\b", asked)
     if not offered and (_BARE_LABEL.fullmatch(key) or (below and _TITLE.fullmatch(key))):
         return None
+    evident = offered or _OUTRIGHT.match(key) or _has_verb_of(asked, key)
+    if _looks_like_a_heading(first, below) and not evident:
+        return None
     return None if below and _answer_lies_below(key, below, asked) else choice
 
 
 def choice_key(choice: str) -> str:
     """What two spellings of one choice have in common."""
     return " ".join(choice.casefold().split()).lstrip(_MARKUP).rstrip(f".!{_MARKUP}")
+
+
+def _looks_like_a_heading(first: str, below: list[str]) -> bool:
+    emphasised = _EMPHASISED.fullmatch(first)
+    if not below:
+        return bool(emphasised and emphasised["run_in"])
+    return bool(emphasised or re.fullmatch(r"-{3,}", below[0]))
 
 
 def _answer_lies_below(key: str, below: list[str], asked: str) -> bool:
@@ -71,7 +86,14 @@ def _answer_lies_below(key: str, below: list[str], asked: str) -> bool:
         return False
     if len(below[0].split()) == 1 and choice_key(below[0]).isalpha():
         return True
-    # A question of yes or no may also be answered with its own verb, as in "Sign it".
+    return _is_closed(asked) and not _has_verb_of(asked, key)
+
+
+def _is_closed(asked: str) -> bool:
+    return asked.endswith("?") and not _OPEN_QUESTION.search(asked)
+
+
+def _has_verb_of(asked: str, key: str) -> bool:
+    """A question of yes or no may also be answered with its own verb, as in "Sign it"."""
     verb = _VERB.match(asked)
-    closed = asked.endswith("?") and not _OPEN_QUESTION.search(asked)
-    return closed and not (verb and verb[1] == words[0])
+    return bool(_is_closed(asked) and verb and verb[1] == key.split()[0])
