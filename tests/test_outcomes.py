@@ -172,6 +172,24 @@ def test_replacing_a_subtask_that_there_is_not_goes_back_to_the_model():
     assert "none of your earlier subtasks. Valid: a" in desk(script)[0].run("Go").answer
 
 
+@pytest.mark.parametrize(
+    ("limits", "turns", "status"), [({}, [BOOM], "failed"), ({"model_calls": 3}, [], "stopped")]
+)
+def test_a_partial_answer_outlives_a_resume_that_gives_none(limits, turns, status):
+    script = {
+        "supervisor": [delegate(("a", "tech", "Try")), "Half.", *turns, "Whole."],
+        "a": [BOOM, "Fixed."],
+        "billing": ["Ok."],
+    }
+    team, model = desk(script)
+    first = team.run("Go", thread="t")
+    second = team.resume(first.id, limits=limits)
+    assert (second.status, second.answer) == (status, first.answer)
+    team.run("invoice", thread="t")
+    assert model.seen[-1].messages[2].text == first.answer
+    assert team.resume(first.id, limits={"model_calls": 50}).answer == "Whole."
+
+
 def test_the_next_turn_of_the_thread_knows_that_the_answer_was_incomplete():
     script = {
         "supervisor": [delegate(("a", "tech", "Try")), "Half."],

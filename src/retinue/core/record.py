@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from retinue.core import events
 from retinue.core.files import File
@@ -15,6 +15,12 @@ from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord, Tur
 ROOT = "root"
 
 
+class PartialAnswer(NamedTuple):
+    result: str
+    data: Any
+    missing: str
+
+
 class RunRecord:
     def __init__(self, started: events.RunStarted) -> None:
         self.id = started.run
@@ -22,6 +28,8 @@ class RunRecord:
         self.status: RunStatus = "running"
         self.reason: str | None = None
         self.halted: str | None = None
+        self.partial: PartialAnswer | None = None
+        """The answer that it had when it was last partial, unless it has since been done."""
         self.sitting = 1
         """How many times it has been started or resumed."""
         self.limits = dict(started.limits)
@@ -138,6 +146,10 @@ class RunRecord:
 
     def _end(self, event: events.RunEnded) -> None:
         self.status, self.reason = event.status, event.reason
+        if event.status == "partial":
+            self.partial = PartialAnswer(self.root.result or "", self.root.data, event.reason or "")
+        elif event.status == "done":
+            self.partial = None
         if event.status != "needs_input":
             for task in self.tasks.values():
                 if not task.ended:

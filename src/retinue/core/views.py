@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from retinue.core.outcome import partial_answer
+from retinue.core.outcome import incomplete_note
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary, Task
 from retinue.core.sharing import ContextKey
@@ -21,7 +21,7 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
         request=record.started.request,
         status=record.status,
         answer=answer_of(record),
-        data=record.root.data,
+        data=record.partial.data if record.partial else record.root.data,
         reason=record.reason or _holdup(record),
         route=record.route,
         questions=record.open_questions() if askable else [],
@@ -68,7 +68,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         owner=record.started.owner,
         user=record.started.user,
         request=record.started.request + "".join(clarified),
-        answer=answer_of(record) if record.status in ("done", "partial") else None,
+        answer=answer_of(record) if record.status == "done" or record.partial else None,
         files=list(record.files.values()),
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
@@ -76,10 +76,10 @@ def as_summary(record: RunRecord) -> RunSummary:
 
 
 def answer_of(record: RunRecord) -> str | None:
-    """The answer or, for a stopped run, the work so far."""
-    if record.status == "stopped":
-        return work_so_far(record.root)
-    return partial_answer(record.root) if record.status == "partial" else record.root.result
+    """The answer or, for a stopped run, the work so far. A partial one stands until a better."""
+    if partial := record.partial:
+        return partial.result + incomplete_note(partial.missing)
+    return work_so_far(record.root) if record.status == "stopped" else record.root.result
 
 
 def work_so_far(task: TaskRecord) -> str | None:
