@@ -1,6 +1,8 @@
 """Nothing that Retinue does harms a user's file, or loses a run's work."""
 
+import errno
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,9 +12,9 @@ from contextlib import closing
 
 import pytest
 from desk import desk, forever
-from serving import served, until
+from serving import TOMORROW, served, until
 
-from retinue import Agent, InputError, Team
+from retinue import Agent, InputError, StoreError, Team
 from retinue.testing import ScriptedModel, ask_user, call
 
 FILES = {"tools": "read_file, write_file, list_files, search_files"}
@@ -79,6 +81,39 @@ def test_saving_replaces_an_attached_original_but_no_other_file(retinue, tmp_pat
     (tmp_path / "a.md").write_text("edit")
     with pytest.raises(InputError, match=r"a\.md"):
         team.save_files(run.id, tmp_path)
+
+
+@pytest.mark.parametrize("obstacle", ["a file", "a broken link"])
+def test_saving_saves_nothing_if_something_stands_where_a_folder_must(tmp_path, obstacle):
+    team = writing("a.md", "notes/deep/b.md")
+    (out := tmp_path / "out").mkdir()
+    if obstacle == "a file":
+        (out / "notes").write_text("mine")
+    else:
+        (out / "notes").symlink_to("gone")
+    with pytest.raises(InputError, match=r"Nothing was saved.*notes is not a folder"):
+        team.save_files(team.run("invoice").id, out)
+    assert [path.name for path in out.iterdir()] == ["notes"]
+
+
+def test_saving_that_fails_halfway_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
+    team, copy = writing("a.sh", "new/b.md", "c.md"), shutil.copyfile
+    (out := tmp_path / "out").mkdir()
+    (original := out / "a.sh").write_text("mine")
+    original.chmod(0o755)
+    run, copied = team.run("invoice", files=[original]), []
+
+    def copy_two(source, target):
+        if len(copied) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        copied.append(copy(source, target))
+
+    with monkeypatch.context() as full, pytest.raises(StoreError, match="No space left"):
+        full.setattr(shutil, "copyfile", copy_two)
+        team.save_files(run.id, out)
+    assert (list(out.iterdir()), original.read_text()) == ([original], "mine")
+    team.save_files(run.id, out)
+    assert (original.read_text(), original.stat().st_mode & 0o777) == ("ours", 0o755)
 
 
 def test_an_export_replaces_no_file_of_the_users(retinue, provider, tmp_path):

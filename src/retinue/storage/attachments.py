@@ -1,8 +1,11 @@
 """Files on their way into a workspace, and out of it."""
 
 import hashlib
+import os
 import shutil
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -95,12 +98,28 @@ def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
     targets = {folder / workspace_path(f.path): f for f in RunRecord.of(journal).written_files()}
     try:
         _check_targets(targets, _versions(journal), folder)
-        for target, file in targets.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(blobs.path(file.digest), target)
+        _copy_all({target.resolve(): blobs.path(file.digest) for target, file in targets.items()})
     except OSError as error:
         raise StoreError(f"Cannot save the files in {folder}: {error}") from error
     return list(targets)
+
+
+def _copy_all(sources: Mapping[Path, Path]) -> None:
+    """Each is first copied to a draft beside its target, so that a full disk changes nothing."""
+    drafts = {target: target.with_name(f".retinue-{uuid.uuid4().hex}") for target in sources}
+    with ExitStack() as undo:
+        for target, draft in drafts.items():
+            for parent in reversed(target.parents):
+                if not parent.exists():
+                    parent.mkdir()
+                    undo.callback(parent.rmdir)
+            undo.callback(draft.unlink, missing_ok=True)
+            shutil.copyfile(sources[target], draft)
+            if target.exists():
+                shutil.copymode(target, draft)
+        for target, draft in drafts.items():
+            draft.replace(target)
+        undo.pop_all()
 
 
 def _check_targets(targets: Mapping[Path, File], versions: Sequence[File], folder: Path) -> None:
@@ -108,6 +127,12 @@ def _check_targets(targets: Mapping[Path, File], versions: Sequence[File], folde
     for target in targets:
         if not target.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"Cannot save {target}: a link leads out of {folder}.")
+    for parent in sorted({parent for target in targets for parent in target.parents}):
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise InputError(
+                f"Nothing was saved, since {parent} is not a folder. "
+                "Move it away, or save into another folder."
+            )
     sizes = {(file.path, file.size) for file in versions}
     digests = {(file.path, file.digest) for file in versions}
     taken = [target for target in targets if target.exists()]
@@ -120,6 +145,11 @@ def _check_targets(targets: Mapping[Path, File], versions: Sequence[File], folde
         raise InputError(
             f"Nothing was saved, since that would replace {some_of(foreign)}, which the run was "
             "not given as it is now. Move it away, or save into another folder."
+        )
+    if locked := [str(target) for target in taken if not os.access(target, os.W_OK)]:
+        raise InputError(
+            f"Nothing was saved, since you may not write to {some_of(locked)}. "
+            "Allow that, or save into another folder."
         )
 
 
