@@ -191,6 +191,24 @@ def test_pruning_goes_by_a_threads_last_event_and_keeps_what_can_be_resumed(
     )
 
 
+def test_pruning_keeps_a_thread_whole_while_a_run_of_it_can_go_on(retinue, tmp_path, monkeypatch):
+    team, _ = desk({"billing": lambda _: "Ok."}, store=tmp_path / "home")
+    with monkeypatch.context() as past:
+        long_ago = time.time() - 40 * 86400
+        past.setattr("retinue.storage.journal.time.time", lambda: long_ago)
+        for thread in ("over", "resumable", "queued"):
+            team.run("invoice", id=thread, thread=thread)
+        team.run("invoice", id="stopped", thread="resumable", limits={"model_calls": 0})
+    with served(team) as server:
+        server.client.submit("invoice", thread="queued", at=TOMORROW)
+    for status in ([], ["--status", "done"]):
+        retinue("runs", "prune", "--older-than", "30d", *status)
+        assert [run.id for run in team.runs()] == ["resumable", "queued", "stopped"]
+    for status in (["--status", "stopped"], []):
+        retinue("runs", "prune", "--older-than", "30d", *status)
+    assert [run.id for run in team.runs()] == ["queued"]
+
+
 def test_python_takes_the_teams_store_and_else_the_environments(tmp_path, monkeypatch):
     monkeypatch.setenv("RETINUE_STORE", str(tmp_path / "named.sqlite"))
     desk({"*": echo})[0].run("invoice", id="a")

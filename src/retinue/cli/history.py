@@ -99,8 +99,9 @@ def prune(
     else:
         print(f"Deleted {count(len(wait_for(store.delete(ids))), 'run')}.")
     if kept:
+        history = ", and the other runs on their threads" if older_than else ""
         print(
-            f"Kept {count(kept, 'run')} that can be resumed. --status deletes those.",
+            f"Kept {count(kept, 'run')} that can be resumed{history}. --status deletes those.",
             file=sys.stderr,
         )
 

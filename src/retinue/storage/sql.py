@@ -19,6 +19,7 @@ from retinue.storage.store import (
     RunBusy,
     RunFilter,
     Store,
+    Thread,
     Withdrawn,
     digests_in,
     readable,
@@ -124,6 +125,11 @@ class SqlStore(Store):
         query = " UNION ".join(f"SELECT owner FROM {t} WHERE user_id = ?" for t in TABLES_BY_USER)
         owners = await self._do(lambda: self._execute(query, *[user] * len(TABLES_BY_USER)))
         return {owner or None for owner in owners}
+
+    async def queued_threads(self) -> set[Thread]:
+        query = "SELECT DISTINCT thread || '\n' || owner FROM queue"  # no id holds a line break
+        rows = (row.partition("\n") for row in await self._do(lambda: self._execute(query)))
+        return {(owner or None, thread) for thread, _, owner in rows}
 
     async def withdraw_requests(self, who: Identity) -> Withdrawn:
         def withdraw(execute: Execute) -> Withdrawn:

@@ -24,6 +24,8 @@ from retinue.storage.journal import Journal
 logger = logging.getLogger("retinue")
 
 Row = TypeVar("Row", bound=BaseModel)
+Thread = tuple[str | None, str]
+"""An owner, and the id of one of its threads."""
 _DIGEST = re.compile(r'"digest":"(\w{64})"')
 
 
@@ -101,6 +103,10 @@ class Store(JournalStore):
     async def owners_of(self, user: str) -> set[str | None]:
         """The owners for whom it holds anything of a user of this name."""
         return {run.owner for run in await self.runs(RunFilter(user=user))}
+
+    async def queued_threads(self) -> set[Thread]:
+        """The threads for which a server has accepted work that is still to be done."""
+        return set()
 
     async def withdraw_requests(self, who: Identity) -> Withdrawn:
         """Delete what servers have queued or scheduled for the user, or owe about the user."""
