@@ -303,3 +303,21 @@ def resumed(team, id):
     except InputError as error:  # the canceller holds the run for a moment
         assert "at work already" in str(error)
         return None
+
+
+@pytest.mark.parametrize("broken", ["team.yaml", "graph.py"])
+def test_a_team_that_cannot_be_read_keeps_nobody_from_its_runs(retinue, tmp_path, broken):
+    desk({"billing": [ask_user("Which?")]}, store=tmp_path / "home")[0].run("invoice", id="r")
+    (tmp_path / broken).write_text("team: [")
+    listed = retinue("runs", "--json")
+    assert listed.json["id"] == "r" and "The team cannot be read" in listed.err
+    assert retinue("cancel", "r").out == "Run r is cancelled.\n"
+    assert retinue("runs", "prune", "--status", "cancelled").status == 2
+    assert retinue("runs", "--team", "misspelt.yaml").status == 2
+
+
+def test_a_broken_team_file_still_tells_its_store(retinue, tmp_path):
+    desk({"billing": [ask_user("?")]}, store=tmp_path / "own.sqlite")[0].run("invoice", id="r")
+    (tmp_path / "team.yaml").write_text("agents: [{name: a\nstore: own.sqlite  # ours\n")
+    assert retinue("cancel", "r").out == "Run r is cancelled.\n"
+    assert retinue("runs", "--json", "--team", "team.yaml").json["status"] == "cancelled"

@@ -23,6 +23,7 @@ MAX_VALUES = 500_000
 """With every alias spelled out."""
 
 _EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl?|ndjson|csv|tsv|txt)", re.IGNORECASE)
+_STORE_ENTRY = re.compile(rb"^store:[ \t]+[^\s#|>].*", re.MULTILINE)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 Place = tuple[str | int, ...]
@@ -42,8 +43,16 @@ def names_a_file(source: str) -> bool:
 
 def store_in(file: str | PathLike[str]) -> Any:
     """The store that a team file names, if any. None of its code is imported."""
-    with _data_of(file) as (data, folder):
-        return _store(data.get("store"), folder)
+    try:
+        with _data_of(file) as (data, folder):
+            return _store(data.get("store"), folder)
+    except ConfigError:
+        # A slip elsewhere in the file need not keep anyone from its runs.
+        with suppress(ConfigError):
+            path = Path(file).expanduser()
+            if entry := _STORE_ENTRY.search(_bytes(path)):
+                return _store(_Reader().read(entry[0])["store"], path.resolve().parent)
+        raise
 
 
 @contextmanager

@@ -92,7 +92,7 @@ def prune(
         )
     if "" in (older_than, status, thread, user):
         raise InputError("One of the filters is empty. Give it a value, or leave it out.")
-    store, wanted = open_the_store(team), run_filter(status, thread, user, owner)
+    store, wanted = open_the_store(team, to_delete=True), run_filter(status, thread, user, owner)
     ids, kept = wait_for(prunable(store, wanted, _ago(older_than)))
     if dry_run:
         print(*ids, f"Would delete {count(len(ids), 'run')}.", sep="\n")

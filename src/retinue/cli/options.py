@@ -79,10 +79,12 @@ def load_team(team: str | None, model: str | None = None, store: Any = None) -> 
         return find_team(source, model, store=store, default_store=_default_store())
 
 
-def open_the_store(team: str | None) -> "Store":
+def open_the_store(team: str | None, *, to_delete: bool = False) -> "Store":
+    """Only the team can say which store to delete from. To read, the default may have to do."""
     from retinue.storage.open import open_store
 
-    return open_store(_store_location(_own_store(team)))
+    own = _own_store(team) if to_delete or team else _own_store_if_readable(team)
+    return open_store(_store_location(own))
 
 
 class StoredRun(NamedTuple):
@@ -98,7 +100,7 @@ def find_run(team: str | None, id: str) -> StoredRun:
     from retinue.storage.stored_runs import load_journal
 
     errors = []
-    for location in dict.fromkeys(map(_store_location, (_own_store(team), None))):
+    for location in dict.fromkeys(map(_store_location, (_own_store_if_readable(team), None))):
         try:
             store = open_store(location)
             return StoredRun(location, store, wait_for(load_journal(store, id)))
@@ -139,6 +141,21 @@ def _own_store(team: str | None) -> Any:
         if names_a_file(source)
         else load_team(source)._runner.roster.settings.store
     )
+
+
+def _own_store_if_readable(team: str | None) -> Any:
+    from retinue.tracing.text import plain
+
+    read_env_file()  # it may name the store, so a fault in it is not passed over
+    try:
+        return _own_store(team)
+    except ConfigError as error:
+        note = (
+            f"The team cannot be read: {error}\n"
+            "Looking where a team with no store keeps its runs. RETINUE_STORE names another place."
+        )
+        print(plain(note), file=sys.stderr)
+        return None
 
 
 def _source(team: str | None) -> str | None:
