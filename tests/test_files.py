@@ -166,3 +166,16 @@ def test_another_tasks_file_does_not_count_as_written():
         ]
     )
     assert task(team.run("Go", plan=plan), "b").status == "failed"
+
+
+def test_a_long_list_and_a_long_search_can_be_read_to_their_ends(tmp_path):
+    files = [tmp_path / f"{n:03}.txt" for n in range(201)]
+    for file in files:
+        file.write_text("found")
+    lists = [call("list_files", page=page) for page in (1, 2, 3)]
+    searches = [call("search_files", text="found", page=page) for page in (1, 5, 10**30)]
+    _, _, told = work(*lists, *searches, files=files)
+    assert told[0].endswith("[1 more. Read on with page=2, or name a folder.]")
+    assert told[1] == "200.txt (5 bytes, version 1 by the user)"
+    assert "Read on with page=2" in told[3] and told[4] == "200.txt:1: found"
+    assert "fewer than" in told[2] and "fewer than" in told[5]

@@ -23,12 +23,11 @@ _LARGEST_EDITED = 20_000_000
 
 # In its one spelling, so that an approval rule about a path sees the file that is meant.
 FilePath = Annotated[str, AfterValidator(workspace_path)]
+Page = Annotated[int, Field(ge=1)]
 
 
 @built_in(repeatable=True)
-async def read_file(
-    context: ToolContext, path: FilePath, page: Annotated[int, Field(ge=1)] = 1
-) -> str:
+async def read_file(context: ToolContext, path: FilePath, page: Page = 1) -> str:
     """Read a text file of the workspace."""
     file = context.workspace.find(path)
     context.workspace.mark_seen(file)
@@ -69,30 +68,38 @@ async def edit_file(
 
 
 @built_in(repeatable=True)
-async def list_files(context: ToolContext, folder: str = "") -> str:
+async def list_files(context: ToolContext, folder: str = "", page: Page = 1) -> str:
     """List the workspace's files."""
-    files = _under(context, folder)
+    files = _under(context, folder)[(page - 1) * _MOST_LISTED :]
+    if not files and page > 1:
+        raise Mistake(f"the list has fewer than {page} pages")
     lines = [
         f"{f.path} ({f.size:,} bytes, version {f.version} by {f.author or 'the user'})"
         for f in files[:_MOST_LISTED]
     ]
     if len(files) > _MOST_LISTED:
-        lines.append(f"[{len(files) - _MOST_LISTED:,} more. Name a folder to see them.]")
+        more = len(files) - _MOST_LISTED
+        lines.append(f"[{more:,} more. Read on with page={page + 1}, or name a folder.]")
     return "\n".join(lines) or "There are no files."
 
 
 @built_in(repeatable=True)
 async def search_files(
-    context: ToolContext, text: Annotated[str, Field(min_length=1)], folder: str = ""
+    context: ToolContext,
+    text: Annotated[str, Field(min_length=1)],
+    folder: str = "",
+    page: Page = 1,
 ) -> str:
     """Find the lines that hold a text, in any case."""
     files = {file: await context.workspace.content_of(file) for file in _under(context, folder)}
     unread: list[str] = []
-    lines = await in_thread(
-        lambda: list(islice(_matches(files, text.casefold(), unread), _MOST_MATCHES + 1))
-    )
+    start = min((page - 1) * _MOST_MATCHES, sum(file.size for file in files))
+    matches = islice(_matches(files, text.casefold(), unread), start, start + _MOST_MATCHES + 1)
+    lines = await in_thread(lambda: list(matches))
+    if not lines and page > 1:
+        raise Mistake(f"the matches have fewer than {page} pages")
     if len(lines) > _MOST_MATCHES:
-        lines[-1] = "[There are more. Search for a longer text, or name a folder.]"
+        lines[-1] = f"[There are more. Read on with page={page + 1}, or search for a longer text.]"
     if not unread:
         return "\n".join(lines) or "No line holds that text."
     found = "\n".join(lines) or "No line of the text files holds that text."
