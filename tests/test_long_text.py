@@ -298,3 +298,12 @@ def test_every_prompt_of_a_large_job_stays_inside_a_small_window(seed):
     for seen in model.seen:
         made = [c["id"] for m in seen.messages if isinstance(m, AIMessage) for c in m.tool_calls]
         assert made == [m.tool_call_id for m in seen.messages if m.type == "tool"]
+
+
+def test_a_nested_team_is_given_no_more_than_a_request_may_hold():
+    inner, model = desk({"*": lambda _: "Read."})
+    team = Team([Agent("desk", "The desk", graph=inner)], model=ScriptedModel([]))
+    brief, request = f"START {'word ' * 30_000}END", "Context. " * 15_000
+    run = team.run(request, plan=Plan([Subtask("read", "desk", brief)]))
+    assert (run.status, run.answer) == ("done", "Read.")
+    assert all(part in model.seen[0].last for part in ("START", "characters left out", "END"))

@@ -1,10 +1,11 @@
 """How many characters each part of a prompt may take. All of it follows from the model's window."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from retinue.core.events import ModelReplied, Purpose
+from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.prompts.cutting import LEAST
@@ -61,7 +62,8 @@ def room_in(window: int, overflows: int = 0) -> Room:
 def room_of(session: Session, task: TaskRecord) -> Room:
     """The room in the prompts of a task's agent. A graph's or a remote agent's is not known."""
     if session.staff[task.agent].guest:
-        return room_in(DEFAULT_WINDOW)
+        # It may be a team, which takes no longer a request.
+        return replace(room_in(DEFAULT_WINDOW), prompt=MAX_REQUEST_CHARS)
     return room_in(briefed_window(task), task.overflows)
 
 
