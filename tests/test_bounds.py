@@ -38,6 +38,7 @@ def circular():
         lambda: "x" * 10**8,
         lambda: [0] * 10**6,
         lambda: {"a": math.inf},
+        lambda: {"a": -(10**4299)},
     ],
 )
 def test_a_context_value_or_an_answer_that_could_not_be_read_back_is_refused(value):
@@ -110,3 +111,14 @@ def test_a_team_file_of_too_many_plain_values_is_refused_before_they_are_built(
     monkeypatch.delattr("yaml.compose")
     with pytest.raises(ConfigError, match="over 500,000 values"):
         Team.from_file(tmp_path / "team.yaml")
+
+
+@pytest.mark.parametrize("name", ["tokens", "turns", "cost", "deadline"])
+def test_a_limit_that_could_not_be_read_back_is_refused(name):
+    team, _ = desk({"billing": [ask_user("Which?")]})
+    with pytest.raises(InputError, match="over 4,000 digits"):
+        team.run("invoice", limits={name: 10**5000})
+    run = team.run("invoice")
+    with pytest.raises(InputError, match="over 4,000 digits"):
+        team.resume(run.id, "That", limits={name: 10**5000})
+    assert team.runs() == [run]

@@ -18,6 +18,8 @@ MAX_CALLS_PER_TURN = 2_000
 MAX_PLAN_SUBTASKS = 20_000
 MAX_ATTACHMENT_BYTES = 2 * 1024**3
 MAX_NESTING = 40
+MAX_DIGITS = 4_000
+"""In an integer. Python and Pydantic read none of over 4,300."""
 
 
 class _Unstated(float):

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from retinue.core.limits import MAX_NESTING
+from retinue.core.limits import MAX_DIGITS, MAX_NESTING
+
+_TOO_LARGE = 10**MAX_DIGITS
 
 
 def check_value(value: Any, most_characters: int) -> None:
@@ -17,6 +19,10 @@ def check_value(value: Any, most_characters: int) -> None:
         value, depth = waiting.pop()
         is_collection = isinstance(value, Mapping | list | tuple | set | frozenset)
         room -= len(value) if is_collection or isinstance(value, str | bytes) else 0
+        if isinstance(value, int):
+            if abs(value) >= _TOO_LARGE:
+                raise ValueError(f"it holds a number of over {MAX_DIGITS:,} digits")
+            room -= value.bit_length() * 3 // 10  # about its digits
         if room < 0:
             raise ValueError(f"it is over {most_characters:,} characters long")
         if isinstance(value, float) and not math.isfinite(value):

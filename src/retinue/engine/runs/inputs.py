@@ -52,6 +52,10 @@ def checked_limits(roster: Roster, given: Mapping[str, Any] | None) -> dict[str,
     if not given:
         return {}
     try:
+        check_value(given, MAX_CONTEXT_CHARS)
+    except ValueError as error:
+        raise InputError(f"The table of limits cannot be taken: {error}.") from None
+    try:
         limits = replace(roster.settings.limits, **given)
     except ConfigError as error:
         raise InputError(str(error)) from None
