@@ -321,3 +321,18 @@ def test_a_broken_team_file_still_tells_its_store(retinue, tmp_path):
     (tmp_path / "team.yaml").write_text("agents: [{name: a\nstore: own.sqlite  # ours\n")
     assert retinue("cancel", "r").out == "Run r is cancelled.\n"
     assert retinue("runs", "--json", "--team", "team.yaml").json["status"] == "cancelled"
+
+
+def test_the_command_line_says_where_it_used_to_store_a_teams_runs(retinue, provider, tmp_path):
+    team = "import retinue\nteam = retinue.Team([dict(name='a', description='A', keywords='go')]"
+    provider.script = {"a": lambda _: "Ok."}
+    (tmp_path / "app.py").write_text(f"{team})")
+    retinue("run", "go", "--team", "app:team", "--id", "old", "--thread", "t")
+    for name in ("app.py", "other.py"):
+        (tmp_path / name).write_text(f"{team}, store='own.sqlite')")
+    note = "retinue runs --team builtin"
+    assert note in retinue("runs", "--team", "app:team").err
+    assert note in retinue("run", "go", "--team", "app:team", "--thread", "t").err
+    assert note not in retinue("run", "go", "--team", "app:team", "--thread", "new").err
+    assert note not in retinue("runs", "--team", "other:team").err
+    assert retinue("runs", "--team", "builtin", "--json").json["id"] == "old"

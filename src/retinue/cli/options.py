@@ -3,20 +3,22 @@
 import os
 import shlex
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from retinue.core.errors import ConfigError, InputError
+from retinue.core.errors import ConfigError, InputError, RetinueError
 from retinue.core.importing import collector_paused
 
 if TYPE_CHECKING:
     from retinue.core.events import Event
     from retinue.storage.store import Store
     from retinue.team import Team
+
+_MOST_LOOKED_AT = 50
 
 TeamOption = Annotated[
     str | None,
@@ -82,9 +84,41 @@ def load_team(team: str | None, model: str | None = None, store: Any = None) -> 
 def open_the_store(team: str | None, *, to_delete: bool = False) -> "Store":
     """Only the team can say which store to delete from. To read, the default may have to do."""
     from retinue.storage.open import open_store
+    from retinue.teamfile import names_a_file
 
     own = _own_store(team) if to_delete or team else _own_store_if_readable(team)
+    if own is not None and not names_a_file(_source(team) or ""):
+        note_former_store(load_team(team))
     return open_store(_store_location(own))
+
+
+def note_former_store(team: "Team", thread: str | None = None) -> None:
+    """Say where an earlier release put the runs of a Python team that has a store of its own."""
+    from retinue.core.events import RunStarted
+    from retinue.core.threads import iterate
+    from retinue.storage.open import open_store
+    from retinue.storage.sqlite import SqliteStore
+    from retinue.storage.store import RunFilter
+    from retinue.storage.stored_runs import load_journals
+    from retinue.teamfile import names_a_file
+    from retinue.tracing.text import plain
+
+    runner = team._runner
+    if runner.roster.settings.store is None or names_a_file(runner.source or ""):
+        return
+    with suppress(RetinueError):  # a store that the team does not use must not stop the command
+        former = open_store(_store_location(None))
+        is_absent = isinstance(former, SqliteStore) and not former.path.exists()
+        if is_absent or former.place == runner.store.place:
+            return
+        latest = iterate(load_journals(former, RunFilter(thread, last=_MOST_LOOKED_AT)))
+        if any(isinstance(run[0], RunStarted) and run[0].team == runner.source for run in latest):
+            note = (
+                f"Earlier runs of this {'thread' if thread else 'team'} lie {former.place}, and "
+                "the command line now uses the team's own store. To list them: retinue runs "
+                "--team builtin. To carry their threads on, make that the team's store."
+            )
+            print(plain(note), file=sys.stderr)
 
 
 class StoredRun(NamedTuple):

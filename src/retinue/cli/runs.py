@@ -13,6 +13,7 @@ from retinue.cli.options import (
     find_run,
     load_team,
     login,
+    note_former_store,
 )
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
@@ -62,6 +63,8 @@ def run(
     from retinue.cli.report import report, watch
 
     loaded, limits = load_team(team, model), _limits(limit)
+    if thread:
+        note_former_store(loaded, thread)
     loaded._runner.login, id = login(), id if id is not None else new_id()
     options: dict[str, Any] = {
         "id": id,
@@ -114,8 +117,10 @@ def chat(
     """Talk with the team, and answer its questions in place. Ctrl-D ends it."""
     from retinue.cli.report import report, watch
 
-    loaded, thread = load_team(team, model), thread or new_id()
-    loaded._runner.login = login()
+    loaded = load_team(team, model)
+    if thread:
+        note_former_store(loaded, thread)
+    loaded._runner.login, thread = login(), thread or new_id()
     print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
     try:
         while (request := _read("you> ")) not in ("exit", "quit"):
