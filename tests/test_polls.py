@@ -104,6 +104,25 @@ def test_without_a_majority_of_those_asked_the_user_decides(votes, settle, asked
 
 
 @on_both_engines
+@pytest.mark.parametrize("cancelled_first", [False, True])
+def test_a_pick_means_what_the_question_showed_though_more_votes_come_in(cancelled_first):
+    team, run, _ = poll({"a": ["Yes"], "b": [ValueError(), "No"], "c": [ValueError(), "No"]})
+    assert "1. Yes (a)" in run.questions[0].text
+    if cancelled_first:
+        team.cancel(run.id)
+    team.resume(run.id, "1")
+    run = team.resume(run.id)
+    assert (run.status, run.data["answer"], run.data["by"]) == ("done", "Yes", "user")
+    assert list(run.data["dissent"]) == ["b", "c"]
+
+
+def test_the_users_ruling_stands_when_the_missing_voters_agree_with_the_rest():
+    team, run, _ = poll({"a": ["Yes"], "b": [ValueError(), "Yes"]})
+    team.resume(run.id, "No")
+    assert team.resume(run.id).data["answer"] == "No"
+
+
+@on_both_engines
 def test_a_judge_is_told_who_did_not_answer_and_must_choose_too():
     script = {
         "a": ["Yes"],

@@ -262,6 +262,8 @@ class QuestionAsked(Event):
     type: Literal["question_asked"] = "question_asked"
     question: Question
     call: str | None = None
+    options: list[str] | None = None
+    """The choices that its text numbers, from 1."""
 
 
 class QuestionAnswered(Event):

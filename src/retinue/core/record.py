@@ -216,7 +216,7 @@ class RunRecord:
                 self._finish_call(task, event)
             case events.QuestionAsked():
                 asked = self.questions[event.question.id] = QuestionRecord(
-                    event.question, event.call
+                    event.question, event.call, options=event.options
                 )
                 task.questions.append(asked)
                 if event.call:

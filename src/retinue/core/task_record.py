@@ -16,6 +16,7 @@ class QuestionRecord:
     question: Question
     call: str | None
     answer: events.QuestionAnswered | None = None
+    options: list[str] | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:

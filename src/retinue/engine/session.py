@@ -87,10 +87,18 @@ class Session:
     def tell(self, task: TaskRecord, kind: events.Notice, text: str) -> None:
         self.add(task, events.Told(kind=kind, text=text))
 
-    def ask(self, task: TaskRecord, text: str, call: CallRecord | None = None, **more: Any) -> str:
+    def ask(
+        self,
+        task: TaskRecord,
+        text: str,
+        call: CallRecord | None = None,
+        options: list[str] | None = None,
+        **more: Any,
+    ) -> str:
         id = f"q{len(self.record.questions) + 1}"
         question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
-        self.add(task, events.QuestionAsked(question=question, call=call.id if call else None))
+        call_id = call.id if call else None
+        self.add(task, events.QuestionAsked(question=question, call=call_id, options=options))
         return id
 
     def halt(self, limit: OverBudget) -> None:

@@ -17,17 +17,16 @@ def settle(session: Session, task: TaskRecord) -> None:
     if not camps:
         error = f"none of the agents answered: {_names(_unanswered(task))}"
         session.finish(task, "skipped", error=error)
+    elif task.unheard:
+        # A resume may have brought more votes since, which number the camps anew.
+        shown = session.record.questions[task.unheard.question].options or _choices(camps)
+        finish_poll(session, task, _picked(task.unheard.text.strip(), shown), "user")
     elif len(camps[0]) == asked:
         finish_poll(session, task, _choice(camps[0]), "agreement")
-    elif task.unheard:
-        said = task.unheard.text.strip()
-        picks = {str(n): _choice(camp) for n, camp in enumerate(camps, 1)}
-        picks |= {choice_key(_choice(camp)): _choice(camp) for camp in camps}
-        finish_poll(session, task, picks.get(choice_key(said), said), "user")
     elif task.created.settle == "vote" and 2 * len(camps[0]) > asked:
         finish_poll(session, task, _choice(camps[0]), "vote")
     elif task.created.settle != "judge" and not task.open_questions:
-        session.ask(task, _question(task, camps))
+        session.ask(task, _question(task, camps), options=_choices(camps))
 
 
 def lacks_a_choice(task: TaskRecord, answer: str) -> bool:
@@ -83,6 +82,17 @@ def _camps(task: TaskRecord) -> list[Camp]:
 
 def _choice(camp: Camp) -> str:
     return camp[0][1]
+
+
+def _choices(camps: list[Camp]) -> list[str]:
+    return [_choice(camp) for camp in camps]
+
+
+def _picked(said: str, shown: list[str]) -> str:
+    """The choice that the user named or numbered, or else their own words."""
+    picks = {str(n): choice for n, choice in enumerate(shown, 1)}
+    picks |= {choice_key(choice): choice for choice in shown}
+    return picks.get(choice_key(said), said)
 
 
 def _unanswered(task: TaskRecord) -> list[TaskRecord]:
