@@ -12,9 +12,10 @@ from contextlib import closing
 
 import pytest
 from desk import desk, forever
+from engines import on_both_engines
 from serving import TOMORROW, served, until
 
-from retinue import Agent, InputError, StoreError, Team
+from retinue import Agent, InputError, Plan, StoreError, Team
 from retinue.testing import ScriptedModel, ask_user, call
 
 FILES = {"tools": "read_file, write_file, list_files, search_files"}
@@ -151,6 +152,45 @@ def test_a_thread_keeps_the_files_of_a_run_that_finished_after_a_later_one():
     for _ in range(2):
         listed = team.run("crash", thread="t").answer.splitlines()
         assert [line.split()[0] for line in listed] == ["a.md", "b.md"]
+
+
+@on_both_engines
+@pytest.mark.parametrize("later_turn", ["writes it", "attaches it"])
+@pytest.mark.parametrize("wrote_it_before", [False, True])
+def test_a_resumed_run_must_read_what_a_later_turn_left_before_it_writes_over_it(
+    tmp_path, later_turn, wrote_it_before
+):
+    def write(content):
+        return call("write_file", path="a.md", content=content)
+
+    read, attaches = call("read_file", path="a.md"), later_turn == "attaches it"
+    (tmp_path / "a.md").write_text("later")
+    script = {
+        "billing": [*[write("first")] * wrote_it_before, ask_user("Which?"), write("stale"), echo],
+        "tech": [*([] if attaches else [read, write("later")]), "Ok.", read, echo],
+    }
+    team, _ = desk(script, billing=FILES, tech=FILES)
+    first = team.run("invoice", thread="t")
+    team.run("crash", thread="t", files=[tmp_path / "a.md"] * attaches)
+    assert "conflict: a.md" in team.resume(first.id, "That one").answer
+    assert team.run("crash", thread="t").answer == "later"
+    assert team.read_file(first.id, "a.md") == b"later" and team.replay(first.id) is None
+
+
+def test_a_resumed_run_can_build_on_a_later_turns_file():
+    def add(seen):
+        return call("write_file", path="a.md", content=f"{seen.last}, and more")
+
+    read = call("read_file", path="a.md")
+    script = {
+        "billing": [ask_user("Which?"), read, add, "Ok."],
+        "tech": [call("write_file", path="a.md", content="Some"), "Ok.", read, echo],
+    }
+    team, _ = desk(script, billing=FILES, tech=FILES)
+    first = team.run("invoice", thread="t")
+    team.run("crash", thread="t")
+    assert [file.version for file in team.resume(first.id, "That one").files] == [2]
+    assert team.run("crash", thread="t").answer == "Some, and more"
 
 
 def test_a_search_names_the_files_that_it_did_not_read(tmp_path, encoder):

@@ -66,6 +66,10 @@ class RunStarted(Event):
 
 class RunResumed(Event):
     type: Literal["run_resumed"] = "run_resumed"
+    files: list[File] = []
+    """What the other runs of its thread have written or attached since it last looked."""
+    deleted: list[str] = []
+    """The paths that they have deleted."""
     limits: dict[str, Any] = {}
     team: str | None = None
     model: str | None = None

@@ -138,6 +138,11 @@ class RunRecord:
         self.reserved, self.sitting = Reservations(), self.sitting + 1
         self.limits |= event.limits
         self.team, self.model = event.team or self.team, event.model or self.model
+        self.inherited.update(event.files)
+        for file in event.files:
+            self.files[file.path], self.last_versions[file.path] = file, file.version
+        for path in event.deleted:
+            self.files.pop(path, None)
         if self.root.ended and not self.root.suspended:
             self.root.retry()
         for task in self.tasks.values():

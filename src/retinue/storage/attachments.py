@@ -11,12 +11,13 @@ from os import PathLike
 from pathlib import Path
 
 from retinue.core.errors import InputError, Mistake, StoreError, choices
-from retinue.core.events import Event, FileWritten, RunStarted
+from retinue.core.events import Event, FileWritten, RunResumed, RunStarted
 from retinue.core.files import MAX_FILES, File, workspace_path
 from retinue.core.limits import MAX_ATTACHMENT_BYTES
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.text import some_of
+from retinue.core.views import as_summary
 from retinue.storage.blobs import Blobs
 from retinue.storage.copier import has_a_log
 from retinue.storage.snapshots import snapshots
@@ -61,6 +62,23 @@ def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> li
     return list(files.values())
 
 
+def changes_since(record: RunRecord, thread: Sequence[RunSummary]) -> tuple[list[File], list[str]]:
+    """The files that the thread's other runs have changed since this one saw them, or deleted."""
+    others = [run for run in thread if run.id != record.id]
+    if not others:
+        return [], []
+    # After a crash, the stored summary lags behind the journal.
+    now = _left_by([as_summary(record) if run.id == record.id else run for run in thread])
+    changed = []
+    for path, file in now.items():
+        if path not in record.files or record.files[path].digest != file.digest:
+            # Two runs can give one number to different contents, which would hide the conflict.
+            version = max(file.version, record.last_versions.get(path, 0) + 1)
+            changed.append(file.model_copy(update={"version": version}))
+    touched = {path for run in others for path in run.changed}
+    return changed, [path for path in record.files if path in touched and path not in now]
+
+
 def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
     """The last run's files, and what the others changed while it had no way to see that."""
     last = thread[-1]
@@ -79,7 +97,8 @@ def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
 
 
 def _versions(journal: Sequence[Event]) -> list[File]:
-    files = [file for event in journal if isinstance(event, RunStarted) for file in event.files]
+    openings = (event for event in journal if isinstance(event, RunStarted | RunResumed))
+    files = [file for event in openings for file in event.files]
     return files + [event.file for event in journal if isinstance(event, FileWritten)]
 
 

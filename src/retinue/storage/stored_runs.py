@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from itertools import takewhile
 
 from retinue.core.errors import InputError
@@ -50,7 +50,11 @@ async def thread_of(store: Store, who: Identity, thread: str) -> list[RunSummary
 async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
     """The earlier runs on this run's thread, oldest first."""
     thread = await thread_of(store, record.started.identity, record.started.thread)
-    return list(takewhile(lambda run: run.id != record.id, thread))
+    return before(thread, record.id)
+
+
+def before(thread: Sequence[RunSummary], id: str) -> list[RunSummary]:
+    return list(takewhile(lambda run: run.id != id, thread))
 
 
 async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:

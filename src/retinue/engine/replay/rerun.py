@@ -17,6 +17,8 @@ from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
 
+Answers = list[events.QuestionAnswered]
+
 
 async def replay(
     roster: Roster, recorded: Sequence[events.Event], earlier: Sequence[RunSummary]
@@ -41,8 +43,8 @@ async def replay(
     with suppress(Diverged):
         async with store.claim(recording.record.id):
             await drive()
-            for answers in _answers_by_resume(recorded):
-                if _answer(journal, recording.record, answers):
+            for resumed, answers in _resumes(recorded):
+                if _resume(journal, recording.record, resumed, answers):
                     await drive()
         recording.check_all_were_made()
         finished = recording.record.root.ended and not recording.record.root.suspended
@@ -64,17 +66,20 @@ def _check_has_agents(roster: Roster, recorded: Sequence[events.Event], record: 
         )
 
 
-def _answers_by_resume(recorded: Sequence[events.Event]) -> list[list[events.QuestionAnswered]]:
-    resumes: list[list[events.QuestionAnswered]] = [[]]
+def _resumes(recorded: Sequence[events.Event]) -> list[tuple[events.RunResumed, Answers]]:
+    """Each resume, with the files and the answers that it brought."""
+    resumes: list[tuple[events.RunResumed, Answers]] = []
     for event in recorded:
         if isinstance(event, events.RunResumed):
-            resumes.append([])
-        elif isinstance(event, events.QuestionAnswered):
-            resumes[-1].append(event)
-    return resumes[1:]
+            resumes.append((events.RunResumed(files=event.files, deleted=event.deleted), []))
+        elif resumes and isinstance(event, events.QuestionAnswered):
+            resumes[-1][1].append(event)
+    return resumes
 
 
-def _answer(journal: Journal, recorded: RunRecord, answers: list[events.QuestionAnswered]) -> bool:
+def _resume(
+    journal: Journal, recorded: RunRecord, resumed: events.RunResumed, answers: Answers
+) -> bool:
     """Resume as the recording did. Questions are matched by call and words, as ids may shift."""
     record = journal.record
     waiting, due = record.open_questions(), []
@@ -88,7 +93,7 @@ def _answer(journal: Journal, recorded: RunRecord, answers: list[events.Question
             due.append(answer.model_copy(update={"question": same[0].id}))
     if not due and record.status not in ("failed", "partial"):
         return False
-    for event in [events.RunResumed(), *due]:
+    for event in [resumed, *due]:
         journal.add(event)
     return True
 

@@ -35,10 +35,10 @@ from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.wiring.roster import Roster
 from retinue.storage import stored_runs
-from retinue.storage.attachments import keep, starting_files
+from retinue.storage.attachments import changes_since, keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
-from retinue.storage.stored_runs import load_record, runs_before, thread_of
+from retinue.storage.stored_runs import before, load_record, thread_of
 from retinue.tracing.opentelemetry import prepare_spans
 
 
@@ -209,11 +209,12 @@ class Runner:
         for answer in given:
             check_edits(Staff(roster, trial), trial.questions[answer.question].question, answer)
         await self.prepare()
-        earlier = await runs_before(self.store, record)
+        thread = await thread_of(self.store, record.started.identity, record.started.thread)
+        earlier = before(thread, record.id)
+        resumed.files, resumed.deleted = changes_since(record, thread)
         journal = self.engine.journal(record)
-        rejoins = (
-            self.engine.works_elsewhere and record.status == "running" and not (limits or given)
-        )
+        has_news = limits or given or resumed.files or resumed.deleted
+        rejoins = self.engine.works_elsewhere and record.status == "running" and not has_news
         async with journal.exclusive():
             if not rejoins:
                 journal.add(resumed)
