@@ -193,6 +193,27 @@ def test_a_resumed_run_can_build_on_a_later_turns_file():
     assert team.run("crash", thread="t").answer == "Some, and more"
 
 
+def test_an_id_gives_its_run_again_only_for_the_same_order(tmp_path):
+    team, _ = desk({"billing": ["Paid."]}, context={"order": {}}, store=tmp_path / "store")
+    a, b, changed = tmp_path / "a.md", tmp_path / "b.md", tmp_path / "new" / "a.md"
+    changed.parent.mkdir()
+    for file in (a, b, changed):
+        file.write_text(str(file))
+    same = {"id": "r", "thread": "t", "files": [a, b], "context": {"order": 1}}
+    run, stored = team.run("invoice", **same), {*tmp_path.glob("store/*/contents/[0-9a-f]*")}
+    for other, named in [
+        ({"thread": "u"}, "another thread"),
+        ({"files": [a]}, "other files"),
+        ({"files": [changed, b]}, "other files"),
+        ({"context": {"order": 2}}, "other context"),
+        ({"plan": Plan.sequence(("tech", "Fix"))}, "another plan"),
+    ]:
+        with pytest.raises(InputError, match=named):
+            team.run("invoice", **same | other)
+    assert team.run("invoice", **same | {"files": [b, a]}) == run
+    assert {*tmp_path.glob("store/*/contents/[0-9a-f]*")} == stored and len(stored) == 2
+
+
 def test_a_search_names_the_files_that_it_did_not_read(tmp_path, encoder):
     for name in ("old.md", "new.html", "faq.csv"):
         (tmp_path / name).write_text("Refunds take 30 days.")

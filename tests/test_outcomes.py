@@ -138,9 +138,7 @@ def test_a_subtask_that_needs_the_one_that_it_replaces_does_not_keep_a_resume_fr
     assert team.resume(team.run("Go", plan=plan).id).answer == "Two."
 
 
-@pytest.mark.parametrize(
-    ("name", "missing"), [("a", "a-2"), ("a-2", "a")]
-)
+@pytest.mark.parametrize(("name", "missing"), [("a", "a-2"), ("a-2", "a")])
 def test_a_name_that_two_plans_used_replaces_only_one_subtask(name, missing):
     plans = [delegate(("a", "tech", "Fix")), delegate(("a", "tech", "Pay")), redo("b", name)]
     run = desk({"supervisor": [*plans, "End."], "tech": [BOOM, BOOM, "Ok."]})[0].run("Go")

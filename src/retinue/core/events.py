@@ -44,6 +44,8 @@ class RunStarted(Event):
     """Those that differ from the team's."""
     files: list[File] = []
     """The workspace as the run starts: what is attached, and what its thread left."""
+    attached: list[str] | None = None
+    """The paths of those that are attached; None under a host, or from an earlier release."""
     user: str | None = None
     owner: str | None = None
     login: str | None = None

@@ -51,6 +51,16 @@ def keep(files: Iterable[str | PathLike[str]], blobs: Blobs) -> list[File]:
     return [File(path=name, size=size, digest=digest) for name, (digest, size) in contents.items()]
 
 
+def identify(files: Iterable[str | PathLike[str]]) -> list[File]:
+    """What `keep` would return, with nothing put into the store."""
+    named = check_attachments(files)
+    with snapshots(named.values()) as copies:
+        return [
+            File(path=name, size=copy.stat().st_size, digest=_digest(copy))
+            for name, copy in zip(named, copies, strict=True)
+        ]
+
+
 def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> list[File]:
     """A new run's workspace: what its thread's runs left, with the attached files over it."""
     files = _left_by(thread) if thread else {}

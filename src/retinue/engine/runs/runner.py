@@ -28,14 +28,14 @@ from retinue.engine.runs.inputs import (
 )
 from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun, not_at_work
-from retinue.engine.runs.opening import begin, first_steps, run_started
+from retinue.engine.runs.opening import begin, difference, first_steps, run_started
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runs.user_answers import check_edits, read_answers
 from retinue.engine.session import Session
 from retinue.engine.staff import Staff
 from retinue.engine.wiring.roster import Roster
 from retinue.storage import stored_runs
-from retinue.storage.attachments import changes_since, keep, starting_files
+from retinue.storage.attachments import changes_since, identify, keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
 from retinue.storage.stored_runs import before, load_record, thread_of
@@ -107,9 +107,11 @@ class Runner:
                     f"The context value {key!r} holds a secret, and context is stored and shown "
                     "to models. Leave it out, and let a tool read it from the environment."
                 )
-        # A run that exists has its files, and a refused one must leave none in the store.
-        if not files or await self.store.load(id):
+        if not files:
             return order
+        # A run that exists has its files, and a refused one must leave none in the store.
+        if await self.store.load(id):
+            return order.model_copy(update={"files": await in_thread(identify, files)})
         await self.store.check_thread(order.identity, order.thread)
         return order.model_copy(update={"files": await in_thread(keep, files, self.store.blobs)})
 
@@ -119,7 +121,7 @@ class Runner:
         plan = plan and checked_plan(roster, plan, order.limits)
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
-                return await self._rejoin(RunRecord.of(stored), order, options)
+                return await self._rejoin(RunRecord.of(stored), order, plan, options)
             earlier = await thread_of(self.store, order.identity, order.thread)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
@@ -174,18 +176,23 @@ class Runner:
         started = run_started(
             order,
             files=starting_files(order.files, earlier),
+            attached=[file.path for file in order.files],
             planned=planned,
             team=self.source,
             model=self.model,
         )
         return begin(self.engine.journal(RunRecord(started)), order.context)
 
-    async def _rejoin(self, record: RunRecord, order: Order, options: Options) -> Run:
+    async def _rejoin(
+        self, record: RunRecord, order: Order, plan: Plan | None, options: Options
+    ) -> Run:
         """The same id again starts no second run. It finishes one that a crash left open."""
         if record.started.identity != order.identity:
             raise Conflict(f"The id {record.id} belongs to another user's run. Pick another id.")
-        if record.started.request != order.request:
-            raise InputError(f"Run {record.id} exists, with another request. Pick another id.")
+        if other := difference(record, order, plan, self.roster.redactor()):
+            raise InputError(
+                f"Run {record.id} exists, with {other}. Pick another id, or resume that run."
+            )
         return (
             await self._resume(record, None, options)
             if record.status == "running"
