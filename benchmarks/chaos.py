@@ -22,8 +22,9 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import retinue.cli.report
-import retinue.models.openai_chat  # noqa: F401
+import langchain_openai  # noqa: F401
+
+import retinue.cli.report  # noqa: F401
 from retinue.cli import main as command_line
 from retinue.core.events import parse_event
 from retinue.testing import call, delegate

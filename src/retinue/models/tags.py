@@ -22,7 +22,7 @@ class TaggedText:
         self._reasoning: list[str] = []
         self._unread = ""
         self._space = ""
-        """Held back, since it is no part of the answer if a tag follows."""
+        """Line breaks that are held back, since they are no part of the answer if a tag follows."""
         self._opener: str | None = None
         self._inside: list[str] = []
         self._backticks = 0
@@ -88,13 +88,18 @@ class TaggedText:
 
     def _say(self, text: str, shown: list[str]) -> None:
         text = text.lstrip() if self._after_a_tag else text
-        if words := text.rstrip():
+        if words := text.rstrip() or (text if self._is_within_a_line else "").partition("\n")[0]:
+            words += text[len(words) :].partition("\n")[0]
             said = (self._space if self._answer or not self._after_a_tag else "") + words
             self._answer.append(said)
             shown.append(said)
             self._space, self._after_a_tag = text[len(words) :], False
         else:
             self._space += text
+
+    @property
+    def _is_within_a_line(self) -> bool:
+        return bool(self._answer) and not self._space
 
     def _close(self) -> None:
         held = "".join(self._inside)
