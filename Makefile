@@ -6,13 +6,18 @@ export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
 export LANGGRAPH_NO_VERSION_CHECK := true
 
-.PHONY: run test lint studio cluster bench
+.PHONY: run test test-model lint studio cluster bench
 
 run: .venv/.run
 	@$(BIN)/retinue run "$(REQUEST)"
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+# Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]
+test-model: .venv/.dev
+	$(if $(MODEL),,$(error Name a model, as in: make test-model MODEL=provider:NAME))
+	$(BIN)/pytest tests/test_model_suite.py --model="$(MODEL)" $(if $(API),--api="$(API)")
 
 lint: .venv/.dev
 	$(BIN)/ruff check

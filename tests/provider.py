@@ -1,11 +1,29 @@
-"""A strict OpenAI-compatible server on loopback. It refuses what a real provider would."""
+"""A strict model server on loopback. It refuses what a real provider would.
+
+It speaks both of OpenAI's APIs and the other formats in `wires/`, by the path that is called.
+"""
 
 import json
 import re
 import threading
 import zlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from wires import bedrock, chat, claude, gemini, ollama_chat, responses
+from wires.common import Reply, problem_with, raw_call
+
+WIRES = {
+    "/chat/completions": chat,
+    "/responses": responses,
+    "/v1/messages": claude,
+    ":generateContent": gemini,
+    ":streamGenerateContent": gemini,
+    "/api/chat": ollama_chat,
+    "/converse": bedrock,
+    "/converse-stream": bedrock,
+}
 
 
 @dataclass
@@ -13,10 +31,24 @@ class Request:
     body: dict
     size: int
     headers: dict
+    path: str
 
     @property
+    def wire(self):
+        return next((wire for end, wire in WIRES.items() if self.path.endswith(end)), None)
+
+    @property
+    def streams(self):
+        return self.body.get("stream") or self.path.endswith(("-stream", ":streamGenerateContent"))
+
+    @cached_property
     def messages(self):
-        return self.body["messages"]
+        """As Chat Completions has them, whatever the format."""
+        return self.wire.history(self.body)
+
+    @property
+    def tools(self):
+        return self.wire.tools(self.body)
 
     @property
     def agent(self):
@@ -39,11 +71,13 @@ class Refusal:
     code: str | int | None = None
     headers: dict = field(default_factory=dict)
     inside_a_200: bool = False
+    details: dict = field(default_factory=dict)
+    """More fields of the error."""
 
 
 @dataclass
 class Raw:
-    """A reply exactly as given."""
+    """A reply exactly as given, in the terms of Chat Completions."""
 
     message: dict
     finish_reason: str | None = "stop"
@@ -66,36 +100,8 @@ class Endless:
 HANG_UP = object()
 
 
-def problem_with(body):
-    messages = body["messages"]
-    if [message["role"] for message in messages].count("system") > 1 or any(
-        message["role"] == "system" for message in messages[1:]
-    ):
-        return "a system message must come first, and only once"
-    owed, seen = [], set()
-    for message in messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in owed:
-                return "a tool result has no call"
-            owed.remove(message["tool_call_id"])
-            continue
-        if owed:
-            return "a tool call has no result"
-        if not message.get("content") and not message.get("tool_calls"):
-            return "a message is empty"
-        for call in message.get("tool_calls", ()):
-            if not call["id"] or call["id"] in seen:
-                return "a call's id is missing or repeated"
-            if not isinstance(json.loads(call["function"]["arguments"]), dict):
-                return "a call's arguments are no object"
-            seen.add(call["id"])
-            owed.append(call["id"])
-    names = [tool["function"]["name"] for tool in body.get("tools", ())]
-    if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,64}", n) for n in names):
-        return "a tool's name is repeated or invalid"
-    if owed or messages[-1]["role"] == "assistant":
-        return "the history does not end with a user's message or a tool result"
-    return None
+def in_words(text):
+    return re.findall(r"\s*\S+\s*|\s+", text)
 
 
 class Provider(ThreadingHTTPServer):
@@ -112,6 +118,8 @@ class Provider(ThreadingHTTPServer):
         self.requests = []
         self.rejected = []
         self.tokens = [0, 0]
+        self.split = in_words
+        """Cuts a text into the pieces of a stream."""
         self.lock = threading.Lock()
 
     def __enter__(self):
@@ -126,13 +134,16 @@ class Provider(ThreadingHTTPServer):
         """Clients hang up when they are cancelled or killed."""
 
     def turn_for(self, request):
-        if problem := problem_with(request.body):
+        if not request.wire:
+            return Refusal(404, "Not Found")
+        if problem := request.wire.problem(request) or problem_with(
+            request.messages, request.tools
+        ):
             self.rejected.append(problem)
             return Refusal(400, problem)
-        if self.key not in (
-            request.headers.get("api-key"),
-            request.headers.get("Authorization", "")[7:],
-        ):
+        keys = [request.headers.get(name) for name in ("api-key", "x-api-key", "x-goog-api-key")]
+        keys += re.findall("Credential=([^/]+)", request.headers.get("Authorization", ""))
+        if self.key not in (*keys, request.headers.get("Authorization", "")[7:]):
             return Refusal(401, f"Incorrect API key: {request.headers.get('Authorization')}")
         if callable(self.script):
             return self.script(request)
@@ -152,62 +163,37 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         content = self.rfile.read(int(self.headers["Content-Length"]))
-        request = Request(json.loads(content), len(content), self.headers)
+        request = Request(json.loads(content), len(content), self.headers, self.path.split("?")[0])
         with self.server.lock:
             self.server.requests.append(request)
             number = len(self.server.requests)
-        if self.path.endswith("/responses"):
-            self.send(200, json.dumps(self.server.script(request)))
-            return
-        found = self.path.split("?")[0].endswith("/chat/completions")
-        turn = self.server.turn_for(request) if found else Refusal(404)
+        turn, wire = self.server.turn_for(request), request.wire or chat
         if turn is HANG_UP:
             self.close_connection = True
         elif isinstance(turn, Endless):
-            self.go_on(turn, "text/event-stream" if request.body.get("stream") else "text/json")
-        elif isinstance(turn, Refusal):
-            error = {"error": {"message": turn.message, "code": turn.code}}
-            if turn.inside_a_200 and request.body.get("stream"):
-                self.send(
-                    200, f"data: {json.dumps(error)}\n\n", {"Content-Type": "text/event-stream"}
-                )
-            else:
-                self.send(
-                    200 if turn.inside_a_200 else turn.status, json.dumps(error), turn.headers
-                )
-        else:
+            self.go_on(turn, "text/event-stream" if request.streams else "text/json")
+        elif not isinstance(turn, Refusal):
             self.answer(request, as_raw(turn, number), number)
+        elif turn.inside_a_200 and request.streams:
+            self.send_stream(wire, [wire.error_frame(turn)])
+        else:
+            # Only OpenAI's formats put an error in a whole reply of status 200.
+            status = 200 if turn.inside_a_200 and wire in (chat, responses) else turn.status
+            self.send(status, json.dumps(wire.error(turn)), turn.headers)
 
     def answer(self, request, raw, number):
         read, written = request.size // 4, len(json.dumps(raw.message)) // 4
         with self.server.lock:
             self.server.tokens[0] += read
             self.server.tokens[1] += written
-        usage = {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
-        }
-        head = {"id": f"chatcmpl-{number}", "created": 1, "model": request.body["model"]}
-        message = {"role": "assistant", **raw.message}
-        if not request.body.get("stream"):
-            choice = {"index": 0, "message": message, "finish_reason": raw.finish_reason}
-            reply = {**head, "choices": [choice], "usage": usage if raw.usage else None}
-            return self.send(200, json.dumps({**reply, "object": "chat.completion"}))
-        chunks = [
-            {"choices": [{"index": 0, "delta": delta}]} for delta in raw.deltas or deltas(message)
-        ]
-        if raw.usage_on_every_chunk:
-            chunks = [{**chunk, "usage": usage} for chunk in chunks]
-        if raw.finish_reason:
-            chunks.append(
-                {"choices": [{"index": 0, "delta": {}, "finish_reason": raw.finish_reason}]}
-            )
-        if raw.usage and request.body.get("stream_options", {}).get("include_usage"):
-            chunks.append({"choices": [], "usage": usage})
-        lines = [json.dumps({**head, "object": "chat.completion.chunk", **c}) for c in chunks]
-        stream = "".join(f"data: {line}\n\n" for line in [*lines, "[DONE]"])
-        return self.send(200, stream, {"Content-Type": "text/event-stream"})
+        reply = Reply(raw, request, number, read, written, self.server.split)
+        if request.streams:
+            self.send_stream(request.wire, request.wire.stream(reply))
+        else:
+            self.send(200, json.dumps(request.wire.whole(reply)))
+
+    def send_stream(self, wire, frames):
+        self.send(200, b"".join(map(as_bytes, frames)), {"Content-Type": wire.STREAM})
 
     def go_on(self, turn, kind):
         self.close_connection = True
@@ -227,9 +213,13 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", **dict(headers)}.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(len(text.encode())))
+        self.send_header("Content-Length", str(len(as_bytes(text))))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(as_bytes(text))
+
+
+def as_bytes(text):
+    return text if isinstance(text, bytes) else text.encode()
 
 
 def as_raw(turn, number):
@@ -242,21 +232,3 @@ def as_raw(turn, number):
         for n, call in enumerate(turn if isinstance(turn, list) else [turn])
     ]
     return Raw({"content": None, "tool_calls": calls}, "tool_calls")
-
-
-def raw_call(name, arguments, id="call_1"):
-    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def deltas(message):
-    yield {key: value for key, value in message.items() if key not in ("content", "tool_calls")}
-    for word in re.findall(r"\S+\s*", message.get("content") or ""):
-        yield {"content": word}
-    for index, call in enumerate(message.get("tool_calls", ())):
-        arguments = call["function"]["arguments"]
-        first, rest = (
-            (arguments[:5], arguments[5:]) if isinstance(arguments, str) else (arguments, "")
-        )
-        function = {"name": call["function"]["name"], "arguments": first}
-        yield {"tool_calls": [{**call, "index": index, "function": function}]}
-        yield {"tool_calls": [{"index": index, "function": {"arguments": rest}}]}

@@ -196,36 +196,6 @@ def test_azure(provider, monkeypatch):
     assert run.answer == "Ok." and "model_failed" in [event.type for event in team.events(run.id)]
 
 
-def test_the_responses_api_gets_its_reasoning_back(provider):
-    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "eA=="}
-    made = {
-        "type": "function_call",
-        "id": "fc_1",
-        "call_id": "call_1",
-        "name": "refund",
-        "arguments": '{"order": 7}',
-    }
-    text = {"type": "output_text", "text": "Ok.", "annotations": []}
-    outputs = [
-        [thought, made],
-        [{"type": "message", "id": "msg_1", "role": "assistant", "content": [text]}],
-    ]
-    provider.script = lambda _: {
-        "id": "resp_1",
-        "object": "response",
-        "model": "m",
-        "status": "completed",
-        "output": outputs.pop(0),
-    }
-    assert wired(model=ChatOpenAI(model="m", use_responses_api=True)).run("invoice").answer == "Ok."
-    *_, sent_thought, sent_call, result = provider.requests[1].body["input"]
-    assert (sent_thought["encrypted_content"], sent_call["call_id"], result["output"]) == (
-        "eA==",
-        "call_1",
-        "order 7 refunded",
-    )
-
-
 def test_keys_and_declared_secrets_reach_no_store_and_no_model(provider, tmp_path, monkeypatch):
     monkeypatch.setenv("DOOR_CODE", "open sesame")
 

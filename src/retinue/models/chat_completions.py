@@ -6,7 +6,7 @@ given to it as its `async_client`, where it sees each request and reply as plain
 
 import json
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,15 +18,15 @@ from retinue.models.echo import CALL_EXTRAS, REASONING_FIELDS, Exchange, current
 
 Json = dict[str, Any]
 
-_REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
+REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
 
 
 @dataclass
-class _Reply:
+class RawReply:
     """What `ChatOpenAI` reads of the SDK's raw response."""
 
     headers: Any
-    content: Json | AbstractAsyncContextManager[AsyncGenerator[Json, None]]
+    content: object
 
     def parse(self) -> Any:
         return self.content
@@ -44,9 +44,9 @@ class _RawCompletions:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
 
-    async def create(self, *, extra_body: Json | None = None, **body: Any) -> _Reply:
+    async def create(self, *, extra_body: Json | None = None, **body: Any) -> RawReply:
         exchange = current_exchange.get() or Exchange()
-        options = {key: body.pop(key) for key in _REQUEST_OPTIONS if key in body}
+        options = {key: body.pop(key) for key in REQUEST_OPTIONS if key in body}
         _send_back(body["messages"], exchange)
         # Under `extra_body`, the SDK sends the messages without walking through their types.
         raw = await self._client.chat.completions.with_raw_response.create(
@@ -57,8 +57,8 @@ class _RawCompletions:
             **options,
         )
         if not body.get("stream"):
-            return _Reply(raw.headers, _whole(raw.content, exchange))
-        return _Reply(raw.headers, aclosing(_chunks(raw, exchange)))
+            return RawReply(raw.headers, _whole(raw.content, exchange))
+        return RawReply(raw.headers, aclosing(_chunks(raw, exchange)))
 
 
 def _send_back(messages: list[Json], exchange: Exchange) -> None:
@@ -76,13 +76,15 @@ def _whole(content: bytes, exchange: Exchange) -> Json:
         _tidy(choice["message"], exchange)
         # LangChain would read the arguments less carefully, and put broken calls last.
         calls = exchange.received["tool_calls"] = choice["message"]["tool_calls"]
-        choice["message"]["tool_calls"] = [call for call in calls if _holds_an_object(call)]
+        choice["message"]["tool_calls"] = [
+            call for call in calls if is_an_object(call["function"]["arguments"])
+        ]
     return reply
 
 
-def _holds_an_object(call: Json) -> bool:
+def is_an_object(arguments: str | None) -> bool:
     """LangChain raises on a call whose arguments are any other JSON value."""
-    return bool((call["function"]["arguments"] or "{").lstrip().startswith("{"))
+    return bool((arguments or "{").lstrip().startswith("{"))
 
 
 def _checked(reply: Any) -> Json:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from langchain_core.exceptions import ModelInvalidRequestError
+from langchain_core.exceptions import ModelAPIError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -28,7 +28,9 @@ from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
-from retinue.models.echo import Prefix, current_exchange, for_model, is_signed
+from retinue.models.complaints import read_complaint
+from retinue.models.echo import Reader, current_exchange, sign
+from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
 from retinue.models.prices import Pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
@@ -36,6 +38,7 @@ from retinue.models.replies import read_reply
 from retinue.models.requests import Request, build_request
 from retinue.models.settings import check_endpoint
 from retinue.models.streams import StreamedReply
+from retinue.models.troubles import trouble_of
 
 logger = logging.getLogger("retinue")
 
@@ -119,17 +122,14 @@ class Connection(Candidate):
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> ModelReplied:
         model = await self.client()
-        family, origin = family_of(model), self._origin(model)
+        reader = Reader(family_of(model), self.model_name, self.name, self._origin(model))
         if prompt.tools and not self.calls_tools:
             if not self._warned:
                 logger.warning(
                     "%s cannot call tools, so it can neither hand off nor ask.", self.name
                 )
             self._warned, prompt = True, replace(prompt, tools=[])
-        messages = for_model(prompt.messages, prompt.tools, self.name, origin)
-        build = partial(
-            build_request, model, family, self.model_name, prompt, messages, self._binding.options
-        )
+        build = partial(build_request, model, reader, prompt, self._binding.options)
         stream = on_token and StreamedReply([t["function"]["name"] for t in prompt.tools], on_token)
         request = build(native=self._takes_schemas)
         try:
@@ -137,15 +137,19 @@ class Connection(Candidate):
         except Exception as error:
             if not (request.has_schema and _refuses_the_schema(error)):
                 raise
-            message = await self._send(build(native=False), prompt.situation, stream)
+            request = build(native=False)
+            message = await self._send(request, prompt.situation, stream)
             self._takes_schemas = False
+        must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
+        if must_say_why and not reasons_of(message):
+            raise ModelAPIError(
+                "its reply stopped with no reason given. "
+                "If its server never gives one, set require_finish_signal to false"
+            )
         reply = read_reply(message, prompt, used_ids)
         if stream:
             stream.release(reply.text)
-        if reply.echo:
-            reply.echo["origin"] = origin
-        if is_signed(reply.echo):
-            reply.echo["prefix"] = Prefix(prompt.tools, messages).digest()
+        sign(reply.echo, reader, request.prefix)
         return reply
 
     async def _send(
@@ -195,10 +199,10 @@ def _only_own(config: RunnableConfig) -> RunnableConfig:
 
 def _refuses_the_schema(error: Exception) -> bool:
     """A server may lack the feature, or one of the schema's keywords."""
-    is_refused = getattr(error, "status_code", None) in (400, 422) or isinstance(
-        error, ModelInvalidRequestError
+    complaint = read_complaint(error)
+    return trouble_of(complaint) == "invalid" and bool(
+        re.search("schema|format|mime|output_?config", complaint.text, re.IGNORECASE)
     )
-    return is_refused and bool(re.search("schema|format|mime", str(error), re.IGNORECASE))
 
 
 class Connections:

@@ -28,11 +28,11 @@ REASONING_FIELDS = {
 CALL_EXTRAS = "tool_call_extras"
 """For each call of a reply, the fields that go back on it. Gemini signs calls there."""
 
-_SIGNED_BLOCKS = {
-    # Blocks that hold only while all before them is unchanged, by Claude's "Prefix checks".
-    "thinking",
+_REASONING_BLOCKS = {
+    "thinking",  # Claude's and Gemini's
     "redacted_thinking",
-    "reasoning_content",  # Claude's on Bedrock
+    "reasoning_content",  # on Bedrock
+    "reasoning",  # on the Responses API
 }
 _CALL_BLOCKS = {
     # The type of a content block that repeats a call, and the keys of its id and its arguments.
@@ -42,6 +42,21 @@ _CALL_BLOCKS = {
 }
 _NOT_ECHOED = ("tool_calls", "function_call", "refusal", "parsed")
 _KEY = "retinue_echo"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The model that a prompt is on its way to."""
+
+    family: str
+    model: str
+    name: str
+    """As the journal has it."""
+    origin: str
+
+    @property
+    def is_claude(self) -> bool:
+        return self.family == "anthropic" or "claude" in self.model.lower()
 
 
 @dataclass
@@ -93,7 +108,7 @@ def as_message(reply: ModelReplied) -> AIMessage:
 
 
 def for_model(
-    messages: Sequence[BaseMessage], tools: Sequence[Any], name: str, origin: str
+    messages: Sequence[BaseMessage], tools: Sequence[Any], reader: Reader
 ) -> list[BaseMessage]:
     """The messages with this model's own echoes put back, less the blocks that no longer hold."""
     sent: list[BaseMessage] = []
@@ -102,15 +117,11 @@ def for_model(
         if kept := message.response_metadata.get(_KEY):
             assert isinstance(message, AIMessage)
             model, echo = kept
-            is_own = echo["origin"] == origin if "origin" in echo else model == name
+            is_own = echo["origin"] == reader.origin if "origin" in echo else model == reader.name
             is_valid = is_own and ("prefix" not in echo or echo["prefix"] == prefix.digest())
-            message = _restored(message, echo if is_own else {}, keep_signed=is_valid)
+            message = _restored(message, echo if is_own else {}, keep_reasoning=is_valid)
         sent.append(message)
     return sent
-
-
-def is_signed(echo: dict[str, Any]) -> bool:
-    return any(_type(block) in _SIGNED_BLOCKS for block in echo.get("content", ()))
 
 
 class Prefix:
@@ -130,6 +141,17 @@ class Prefix:
         return self._hash.hexdigest()[:16]
 
 
+def sign(echo: dict[str, Any], reader: Reader, prefix: Prefix) -> None:
+    """Note whose echo it is and, for Claude, what its reasoning holds for.
+
+    By Claude's page on prefix checks, that is only while all before it is unchanged.
+    """
+    if echo:
+        echo["origin"] = reader.origin
+        if reader.is_claude or reader.family == "bedrock":  # where an ARN may hide the model's name
+            echo["prefix"] = prefix.digest()
+
+
 def is_commentary(block: Any) -> bool:
     """The Responses API marks what a model says on its way to the answer."""
     return isinstance(block, dict) and "commentary" in (
@@ -138,21 +160,22 @@ def is_commentary(block: Any) -> bool:
     )
 
 
-def _restored(message: AIMessage, echo: dict[str, Any], *, keep_signed: bool) -> AIMessage:
-    blocks = [
-        block
-        for block in echo.get("content", ())
-        # Redaction spoils a signature or a ciphertext.
-        if _type(block) not in (*_SIGNED_BLOCKS, "reasoning")
-        or ((keep_signed or _type(block) == "reasoning") and PLACEHOLDER not in as_json(block))
-    ]
+def _restored(message: AIMessage, echo: dict[str, Any], *, keep_reasoning: bool) -> AIMessage:
+    blocks, extras = echo.get("content", []), echo.get("additional_kwargs", {})
+    thoughts = [block for block in blocks if _type(block) in _REASONING_BLOCKS]
+    # Redaction spoils a signature or a ciphertext.
+    if thoughts and (not keep_reasoning or PLACEHOLDER in as_json(thoughts)):
+        # The Responses API refuses a call's own item without the reasoning that led to it.
+        blocks = [b for b in blocks if _type(b) not in (*_REASONING_BLOCKS, "function_call")]
+    if not keep_reasoning or ("prefix" in echo and PLACEHOLDER in as_json(extras)):
+        extras = {key: value for key, value in extras.items() if key not in REASONING_FIELDS}
     content = (
         _with_calls(_with_text(blocks, str(message.text)), message) if "content" in echo else []
     )
     return AIMessage(
         content or message.content,
         tool_calls=message.tool_calls,
-        additional_kwargs=echo.get("additional_kwargs", {}),
+        additional_kwargs=extras,
         response_metadata=echo.get("response_metadata", {}),
     )
 

@@ -1,33 +1,28 @@
-"""Telling a provider's passing trouble from what no retry will mend."""
+"""From a failed call to what its user is told, and how long to wait before another."""
 
 import random
-import re
-import time
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 
-from langchain_core.exceptions import ContextOverflowError, ModelError, ModelRefusalError
+from langchain_core.exceptions import ContextOverflowError, ModelError
 
 from retinue.core.errors import RetinueError
 from retinue.core.text import one_line
 from retinue.models.bounds import ReplyTooLarge
+from retinue.models.complaints import Complaint, causes, read_complaint
 from retinue.models.connection import Connection
+from retinue.models.openai_models import base_url, uses_responses
+from retinue.models.troubles import Trouble, trouble_of
 
 ATTEMPTS = 6
 LONGEST_WAIT_SECONDS = 120
 _FIRST_WAIT_SECONDS = 0.25
 _KEY_KEYWORD = "api_key_env"
-
-_TOO_LONG = re.compile(
-    "maximum context length|context_length_exceeded|exceeds the (available )?context"
-    "|exceeds the maximum number of tokens|tokens exceed the configured limit"
-    "|prompt is too long|ContextWindowExceededError"
-)
-# By name, since each SDK has its own HTTP library. A reply that is no JSON was cut on its way.
-_PASSING = {"ConnectionError", "TimeoutError", "TransportError", "APIError", "JSONDecodeError"}
-_PASSING |= {"ClientResponseError"}  # from aiohttp, for a garbled status line or header
+_CREDENTIALS = {
+    # Where they are not in PROVIDER_API_KEY.
+    "google_genai": "GOOGLE_API_KEY",
+    "bedrock": "its AWS credentials",
+    "bedrock_converse": "its AWS credentials",
+}
 
 
 @dataclass(frozen=True)
@@ -47,78 +42,68 @@ class Failure:
 
 
 def diagnose(error: Exception, connection: Connection) -> Failure:
-    for cause in _causes(error):  # an SDK may call it a failed connection
+    for cause in causes(error):  # an SDK may call it a failed connection
         if isinstance(cause, ReplyTooLarge):
             return Failure(f"{connection.name} failed: {cause}. Check the server and the model.")
     if isinstance(error, RetinueError):
         return Failure(str(error), overflow=isinstance(error, ContextOverflowError))
-    name, status, said = connection.name, _status(error), one_line(_said(error), 500)
-    code, setting = getattr(error, "code", None), _key_setting(connection)
-    if (
-        isinstance(error, ContextOverflowError)
-        or status == 413
-        or (status != 429 and _TOO_LONG.search(f"{code} {said}"))
+    complaint = read_complaint(error)
+    trouble = trouble_of(complaint)
+    if trouble == "passing" or (
+        not trouble and isinstance(error, ModelError) and error.is_retryable
     ):
-        return Failure(f"The prompt is too long for {name}.", overflow=True)
-    if (
-        isinstance(error, ModelRefusalError)
-        or code == "content_filter"
-        or (status == 403 and "flagged" in said)
-    ):
-        return Failure(f"the model refused: {said}")
-    if status in (401, 403) or (status == 400 and "API key" in said):
-        if setting == _KEY_KEYWORD:
-            return Failure(
-                f"{name} wants a key ({status}), and an endpoint with its own base_url is sent "
+        return Failure(_explain(None, complaint, connection), True, complaint.retry_after)
+    return Failure(_explain(trouble, complaint, connection), overflow=trouble == "too_long")
+
+
+def _explain(trouble: Trouble | None, complaint: Complaint, connection: Connection) -> str:
+    name, said, setting = connection.name, complaint.message.rstrip("."), _key_setting(connection)
+    status = f" ({complaint.status})" if complaint.status else ""
+    match trouble:
+        case "too_long":
+            return f"The prompt is too long for {name}."
+        case "refused":
+            return f"the model refused: {complaint.message}"
+        case "spent":
+            return f"The quota for {name} is used up: {said}. Raise it, or change {setting}."
+        case "key" | "forbidden" if setting == _KEY_KEYWORD:
+            cause = "wants a key" if trouble == "key" else f'says "{said}"'
+            return (
+                f"{name} {cause}{status}, and an endpoint with its own base_url is sent "
                 f"only the one that it names. Set {setting} to the variable that holds it."
             )
-        # The provider's own words are left out, because some quote the key.
-        return Failure(f"{name} refused the key ({status}). Check {setting}.")
-    if code == "insufficient_quota" or status == 402:
-        return Failure(f"The quota for {name} is used up. Top it up, or change {setting}.")
-    if status:
-        passing = status in (408, 409, 429) or status >= 500
-    elif isinstance(error, ModelError):
-        passing = error.is_retryable
-    else:
-        passing = any(kind.__name__ in _PASSING for kind in type(error).__mro__)
-    return Failure(f"{name} failed: {said or type(error).__name__}", passing, _retry_after(error))
+        case "key":  # the provider's own words are left out, because some quote the key
+            return f"{name} refused the key{status}. Check {setting}."
+        case "forbidden":
+            return (
+                f"{name} denied access{status}: {said}. "
+                "Check that your account may use this model, from this region."
+            )
+        case "model":
+            return (
+                f"{name} is unknown to its provider, or retired: {said}. "
+                "Name another as the team's or the agent's model, or in RETINUE_MODEL."
+            )
+        case "api":
+            fix = "api: responses" if connection.provider else "use_responses_api=True"
+            return f"{name} needs the Responses API: {said}. Set `{fix}` on the model."
+        case "path":
+            fix = ", or set `api: chat` on the model" if _on_responses(connection) else ""
+            return f"The server of {name} has no such API{status}: {said}. Check its address{fix}."
+    return f"{name} failed: {one_line(complaint.text, 500)}"
 
 
-def _said(error: BaseException) -> str:
-    """On aiohttp the SDK calls every failed connection a timeout, so the cause speaks instead."""
-    return str(next((c for c in _causes(error) if type(c).__module__.startswith("aiohttp")), error))
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
-
-
-def _status(error: Exception) -> int | None:
-    """From the response or, for an error inside a reply of status 200, from its body."""
-    body = getattr(error, "body", None) or (error.args[0] if error.args else None)
-    found = [
-        getattr(error, "status_code", None),
-        body.get("code") if isinstance(body, dict) else None,
-    ]
-    return next((status for status in found if isinstance(status, int)), None)
+def _on_responses(connection: Connection) -> bool:
+    endpoint = connection.endpoint
+    return connection.provider == "openai" and uses_responses(
+        endpoint.api, connection.model_name, base_url(endpoint)
+    )
 
 
 def _key_setting(connection: Connection) -> str:
     endpoint, provider = connection.endpoint, connection.provider
     if endpoint.api_key_env or not provider:
         return endpoint.api_key_env or "its API key"
-    return _KEY_KEYWORD if endpoint.base_url else f"{provider.upper()}_API_KEY"
-
-
-def _retry_after(error: Exception) -> float:
-    headers = getattr(getattr(error, "response", None), "headers", {})
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError):
-        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return 0
+    if endpoint.base_url:
+        return _KEY_KEYWORD
+    return _CREDENTIALS.get(provider, f"{provider.upper()}_API_KEY")

@@ -9,6 +9,7 @@ from retinue.core.agent import Endpoint
 
 # From OpenAI's pages on these models, and langchain-openai's own list of them.
 _NEED_RESPONSES = re.compile(r"(^|/)(gpt-(5\.[6-9]|5\.\d\d|[6-9])|gpt-5(\.\d+)?-pro)|codex")
+_ONLY_ON_RESPONSES = ("reasoning", "include", "truncation", "context_management")
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
@@ -32,7 +33,6 @@ def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
     proxy = settings.pop("openai_proxy", None) or os.environ.get("OPENAI_PROXY")
     defaults: dict[str, Any] = {
         "stream_usage": True,
-        "require_finish_signal": True,
         "client": "none",  # else it builds a blocking client too, which nothing calls
         "http_socket_options": (),
     }
@@ -53,12 +53,15 @@ def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
 def prepared(model: Any) -> Any:
     """A copy of a `ChatOpenAI`, or of a class built on it, as Retinue calls it."""
     from retinue.models.chat_completions import Completions
+    from retinue.models.responses import Client
 
     client = model.root_async_client.with_options(max_retries=0)  # retrying is Retinue's
-    changes: dict[str, Any] = {"root_async_client": client, "async_client": Completions(client)}
-    if "stream_chunk_timeout" not in model.model_fields_set:
-        changes["stream_chunk_timeout"] = None  # a model may think for as long as its task allows
-    if model.use_responses_api is None and _NEED_RESPONSES.search(model.model_name or ""):
+    changes: dict[str, Any] = {
+        "root_async_client": Client(client),
+        "async_client": Completions(client),
+        "require_finish_signal": model.require_finish_signal is not False,
+    }
+    if model.use_responses_api is None and _implies_responses(model):
         changes["use_responses_api"] = True
     is_stateless = not (model.store or model.use_previous_response_id)
     if changes.get("use_responses_api", model.use_responses_api) and is_stateless:
@@ -66,3 +69,13 @@ def prepared(model: Any) -> Any:
         if (model.profile or {}).get("reasoning_output", True):  # the others refuse the field
             changes["include"] = [*dict.fromkeys([*(model.include or ()), _ENCRYPTED_REASONING])]
     return model.model_copy(update=changes)
+
+
+def _implies_responses(model: Any) -> bool:
+    """`ChatOpenAI` would choose at each call, but what we send depends on the choice."""
+    return bool(
+        _NEED_RESPONSES.search(model.model_name or "")
+        or model.use_previous_response_id
+        or model.output_version == "responses/v1"
+        or any(getattr(model, name) is not None for name in _ONLY_ON_RESPONSES)
+    )

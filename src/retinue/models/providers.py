@@ -17,10 +17,17 @@ from retinue.models.settings import check_settings
 DEFAULT_OPENAI_MODEL = "openai:gpt-6.1-terra"
 _NO_KEY = "none"
 _FAMILIES = {
-    **{f"langchain_{name}": name for name in ("openai", "anthropic", "ollama", "groq", "deepseek")},
-    "langchain_google_genai": "google",
-    "langchain_aws": "bedrock",
+    # By class, since one package may hold several, as langchain-aws does.
+    "BaseChatOpenAI": "openai",
+    "ChatAnthropic": "anthropic",
+    "ChatBedrockConverse": "bedrock",
+    "ChatDeepSeek": "deepseek",
+    "ChatGoogleGenerativeAI": "google",
+    "ChatGroq": "groq",
+    "ChatOllama": "ollama",
 }
+_DEFAULTS = {"max_retries": 0, "stream_usage": True}  # for each class that has the setting
+_BEDROCK_SECONDS = 3600  # botocore waits 60, and its thread outlives a cancelled call
 
 
 def default_model() -> str:
@@ -74,7 +81,6 @@ def _openai(model: str, endpoint: Endpoint, key: str | None) -> BaseChatModel:
         )
     with collector_paused():
         built: BaseChatModel = build_chat(endpoint, model, key or _NO_KEY)
-
     return built
 
 
@@ -87,27 +93,45 @@ def _other(provider: str, model: str, endpoint: Endpoint, key: str | None) -> Ba
     given |= {name: value for name, value in {"base_url": url, "api_key": key}.items() if value}
     if endpoint.api:
         given["use_responses_api"] = endpoint.api == "responses"
+    if provider == "ollama" and given.pop("api_key", _NO_KEY) != _NO_KEY:  # it has no such setting
+        client = given.get("client_kwargs") or {}
+        headers = {**client.get("headers", {}), "authorization": f"Bearer {key}"}
+        given["client_kwargs"] = {**client, "headers": headers}
+    # LangChain's "bedrock" is the older InvokeModel, which has another format for each model.
+    builder = "bedrock_converse" if provider == "bedrock" else provider
+    if builder == "bedrock_converse" and "config" not in given:
+        given.setdefault("timeout", _BEDROCK_SECONDS)
     try:
-        built: BaseChatModel = init_chat_model(model, model_provider=provider, **given)
+        built: BaseChatModel = init_chat_model(model, model_provider=builder, **given)
         check_settings(endpoint, type(built))  # a class that was not known when the team was built
+        if url and "base_url" in (getattr(built, "model_kwargs", None) or ()):
+            raise ValueError("its class takes no base_url. Pass a model object of your own")
         fields = type(built).model_fields
-        changes: dict[str, Any] = {"max_retries": 0} if "max_retries" in fields else {}
+        changes: dict[str, Any] = {
+            name: value
+            for name, value in _DEFAULTS.items()
+            if name in fields and name not in given and getattr(built, name) != value
+        }
         for name, value in built if url else ():
             # A second credential, such as Azure's token, would be preferred to the key.
             if isinstance(value, SecretStr) and value.get_secret_value() not in ("", key):
                 changes[fields[name].alias or name] = None
         if changes:
-            built = init_chat_model(model, model_provider=provider, **given | changes)
+            built = init_chat_model(model, model_provider=builder, **given | changes)
     except Exception as error:
         raise ConfigError(f"Cannot set up {provider}:{model}: {error}") from error
     return built
 
 
 def adopt(model: Any) -> Any:
-    """A model as Retinue calls it: with its replies bounded and, where that can be done from
-    outside, its own retries off.
+    """A model as Retinue calls it: with its replies bounded, as much time to think as its task
+    has and, where that can be done from outside, its own retries off.
     """
     watch_clients(model)
+    if getattr(model, "stream_chunk_timeout", None) and (
+        "stream_chunk_timeout" not in model.model_fields_set
+    ):
+        model = model.model_copy(update={"stream_chunk_timeout": None})
     if getattr(model, "root_async_client", None) is None or not hasattr(model, "openai_api_base"):
         return model
     return prepared(model)
@@ -115,5 +139,5 @@ def adopt(model: Any) -> Any:
 
 def family_of(model: object) -> str:
     """Whose conventions a model's class follows, such as "anthropic", or "" if they are unknown."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
-    return next((_FAMILIES[package] for package in packages if package in _FAMILIES), "")
+    names = (kind.__name__ for kind in type(model).__mro__)
+    return next((_FAMILIES[name] for name in names if name in _FAMILIES), "")

@@ -22,8 +22,9 @@ _CHARS_PER_TOKEN = 4
 
 def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> ModelReplied:
     """Raises if the provider says that it broke off, so that the call is tried again."""
-    if (ending := ending_of(message)) == "broken":
-        raise ModelAPIError("the provider broke off its reply")
+    ending, reason = ending_of(message)
+    if ending == "broken":
+        raise ModelAPIError(f"the provider broke off its reply ({reason})")
     refusal = message.additional_kwargs.get("refusal") or _in_blocks(message, "refusal")
     said, commentary = _texts(message)
     tagged = TaggedText()
@@ -92,14 +93,7 @@ def _written_calls(message: AIMessage) -> list[dict[str, Any]]:
         return [
             {"id": id, "name": f.get("name"), "args": f.get("arguments")} for id, f in functions
         ]
-    blocks = message.content if isinstance(message.content, list) else []
-    items = [b for b in blocks if isinstance(b, dict) and b.get("type") == "function_call"]
     parsed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    if items and len(items) == len(parsed):
-        return [
-            {"id": i.get("call_id"), "name": i.get("name"), "args": i.get("arguments")}
-            for i in items
-        ]
     return [{"name": None, "args": None, **call} for call in parsed]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
-from retinue.models.echo import Exchange
+from retinue.models.echo import Exchange, Prefix, Reader, for_model
 from retinue.models.prompt import Prompt
 from retinue.models.structured import SUPPORT, allows_tools
 
@@ -20,23 +20,17 @@ class Request:
     options: dict[str, Any]
     exchange: Exchange
     has_schema: bool
+    prefix: Prefix
 
 
 def build_request(
-    model: Any,
-    family: str,
-    name: str,
-    prompt: Prompt,
-    messages: list[BaseMessage],
-    bound: dict[str, Any],
-    *,
-    native: bool,
+    model: Any, reader: Reader, prompt: Prompt, bound: dict[str, Any], *, native: bool
 ) -> Request:
     """`bound` is what a user bound to the model. Without `native`, no schema is asked for."""
-    kind = "responses" if getattr(model, "use_responses_api", False) else family
+    kind = "responses" if getattr(model, "use_responses_api", False) else reader.family
     tools, options, asked = list(prompt.tools), {**bound}, None
     if native and prompt.result_schema and kind in SUPPORT:
-        beside_tools = allows_tools(kind, name, getattr(model, "profile", None) or {})
+        beside_tools = allows_tools(kind, reader.model, getattr(model, "profile", None) or {})
         if (beside_tools or prompt.mends_result) and (
             asked := SUPPORT[kind].options(prompt.result_schema)
         ):
@@ -47,16 +41,18 @@ def build_request(
                 options[key] = (
                     own | value if key in ("extra_body", "text", "output_config") and own else value
                 )
-    if "claude" in name.lower() or family == "anthropic":
+    messages = for_model(prompt.messages, tools, reader)
+    prefix = Prefix(tools, messages)
+    if reader.is_claude:
         messages = _with_cache_marks(messages, kind, options)
     exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
-    if family == "deepseek":  # it refuses a call without one, which another model's has not
+    if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
     if tools and kind in ("openai", "responses"):  # they are in its form already
         options["tools"] = tools
     elif tools:
         model = model.bind_tools(tools)
-    return Request(model, messages, options, exchange, asked is not None)
+    return Request(model, messages, options, exchange, asked is not None, prefix)
 
 
 def _with_cache_marks(

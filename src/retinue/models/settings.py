@@ -15,7 +15,7 @@ _CLASSES = {
     "azure_openai": "langchain_openai:AzureChatOpenAI",
     "anthropic": "langchain_anthropic:ChatAnthropic",
     "google_genai": "langchain_google_genai:ChatGoogleGenerativeAI",
-    "bedrock": "langchain_aws:ChatBedrock",
+    "bedrock": "langchain_aws:ChatBedrockConverse",
     "bedrock_converse": "langchain_aws:ChatBedrockConverse",
     "ollama": "langchain_ollama:ChatOllama",
     "groq": "langchain_groq:ChatGroq",

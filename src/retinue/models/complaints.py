@@ -1,0 +1,91 @@
+"""Reading any SDK's exception into one shape, without importing the SDK."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from retinue.core.text import one_line
+
+_CODE_KEYS = ("code", "Code", "type", "status", "error_code", "reason")
+_DELAYS = [
+    re.compile(r"""retryDelay['"]: ['"]()([\d.]+)(s)"""),  # Gemini's RetryInfo
+    # An error inside a stream has no headers, so OpenAI's and Groq's words are all there is.
+    re.compile(r"(?:try again|retry) in (?:(\d+)m)?([\d.]+)(ms|s)\b", re.IGNORECASE),
+]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    status: int | None
+    codes: frozenset[str]
+    """The provider's names for the error, and those of the exception's classes, in lower case."""
+    text: str
+    """All that the exception says."""
+    message: str
+    """The provider's own sentence, where it can be told from the rest."""
+    retry_after: float
+
+
+def read_complaint(error: BaseException) -> Complaint:
+    chain = list(causes(error))
+    body = next(filter(None, map(_body, chain)), {})
+    about = body.get("error") or body.get("Error") or body
+    about = about if isinstance(about, dict) else {}
+    aws = body.get("ResponseMetadata", {})
+    statuses = [getattr(cause, "status_code", None) for cause in chain]
+    statuses += [about.get("code"), aws.get("HTTPStatusCode")]  # the former inside a reply of 200
+    # On aiohttp the SDK calls every failed connection a timeout, so the cause speaks instead.
+    speaker = next((c for c in chain if type(c).__module__.startswith("aiohttp")), error)
+    text = str(speaker) or type(speaker).__name__
+    headers = (getattr(getattr(cause, "response", None), "headers", None) for cause in chain)
+    return Complaint(
+        status=next((s for s in statuses if isinstance(s, int) and s >= 400), None),
+        codes=frozenset(
+            name.lower() for name in (*_codes(about), *(k.__name__ for k in type(error).__mro__))
+        ),
+        text=text,
+        message=one_line(str(about.get("message") or about.get("Message") or text), 500),
+        retry_after=_in_headers(next(filter(None, headers), aws.get("HTTPHeaders", {})))
+        or _in_words(text),
+    )
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _body(error: BaseException) -> dict[str, Any] | None:
+    """Where the SDKs of OpenAI, Anthropic and Groq keep it, then Google's, botocore, LangChain."""
+    held = [getattr(error, name, None) for name in ("body", "details", "response")]
+    return next((body for body in (*held, *error.args[:1]) if isinstance(body, dict)), None)
+
+
+def _codes(about: dict[str, Any]) -> Iterator[str]:
+    details = about.get("details")
+    for part in (about, *(details if isinstance(details, list) else [details])):
+        if isinstance(part, dict):
+            yield from (part[key] for key in _CODE_KEYS if isinstance(part.get(key), str))
+
+
+def _in_headers(headers: Mapping[str, str]) -> float:
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return 0
+
+
+def _in_words(text: str) -> float:
+    for found in filter(None, (pattern.search(text) for pattern in _DELAYS)):
+        minutes, amount, unit = found.groups()
+        with suppress(ValueError):
+            return 60 * int(minutes or 0) + float(amount) / (1000 if unit == "ms" else 1)
+    return 0

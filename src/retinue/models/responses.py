@@ -1,0 +1,99 @@
+"""The Responses API, read before `ChatOpenAI` reads it.
+
+`ChatOpenAI` raises on a call whose arguments are no object, and keeps no code of a response that
+failed. `Client` is given to it as its `root_async_client`, where it sees each response first.
+"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from types import SimpleNamespace
+from typing import Any
+
+from openai import APIError, AsyncOpenAI
+
+from retinue.core.text import as_json
+from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, is_an_object
+from retinue.models.echo import Exchange, current_exchange
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Client:
+    def __init__(self, client: AsyncOpenAI) -> None:
+        self._client = client
+        self.responses = _Responses(client)
+        self.with_raw_response = SimpleNamespace(responses=self.responses.with_raw_response)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_client"), name)
+
+
+class _Responses:
+    def __init__(self, client: AsyncOpenAI) -> None:
+        self.with_raw_response = _RawResponses(client)
+
+    async def create(self, **payload: Any) -> Any:
+        return (await self.with_raw_response.create(**payload)).parse()
+
+
+class _RawResponses:
+    def __init__(self, client: AsyncOpenAI) -> None:
+        self._client = client
+
+    async def parse(self, **payload: Any) -> Any:
+        """For a model that has a `response_format` bound to it."""
+        return await self._client.responses.with_raw_response.parse(**payload)
+
+    async def create(self, *, extra_body: Json | None = None, **body: Any) -> RawReply:
+        exchange = current_exchange.get() or Exchange()
+        options = {key: body.pop(key) for key in REQUEST_OPTIONS if key in body}
+        # Under `extra_body`, the SDK sends the input without walking through its types.
+        raw: Any = await self._client.responses.with_raw_response.create(
+            model=body["model"],
+            stream=bool(body.get("stream")),
+            extra_body=body | (extra_body or {}),
+            **options,
+        )
+        if body.get("stream"):
+            return RawReply(raw.headers, aclosing(_events(raw, exchange)))
+        return RawReply(raw.headers, _read(raw.parse(), raw, exchange))
+
+
+async def _events(raw: Any, exchange: Exchange) -> AsyncGenerator[Any, None]:
+    async with raw.parse() as stream:
+        async for event in stream:
+            if event.type == "error":
+                raise _failure(getattr(event, "error", event), raw)
+            if event.type in _LAST_EVENTS:
+                _read(event.response, raw, exchange)
+            elif getattr(getattr(event, "item", None), "type", None) == "function_call":
+                _as_text(event.item)
+            yield event
+
+
+def _read(response: Any, raw: Any, exchange: Exchange) -> Any:
+    if isinstance(response, str):  # the SDK could not read it as JSON
+        raise APIError("its reply is no response", raw.http_request, body=None)
+    if response.error or response.status == "failed" or response.output is None:
+        raise _failure(response.error, raw)
+    for item in response.output:
+        if item.type == "function_call":
+            function = {"name": item.name, "arguments": _as_text(item)}
+            made = {"id": item.call_id, "function": function}
+            exchange.received.setdefault("tool_calls", []).append(made)
+            if not is_an_object(item.arguments):
+                item.arguments = ""
+    return response
+
+
+def _as_text(call: Any) -> str:
+    """A gateway may send the arguments as an object, or not at all."""
+    if not isinstance(call.arguments, str):
+        call.arguments = "" if call.arguments is None else as_json(call.arguments)
+    return str(call.arguments)
+
+
+def _failure(error: Any, raw: Any) -> APIError:
+    body = error.to_dict(warnings=False) if hasattr(error, "to_dict") else error
+    said = body.get("message") if isinstance(body, dict) else body
+    return APIError(str(said or "its response failed"), raw.http_request, body=body)
