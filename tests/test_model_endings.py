@@ -1,7 +1,13 @@
 """A reply that a provider cut off, refused or broke off is never the answer."""
 
+from typing import get_args
+
 import pytest
+from anthropic.types import StopReason
+from botocore.loaders import Loader
+from google.genai.types import FinishReason
 from langchain_core.messages import AIMessage
+from openai.types.responses import ResponseStatus
 from provider import Raw, raw_call
 from vendors import VENDORS, whole_and_streamed
 
@@ -88,13 +94,6 @@ def test_a_reason_is_read_from_any_class(about, ending):
 
 
 def test_no_reason_in_an_installed_sdk_is_taken_for_a_whole_reply_by_oversight():
-    from typing import get_args
-
-    from anthropic.types import StopReason
-    from botocore.loaders import Loader
-    from google.genai.types import FinishReason
-    from openai.types.responses import ResponseStatus
-
     converse = Loader().load_service_model("bedrock-runtime", "service-2")["shapes"]["StopReason"]
     reasons = [*get_args(StopReason), *get_args(ResponseStatus), *converse["enum"]]
     reasons += [reason.name for reason in FinishReason]

@@ -49,7 +49,7 @@ def test_a_rate_limit_is_retried_by_retinue_alone(ask, provider, vendor, tokens)
         ("ollama", in_a_stream(500, None), True),
         ("responses", in_a_stream(500, "server_error"), False),
         ("responses", in_a_stream(500, "server_error"), True),
-        *((vendor, HANG_UP, False) for vendor in ("anthropic", "bedrock", "ollama", "responses")),
+        *((vendor, HANG_UP, False) for vendor in VENDORS),
     ],
 )
 def test_passing_trouble_is_retried(ask, vendor, trouble, tokens):

@@ -32,17 +32,18 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture
-def endpoint(provider, monkeypatch):
+def endpoint(provider, monkeypatch, tmp_path):
     """Gives a function from a vendor's name to its endpoint on the strict server."""
     for name in [name for name in os.environ if name.startswith(_THEIR_VARIABLES)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    (tmp_path / "aws").write_text(
+        f"[default]\naws_access_key_id = {provider.key}\naws_secret_access_key = not-a-secret"
+    )
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws"))
     monkeypatch.setenv("AWS_REGION", "us-east-1")
     monkeypatch.setenv("AWS_ENDPOINT_URL", provider.url.removesuffix("/v1"))
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", provider.key)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-real-secret")
     monkeypatch.setenv("TEST_KEY", provider.key)
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr("retinue.models.failures._FIRST_WAIT_SECONDS", 0.001)

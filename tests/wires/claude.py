@@ -93,7 +93,8 @@ def stream(reply):
 
 
 def error(refusal):
-    about = {"type": refusal.code or "api_error", "message": refusal.message, **refusal.details}
+    kind = refusal.code or ("api_error" if refusal.status >= 500 else "invalid_request_error")
+    about = {"type": kind, "message": refusal.message, **refusal.details}
     return {"type": "error", "error": about}
 
 

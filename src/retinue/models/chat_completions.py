@@ -8,10 +8,10 @@ import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.exceptions import ModelAPIError
-from openai import AsyncOpenAI, AsyncStream
+from openai import AsyncOpenAI, AsyncStream, omit
 
 from retinue.core.text import as_json
 from retinue.models.echo import CALL_EXTRAS, REASONING_FIELDS, Exchange, current_exchange
@@ -51,14 +51,19 @@ class _RawCompletions:
         # Under `extra_body`, the SDK sends the messages without walking through their types.
         raw = await self._client.chat.completions.with_raw_response.create(
             model=body["model"],
-            messages=[],
+            messages=cast(Any, omit),
             stream=bool(body.get("stream")),
-            extra_body=body | (extra_body or {}),
+            extra_body=in_order(body | (extra_body or {}), "messages"),
             **options,
         )
         if not body.get("stream"):
             return RawReply(raw.headers, _whole(raw.content, exchange))
         return RawReply(raw.headers, aclosing(_chunks(raw, exchange)))
+
+
+def in_order(body: Json, growing: str) -> Json:
+    """With the part that grows last, each request of a task starts with the bytes of the last."""
+    return dict(sorted(body.items(), key=lambda field: field[0] == growing))
 
 
 def _send_back(messages: list[Json], exchange: Exchange) -> None:
@@ -68,6 +73,9 @@ def _send_back(messages: list[Json], exchange: Exchange) -> None:
         extras = kept.get(CALL_EXTRAS, ())
         for call, extra in zip(message.get("tool_calls", ()), extras, strict=False):
             call |= extra
+    if exchange.last_mark and isinstance(text := messages[-1]["content"], str):
+        marked = {"type": "text", "text": text, "cache_control": exchange.last_mark}
+        messages[-1]["content"] = [marked]
 
 
 def _whole(content: bytes, exchange: Exchange) -> Json:

@@ -15,7 +15,7 @@ from langchain_core.exceptions import ModelAPIError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables.config import ensure_config, merge_configs
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
@@ -23,7 +23,6 @@ from retinue.core.balance import Candidate
 from retinue.core.credentials import secrets_in_settings
 from retinue.core.errors import ConfigError
 from retinue.core.events import ModelReplied
-from retinue.core.situation import Situation
 from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
@@ -37,6 +36,7 @@ from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import read_reply
 from retinue.models.requests import Request, build_request
 from retinue.models.settings import check_endpoint
+from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
 from retinue.models.troubles import trouble_of
 
@@ -130,15 +130,15 @@ class Connection(Candidate):
                 )
             self._warned, prompt = True, replace(prompt, tools=[])
         build = partial(build_request, model, reader, prompt, self._binding.options)
-        stream = on_token and StreamedReply([t["function"]["name"] for t in prompt.tools], on_token)
+        stream = on_token and StreamedReply(prompt.tool_names, on_token)
         request = build(native=self._takes_schemas)
         try:
-            message = await self._send(request, prompt.situation, stream)
+            message = await self._send(request, prompt, stream)
         except Exception as error:
             if not (request.has_schema and _refuses_the_schema(error)):
                 raise
             request = build(native=False)
-            message = await self._send(request, prompt.situation, stream)
+            message = await self._send(request, prompt, stream)
             self._takes_schemas = False
         must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
@@ -153,19 +153,24 @@ class Connection(Candidate):
         return reply
 
     async def _send(
-        self, request: Request, situation: Situation, stream: StreamedReply | None
+        self, request: Request, prompt: Prompt, stream: StreamedReply | None
     ) -> AIMessage:
         # These hold for this call's own task.
-        current_situation.set(situation)
+        current_situation.set(situation := prompt.situation)
         current_exchange.set(request.exchange)
         about = {"retinue_agent": situation.agent, "retinue_task": situation.task}
         config: RunnableConfig = {"run_name": situation.agent, "metadata": about}
         if self._binding.config:
             config = merge_configs(config, _only_own(self._binding.config))
         if stream is None:
+            calls = StreamedCalls(prompt.tool_names)
+            if _may_stream_unasked(request.model, config):
+                config = merge_configs(config, {"callbacks": [calls]})
             message: AIMessage = await request.model.ainvoke(
                 request.messages, config, **request.options
             )
+            if written := calls.written():
+                message.additional_kwargs["tool_calls"] = written
         else:
             meter = Meter()
             chunks: Any = request.model.astream(request.messages, config, **request.options)
@@ -190,6 +195,12 @@ class Connection(Candidate):
             bool(getattr(model, "use_responses_api", None)),
         ]
         return hashlib.sha256(repr(about).encode()).hexdigest()[:12]
+
+
+def _may_stream_unasked(model: Any, config: RunnableConfig) -> bool:
+    """LangChain streams for a callback that wants tokens, such as that of a graph's host."""
+    callbacks = ensure_config(config).get("callbacks")
+    return bool(getattr(callbacks, "handlers", callbacks) or getattr(model, "streaming", False))
 
 
 def _only_own(config: RunnableConfig) -> RunnableConfig:

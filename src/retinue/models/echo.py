@@ -65,6 +65,8 @@ class Exchange:
 
     to_send_back: Sequence[dict[str, Any]] = ()
     """One entry for each of the prompt's assistant messages."""
+    last_mark: dict[str, str] | None = None
+    """A `cache_control` for the last message. LangChain would take it off a tool's result."""
     received: dict[str, Any] = field(default_factory=dict)
     _pieces: list[AIMessageChunk] = field(default_factory=list)
     _calls: list[dict[str, Any]] = field(default_factory=list)

@@ -23,3 +23,7 @@ class Prompt:
     """The JSON Schema that a final answer must have."""
     mends_result: bool = False
     """Whether an answer has been sent back for not having it, so that no more calls are due."""
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["function"]["name"] for tool in self.tools]

@@ -99,8 +99,9 @@ def _other(provider: str, model: str, endpoint: Endpoint, key: str | None) -> Ba
         given["client_kwargs"] = {**client, "headers": headers}
     # LangChain's "bedrock" is the older InvokeModel, which has another format for each model.
     builder = "bedrock_converse" if provider == "bedrock" else provider
-    if builder == "bedrock_converse" and "config" not in given:
-        given.setdefault("timeout", _BEDROCK_SECONDS)
+    if builder == "bedrock_converse":  # its timeout overrides that of a botocore config
+        seconds = getattr(given.get("config"), "read_timeout", _BEDROCK_SECONDS)
+        given = {"timeout": seconds, "max_retries": 0} | given
     try:
         built: BaseChatModel = init_chat_model(model, model_provider=builder, **given)
         check_settings(endpoint, type(built))  # a class that was not known when the team was built

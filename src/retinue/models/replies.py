@@ -35,8 +35,7 @@ def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> 
     written += [
         c for c in calls_in_tags(tagged.calls) if (c["name"], _comparable(c["args"])) not in made
     ]
-    offered = [tool["function"]["name"] for tool in prompt.tools]
-    if not written and (written := calls_in_text(text, offered)):
+    if not written and (written := calls_in_text(text, prompt.tool_names)):
         text = ""
     reply = ModelReplied(
         id=message.id,

@@ -34,7 +34,8 @@ def build_request(
         if (beside_tools or prompt.mends_result) and (
             asked := SUPPORT[kind].options(prompt.result_schema)
         ):
-            tools = tools if beside_tools else []
+            # Claude takes both or neither, and other tools would void its thinking and its cache.
+            tools = tools if beside_tools or reader.is_claude else []
             for key, value in asked.items():  # beside what the user has set under the same key
                 own = options.get(key) or getattr(model, key, None)
                 own = own or getattr(model, "model_kwargs", {}).get(key)
@@ -43,9 +44,9 @@ def build_request(
                 )
     messages = for_model(prompt.messages, tools, reader)
     prefix = Prefix(tools, messages)
-    if reader.is_claude:
-        messages = _with_cache_marks(messages, kind, options)
     exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
+    if reader.is_claude:
+        messages = _with_cache_marks(messages, kind, options, exchange)
     if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
     if tools and kind in ("openai", "responses"):  # they are in its form already
@@ -56,20 +57,14 @@ def build_request(
 
 
 def _with_cache_marks(
-    messages: list[BaseMessage], kind: str, options: dict[str, Any]
+    messages: list[BaseMessage], kind: str, options: dict[str, Any], exchange: Exchange
 ) -> list[BaseMessage]:
     """Claude caches only up to a mark. One ends what sibling tasks share, and one the prompt."""
     if kind in ("anthropic", "bedrock"):
         options.setdefault("cache_control", _CACHE)  # LangChain marks the end
+    elif kind == "openai":  # a gateway such as OpenRouter or LiteLLM passes the marks on
+        exchange.last_mark = _CACHE
     if kind not in ("anthropic", "openai"):
         return messages
-    system = SystemMessage([_marked(str(messages[0].text))])
-    if kind == "anthropic":
-        return [system, *messages[1:]]
-    # A gateway such as OpenRouter or LiteLLM passes the marks on.
-    last = messages[-1].model_copy(update={"content": [_marked(str(messages[-1].text))]})
-    return [system, *messages[1:-1], last]
-
-
-def _marked(text: str) -> dict[str, Any]:
-    return {"type": "text", "text": text, "cache_control": _CACHE}
+    marked = {"type": "text", "text": str(messages[0].text), "cache_control": _CACHE}
+    return [SystemMessage([marked]), *messages[1:]]

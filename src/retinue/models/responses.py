@@ -12,7 +12,7 @@ from typing import Any
 from openai import APIError, AsyncOpenAI
 
 from retinue.core.text import as_json
-from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, is_an_object
+from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, in_order, is_an_object
 from retinue.models.echo import Exchange, current_exchange
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -51,7 +51,7 @@ class _RawResponses:
         raw: Any = await self._client.responses.with_raw_response.create(
             model=body["model"],
             stream=bool(body.get("stream")),
-            extra_body=body | (extra_body or {}),
+            extra_body=in_order(body | (extra_body or {}), "input"),
             **options,
         )
         if body.get("stream"):

@@ -88,9 +88,12 @@ TROUBLES = [
     Row("path", "HTTP", [404, 405]),
     Row("passing", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", {408, 409, 429, *range(500, 600)}),
     # Inside a stream an error has no status, so its name must do.
-    Row("passing", _RESPONSES, codes="server_error rate_limit_exceeded"),
+    Row("passing", _RESPONSES, [None], codes="server_error rate_limit_exceeded"),
     Row(
-        "passing", _CLAUDE_TYPES, codes="overloaded_error api_error rate_limit_error timeout_error"
+        "passing",
+        _CLAUDE_TYPES,
+        [None],
+        codes="overloaded_error api_error rate_limit_error timeout_error",
     ),
     Row(
         "passing",

@@ -1,0 +1,103 @@
+"""Putting the calls of a stream together, so that none is dropped or doubled."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackHandler
+from langchain_core.messages import BaseMessage, ToolCallChunk
+
+
+@dataclass
+class _Call:
+    id: str | None
+    name: str
+    pieces: list[str] = field(default_factory=list)
+    may_be_a_repeat: bool = False
+
+    @property
+    def arguments(self) -> str:
+        """Its pieces, or the last one alone if that says all the others again, and more."""
+        joined, last = "".join(self.pieces), "".join(self.pieces[-1:])
+        is_restated = last.startswith(joined[: -len(last)]) and not _is_whole(joined)
+        return last if is_restated and _is_whole(last) else joined
+
+
+class StreamedCalls(AsyncCallbackHandler):
+    """As a callback, it also hears a model that streams although it was asked for a whole reply."""
+
+    run_inline = True
+
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self._calls: list[_Call] = []
+        self._latest: dict[object, _Call] = {}
+
+    def add(self, chunk: BaseMessage | None) -> None:
+        for piece in getattr(chunk, "tool_call_chunks", ()):
+            self._place(piece)
+
+    async def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        self.add(getattr(chunk, "message", None))
+
+    def written(self) -> list[dict[str, Any]]:
+        """The calls as Chat Completions has them, with their arguments as they were written."""
+        return [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+            for call, before in zip(self._calls, [None, *self._calls], strict=False)
+            if not (call.may_be_a_repeat and before and _repeats(call, before))
+        ]
+
+    def _place(self, piece: ToolCallChunk) -> None:
+        """Servers leave out or repeat a call's index, id and name, and some split the name."""
+        index, id, name, arguments = piece["index"], piece["id"], piece["name"], piece["args"]
+        call = self._latest.get(index)
+        if call is None and index is None and not name and self._calls:
+            call = self._calls[-1]
+        if call is None or (name and self._begins_another(call, id, name, arguments or "")):
+            # With no id, the same call twice in one piece each is two calls, as Gemini sends them.
+            repeat = call is not None and (
+                id == call.id if id and call.id else len(call.pieces) > 1
+            )
+            call = self._latest[index] = _Call(id, name or "", may_be_a_repeat=repeat)
+            self._calls.append(call)
+        elif name and name != call.name:
+            call.name = name if self._is_restated(call, name) else call.name + name
+        call.id = call.id or id
+        if arguments:
+            call.pieces.append(arguments)
+
+    def _begins_another(self, call: _Call, id: str | None, name: str, arguments: str) -> bool:
+        if id and call.id and id != call.id:
+            return True
+        if call.pieces:
+            is_new = arguments.lstrip().startswith("{") or not arguments
+            return name != call.name or (
+                is_new and call.pieces[-1].rstrip().endswith("}") and _is_whole(call.arguments)
+            )
+        goes_on = any(tool.startswith(call.name + name) for tool in self._tools)
+        return (
+            name != call.name
+            and call.name in self._tools
+            and not goes_on
+            and not self._is_restated(call, name)
+        )
+
+    def _is_restated(self, call: _Call, name: str) -> bool:
+        return name.startswith(call.name) and call.name not in self._tools and name in self._tools
+
+
+def _repeats(call: _Call, before: _Call) -> bool:
+    return call.name == before.name and _parsed(call.arguments) in (None, _parsed(before.arguments))
+
+
+def _is_whole(arguments: str) -> bool:
+    return isinstance(_parsed(arguments), dict)
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments, strict=False) if arguments else None
+    except (ValueError, RecursionError):
+        return arguments
