@@ -21,6 +21,10 @@ def problem(request):
     body, model = request.body, request.body["model"]
     if unknown := body.keys() & _ONLY_ON_RESPONSES:
         return f"Unknown parameter: '{min(unknown)}'"
+    if any(
+        m["role"] != "user" and "'image_url'" in str(m.get("content")) for m in body["messages"]
+    ):
+        return "Image URLs are only allowed for messages with role 'user'."
     if body.get("tools") == [] or ("stream_options" in body and not body.get("stream")):
         return "tools may not be empty, and stream_options needs stream"
     if (

@@ -1,6 +1,7 @@
 """One model call: within the budget, on the least loaded endpoint, retried in this layer only."""
 
 import asyncio
+import base64
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,14 +10,18 @@ from itertools import count
 
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
+from retinue.core.images import Image
 from retinue.core.secrets import RedactedStream
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
+from retinue.core.threads import in_thread
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
+from retinue.models.images import results_with_images
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens
+from retinue.storage.blobs import Blobs
 from retinue.tracing.prompts import as_change, recorded_form
 
 
@@ -37,6 +42,8 @@ async def call_model(
     """Try each of the agent's endpoints. If the trouble may pass, wait and try them again."""
     pool: Sequence[Connection] = session.staff[task.agent].models
     prompt = _without_secrets(session, prompt)
+    if shown := results_with_images(prompt.messages):
+        prompt = replace(prompt, images=await in_thread(_read_images, session.blobs, shown))
     retries = patient and session.orchestration.retry_policy != "none"
     for attempt in count(1):
         untried, passing = list(pool), None
@@ -114,6 +121,14 @@ def _without_secrets(session: Session, prompt: Prompt) -> Prompt:
     return replace(
         prompt, messages=messages, situation=situation, tools=redactor.scrub([*prompt.tools])
     )
+
+
+def _read_images(blobs: Blobs, shown: dict[str, list[Image]]) -> dict[str, list[dict[str, str]]]:
+    def block(image: Image) -> dict[str, str]:
+        content = base64.b64encode(blobs.path(image.digest).read_bytes()).decode()
+        return {"type": "image", "base64": content, "mime_type": image.media_type}
+
+    return {call: list(map(block, images)) for call, images in shown.items()}
 
 
 def _record_call(session: Session, task: TaskRecord, prompt: Prompt, called: ModelCalled) -> None:

@@ -5,10 +5,11 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from langchain_core.exceptions import ModelAPIError
@@ -34,7 +35,7 @@ from retinue.models.prices import Pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import read_reply
-from retinue.models.requests import Request, build_request
+from retinue.models.requests import Feature, Request, build_request
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
@@ -43,6 +44,10 @@ from retinue.models.troubles import trouble_of
 logger = logging.getLogger("retinue")
 
 _PIECES_IN_A_ROW = 100  # a stream that never has to wait would keep timers from firing
+_WORDS_FOR = {
+    "images": "image|vision|multi-?modal|must be a string",
+    "schema": "schema|format|mime|output_?config",
+}
 
 
 class Connection(Candidate):
@@ -59,7 +64,7 @@ class Connection(Candidate):
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
-        self._takes_schemas = True
+        self._lacks: set[Feature] = {"images"} if self.embedded else set()
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
         self._warned = False
 
@@ -131,15 +136,18 @@ class Connection(Candidate):
             self._warned, prompt = True, replace(prompt, tools=[])
         build = partial(build_request, model, reader, prompt, self._binding.options)
         stream = on_token and StreamedReply(prompt.tool_names, on_token)
-        request = build(native=self._takes_schemas)
-        try:
-            message = await self._send(request, prompt, stream)
-        except Exception as error:
-            if not (request.has_schema and _refuses_the_schema(error)):
-                raise
-            request = build(native=False)
-            message = await self._send(request, prompt, stream)
-            self._takes_schemas = False
+        without = {*self._lacks}
+        while True:
+            request = build(without=without)
+            try:
+                message = await self._send(request, prompt, stream)
+                break
+            except Exception as error:
+                if not (refused := _refused(request.features, error)):
+                    raise
+                without |= refused
+        # One bad image says nothing of the next.
+        self._lacks |= without - {"images"}
         must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
             raise ModelAPIError(
@@ -208,12 +216,13 @@ def _only_own(config: RunnableConfig) -> RunnableConfig:
     return {"callbacks": [], **config}
 
 
-def _refuses_the_schema(error: Exception) -> bool:
-    """A server may lack the feature, or one of the schema's keywords."""
+def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
+    """A server may lack a feature, or one of a schema's keywords."""
     complaint = read_complaint(error)
-    return trouble_of(complaint) == "invalid" and bool(
-        re.search("schema|format|mime|output_?config", complaint.text, re.IGNORECASE)
-    )
+    if trouble_of(complaint) != "invalid":
+        return set()
+    named = (f for f in features if re.search(_WORDS_FOR[f], complaint.text, re.IGNORECASE))
+    return {*islice(named, 1)}
 
 
 class Connections:

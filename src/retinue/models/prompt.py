@@ -1,6 +1,6 @@
 """What a model is asked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +23,8 @@ class Prompt:
     """The JSON Schema that a final answer must have."""
     mends_result: bool = False
     """Whether an answer has been sent back for not having it, so that no more calls are due."""
+    images: Mapping[str, Sequence[dict[str, str]]] = field(default_factory=dict)
+    """Content blocks that go with tools' results, by call id."""
 
     @property
     def tool_names(self) -> list[str]:

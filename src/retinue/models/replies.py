@@ -18,6 +18,7 @@ from retinue.models.repair import calls_in_tags, calls_in_text, read_arguments
 from retinue.models.tags import TaggedText
 
 _CHARS_PER_TOKEN = 4
+_IMAGE_TOKENS = 1_500
 
 
 def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> ModelReplied:
@@ -109,7 +110,7 @@ def estimate_tokens(prompt: Prompt) -> int:
         size += len(str(message.content)) + 16
         if isinstance(message, AIMessage) and message.tool_calls:
             size += len(as_json(message.tool_calls))
-    return size // _CHARS_PER_TOKEN + 1
+    return size // _CHARS_PER_TOKEN + 1 + _IMAGE_TOKENS * sum(map(len, prompt.images.values()))
 
 
 def _reasoning(message: AIMessage) -> str:

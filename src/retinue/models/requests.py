@@ -1,16 +1,21 @@
 """From a prompt to one model's request: its messages, its tools, and its provider's options."""
 
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
 from retinue.models.echo import Exchange, Prefix, Reader, for_model
+from retinue.models.images import with_images
 from retinue.models.prompt import Prompt
 from retinue.models.structured import SUPPORT, allows_tools
 
 _CACHE = {"type": "ephemeral"}
+
+Feature = Literal["schema", "images"]
+"""What a request can do without, if a server refuses it."""
 
 
 @dataclass
@@ -19,18 +24,24 @@ class Request:
     messages: list[BaseMessage]
     options: dict[str, Any]
     exchange: Exchange
-    has_schema: bool
+    features: list[Feature]
     prefix: Prefix
 
 
 def build_request(
-    model: Any, reader: Reader, prompt: Prompt, bound: dict[str, Any], *, native: bool
+    model: Any,
+    reader: Reader,
+    prompt: Prompt,
+    bound: dict[str, Any],
+    *,
+    without: Container[Feature],
 ) -> Request:
-    """`bound` is what a user bound to the model. Without `native`, no schema is asked for."""
+    """`bound` is what a user bound to the model. `without` is what its server has refused."""
     kind = "responses" if getattr(model, "use_responses_api", False) else reader.family
+    profile = getattr(model, "profile", None) or {}
     tools, options, asked = list(prompt.tools), {**bound}, None
-    if native and prompt.result_schema and kind in SUPPORT:
-        beside_tools = allows_tools(kind, reader.model, getattr(model, "profile", None) or {})
+    if "schema" not in without and prompt.result_schema and kind in SUPPORT:
+        beside_tools = allows_tools(kind, reader.model, profile)
         if (beside_tools or prompt.mends_result) and (
             asked := SUPPORT[kind].options(prompt.result_schema)
         ):
@@ -42,7 +53,9 @@ def build_request(
                 options[key] = (
                     own | value if key in ("extra_body", "text", "output_config") and own else value
                 )
-    messages = for_model(prompt.messages, tools, reader)
+    sees = "images" not in without and profile.get("image_inputs", True)
+    messages = for_model(with_images(prompt, kind, sees=sees), tools, reader)
+    used: dict[Feature, object] = {"images": sees and prompt.images, "schema": asked}
     prefix = Prefix(tools, messages)
     exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
     if reader.is_claude:
@@ -53,7 +66,7 @@ def build_request(
         options["tools"] = tools
     elif tools:
         model = model.bind_tools(tools)
-    return Request(model, messages, options, exchange, asked is not None, prefix)
+    return Request(model, messages, options, exchange, [f for f in used if used[f]], prefix)
 
 
 def _with_cache_marks(

@@ -126,7 +126,12 @@ class OwnTurns:
             failed = call.outcome is not None and call.outcome.fault is not None
             text = self._shown(call, min(share, self._wanted(call)), failed)
             messages.append(
-                ToolMessage(text, tool_call_id=call.id, status="error" if failed else "success")
+                ToolMessage(
+                    text,
+                    tool_call_id=call.id,
+                    status="error" if failed else "success",
+                    artifact=call.outcome and call.outcome.images,
+                )
             )
         return messages
 
