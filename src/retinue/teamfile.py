@@ -1,6 +1,5 @@
 """The team file: YAML or JSON, as people type it, with errors that name their line."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,24 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from retinue.core.errors import ConfigError
-from retinue.core.limits import MAX_NESTING
 from retinue.core.references import load_reference
 from retinue.core.services import expand
 from retinue.core.settings import TeamSettings
+from retinue.core.yaml_reader import Place, YamlReader
 from retinue.storage.open import IN_MEMORY
 
 MAX_BYTES = 5_000_000
-MAX_VALUES = 500_000
-"""With every alias spelled out."""
 
 _EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl?|ndjson|csv|tsv|txt)", re.IGNORECASE)
 _STORE_ENTRY = re.compile(rb"^store:[ \t]+[^\s#|>].*", re.MULTILINE)
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-Place = tuple[str | int, ...]
 
 
 @contextmanager
@@ -51,21 +43,31 @@ def store_in(file: str | PathLike[str]) -> Any:
         with suppress(ConfigError):
             path = Path(file).expanduser()
             if entry := _STORE_ENTRY.search(_bytes(path)):
-                return _store(_Reader().read(entry[0])["store"], path.resolve().parent)
+                return _store(
+                    YamlReader(_is_a_model_setting).read(entry[0])["store"], path.resolve().parent
+                )
         raise
 
 
 @contextmanager
 def _data_of(file: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]:
-    path, reader = Path(file).expanduser(), _Reader()
+    path, reader = Path(file).expanduser(), YamlReader(_is_a_model_setting)
     try:
-        yield reader.read(_bytes(path)), path.resolve().parent
+        if not isinstance(data := reader.read(_bytes(path)), dict):
+            raise ConfigError(
+                "a team file needs the key agents, listing each one's name and description"
+            )
+        yield data, path.resolve().parent
     except ConfigError as error:
         line = reader.line_of(error._at)
         message = str(error).removeprefix("Team: ")
         raise ConfigError(
             f"{path}{f', line {line}' if line else ''}: {message}"
         ) from error.__cause__
+
+
+def _is_a_model_setting(place: Place) -> bool:
+    return "settings" in place and "model" in place
 
 
 def _store(given: Any, folder: Path) -> Any:
@@ -86,103 +88,6 @@ def _bytes(path: Path) -> bytes:
             f"a team file can have {MAX_BYTES:,} bytes. Move examples to their own files"
         )
     return content
-
-
-class _Reader:
-    """Keeps every value as text, for its key's type to read: `no` and `404` can be keywords."""
-
-    def __init__(self) -> None:
-        self._lines: dict[Place, int] = {}
-        self._values = 0
-
-    def read(self, content: bytes) -> dict[str, Any]:
-        try:
-            _check_size(content)
-            document = yaml.compose(content, _Loader)
-        except yaml.MarkedYAMLError as error:
-            self._lines[()] = error.problem_mark.line + 1 if error.problem_mark else 0
-            raise ConfigError(
-                f"this is not valid YAML: {error.problem}. {_hint(content)}"
-            ) from None
-        except yaml.YAMLError as error:
-            raise ConfigError(f"save the file as UTF-8: {' '.join(str(error).split())}") from None
-        data = self._value(document, ()) if document else None
-        if not isinstance(data, dict):
-            raise ConfigError(
-                "a team file needs the key agents, listing each one's name and description"
-            )
-        return data
-
-    def line_of(self, place: Place) -> int:
-        while place and place not in self._lines:
-            place = place[:-1]
-        return self._lines.get(place, 0)
-
-    def _value(self, node: yaml.Node, place: Place) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or len(place) > MAX_NESTING:
-            raise ConfigError(
-                f"its aliases spell out to over {MAX_VALUES:,} values or {MAX_NESTING} levels",
-                at=place,
-            )
-        if place:
-            self._lines.setdefault(place, node.start_mark.line + 1)
-        if isinstance(node, yaml.SequenceNode):
-            items = (self._value(item, (*place, n)) for n, item in enumerate(node.value))
-            return [item for item in items if item is not None]
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, place)
-        if "settings" in place and "model" in place and not getattr(node, "style", None):
-            with suppress(ValueError):  # no key's type reads these, so they are read as JSON
-                return json.loads(node.value, parse_constant=str)
-        in_a_list = bool(place) and isinstance(place[-1], int)
-        return None if node.tag.endswith(":null") and not (in_a_list and node.value) else node.value
-
-    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            if not isinstance(key_node, yaml.ScalarNode):
-                raise ConfigError("a key must be a word. Quote text that starts with {", at=place)
-            key, first = key_node.value, self._lines.get((*place, key_node.value))
-            self._lines[(*place, key)] = key_node.start_mark.line + 1
-            if key in own:
-                raise ConfigError(
-                    f"the key {key!r} is repeated; it is on line {first} too", at=(*place, key)
-                )
-            value = self._value(value_node, (*place, key))
-            if key != "<<":
-                own[key] = value
-                continue
-            for other in value if isinstance(value, list) else [value]:
-                if not isinstance(other, dict):
-                    raise ConfigError("<< takes the alias of keys and values", at=(*place, key))
-                merged = other | merged
-        return merged | own
-
-
-def _hint(content: bytes) -> str:
-    if content.lstrip().startswith(b"```"):
-        return "Remove the ``` lines around it"
-    if re.search(rb"(?m)(^ *|:|-)\xc2\xa0", content):
-        return "It has no-break spaces, as text from a web page does. Replace them with plain ones"
-    return "Indent with spaces, not tabs, and quote text that has ': ' in it"
-
-
-def _check_size(content: bytes) -> None:
-    """Before composing, which recurses and takes far more memory than the text."""
-    depth = values = 0
-    for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
-        values += isinstance(event, yaml.NodeEvent)
-        if depth > MAX_NESTING:
-            raise ConfigError(f"it is nested more than {MAX_NESTING} levels deep")
-        if values > MAX_VALUES:
-            raise ConfigError(
-                f"it has over {MAX_VALUES:,} values. Move examples to their own files"
-            )
 
 
 def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:

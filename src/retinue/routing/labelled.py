@@ -1,12 +1,6 @@
 """Files of requests, with or without the agent that each is for."""
 
-import codecs
-import csv
-import io
-import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,16 +8,13 @@ from typing import Any
 
 from retinue.core.errors import InputError
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.record_files import HEADER_WITHIN, SEPARATORS, csv_records, json_values, read_text
 
-MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000
 
 _TEXT = ("text", "request", "utterance", "query", "question", "message", "example", "examples")
 _LABEL = ("agent", "label", "expected", "specialist", "route", "category", "intent")
 _NOBODY = ("", "null", "none", "n/a", "na", "oos", "outofscope", SUPERVISOR)
-_SEPARATORS = ",;\t|"
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}")
-_HEADER_WITHIN = 20  # rows
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,7 @@ class Labels:
 
 def read_rows(path: Path, labels: Labels) -> list[Row]:
     """Read JSON Lines, a JSON list, a table as spreadsheets save it, or a request a line."""
-    content = _read_text(path)
+    content = read_text(path)
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or content.lstrip()[:1] == "{"
     try:
         found = _json_rows(content) if is_json else _table_rows(content, path, labels)
@@ -64,32 +55,11 @@ def read_rows(path: Path, labels: Labels) -> list[Row]:
     return rows
 
 
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Use a sample of it.")
-    content = _decode(data)
-    if content is None or "\0" in content:
-        raise InputError(f"{path} is not text in UTF-8. Save it as CSV UTF-8 or as JSON Lines.")
-    return io.StringIO(content, newline=None).read()
-
-
-def _decode(data: bytes) -> str | None:
-    """Unicode, or the Western code page that Excel uses. Detection misreads short files."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with suppress(UnicodeDecodeError):
-        return data.decode("utf-16" if is_wide else "utf-8-sig")
-    with suppress(UnicodeDecodeError):
-        return None if _NOT_WESTERN.search(data) else data.decode("cp1252")
-    return None
-
-
 def _json_rows(content: str) -> Iterator[Row]:
-    records = [(line, _fields(line, value)) for line, value in _json_values(content)]
+    records = [
+        (line, _fields(line, value))
+        for line, value in json_values(content, '{"text": "...", "agent": "..."}')
+    ]
     keys = {key for _, fields in records for key in fields}
     label_key = next((key for key in _LABEL if key in keys), None)
     for line, fields in records:
@@ -103,26 +73,6 @@ def _json_rows(content: str) -> Iterator[Row]:
         else:
             label = fields.get(label_key)
             yield Row(line, text.strip(), "" if label is None else str(label).strip())
-
-
-def _json_values(content: str) -> Iterator[tuple[int, Any]]:
-    """Each value and its line, whether they stand one after another or in a list."""
-    decoder, line, position = json.JSONDecoder(), 1, 0
-    while position < len(content):
-        if content[position] in " \t\n,[]":
-            line += content[position] == "\n"
-            position += 1
-            continue
-        try:
-            value, end = decoder.raw_decode(content, position)
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"line {line}: this is not JSON ({getattr(error, 'msg', 'too large a value')}). "
-                'A line looks like {"text": "...", "agent": "..."}.'
-            ) from None
-        yield line, value
-        line += content.count("\n", position, end)
-        position = end
 
 
 def _fields(line: int, value: Any) -> dict[str, Any]:
@@ -150,7 +100,7 @@ def _table_rows(content: str, path: Path, labels: Labels) -> Iterator[Row]:
         yield from (Row(line, text.strip(), None) for line, text in lines if text.strip())
         return
     layout = layout or _Layout(",", header_line=0, width=1, text=0, label=None)
-    for line, cells in _records(content, layout.separator, strict=True):
+    for line, cells in csv_records(content, layout.separator, strict=True):
         if line <= layout.header_line or _columns(cells) == (layout.text, layout.label):
             continue
         if any(cells[layout.width :]):
@@ -167,8 +117,8 @@ def _table_rows(content: str, path: Path, labels: Labels) -> Iterator[Row]:
 def _by_header(content: str, is_table: bool) -> _Layout | None:
     layouts = [
         _Layout(separator, line, len(cells), text, label)
-        for separator in _SEPARATORS
-        for line, cells in islice(_records(content, separator), _HEADER_WITHIN)
+        for separator in SEPARATORS
+        for line, cells in islice(csv_records(content, separator), HEADER_WITHIN)
         for text, label in [_columns(cells)]
         if text is not None and (label is not None or is_table)
     ]
@@ -178,8 +128,8 @@ def _by_header(content: str, is_table: bool) -> _Layout | None:
 
 def _by_labels(content: str, labels: Labels) -> _Layout | None:
     """The layout of two columns with no header, when one is mostly names of agents."""
-    for separator in _SEPARATORS:
-        sample = [cells for _, cells in islice(_records(content, separator), _HEADER_WITHIN)]
+    for separator in SEPARATORS:
+        sample = [cells for _, cells in islice(csv_records(content, separator), HEADER_WITHIN)]
         for column in (1, 0):
             named = sum(len(row) == 2 and labels.agent(row[column]) is not None for row in sample)
             if named > len(sample) / 2:
@@ -194,19 +144,3 @@ def _columns(header: Sequence[str]) -> tuple[int | None, int | None]:
         for names in (_TEXT, _LABEL)
     )
     return text, label
-
-
-def _records(content: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with its first line. Only `strict` reports bad ones."""
-    reader = csv.reader(
-        io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    line = 1
-    try:
-        for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise InputError(f"line {line}: {error}. Check its quotes.") from None
