@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
@@ -47,6 +47,11 @@ from retinue.storage.stored_runs import load_journal, load_journals, runs_before
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
 from retinue.tracing.trace import Trace
+
+if TYPE_CHECKING:
+    from retinue.cases.reading import Cases
+    from retinue.cases.report import Report
+    from retinue.cases.testing import Earlier
 
 FilePath = str | PathLike[str]
 
@@ -314,6 +319,47 @@ class Team:
         journal = self.events(run_id)
         earlier = wait_for(runs_before(self._runner.store, RunRecord.of(journal)))
         return wait_for(replay(self._runner.roster, journal, earlier))
+
+    def test(
+        self,
+        cases: "Cases",
+        *,
+        repeat: int = 1,
+        against: "Earlier | None" = None,
+        limits: Mapping[str, Any] | None = None,
+    ) -> "Report":
+        """Run cases side by side, and report which pass. The report is true if all do.
+
+        `cases` is a JSON Lines, YAML or CSV file, a list of dicts, a LangSmith dataset's examples,
+        or "langsmith:DATASET". Each is tried `repeat` times. `against` is an earlier report, or
+        its file. `limits` bound the whole test. A mistake in a case raises `InputError` before
+        any model is called.
+        """
+        return wait_for(self.atest(cases, repeat=repeat, against=against, limits=limits))
+
+    async def atest(
+        self,
+        cases: "Cases",
+        *,
+        repeat: int = 1,
+        against: "Earlier | None" = None,
+        limits: Mapping[str, Any] | None = None,
+    ) -> "Report":
+        """The same as `test`, on the caller's event loop."""
+        from retinue.cases.testing import run_test
+
+        return await run_test(self._runner, cases, repeat, against, limits)
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Be the target of LangSmith's `evaluate`: run an example's inputs as a test case.
+
+        Returns the run's JSON, with the `agent` that answered.
+        """
+        from retinue.cases.testing import answer_example
+
+        if not isinstance(inputs, Mapping):
+            raise TypeError("Calling a team is for LangSmith's evaluate. Use team.run(request).")
+        return wait_for(answer_example(self._runner, inputs))
 
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
         """A file of a run's workspace; its latest version by default."""

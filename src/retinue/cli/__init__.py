@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from retinue.cli import history, memory, routing, runs, serve, teams, tracing, worker
+from retinue.cli import cases, history, memory, routing, runs, serve, teams, tracing, worker
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -28,6 +28,7 @@ for command in (
     history.files,
     history.forget,
     teams.check,
+    cases.test,
     teams.init,
     teams.schema,
     routing.route,

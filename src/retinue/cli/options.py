@@ -59,6 +59,13 @@ def read_env_file() -> None:
             raise ConfigError(f"Cannot read .env: {error}. Save it as UTF-8.") from None
 
 
+def read_limits(given: list[str] | None) -> dict[str, str]:
+    if malformed := [text for text in given or () if "=" not in text]:
+        raise InputError(f"--limit takes NAME=N, as in model_calls=1000, not {malformed[0]!r}.")
+    pairs = (text.split("=", 1) for text in given or ())
+    return {name.strip().replace("-", "_"): value for name, value in pairs}
+
+
 def login() -> str | None:
     """The account that runs the command."""
     import getpass

@@ -14,6 +14,7 @@ from retinue.cli.options import (
     load_team,
     login,
     note_former_store,
+    read_limits,
 )
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
@@ -62,7 +63,7 @@ def run(
     """Give a request to the team."""
     from retinue.cli.report import report, watch
 
-    loaded, limits = load_team(team, model), _limits(limit)
+    loaded, limits = load_team(team, model), read_limits(limit)
     if thread:
         note_former_store(loaded, thread)
     loaded._runner.login, id = login(), id if id is not None else new_id()
@@ -101,7 +102,7 @@ def resume(
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
     answers = _answers(answer or [], asked)
     outcome = watch(
-        loaded, run_id, loaded.resume, run_id, answers, limits=_limits(limit), by=by or login()
+        loaded, run_id, loaded.resume, run_id, answers, limits=read_limits(limit), by=by or login()
     )
     raise typer.Exit(report(loaded, outcome, json, out))
 
@@ -169,10 +170,3 @@ def _answers(given: list[str], open_ones: list["Question"]) -> Any:
         if answers.setdefault(id, answer) != answer:
             raise InputError(f"{id} is answered twice. Give it one answer.")
     return answers or None
-
-
-def _limits(given: list[str] | None) -> dict[str, str]:
-    if malformed := [text for text in given or () if "=" not in text]:
-        raise InputError(f"--limit takes NAME=N, as in model_calls=1000, not {malformed[0]!r}.")
-    pairs = (text.split("=", 1) for text in given or ())
-    return {name.strip().replace("-", "_"): value for name, value in pairs}

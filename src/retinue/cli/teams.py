@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from retinue.engine.wiring.member import Member, Reach
     from retinue.engine.wiring.roster import Roster
 
-_APPLICATION = ("graph", "agents", "tools", "langgraph.json")
+_APPLICATION = ("graph", "agents", "tools", "langgraph.json", "cases.yaml")
 
 
 def check(
@@ -91,16 +91,17 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     if taken := [name for name in _APPLICATION if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(taken)}. Name another folder.")
     try:
-        for name in _APPLICATION[:-1]:
-            shutil.copytree(
-                source / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
-            )
-        shutil.copyfile(source / "langgraph.json", folder / "langgraph.json")
+        for name in _APPLICATION:
+            if (source / name).is_dir():
+                caches = shutil.ignore_patterns("__pycache__")
+                shutil.copytree(source / name, folder / name, ignore=caches)
+            else:
+                shutil.copyfile(source / name, folder / name)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     print(
-        f"The application is in {folder}. There, try retinue check, retinue chat or, "
-        "with the studio extra, langgraph dev."
+        f"The application is in {folder}. There, try retinue check, retinue test, retinue chat "
+        "or, with the studio extra, langgraph dev."
     )
 
 

@@ -19,7 +19,7 @@ from retinue.cli.options import (
     open_the_store,
 )
 from retinue.core.errors import InputError
-from retinue.core.text import count
+from retinue.core.text import count, dollars
 from retinue.tracing.text import plain
 
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
@@ -143,12 +143,8 @@ def _users_table(rows: dict[str, dict[str, Any]]) -> str:
     return _aligned([["user", "runs", "calls", "tokens", "cost"], *cells]) if rows else ""
 
 
-def _dollars(cost: float) -> str:
-    return "<$0.001" if 0 < cost < 0.001 else f"${cost:.3f}"
-
-
 def _used(row: dict[str, Any]) -> list[str]:
-    cost = "unknown" if row["cost"] is None else _dollars(row["cost"])
+    cost = dollars(row["cost"])
     return [f"{row['model_calls']:,}", f"{row['input_tokens'] + row['output_tokens']:,}", cost]
 
 

@@ -50,6 +50,9 @@ class RunStarted(Event):
     owner: str | None = None
     login: str | None = None
     """On the command line, the account that started it."""
+    trial: str | None = None
+    """In a test, the id of one try of a case. Only its own runs recall what such a run remembers,
+    and routing learns nothing from it."""
     history: list[Exchange] = []
     """Only under a host. In Retinue's own stores, the thread's runs are its history."""
     planned: bool = False
@@ -340,6 +343,14 @@ class FileRead(Event):
 class FileDeleted(Event):
     type: Literal["file_deleted"] = "file_deleted"
     path: str
+
+
+class GraphCalledTool(Event):
+    """In a test, a specialist that is a graph called one of its LangChain tools."""
+
+    type: Literal["graph_called_tool"] = "graph_called_tool"
+    tool: str
+    arguments: dict[str, Any]
 
 
 class GraphPaused(Event):

@@ -20,6 +20,8 @@ class Order(BaseModel):
     """Owners share no thread, workspace or memory."""
     login: str | None = None
     """On the command line, the account that gave it."""
+    trial: str | None = None
+    """See `RunStarted.trial`."""
     files: list[File] = []
     """Their contents are in the store already."""
     context: dict[str, Any] = {}

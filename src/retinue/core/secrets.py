@@ -27,7 +27,7 @@ _UNBROKEN = re.compile(r"[A-Za-z0-9]{8}")
 _CUT_MARKS = ("…", "...")
 # These fields tie events to each other, or to a user or a file, so no secret may change them.
 _STRUCTURE = frozenset(
-    "type run task parent agent call id status kind thread user owner login to needs label "
+    "type run task parent agent call id status kind thread user owner login trial to needs label "
     "path digest snapshot role purpose fault by".split()
 )
 

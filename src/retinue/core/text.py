@@ -42,3 +42,9 @@ def some_of(names: Sequence[str], most: int = 20) -> str:
     """The first names, and how many more there are."""
     named = ", ".join(clip(storable(name), 300) for name in names[:most])
     return named if len(names) <= most else f"{named} and {len(names) - most:,} more"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return "<$0.001" if 0 < cost < 0.001 else f"${cost:.3f}"

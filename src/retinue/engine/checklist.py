@@ -56,7 +56,7 @@ async def unmet_items(session: Session, task: TaskRecord, answer: str) -> list[s
     """Each unmet item, with why."""
     if not task.created.checklist:
         return []
-    calls = _calls_under(task)
+    calls = calls_under(task)
     unmet, for_judgement = [], []
     for item in task.created.checklist:
         lacking, settled = _against_record(session, task, calls, item)
@@ -66,11 +66,11 @@ async def unmet_items(session: Session, task: TaskRecord, answer: str) -> list[s
             for_judgement.append(item)
     if unmet or not for_judgement:
         return unmet
-    return await _judge(session, task, calls, for_judgement, answer)
+    return await judge(session, task, calls, for_judgement, answer)
 
 
-def _calls_under(task: TaskRecord) -> list[CallRecord]:
-    return [*task.calls.values(), *(call for sub in task.subtasks for call in _calls_under(sub))]
+def calls_under(task: TaskRecord) -> list[CallRecord]:
+    return [*task.calls.values(), *(call for sub in task.subtasks for call in calls_under(sub))]
 
 
 def _against_record(
@@ -116,9 +116,10 @@ def _has_file(session: Session, task: TaskRecord, name: str, by_anyone: bool) ->
     return any(task in author.lineage() for author in authors)
 
 
-async def _judge(
+async def judge(
     session: Session, task: TaskRecord, calls: Sequence[CallRecord], items: list[str], answer: str
 ) -> list[str]:
+    """Ask the task's model which items are not met. Returns each of those, with why."""
     files = ", ".join(session.workspace(task).files())
     for reminder in ("", _REMINDER):
         write = partial(_case, task, calls, files, answer, items, reminder)

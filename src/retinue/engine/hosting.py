@@ -139,7 +139,7 @@ async def begin_hosted(
     if outer:
         outside = outer.session.record.started
         started.thread = outside.thread if outside.is_on_a_thread else id
-        started.login = outside.login
+        started.login, started.trial = outside.login, outside.trial
         started.files = list(outer.session.workspace(outer.task).files().values())
     elif last_run and (earlier := await _find(last_run)):
         started.files = list(earlier[1].files.values())

@@ -51,6 +51,7 @@ class Memory:
         kept: BaseStore = given or InMemoryStore()
         opener = partial(_in_sqlite, self._file) if self._file else lambda: nullcontext(kept)
         self._shelf = Shelf(opener, settings.name)
+        self._in_trials: BaseStore = InMemoryStore()
         self._meanings = Meanings(settings.routing.embeddings)
         self._opening = threading.RLock()
         self._knowledge: Knowledge | None = None
@@ -80,9 +81,11 @@ class Memory:
         value = {**about, "text": text, "vector": vector, "encoder": self._meanings.name}
         # Each user has a copy of their own in a shared scope, so that `forget` takes only theirs.
         whose = [] if scope == "user" or not run.user else [about["by"]]
-        self._shelf.put((scope, owner), _digest(scope, owner, text, *whose), value)
+        self._shelves(run)[-1].put((scope, owner), _digest(scope, owner, text, *whose), value)
 
-    def _recall(self, owners: Mapping[str, str], query: str, most: int) -> list[Passage]:
+    def _recall(
+        self, owners: Mapping[str, str], query: str, most: int, run: RunStarted
+    ) -> list[Passage]:
         passages = [
             Passage(
                 f"{'user' if scope == 'login' else scope}, {item.updated_at:%Y-%m-%d}",
@@ -90,9 +93,18 @@ class Memory:
                 item.value["vector"] if item.value["encoder"] == self._meanings.name else None,
             )
             for scope, owner in owners.items()
-            for item in {i.value["text"]: i for i in self._shelf.items(scope, owner)}.values()
+            for item in {
+                i.value["text"]: i
+                for shelf in self._shelves(run)
+                for i in shelf.items(scope, owner)
+            }.values()
         ]
         return Index(passages, self._meanings).search(query, most)
+
+    def _shelves(self, run: RunStarted) -> list[Shelf]:
+        """A run reads all of these and writes to the last, which in a test is its own."""
+        own = [Shelf(lambda: nullcontext(self._in_trials), run.trial)] if run.trial else []
+        return [self._shelf, *own]
 
     def _documents(self) -> Knowledge:
         if self._settings.knowledge is None:

@@ -38,6 +38,8 @@ def as_tool(source: Any) -> Tool:
         return source
     if isinstance(source, BaseTool):
         tool = _from_langchain(source)
+    elif type(source).__name__ == "Team" and hasattr(source, "graph"):
+        raise ConfigError("a team is no tool. Make it a specialist, as in Agent(..., graph=team)")
     elif callable(source):
         tool = _from_function(source)
     else:

@@ -54,8 +54,9 @@ async def _remember(act: Act) -> str:
 
 
 async def _recall(act: Act) -> str:
-    scopes = _scopes(act.session, act.task)
-    return _listed(await _blocking(act.session.memory._recall, scopes, act.text("query"), _FOUND))
+    scopes, started = _scopes(act.session, act.task), act.session.record.started
+    recall = act.session.memory._recall
+    return _listed(await _blocking(recall, scopes, act.text("query"), _FOUND, started))
 
 
 async def _search_knowledge(act: Act) -> str:

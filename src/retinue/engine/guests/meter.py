@@ -1,6 +1,7 @@
 """Holding a guest graph's model calls to the run's budget, through LangChain's callbacks."""
 
 import asyncio
+import json
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass
@@ -11,14 +12,16 @@ from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
-from retinue.core.events import ModelCalled, ModelFailed
+from retinue.core.events import GraphCalledTool, ModelCalled, ModelFailed
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
+from retinue.core.text import storable
 from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session
 from retinue.models.prices import Pricing
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens, read_reply
+from retinue.toolkit.adapters import as_text
 
 
 @dataclass
@@ -68,6 +71,18 @@ class Meter(AsyncCallbackHandler):
 
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         await self._on_the_loop(self._end(run_id, None))
+
+    async def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
+        if self._session.record.started.trial:
+            arguments = json.loads(storable(as_text(more.get("inputs") or {})))
+            called = GraphCalledTool(tool=str(serialized.get("name")), arguments=arguments)
+            await self._on_the_loop(self._tell_the_outermost_run(called))
+
+    async def _tell_the_outermost_run(self, called: GraphCalledTool) -> None:
+        session, task = self._session, self._task
+        while outer := session.outer:
+            session, task = outer.session, outer.task
+        session.add(task, called)
 
     async def _on_the_loop(self, work: Coroutine[Any, Any, None]) -> None:
         """A guest's blocking nodes call back from other threads."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -77,7 +78,8 @@ class LiveRun:
         var_child_runnable_config.set(None)
         current_outer.set(None)
         session, settings = self.session, self.session.roster.settings
-        async with Host(session), shown_live(lambda: as_run(session.record, settings.context)):
+        progress = shown_live(lambda: as_run(session.record, settings.context))
+        async with Host(session), nullcontext() if session.record.started.trial else progress:
             with langsmith_settings(settings.tracing, session.journal.redactor.text):
                 await self._engine.work(session)
 

@@ -13,7 +13,9 @@ from retinue.storage.journal import Journal
 
 
 def run_started(order: Order, **more: Any) -> RunStarted:
-    about = order.model_dump(include={"thread", "request", "limits", "user", "owner", "login"})
+    about = order.model_dump(
+        include={"thread", "request", "limits", "user", "owner", "login", "trial"}
+    )
     return RunStarted(run=order.id, **about, **more)
 
 

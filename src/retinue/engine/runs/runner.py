@@ -242,7 +242,7 @@ class Runner:
             await live.wait()
         finally:
             del self.live[record.id]
-        if self.roster.settings.routing.learn:
+        if self.roster.settings.routing.learn and not record.started.trial:
             await in_thread(learn_from, record, session.roster.router, bool(session.history))
         return self.view(record)
 
