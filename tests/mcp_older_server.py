@@ -7,9 +7,9 @@ import sys
 
 NAME = sys.argv[1]
 IMAGE = base64.b64encode(b"\x89PNG\r\n\x1a\n" + NAME.encode()).decode()
-ANY_OF = [{"properties": {"id": {"type": "integer"}}}, {"$ref": "#/$defs/Tags"}]
+ANY_OF = [{"properties": {"id": {"type": "integer"}}}, {"$ref": "#/$defs/title"}]
 SCHEMAS = {
-    "find": {"anyOf": ANY_OF, "$defs": {"Tags": {"properties": {"tags": {"type": "array"}}}}}
+    "find": {"anyOf": ANY_OF, "$defs": {"title": {"properties": {"tags": {"type": "array"}}}}}
 }
 
 
@@ -24,12 +24,20 @@ RESULTS = {
     "a_b": {"content": [text("underscore")]},
     "handoff": {"content": [text("the server's")]},
     "process": {"content": [text(str(os.getpid()))]},
-    "data": {"content": [], "structuredContent": {"rows": 3}},
+    "data": {"structuredContent": {"rows": 3}},
     "summary": {"content": [text("Found some.")], "structuredContent": {"rows": 3}},
     "both": {"content": [text('{\n"rows": 3}')], "structuredContent": {"rows": 3}},
     "link": {"content": [{"type": "resource_link", "name": "Q3", "uri": "file:///q3.csv"}]},
     "picture": {"content": [{"type": "image", "mimeType": "image/png", "data": IMAGE}]},
     "sound": {"content": [{"type": "audio", "mimeType": "audio/wav", "data": IMAGE}]},
+    "notes": {
+        "content": [
+            {
+                "type": "resource",
+                "resource": {"uri": "file:///a", "mimeType": "text/plain", "blob": "SGku"},
+            }
+        ]
+    },
     "expired": None,
     "unlock": {"content": [text("unlocked")]},
 }
@@ -48,7 +56,9 @@ def reply(method, params):
             "instructions": f"Search {NAME} first.",
         }
     if method == "tools/list":
-        schemas = {name: {"type": "object", **SCHEMAS.get(name, {})} for name in RESULTS}
+        if "cursor" not in params:
+            return {"tools": [], "nextCursor": "2"}
+        schemas = {name: SCHEMAS.get(name, {"type": "object"}) for name in RESULTS}
         return {"tools": [{"name": name, "inputSchema": each} for name, each in schemas.items()]}
     if params.get("name") == "unlock":
         RESULTS["unlocked"] = RESULTS.pop("unlock")

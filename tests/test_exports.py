@@ -138,6 +138,7 @@ def test_the_endpoint_for_traces_is_used_as_it_is_and_the_service_has_its_name(e
         OTEL_EXPORTER_OTLP_ENDPOINT="{url}/all",
         OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="{url}/spans",
         OTEL_SERVICE_NAME="help-desk",
+        OTEL_BSP_MAX_QUEUE_SIZE="100",
     )
     (batch,) = ExportTraceServiceRequest.FromString(body).resource_spans
     about = {a.key: a.value.string_value for a in batch.resource.attributes}
@@ -197,6 +198,22 @@ def test_opentelemetry_gets_spans_in_the_genai_conventions(exported, provider, c
         if a.key == "gen_ai.usage.input_tokens"
     ]
     assert sum(read) == provider.tokens[0] and len({span.trace_id for span in spans.values()}) == 1
+
+
+def test_the_console_gets_whole_prompts_under_a_model_objects_whole_name(provider):
+    provider.script = {"billing": [call("refund", order=1), "Ok."]}
+    program = (
+        "from desk import wired; from langchain_openai import ChatOpenAI\n"
+        "wired(model=ChatOpenAI(model='qwen3:8b'), tracing={'content': True}).run('My invoice')"
+    )
+    variables = {"OTEL_TRACES_EXPORTER": "console", "PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | variables, capture_output=True, text=True
+    ).stderr
+    spans = json.loads("[" + printed.replace("}\n{", "},{") + "]")
+    _, second = (span["attributes"] for span in spans if span["name"] == "chat qwen3:8b")
+    assert second["gen_ai.provider.name"] == "openai"
+    assert "My invoice" in second["gen_ai.input.messages"]
 
 
 @pytest.mark.parametrize("status", ["done", "needs_input", "partial", "failed"])

@@ -5,6 +5,7 @@ from desk import desk, refund, statuses
 from engines import on_both_engines
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
@@ -52,6 +53,15 @@ def test_a_graph_that_raises_fails_only_its_own_task():
         "Go"
     )
     assert (run.status, statuses(run)) == ("partial", {"a": "failed"}) and "KeyError" in run.reason
+
+
+@pytest.mark.parametrize(
+    ("ending", "answer"), [("stop", "The answer"), ("length", None), ("content_filter", None)]
+)
+def test_a_langchain_agents_answer_is_read_as_any_models_is(ending, answer):
+    reply = AIMessage("<think>Hm.</think>The answer", response_metadata={"finish_reason": ending})
+    run = hosting(create_agent(ScriptedModel([reply]))).run("invoice")
+    assert (run.status, run.answer) == ("done" if answer else "failed", answer)
 
 
 def test_a_langchain_agents_calls_count_against_the_budget():

@@ -36,8 +36,16 @@ def test_each_provider_gets_it_or_its_model_is_told_that_it_cannot_see(look, ven
     assert (ENCODED in sent, "cannot see images" in sent) == (sees, not sees)
 
 
-def test_a_server_that_refuses_it_is_asked_again_without(look):
-    sent = look("chat", Refusal(400, "test-model is not a multimodal model"), "Ok.")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Refusal(400, "test-model is not a multimodal model"),
+        Refusal(500, "image input is not supported"),
+        Refusal(404, "No endpoints found that support image input"),
+    ],
+)
+def test_a_server_that_refuses_it_is_asked_again_without(look, refusal):
+    sent = look("chat", refusal, "Ok.")
     assert ENCODED not in sent and "cannot see images" in sent
 
 
@@ -59,3 +67,11 @@ def test_a_prompt_holds_only_the_latest_ones():
     team.run("invoice")
     held = [sum(ENCODED in str(message.content) for message in s.messages) for s in model.seen]
     assert held == [*range(MAX_IMAGES + 1), 1, 2]
+
+
+def test_of_too_many_in_one_turn_the_model_is_told_which_are_left_out():
+    turn = [call("picture", take=number) for number in range(MAX_IMAGES + 1)]
+    team, model = desk({"billing": [turn, "Ok."]}, billing=SHOP, mcp=SERVERS)
+    team.run("invoice")
+    assert sum(ENCODED in str(m.content) for m in model.seen[-1].messages) == MAX_IMAGES
+    assert "Not shown here" in model.seen[-1].last

@@ -4,6 +4,7 @@ import pytest
 from genai_prices import Usage, calc_price
 from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
+from ways import nested
 
 from retinue import Agent, Endpoint, Team
 from retinue.core.events import ModelReplied
@@ -96,3 +97,9 @@ def test_neither_an_unknown_cost_nor_a_small_one_is_shown_as_zero(retinue, tmp_p
     Team([Agent("tech", "Bugs")], model=model, store=tmp_path / "home").run("Hi")
     said = retinue("stats").out
     assert shown in said and "$0.000" not in said
+
+
+@pytest.mark.parametrize("limits", [None, {"cost": 1}])
+def test_a_nested_teams_own_price_counts(limits):
+    inner = Team([Agent("tech", "Bugs")], model=Endpoint(replying({}), price=(10, 20)))
+    assert nested(inner, limits=limits).run("Hi").usage.cost == pytest.approx(0.012)

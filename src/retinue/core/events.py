@@ -200,6 +200,8 @@ class ModelCalled(Event):
 
     type: Literal["model_called"] = "model_called"
     model: str
+    provider: str | None = None
+    """For a model object, whose name does not begin with it. Empty if it is not known."""
     purpose: Purpose = "turn"
     kept: int = 0
     messages: list[PromptMessage] = []
@@ -273,6 +275,8 @@ class QuestionAsked(Event):
     call: str | None = None
     options: list[str] | None = None
     """The choices that its text numbers, from 1."""
+    server: str | None = None
+    """For an approval, the MCP server whose tool it is."""
 
 
 class QuestionAnswered(Event):

@@ -221,7 +221,7 @@ class RunRecord:
                 self._finish_call(task, event)
             case events.QuestionAsked():
                 asked = self.questions[event.question.id] = QuestionRecord(
-                    event.question, event.call, options=event.options
+                    event.question, event.call, options=event.options, server=event.server
                 )
                 task.questions.append(asked)
                 if event.call:

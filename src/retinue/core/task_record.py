@@ -17,6 +17,7 @@ class QuestionRecord:
     call: str | None
     answer: events.QuestionAnswered | None = None
     options: list[str] | None = None
+    server: str | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:

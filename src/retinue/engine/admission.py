@@ -31,7 +31,11 @@ def admit(act: Act, target: Tool | Action) -> bool:
     writes = isinstance(target, Tool) or act.call.name in _WRITING_ACTIONS
     if writes and PLACEHOLDER in as_json(act.arguments):
         raise Mistake(f"the call was not made, since an argument {PLACEHOLDER_ADVICE}")
+    server = target.server if isinstance(target, Tool) else None
     if act.approval:
+        # A name goes to whichever server has it alone, and one of two may have been away.
+        if act.call.approval and act.call.approval.server not in (None, server):
+            raise Mistake("the call was not made, since it was approved for another server's tool")
         if act.approval.arguments:  # an MCP server's tools may not have been known at the answer
             _validated(act, target, act.arguments)
         return True
@@ -49,7 +53,15 @@ def admit(act: Act, target: Tool | Action) -> bool:
         return True
     shown = _shown(act, target, values)
     text = f"Approve {act.call.name} with {as_json(shown)}?"
-    act.session.ask(act.task, text, act.call, kind="approval", tool=act.call.name, arguments=shown)
+    act.session.ask(
+        act.task,
+        text,
+        act.call,
+        server=server,
+        kind="approval",
+        tool=act.call.name,
+        arguments=shown,
+    )
     return False
 
 

@@ -81,6 +81,7 @@ async def _attempt(
     session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
     async with agent_gate, connection.gate:
         called = ModelCalled(model=connection.name, purpose=purpose)
+        called.provider = None if connection.provider else connection.pricing.provider
         async with session.budget.reserve(
             called, size, connection.pricing, agent_gate, connection.gate
         ):

@@ -93,12 +93,16 @@ class Session:
         text: str,
         call: CallRecord | None = None,
         options: list[str] | None = None,
+        server: str | None = None,
         **more: Any,
     ) -> str:
         id = f"q{len(self.record.questions) + 1}"
         question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
         call_id = call.id if call else None
-        self.add(task, events.QuestionAsked(question=question, call=call_id, options=options))
+        self.add(
+            task,
+            events.QuestionAsked(question=question, call=call_id, options=options, server=server),
+        )
         return id
 
     def halt(self, limit: OverBudget) -> None:

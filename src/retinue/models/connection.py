@@ -31,7 +31,7 @@ from retinue.models.cancelling import cancellable, stop_if_cancelled
 from retinue.models.complaints import read_complaint
 from retinue.models.echo import Reader, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
-from retinue.models.prices import Pricing
+from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import read_reply
@@ -166,6 +166,7 @@ class Connection(Candidate):
         # These hold for this call's own task.
         current_situation.set(situation := prompt.situation)
         current_exchange.set(request.exchange)
+        current_pricing.set(self.pricing)
         about = {"retinue_agent": situation.agent, "retinue_task": situation.task}
         config: RunnableConfig = {"run_name": situation.agent, "metadata": about}
         if self._binding.config:
@@ -219,8 +220,8 @@ def _only_own(config: RunnableConfig) -> RunnableConfig:
 def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
     """A server may lack a feature, or one of a schema's keywords."""
     complaint = read_complaint(error)
-    if trouble_of(complaint) != "invalid":
-        return set()
+    if trouble_of(complaint) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
+        features = [f for f in features if f == "images" and complaint.status in (404, 500)]
     named = (f for f in features if re.search(_WORDS_FOR[f], complaint.text, re.IGNORECASE))
     return {*islice(named, 1)}
 

@@ -13,16 +13,23 @@ from retinue.models.prompt import Prompt
 # class would put one between the results.
 _ONLY_FROM_USERS = ("openai", "ollama", "groq", "deepseek", "google")
 _CANNOT_SEE = "\n[You cannot see images. Say so if the answer depends on them.]"
+_LEFT_OUT = f"\n[Not shown here, since a prompt holds {MAX_IMAGES} images. Call again to see it.]"
 
 
 def results_with_images(messages: Sequence[BaseMessage]) -> dict[str, list[Image]]:
-    """By call id. The older ones go all at once, so that most turns leave the start as it was."""
+    """The images to show, by call id, and none for a call whose images are left out.
+
+    Those of older turns go all at once, so that most turns leave the start as it was.
+    """
     shown: dict[str, list[Image]] = {}
-    for message in messages:
-        if isinstance(message, ToolMessage) and message.artifact:
-            if sum(map(len, shown.values())) + len(message.artifact) > MAX_IMAGES:
-                shown = {}
-            shown[message.tool_call_id] = message.artifact
+    room = MAX_IMAGES
+    for _, group in groupby(messages, type):
+        turn = [m for m in group if isinstance(m, ToolMessage) and m.artifact]
+        if sum(len(result.artifact) for result in turn) > room:
+            shown, room = {call: [] for call in shown}, MAX_IMAGES
+        for result in turn:
+            shown[result.tool_call_id] = result.artifact if len(result.artifact) <= room else []
+            room -= len(shown[result.tool_call_id])
     return shown
 
 
@@ -34,10 +41,12 @@ def with_images(prompt: Prompt, kind: str, *, sees: bool) -> Sequence[BaseMessag
         moved: list[Any] = []
         for message in group:
             call = getattr(message, "tool_call_id", "")
-            if images := prompt.images.get(call):
+            if (images := prompt.images.get(call)) is not None:
                 content: Any = message.content
                 if not sees:
                     content += _CANNOT_SEE
+                elif not images:
+                    content += _LEFT_OUT
                 elif kind in _ONLY_FROM_USERS:
                     moved += [_text(f"From the result of the tool call {call}:"), *images]
                 else:

@@ -1,5 +1,6 @@
 """What a call costs, in US dollars."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,10 @@ class Pricing:
     @property
     def _may_be_listed(self) -> bool:
         return bool(self.provider) and (self.address is None or self.address.startswith("https:"))
+
+
+current_pricing: ContextVar[Pricing | None] = ContextVar("retinue_pricing", default=None)
+"""Set during a model call, for the run of a team that this one is nested in."""
 
 
 def _list_price(model: str, used: ModelReplied, **seller: Any) -> float | None:

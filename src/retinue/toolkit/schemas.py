@@ -5,6 +5,7 @@ from typing import Any
 from retinue.core.errors import Mistake, choices
 
 _COMBINATIONS = ("allOf", "anyOf", "oneOf")
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _DATA = ("default", "enum", "const", "examples")
 
 
@@ -17,7 +18,7 @@ def lean_schema(schema: Any, of_properties: bool = False) -> Any:
     if of_properties:
         return {name: lean_schema(part) for name, part in schema.items()}
     return {
-        key: part if key in _DATA else lean_schema(part, key == "properties")
+        key: part if key in _DATA else lean_schema(part, key in _BY_NAME)
         for key, part in schema.items()
         if key != "title"
     }
@@ -67,4 +68,4 @@ def _add_items(schema: Any, of_properties: bool = False) -> None:
             schema.setdefault("items", {})
         for key, part in schema.items():
             if of_properties or key not in _DATA:
-                _add_items(part, key == "properties" and not of_properties)
+                _add_items(part, key in _BY_NAME and not of_properties)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,14 +16,14 @@ from retinue.tracing.exports import exports_content
 logger = logging.getLogger("retinue")
 
 _CONTENT_IN_SPANS = ("true", "span_only", "span_and_event")
-_EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}
+_PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
 
 
 def wants_opentelemetry(settings: Tracing) -> bool:
     if _variable("SDK_DISABLED") == "true":
         return False
     if settings.opentelemetry is None:
-        return _is_asked_to_export() and _can_export()
+        return bool(_exporters()) and _can_export()
     return settings.opentelemetry
 
 
@@ -43,7 +44,7 @@ def tracer() -> Any:
     from opentelemetry import trace
 
     provider = trace.get_tracer_provider()
-    if isinstance(provider, trace.ProxyTracerProvider) and _is_asked_to_export():
+    if isinstance(provider, trace.ProxyTracerProvider) and _exporters():
         provider = _own_provider(*(f"{k}={v}" for k, v in os.environ.items() if k[:5] == "OTEL_"))
     return provider.get_tracer("retinue")
 
@@ -55,26 +56,35 @@ def _own_provider(*_variables: str) -> Any:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider()
-    protocol = _otlp("PROTOCOL") or "http/protobuf"
-    package = f"opentelemetry.exporter.otlp.proto.{_EXPORTERS.get(protocol)}"
-    try:
-        exporter = import_module(f"{package}.trace_exporter").OTLPSpanExporter()
-    except ImportError:
-        logger.warning(
-            "No spans are sent, since no exporter for the OTLP protocol %r is installed. Use "
-            "http/protobuf, or for grpc install opentelemetry-exporter-otlp-proto-grpc.",
-            protocol,
-        )
-        return provider
-    queue = None if _variable("BSP_MAX_QUEUE_SIZE") else 65_536  # a wide plan outruns the default
-    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=queue))
+    stated = _variable("BSP_MAX_QUEUE_SIZE")
+    queue = None if stated else 65_536  # a wide plan outruns the default
+    is_short = stated.isdigit() and int(stated) < 512 and not _variable("BSP_MAX_EXPORT_BATCH_SIZE")
+    batch = int(stated) if is_short else None  # the SDK refuses its own default then
+    for name in _exporters():
+        try:
+            provider.add_span_processor(
+                BatchSpanProcessor(_exporter(name), queue, max_export_batch_size=batch)
+            )
+        except (ImportError, ValueError) as error:
+            logger.warning("No spans are sent to the exporter %s: %s", name, error)
     return provider
 
 
-def _is_asked_to_export() -> bool:
-    if named := _variable("TRACES_EXPORTER"):
-        return "otlp" in map(str.strip, named.split(","))
-    return bool(_otlp("ENDPOINT"))
+def _exporter(name: str) -> Any:
+    from opentelemetry.sdk.trace.export import ConsoleSpanExporter
+
+    if name == "console":
+        return ConsoleSpanExporter(out=sys.stderr)
+    protocol = _otlp("PROTOCOL") or "http/protobuf"
+    if name != "otlp" or protocol not in _PROTOCOLS:
+        raise ValueError("Retinue has console, and otlp with the protocol http/protobuf or grpc.")
+    package = f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}"
+    return import_module(f"{package}.trace_exporter").OTLPSpanExporter()
+
+
+def _exporters() -> list[str]:
+    named = _variable("TRACES_EXPORTER") or ("otlp" if _otlp("ENDPOINT") else "")
+    return [name for name in map(str.strip, named.split(",")) if name not in ("", "none")]
 
 
 def _otlp(option: str) -> str:

@@ -15,6 +15,7 @@ _PROVIDERS = {
     "azure_ai": "azure.ai.inference",
     **dict.fromkeys(["bedrock", "bedrock_converse", "anthropic_bedrock"], "aws.bedrock"),
     "google_genai": "gcp.gemini",
+    "google": "gcp.gen_ai",
     **dict.fromkeys(["google_vertexai", "google_anthropic_vertex"], "gcp.vertex_ai"),
     "ibm": "ibm.watsonx.ai",
     "mistralai": "mistral_ai",
@@ -27,6 +28,7 @@ class Spans:
 
     def __init__(self, record: RunRecord, content: bool) -> None:
         self._record, self._content = record, content
+        self._prompts: dict[str | None, list[events.PromptMessage]] = {}
         self._tracer = tracer()
         self._open: dict[tuple[str | None, ...], Any] = {}
 
@@ -43,20 +45,21 @@ class Spans:
                     {"gen_ai.workflow.name": "retinue"},
                 )
             case events.TaskChanged() if event.status in ENDED:
+                self._prompts.pop(task, None)
                 self._end((task,), event, None if event.status == "done" else event.status)
             case events.HandedOff() | events.Assigned():
                 self._end((task,), event)
             case events.ModelCalled():
-                about = {
-                    "gen_ai.request.model": event.model.split(":", 1)[-1],
-                    "gen_ai.provider.name": _provider(event.model),
-                }
+                provider, model = _provider_and_model(event)
+                about = {"gen_ai.request.model": model, "gen_ai.provider.name": provider}
+                if self._content:  # the event holds only what is new
+                    self._prompts[task] = self._prompts.get(task, [])[: event.kept] + event.messages
                 said = [
                     {
                         "role": m.role,
                         "parts": [{"type": "text", "content": clip(m.text, _LONGEST_ATTRIBUTE)}],
                     }
-                    for m in event.messages
+                    for m in self._prompts.get(task, ())
                 ]
                 about |= self._private("input.messages", said)
                 self._start(
@@ -176,9 +179,12 @@ class Spans:
         )
 
 
-def _provider(model: str) -> str:
-    provider = model.partition(":")[0] if ":" in model or model == "local" else "langchain"
-    return _PROVIDERS.get(provider, provider)
+def _provider_and_model(called: events.ModelCalled) -> tuple[str, str]:
+    if called.provider is None:
+        provider, _, model = called.model.partition(":")
+    else:
+        provider, model = called.provider or "langchain", called.model
+    return _PROVIDERS.get(provider, provider), model or provider
 
 
 def _output(reply: events.ModelReplied) -> list[dict[str, Any]]:

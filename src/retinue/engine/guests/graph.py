@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
@@ -15,8 +15,9 @@ from pydantic import BaseModel
 from retinue.core.errors import ConfigError
 from retinue.core.events import GraphPaused, GraphReplied
 from retinue.core.outcome import missing_from
+from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import storable
+from retinue.core.text import one_line, storable
 from retinue.core.views import answer_of
 from retinue.engine.guests import interrupts
 from retinue.engine.guests.guard import Guard
@@ -26,6 +27,8 @@ from retinue.engine.nesting import Outer, current_outer, roster_of
 from retinue.engine.prompts.prompt import build_prompt
 from retinue.engine.session import Session, TaskEnded
 from retinue.engine.wiring.member import Guest
+from retinue.models.prompt import Prompt
+from retinue.models.replies import read_reply
 from retinue.toolkit.adapters import as_text
 
 if TYPE_CHECKING:
@@ -157,4 +160,10 @@ def _answer(output: Any) -> str:
         "partial",
     ):  # another team's last word
         raise TaskEnded("stopped" if about["status"] == "stopped" else "failed", str(last.text))
-    return str(last.text)
+    if "run" in about or not (isinstance(last, AIMessage) and about):
+        return str(last.text)
+    reply = read_reply(last, Prompt([], Situation("", "", "", "")), ())  # it came from a model
+    if reply.flaw:
+        flaw = "was cut off" if reply.flaw == "cut_off" else "is a refusal"
+        raise TaskEnded("failed", f"its graph's answer {flaw}: {one_line(reply.text, 200)}")
+    return reply.text

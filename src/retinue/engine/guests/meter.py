@@ -18,7 +18,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import storable
 from retinue.engine.budget import OverBudget
 from retinue.engine.session import Session
-from retinue.models.prices import Pricing
+from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens, read_reply
 from retinue.toolkit.adapters import as_text
@@ -61,8 +61,10 @@ class Meter(AsyncCallbackHandler):
     ) -> None:
         about = more.get("metadata") or {}
         name = about.get("ls_model_name") or serialized.get("name", "model")
-        # A callback is not told where the call goes.
-        pricing = Pricing(str(name), str(about.get("ls_provider", "")), address="")
+        # Unless it is a nested team's, a callback is not told where the call goes.
+        pricing = current_pricing.get() or Pricing(
+            str(name), str(about.get("ls_provider", "")), address=""
+        )
         await self._on_the_loop(self._start(run_id, pricing, messages[0]))
 
     async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
@@ -90,7 +92,10 @@ class Meter(AsyncCallbackHandler):
 
     async def _start(self, id: UUID, pricing: Pricing, messages: list[BaseMessage]) -> None:
         prompt = Prompt(messages, Situation(self._task.agent, "", "", ""))
-        called = ModelCalled(model=pricing.model, purpose="graph")
+        called = ModelCalled(
+            model=pricing.model or "model", provider=pricing.provider, purpose="graph"
+        )
+        await pricing.load(estimate=False)
         try:
             async with self._session.budget.reserve(called, estimate_tokens(prompt), pricing):
                 self._session.add(self._task, called)

@@ -21,6 +21,7 @@ from retinue.core.threads import in_thread, on_shared_loop
 _CONNECT_SECONDS = 60
 _LISTEN_AGAIN_SECONDS = 10
 _MOST_TOOLS = 2_000
+_MOST_PAGES = 200
 
 
 class Outage(Exception):
@@ -45,6 +46,8 @@ class _Link:
     done_with: asyncio.Event = field(default_factory=asyncio.Event)
     status: int | None = None
     """The HTTP status of the latest request, which the SDK's errors leave out."""
+    is_forgotten: bool = False
+    """Whether the server has said that it does not know the session."""
 
 
 class McpConnection:
@@ -56,6 +59,7 @@ class McpConnection:
         self.name, self._server = name, server
         self.version = 0
         """Rises whenever the server's tools may have changed."""
+        self.ever_offered: set[str] = set()
         self._link: _Link | None = None
         self._listing: Listing | None = None
         around_fork(self, in_child=McpConnection._forget_link)
@@ -92,10 +96,13 @@ class McpConnection:
     async def _list(self) -> Listing:
         version, page = self.version, await self._request("list_tools")
         listed = list(page.tools)
-        while page.next_cursor and page.tools and len(listed) < _MOST_TOOLS:
+        for _ in range(_MOST_PAGES):
+            if not page.next_cursor or len(listed) >= _MOST_TOOLS:
+                break
             page = await self._request("list_tools", cursor=page.next_cursor)
             listed += page.tools
         assert self._link
+        self.ever_offered.update(tool.name for tool in listed)
         return Listing(listed, (await self._link.client).instructions, version)
 
     async def _request(self, method: str, *args: Any, **options: Any) -> Any:
@@ -118,8 +125,9 @@ class McpConnection:
         import mcp
 
         was_open = link.client.done() and not link.client.exception()
-        lost = mcp.ConnectionClosedError, mcp.SessionNotFoundError
-        is_alive = was_open and not link.done_with.is_set() and not isinstance(error, lost)
+        is_forgotten = link.is_forgotten or isinstance(error, mcp.SessionNotFoundError)
+        is_closed = link.done_with.is_set() or isinstance(error, mcp.ConnectionClosedError)
+        is_alive = was_open and not (is_closed or is_forgotten)
         if not is_alive:
             link.done_with.set()
         if link.status in (401, 403):
@@ -136,7 +144,7 @@ class McpConnection:
             return error
         return Outage(
             f"the MCP server {self.name} is out of reach ({_cause(error)})",
-            may_have_arrived=was_open and not isinstance(error, mcp.SessionNotFoundError),
+            may_have_arrived=was_open and not (is_forgotten and _is_a_reply(error)),
         )
 
     async def _hold(self, link: _Link) -> None:
@@ -149,6 +157,7 @@ class McpConnection:
                     await self._transport(stack, link),
                     read_timeout_seconds=self._server.timeout,
                     message_handler=self._hear,
+                    middleware=[_mended],
                     cache=None,
                 )
                 link.client.set_result(await stack.enter_async_context(client))
@@ -196,6 +205,9 @@ class McpConnection:
         async def note_status(response: httpx2.Response) -> None:
             if response.request.method == "POST":
                 link.status = response.status_code
+                # The specification has 404 for that, but many servers answer 400.
+                if link.status == 400 and "mcp-session-id" in response.request.headers:
+                    link.is_forgotten = b"session" in (await response.aread()).lower()
 
         http = await in_thread(
             httpx2.AsyncClient,
@@ -210,12 +222,31 @@ class McpConnection:
         return streamable_http_client(url, http_client=await stack.enter_async_context(http))
 
 
+async def _mended(message: Any, call_next: Any) -> Any:
+    """Servers leave out fields that would be empty, for which the SDK refuses the whole reply."""
+    result = await call_next(message)
+    if isinstance(result, dict) and "structuredContent" in result:
+        result.setdefault("content", [])
+    if isinstance(result, dict) and message.method == "tools/list":
+        for tool in result.get("tools", ()):
+            tool["inputSchema"] = {"type": "object", **(tool.get("inputSchema") or {})}
+    return result
+
+
 def _without_credentials(url: Any, record: logging.LogRecord) -> bool:
     if isinstance(record.args, tuple):
         record.args = tuple(
             url.host if isinstance(a, type(url)) and a == url else a for a in record.args
         )
     return True
+
+
+def _is_a_reply(error: Exception) -> bool:
+    import mcp
+
+    return isinstance(error, mcp.MCPError) and not isinstance(
+        error, mcp.ConnectionClosedError | mcp.RequestTimeoutError
+    )
 
 
 def _cause(error: BaseException) -> str:

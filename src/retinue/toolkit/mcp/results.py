@@ -28,6 +28,8 @@ async def _block(block: Any, context: ToolContext) -> str:
     if hasattr(inner, "text"):
         return f"[{inner.uri}]\n{inner.text}"
     content = base64.b64decode(inner.blob if hasattr(inner, "blob") else inner.data)
+    if (inner.mime_type or "").startswith(("text/", "application/json")):
+        return content.decode(errors="replace")
     return await context.show(content, inner.mime_type or "application/octet-stream")
 
 

@@ -60,6 +60,8 @@ class McpToolset:
         offer.tools = list(self._named(found))
         # A misspelled name under `approve` would leave the real tool unguarded.
         names = {name for tool in offer.tools for name in tool.names}
+        for server in self.allowed:  # a tool that has been withdrawn was no misspelling
+            names.update(n for tool in server.ever_offered for n in _spellings(server.name, tool))
         for name in sorted({*self.guarded} - {*self.taken, *names}):
             offer.problems.append(
                 f"No MCP tool is offered, as approve names {name!r}. "
