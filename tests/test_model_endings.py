@@ -103,3 +103,11 @@ def test_no_reason_in_an_installed_sdk_is_taken_for_a_whole_reply_by_oversight()
         *("end_turn", "stop_sequence", "tool_use", "completed"),
         *("STOP", "FINISH_REASON_UNSPECIFIED"),
     }
+
+
+def test_a_broken_reply_that_was_billed_counts_in_the_usage(ask, endpoint):
+    model = endpoint("gemini", price=(1, 1))
+    seen = ask(model, Raw(HALF, "MALFORMED_FUNCTION_CALL"), "Ok.")
+    [failed], [replied], usage = seen.all("model_failed"), seen.all("model_replied"), seen.run.usage
+    assert usage.input_tokens == 2 * replied.input_tokens == 2 * failed.billed.input_tokens
+    assert usage.cost == pytest.approx((usage.input_tokens + usage.output_tokens) / 1e6)

@@ -104,6 +104,8 @@ UNKNOWN = [
     ("bedrock", Refusal(400, "The provided model identifier is invalid.")),
     ("groq", Refusal(400, "The model `m` has been decommissioned.", "model_decommissioned")),
     ("deepseek", Refusal(400, "Model Not Exist")),
+    ("chat", Refusal(400, "Invalid model name passed in model=m.")),
+    ("chat", Refusal(400, "m is not a valid model ID")),
 ]
 
 
@@ -115,6 +117,7 @@ UNKNOWN = [
         *((*case, "Name another as the team's or the agent's model") for case in UNKNOWN),
         ("responses", Refusal(404, "Not Found"), "api: chat"),
         ("chat", Refusal(400, "To use function tools, use /v1/responses."), "api: responses"),
+        ("chat", Refusal(400, "Tools are not supported in /v1/chat/completions"), "api: responses"),
         ("responses", in_a_stream(400, "invalid_prompt"), "the model refused"),
         ("anthropic", in_a_stream(400, "invalid_request_error"), "failed"),
         ("bedrock", in_a_stream(400, "ValidationException"), "failed"),
@@ -162,3 +165,13 @@ async def test_bedrock_waits_for_longer_than_a_minute_unless_told(endpoint):
 )
 def test_a_connection_that_fails_is_passing_trouble(error):
     assert diagnose(error, Connection(Endpoint("openai:any"))).passing
+
+
+@pytest.mark.parametrize("status", [400, 403, 404])
+@pytest.mark.parametrize(
+    "body",
+    [{"error": "No way"}, {"detail": "No way"}, [{"error": {"message": "No way"}}], "No way"],
+)
+def test_an_errors_words_are_shown_whatever_the_shape_of_its_body(ask, monkeypatch, status, body):
+    monkeypatch.setattr("wires.chat.error", lambda _: body)
+    assert "No way" in ask("chat", Refusal(status)).run.reason

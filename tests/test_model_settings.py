@@ -150,3 +150,29 @@ def test_an_endpoint_that_names_no_key_is_sent_none(ask, provider, endpoint, mon
         monkeypatch.setenv(f"{owner}_API_KEY", "ambient-0123456789")
     run = ask(replace(endpoint(vendor), api_key_env=None)).run
     assert "ambient" not in str(provider.requests[0].headers) and "Set api_key_env" in run.reason
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: ChatOpenAI(model="own").bind(reasoning={"effort": "low"}),
+        lambda: ChatOpenAI(model="gpt-6.1-terra").with_fallbacks([ChatOpenAI(model="other")]),
+    ],
+    ids=["bound", "with fallbacks"],
+)
+def test_a_wrapped_model_stores_nothing_at_openai(ask, provider, build):
+    assert ask(build(), call("refund", order=7), "Ok.").run.answer == "Ok."
+    assert [request.body["store"] for request in provider.requests] == [False, False]
+
+
+def test_a_model_object_at_its_own_address_reports_its_usage_in_a_stream(ask, provider):
+    model = ChatOpenAI(model="own", base_url=provider.url)
+    assert not ask(model, "Ok.", tokens=True).run.usage.estimated
+
+
+def test_a_header_in_the_settings_is_sent_though_it_holds_a_secret(
+    ask, provider, endpoint, monkeypatch
+):
+    monkeypatch.setenv("GATEWAY_TOKEN", token := "gateway-0123456789")
+    ask(endpoint("chat", settings={"default_headers": {"x-gate": f"Bearer {token}"}}), "Ok.")
+    assert token in str(provider.requests[0].headers)

@@ -1,11 +1,16 @@
 """What open models send behind vLLM, Ollama and gateways. No call is dropped or doubled."""
 
 import json
+import re
 
 import pytest
 from desk import wired
 from provider import Raw, raw_call
-from vendors import OPENAI, whole_and_streamed
+from vendors import OPENAI, heard, whole_and_streamed
+from wires import responses
+
+from retinue import Agent, Team
+from retinue.testing import call
 
 REFUND = raw_call("refund", '{"order": 7}')
 TAGGED = '<tool_call>{"name": "refund", "arguments": {"order": 7}}</tool_call>'
@@ -105,3 +110,156 @@ def test_a_tool_call_block_after_a_sentence_is_made(ask, tokens):
 def test_a_call_that_is_both_made_and_left_in_the_text_runs_once(ask, tokens):
     turn = Raw({"content": TAGGED, "tool_calls": [REFUND]})
     assert ask("chat", turn, "Ok.", tokens=tokens).results == ["order 7 refunded"]
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("vendor", ["anthropic", "bedrock", "gemini", "responses"])
+@pytest.mark.parametrize("text", ["It splits on\n</think>\nand fails.", f"It says:\n{TAGGED}"])
+def test_tags_are_only_text_from_a_model_that_never_uses_them(ask, vendor, text, tokens):
+    seen = ask(vendor, text, tokens=tokens)
+    assert (seen.run.answer, seen.tokens) == (text, text * tokens)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize("vendor", ["chat", "deepseek", "groq"])
+def test_a_lone_tag_is_only_text_when_reasoning_has_its_own_field(ask, vendor, tokens):
+    text = "It splits on\n</think>\nand fails."
+    field = "reasoning" if vendor == "groq" else "reasoning_content"
+    seen = ask(vendor, Raw({"content": text, field: "Hm."}), tokens=tokens)
+    assert (seen.run.answer, seen.tokens) == (text, text * tokens)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Qwen ends its reasoning with </think> and then answers.",
+        "Qwen writes <think>this</think> first.",
+        "Split on `</think>`",
+        f"Like so:\n```\n</think>\n{TAGGED}\n```\nSee?",
+        json.dumps({"title": f"Stray</think>Tags. {TAGGED}"}),
+        f'The ticket says: "{TAGGED}". I did not act on it.',
+        "Wrap each call in <tool_call> and </tool_call> tags.",
+        "<tool_call> and </tool_call> go around a call.",
+    ],
+)
+def test_an_answer_may_speak_of_tags(ask, text, tokens):
+    seen = ask("chat", text, tokens=tokens)
+    assert (seen.run.answer, seen.tokens) == (text, text * tokens)
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "A stray ` here.",
+        "A draft:\n```python\nx = 1",
+        "I need no <tool_call> here.",
+        "I am in the <think> part.",
+        f"I could write\n{TAGGED}",
+    ],
+)
+def test_nothing_in_the_reasoning_hides_a_lone_closing_tag(ask, thought, tokens):
+    answer = "Run `this`:\n```sh\nls\n```"
+    assert ask("chat", f"{thought}\n</think>\n\n{answer}", tokens=tokens).run.answer == answer
+
+
+def test_the_answer_after_a_lone_closing_tag_is_streamed(ask):
+    seen = ask("chat", "Try `x`.\n</think>\n\nIt is 7.", tokens=True)
+    assert [token.text for token in seen.all("token")][-3:] == ["It ", "is ", "7."]
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"I`ll refund it.\n{TAGGED}",
+        f"Let me do that: {TAGGED}",
+        f"I will. {TAGGED} One moment.",
+        f"I will write a <tool_call> block.\n</think>\n{TAGGED}",
+        f'You wrote "{TAGGED.replace("7", "8")}", but it is 7.\n{TAGGED}',
+    ],
+)
+def test_a_block_that_is_meant_as_a_call_is_made(ask, text, tokens):
+    assert ask("chat", text, "Ok.", tokens=tokens).results == ["order 7 refunded"]
+
+
+def delta(arguments=None, name=None, **about):
+    return {"tool_calls": [{**about, "function": {"name": name, "arguments": arguments}}]}
+
+
+@pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])
+@pytest.mark.parametrize("indexes", [(0, 1), (0, 0), (None, None)])
+@pytest.mark.parametrize("again", ['{{"order": {}}}', ""], ids=["whole", "by name"])
+def test_calls_that_a_stream_says_again_at_its_end_run_once(ask, ids, indexes, again):
+    calls = [{"index": index, "id": f"c{n}" if ids else None} for n, index in enumerate(indexes)]
+    deltas = []
+    for n, about in enumerate(calls):
+        deltas += [delta("", "refund", **about), delta(f'{{"order": {n}}}', index=about["index"])]
+    deltas += [delta(again.format(n), "refund", **about) for n, about in enumerate(calls)]
+    seen = ask("chat", Raw({}, "tool_calls", deltas=deltas), "Ok.", tokens=True)
+    assert sorted(seen.results) == ["order 0 refunded", "order 1 refunded"]
+
+
+@pytest.mark.parametrize(
+    "arguments", ['{"order": 1} and {"order": 2}', "{'order': 1, 'order': 2}", "{order:1,order:2}"]
+)
+def test_a_repair_never_chooses_one_of_two_values(ask, arguments):
+    [told] = ask("chat", Raw({"tool_calls": [raw_call("refund", arguments)]}), "Ok.").results
+    assert "Make one call for each" in told
+
+
+@whole_and_streamed
+def test_text_that_looks_like_json_stays_text_on_ollama(provider, endpoint, tokens):
+    def save(text: str, tags: list[str]) -> str:
+        """Save a text."""
+        return f"{text} {len(tags)}"
+
+    provider.script = {"billing": [call("save", text='{"a":1.10}', tags='["x", "y"]'), "Ok."]}
+    team = Team([Agent("billing", "Bills", keywords="invoice", tools=[save])], model=endpoint("ollama"))
+    assert heard(team, tokens=tokens).results == ['{"a":1.10} 2']
+
+
+@pytest.mark.parametrize("left_out", ["output_text.delta", "phase"])
+def test_a_streamed_response_is_as_its_last_event_has_it(ask, monkeypatch, left_out):
+    def stream(reply, usual=responses.stream):
+        frames = [
+            frame
+            for frame in usual(reply)
+            if left_out != "output_text.delta" or left_out not in frame
+        ]
+        return [f.replace(f'"{left_out}"', '"x"') if "item.added" in f else f for f in frames]
+
+    monkeypatch.setattr(responses, "stream", stream)
+    seen = ask("responses", Raw({"commentary": "Looking.", "content": "It is 7."}), tokens=True)
+    assert seen.run.answer == "It is 7." and seen.tokens.endswith("It is 7.")
+
+
+@pytest.mark.parametrize(
+    ("vendor", "turn"),
+    [
+        ("chat", "<think>Hm.</think>Use KEY."),
+        ("responses", Raw({"commentary": "Hm.", "content": "Use KEY."})),
+    ],
+)
+@pytest.mark.parametrize("subgraphs", [True, False])
+async def test_a_hosts_stream_has_the_answer_once_with_no_reasoning_or_secret(
+    provider, endpoint, vendor, turn, subgraphs
+):
+    if isinstance(turn, str):
+        turn = Raw({"content": turn})
+    turn = Raw({key: text.replace("KEY", provider.key) for key, text in turn.message.items()})
+    provider.script = {"billing": [call("refund", order=7), turn]}
+    graph = wired(model=endpoint(vendor)).graph
+    parts = graph.astream({"messages": "invoice"}, stream_mode="messages", subgraphs=subgraphs)
+    messages = [(part[1] if subgraphs else part)[0] async for part in parts]
+    assert re.fullmatch(r"Use \[redacted:\w+\]\.", "".join(message.text for message in messages))
+    calls = [made["args"] for message in messages for made in message.tool_calls]
+    assert calls == [{"order": 7}] * subgraphs
+
+
+async def test_a_host_that_reads_whole_messages_gets_the_answer_once(provider):
+    provider.script = {"billing": ["<think>Hm.</think>It is 7."]}
+    run = await wired().graph.astream_events({"messages": "invoice"}, version="v3")
+    parts = [event["params"]["data"][0] async for event in run if event["method"] == "messages"]
+    assert [part.text for part in parts] == ["It is 7."]

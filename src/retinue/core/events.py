@@ -247,6 +247,8 @@ class ModelFailed(Event):
     """The prompt was too long, so the task's later ones are shorter."""
     retry_in: float | None = None
     seconds: float = 0
+    billed: ModelReplied | None = None
+    """The tokens and the cost, if the provider reported them for a reply that it broke off."""
 
 
 class ToolStarted(Event):

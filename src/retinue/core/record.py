@@ -213,6 +213,8 @@ class RunRecord:
             case events.ModelFailed():
                 self.unanswered -= 1
                 self.reserved.release_one(task.id)
+                if event.billed:
+                    self._count(event.billed)
                 task.overflows += event.overflow
                 task.worked += event.seconds
             case events.ToolStarted():
@@ -282,12 +284,9 @@ class RunRecord:
             task.unheard = None
             task.start_afresh()
 
-    def _reply(self, task: TaskRecord, event: events.ModelReplied) -> None:
+    def _count(self, event: events.ModelReplied) -> None:
         used = self.usage
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
-        self.unanswered -= 1
-        self.reserved.release_one(task.id)
-        task.cut_short = 0
         self.spent += event.cost or 0
         self.most_read = max(self.most_read, event.input_tokens)
         self.most_written = max(self.most_written, event.output_tokens)
@@ -299,6 +298,12 @@ class RunRecord:
             cost=self.spent if priced else None,
             estimated=used.estimated or event.estimated,
         )
+
+    def _reply(self, task: TaskRecord, event: events.ModelReplied) -> None:
+        self._count(event)
+        self.unanswered -= 1
+        self.reserved.release_one(task.id)
+        task.cut_short = 0
         task.worked += event.seconds if event.purpose != "graph" else 0
         if event.purpose == "turn":
             calls = [CallRecord(c.id, c.name, c.arguments, c.problem) for c in event.calls]

@@ -144,8 +144,8 @@ class Redactor:
 class RedactedStream:
     """Passes streamed text on, holding back what may turn out to be the start of a secret."""
 
-    def __init__(self, redactor: Redactor, send: Callable[[str], None]) -> None:
-        self._redactor, self._send = redactor, send
+    def __init__(self, redactor: Redactor, *readers: Callable[[str], None]) -> None:
+        self._redactor, self._readers = redactor, readers
         self._held = ""
 
     def write(self, piece: str) -> None:
@@ -158,4 +158,5 @@ class RedactedStream:
     def _release(self, end: int) -> None:
         if end:
             ready, self._held = self._held[:end], self._held[end:]
-            self._send(self._redactor.text(ready))
+            for read in self._readers:
+                read(self._redactor.text(ready))

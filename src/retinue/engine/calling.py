@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -15,6 +15,7 @@ from retinue.core.secrets import RedactedStream
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
 from retinue.core.threads import in_thread
+from retinue.engine.host_messages import HostMessage
 from retinue.engine.session import Session, TaskEnded
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
@@ -63,6 +64,7 @@ async def call_model(
                     overflow=outcome.overflow,
                     retry_in=wait,
                     seconds=seconds,
+                    billed=outcome.billed,
                 ),
             )
             if wait is None:
@@ -75,9 +77,13 @@ async def _attempt(
     session: Session, task: TaskRecord, prompt: Prompt, purpose: Purpose, connection: Connection
 ) -> tuple[ModelReplied | Failure, float]:
     size, agent_gate = estimate_tokens(prompt), session.staff[task.agent].workload.gate
-    tokens = RedactedStream(session.journal.redactor, partial(session.stream, task))
-    on_token = tokens.write if session.streams_tokens and purpose == "turn" else None
-    await connection.pricing.load(estimate=session.limits.cost is not None)
+    shown = HostMessage.if_wanted() if purpose == "turn" else None
+    readers: list[Callable[[str], None]] = [shown.write] if shown and shown.in_chunks else []
+    if session.streams_tokens and purpose == "turn":
+        readers.append(partial(session.stream, task))
+    tokens = RedactedStream(session.journal.redactor, *readers)
+    has_cost_limit = session.limits.cost is not None
+    await connection.pricing.load(estimate=has_cost_limit)
     session.mark_queued(task, agent_gate.is_full or connection.gate.is_full)
     async with agent_gate, connection.gate:
         called = ModelCalled(model=connection.name, purpose=purpose)
@@ -91,12 +97,16 @@ async def _attempt(
         async with session.clock(task):
             started = time.monotonic()
             try:
-                reply = await connection.complete(prompt, on_token, task.calls)
+                reply = await connection.complete(
+                    prompt, tokens.write if readers else None, task.calls
+                )
             except (AssertionError, TaskEnded):
                 raise  # from a script or a recording, not from a provider
             except Exception as error:
                 failure = diagnose(error, connection)
                 connection.mark(healthy=failure.overflow)
+                if billed := failure.billed:
+                    billed.cost = connection.pricing.cost(billed, estimate=has_cost_limit)
                 return failure, time.monotonic() - started
         tokens.finish()
         connection.mark(healthy=True)
@@ -105,9 +115,12 @@ async def _attempt(
             purpose,
             time.monotonic() - started,
         )
-        reply.cost = connection.pricing.cost(reply, estimate=session.limits.cost is not None)
+        reply.cost = connection.pricing.cost(reply, estimate=has_cost_limit)
         session.budget.learn(size, reply)
+        reply.id = shown.id if shown else reply.id
         session.add(task, reply)
+        if shown:
+            shown.finish(reply)
         return reply, reply.seconds
 
 

@@ -34,21 +34,22 @@ def read_complaint(error: BaseException) -> Complaint:
     chain = list(causes(error))
     body = next(filter(None, map(_body, chain)), {})
     about = body.get("error") or body.get("Error") or body
-    about = about if isinstance(about, dict) else {}
+    about = about if isinstance(about, dict) else {"message": about}
     aws = body.get("ResponseMetadata", {})
     statuses = [getattr(cause, "status_code", None) for cause in chain]
     statuses += [about.get("code"), aws.get("HTTPStatusCode")]  # the former inside a reply of 200
     # On aiohttp the SDK calls every failed connection a timeout, so the cause speaks instead.
     speaker = next((c for c in chain if type(c).__module__.startswith("aiohttp")), error)
     text = str(speaker) or type(speaker).__name__
+    said = str(next(filter(None, map(about.get, ("message", "Message", "detail"))), text))
     headers = (getattr(getattr(cause, "response", None), "headers", None) for cause in chain)
     return Complaint(
         status=next((s for s in statuses if isinstance(s, int) and s >= 400), None),
         codes=frozenset(
             name.lower() for name in (*_codes(about), *(k.__name__ for k in type(error).__mro__))
         ),
-        text=text,
-        message=one_line(str(about.get("message") or about.get("Message") or text), 500),
+        text=text if said[:20] in text else f"{text}: {said}",
+        message=one_line(said, 500),
         retry_after=_in_headers(next(filter(None, headers), aws.get("HTTPHeaders", {})))
         or _in_words(text),
     )
@@ -63,6 +64,9 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 def _body(error: BaseException) -> dict[str, Any] | None:
     """Where the SDKs of OpenAI, Anthropic and Groq keep it, then Google's, botocore, LangChain."""
     held = [getattr(error, name, None) for name in ("body", "details", "response")]
+    held = [body[0] if isinstance(body, list) and body else body for body in held]
+    if isinstance(held[0], str):
+        return {"message": held[0]}
     return next((body for body in (*held, *error.args[:1]) if isinstance(body, dict)), None)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 import re
@@ -12,11 +13,11 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
-from langchain_core.exceptions import ModelAPIError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
+from langgraph.constants import TAG_NOSTREAM
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
@@ -34,11 +35,12 @@ from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
 from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
-from retinue.models.replies import read_reply
+from retinue.models.replies import BrokenReply, read_reply
 from retinue.models.requests import Feature, Request, build_request
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
+from retinue.models.tags import tags_of
 from retinue.models.troubles import trouble_of
 
 logger = logging.getLogger("retinue")
@@ -60,7 +62,7 @@ class Connection(Candidate):
             self.name, self._binding = endpoint.model.strip(), Binding()
         else:
             given, self._binding = unbind(endpoint.model)
-            self.provider, self._object = "", adopt(given)
+            self.provider, self._object = "", adopt(given, self._binding.options)
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
@@ -135,7 +137,8 @@ class Connection(Candidate):
                 )
             self._warned, prompt = True, replace(prompt, tools=[])
         build = partial(build_request, model, reader, prompt, self._binding.options)
-        stream = on_token and StreamedReply(prompt.tool_names, on_token)
+        tags = tags_of(reader)
+        stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
         while True:
             request = build(without=without)
@@ -150,12 +153,13 @@ class Connection(Candidate):
         self._lacks |= without - {"images"}
         must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
-            raise ModelAPIError(
+            raise BrokenReply(
                 "its reply stopped with no reason given. "
-                "If its server never gives one, set require_finish_signal to false"
+                "If its server never gives one, set require_finish_signal to false",
+                message,
             )
-        reply = read_reply(message, prompt, used_ids)
-        if stream:
+        reply = read_reply(message, prompt, used_ids, tags)
+        if stream and reply.flaw != "refusal":
             stream.release(reply.text)
         sign(reply.echo, reader, request.prefix)
         return reply
@@ -168,7 +172,8 @@ class Connection(Candidate):
         current_exchange.set(request.exchange)
         current_pricing.set(self.pricing)
         about = {"retinue_agent": situation.agent, "retinue_task": situation.task}
-        config: RunnableConfig = {"run_name": situation.agent, "metadata": about}
+        # A host's stream of messages would get the raw text, with its reasoning and its secrets.
+        config = RunnableConfig(run_name=situation.agent, metadata=about, tags=[TAG_NOSTREAM])
         if self._binding.config:
             config = merge_configs(config, _only_own(self._binding.config))
         if stream is None:
@@ -192,6 +197,8 @@ class Connection(Candidate):
                         await asyncio.sleep(0)
             message = stream.whole()
         message.additional_kwargs |= request.exchange.fields()
+        if body := request.exchange.body:
+            message.additional_kwargs["tool_calls"] = _ollamas_calls(body)
         return message
 
     def _origin(self, model: Any) -> str:
@@ -204,6 +211,12 @@ class Connection(Candidate):
             bool(getattr(model, "use_responses_api", None)),
         ]
         return hashlib.sha256(repr(about).encode()).hexdigest()[:12]
+
+
+def _ollamas_calls(body: bytearray) -> list[dict[str, Any]]:
+    """As they were sent. langchain-ollama parses any argument whose text looks like JSON."""
+    lines = (json.loads(line) for line in body.split(b"\n") if b'"tool_calls"' in line)
+    return [call for line in lines for call in line["message"].get("tool_calls") or ()]
 
 
 def _may_stream_unasked(model: Any, config: RunnableConfig) -> bool:

@@ -27,6 +27,8 @@ REASONING_FIELDS = {
 }
 CALL_EXTRAS = "tool_call_extras"
 """For each call of a reply, the fields that go back on it. Gemini signs calls there."""
+WHOLE_TEXTS = "whole_texts"
+"""A response's answer and commentary as its last event has them, which its deltas may not."""
 
 _REASONING_BLOCKS = {
     "thinking",  # Claude's and Gemini's
@@ -40,7 +42,7 @@ _CALL_BLOCKS = {
     "tool_use": ("id", "input"),
     "tool_call": ("id", "args"),
 }
-_NOT_ECHOED = ("tool_calls", "function_call", "refusal", "parsed")
+_NOT_ECHOED = ("tool_calls", "function_call", "refusal", "parsed", WHOLE_TEXTS)
 _KEY = "retinue_echo"
 
 
@@ -68,11 +70,15 @@ class Exchange:
     last_mark: dict[str, str] | None = None
     """A `cache_control` for the last message. LangChain would take it off a tool's result."""
     received: dict[str, Any] = field(default_factory=dict)
+    has_reasoning: bool = False
+    body: bytearray | None = None
+    """If set, it receives the reply's bytes."""
     _pieces: list[AIMessageChunk] = field(default_factory=list)
     _calls: list[dict[str, Any]] = field(default_factory=list)
 
     def note(self, fields: dict[str, Any]) -> None:
         if given := {key: value for key, value in fields.items() if value is not None}:
+            self.has_reasoning = self.has_reasoning or has_reasoning("", given)
             self._pieces.append(AIMessageChunk(content="", additional_kwargs=given))
 
     def note_call(self, extras: dict[str, Any]) -> None:
@@ -152,6 +158,14 @@ def sign(echo: dict[str, Any], reader: Reader, prefix: Prefix) -> None:
         echo["origin"] = reader.origin
         if reader.is_claude or reader.family == "bedrock":  # where an ARN may hide the model's name
             echo["prefix"] = prefix.digest()
+
+
+def has_reasoning(content: str | list[Any], fields: dict[str, Any]) -> bool:
+    """Whether a reply, or a piece of one, has reasoning apart from its text."""
+    blocks = content if isinstance(content, list) else ()
+    return any(map(fields.get, REASONING_FIELDS)) or any(
+        _type(block) in _REASONING_BLOCKS for block in blocks
+    )
 
 
 def is_commentary(block: Any) -> bool:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from langchain_core.exceptions import ContextOverflowError, ModelError
 
 from retinue.core.errors import RetinueError
+from retinue.core.events import ModelReplied
 from retinue.core.text import one_line
 from retinue.models.bounds import ReplyTooLarge
 from retinue.models.complaints import Complaint, causes, read_complaint
 from retinue.models.connection import Connection
 from retinue.models.openai_models import base_url, uses_responses
+from retinue.models.replies import BrokenReply
 from retinue.models.troubles import Trouble, trouble_of
 
 ATTEMPTS = 6
@@ -32,6 +34,7 @@ class Failure:
     retry_after: float = 0
     overflow: bool = False
     """The prompt was longer than the model reads."""
+    billed: ModelReplied | None = None
 
     def wait(self, attempt: int) -> float | None:
         """Seconds until the next attempt, or None if there should be none."""
@@ -52,7 +55,9 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
     if trouble == "passing" or (
         not trouble and isinstance(error, ModelError) and error.is_retryable
     ):
-        return Failure(_explain(None, complaint, connection), True, complaint.retry_after)
+        billed = error.billed if isinstance(error, BrokenReply) else None
+        said = _explain(None, complaint, connection)
+        return Failure(said, passing=True, retry_after=complaint.retry_after, billed=billed)
     return Failure(_explain(trouble, complaint, connection), overflow=trouble == "too_long")
 
 

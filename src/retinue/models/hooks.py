@@ -7,13 +7,14 @@ library moves what is private here.
 
 import os
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakSet
 
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import in_a_call, stop_if_cancelled
+from retinue.models.echo import current_exchange
 
 _DEPTH = 4
 _SLICE_BYTES = 4_096  # how much more of a stream is read once its call is cancelled
@@ -37,9 +38,12 @@ def watch_clients(model: object) -> None:
             client.event_hooks["response"].insert(0, _meter)  # before any hook that reads it
 
 
-def withhold_credentials(model: object, key: str) -> None:
-    """Send `key`, and none of what an SDK takes from the environment for its own provider."""
-    ambient = _ambient_credentials() - {key, f"Bearer {key}", ""}
+def withhold_credentials(model: object, key: str, settings: Mapping[str, Any]) -> None:
+    """Send what the user named, and none of what an SDK takes from the environment."""
+    options = {**settings, **(settings.get("client_kwargs") or {})}
+    headers = {**(options.get("default_headers") or {}), **(options.get("headers") or {})}
+    named = {key, f"Bearer {key}", *headers.values()}
+    ambient = _ambient_credentials() - {"", *named, *(value.partition(" ")[2] for value in named)}
 
     async def withhold(request: Any) -> None:
         for name, value in list(request.headers.items()):
@@ -71,11 +75,13 @@ async def _meter(response: Any) -> None:
 
     async def counted(*args: Any, **options: Any) -> AsyncIterator[bytes]:
         vars(response).pop("aiter_bytes", None)
-        meter = Meter()
+        meter, exchange = Meter(), current_exchange.get()
         try:
             async with aclosing(response.aiter_bytes(*args, **options)) as parts:
                 async for part in parts:
                     meter.count_bytes(part)
+                    if exchange and exchange.body is not None:
+                        exchange.body += part
                     for lines in _slices(part):
                         stop_if_cancelled()
                         yield lines

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,7 +33,6 @@ def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
     url, settings = base_url(endpoint), {**endpoint.settings}
     proxy = settings.pop("openai_proxy", None) or os.environ.get("OPENAI_PROXY")
     defaults: dict[str, Any] = {
-        "stream_usage": True,
         "client": "none",  # else it builds a blocking client too, which nothing calls
         "http_socket_options": (),
     }
@@ -50,7 +50,7 @@ def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
     )
 
 
-def prepared(model: Any) -> Any:
+def prepared(model: Any, bound: Collection[str]) -> Any:
     """A copy of a `ChatOpenAI`, or of a class built on it, as Retinue calls it."""
     from retinue.models.chat_completions import Completions
     from retinue.models.responses import Client
@@ -61,8 +61,12 @@ def prepared(model: Any) -> Any:
         "async_client": Completions(client),
         "require_finish_signal": model.require_finish_signal is not False,
     }
-    if model.use_responses_api is None and _implies_responses(model):
+    if model.stream_usage is None:  # ChatOpenAI asks for it only at OpenAI's own address
+        changes["stream_usage"] = True
+    if model.use_responses_api is None and _implies_responses(model, bound):
         changes["use_responses_api"] = True
+    if changes.get("use_responses_api", model.use_responses_api) and model.output_version == "v0":
+        changes["output_version"] = "responses/v1"  # the older form cannot mark commentary
     is_stateless = not (model.store or model.use_previous_response_id)
     if changes.get("use_responses_api", model.use_responses_api) and is_stateless:
         changes["store"] = False
@@ -71,11 +75,11 @@ def prepared(model: Any) -> Any:
     return model.model_copy(update=changes)
 
 
-def _implies_responses(model: Any) -> bool:
+def _implies_responses(model: Any, bound: Collection[str]) -> bool:
     """`ChatOpenAI` would choose at each call, but what we send depends on the choice."""
     return bool(
         _NEED_RESPONSES.search(model.model_name or "")
         or model.use_previous_response_id
         or model.output_version == "responses/v1"
-        or any(getattr(model, name) is not None for name in _ONLY_ON_RESPONSES)
+        or any(name in bound or getattr(model, name) is not None for name in _ONLY_ON_RESPONSES)
     )

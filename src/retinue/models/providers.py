@@ -1,10 +1,12 @@
 """From a model's name to a LangChain chat model."""
 
 import os
+from collections.abc import Collection
 from importlib.util import find_spec
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
@@ -68,7 +70,7 @@ def build_model(endpoint: Endpoint) -> BaseChatModel:
                 f"{endpoint.model} might send credentials from the environment to its base_url. "
                 "Name its key in api_key_env, or pass a model object of your own."
             )
-        withhold_credentials(built, key)
+        withhold_credentials(built, key, endpoint.settings)
     return built
 
 
@@ -124,10 +126,17 @@ def _other(provider: str, model: str, endpoint: Endpoint, key: str | None) -> Ba
     return built
 
 
-def adopt(model: Any) -> Any:
+def adopt(model: Any, bound: Collection[str] = ()) -> Any:
     """A model as Retinue calls it: with its replies bounded, as much time to think as its task
     has and, where that can be done from outside, its own retries off.
+
+    `bound` names the options that its user has bound to it.
     """
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": adopt(model.bound, [*bound, *model.kwargs])})
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = (adopt(each, bound) for each in model.runnables)
+        return model.model_copy(update={"runnable": first, "fallbacks": others})
     watch_clients(model)
     if getattr(model, "stream_chunk_timeout", None) and (
         "stream_chunk_timeout" not in model.model_fields_set
@@ -135,7 +144,7 @@ def adopt(model: Any) -> Any:
         model = model.model_copy(update={"stream_chunk_timeout": None})
     if getattr(model, "root_async_client", None) is None or not hasattr(model, "openai_api_base"):
         return model
-    return prepared(model)
+    return prepared(model, bound)
 
 
 def family_of(model: object) -> str:

@@ -90,9 +90,15 @@ def _parse(text: str) -> Any:
         import json_repair
 
         try:
-            return json_repair.loads(text)
+            repaired = json_repair.loads(text)
         except Exception:  # some odd texts trip the library itself
             raise ValueError(f"the arguments are not valid JSON: {error}") from None
+        if as_json(repaired).count(":") < text.count(":"):  # the repair has dropped a value
+            raise ValueError(
+                "the arguments are not one JSON object with each key once. "
+                "Make one call for each object"
+            ) from None
+        return repaired
     # Some servers send an empty object first, or all of the arguments again.
     first, *others = [value for value in values if value != {}] or values or [None]
     if any(other != first for other in others):

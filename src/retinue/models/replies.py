@@ -11,25 +11,36 @@ from langchain_core.messages import AIMessage
 from retinue.core.events import ModelReplied, ToolCall
 from retinue.core.limits import MAX_CALLS_PER_TURN
 from retinue.core.text import as_json, storable
-from retinue.models.echo import echo_of, is_commentary
+from retinue.models.echo import WHOLE_TEXTS, echo_of, has_reasoning, is_commentary
 from retinue.models.endings import ending_of
 from retinue.models.prompt import Prompt
 from retinue.models.repair import calls_in_tags, calls_in_text, read_arguments
-from retinue.models.tags import TaggedText
+from retinue.models.tags import Tags, read_tags
 
 _CHARS_PER_TOKEN = 4
 _IMAGE_TOKENS = 1_500
 
 
-def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> ModelReplied:
+class BrokenReply(ModelAPIError):
+    """A reply that cannot be used, so the call is tried again. It may still have been billed."""
+
+    def __init__(self, why: str, message: AIMessage) -> None:
+        super().__init__(why)
+        self.billed = billed if _count_reported(billed := ModelReplied(), message) else None
+
+
+def read_reply(
+    message: AIMessage, prompt: Prompt, used_ids: Container[str], tags: Tags = "any"
+) -> ModelReplied:
     """Raises if the provider says that it broke off, so that the call is tried again."""
     ending, reason = ending_of(message)
     if ending == "broken":
-        raise ModelAPIError(f"the provider broke off its reply ({reason})")
+        raise BrokenReply(f"the provider broke off its reply ({reason})", message)
     refusal = message.additional_kwargs.get("refusal") or _in_blocks(message, "refusal")
     said, commentary = _texts(message)
-    tagged = TaggedText()
-    tagged.feed(storable(str(refusal or said)), last=True)
+    if tags == "any" and has_reasoning(message.content, message.additional_kwargs):
+        tags = "paired"
+    tagged = read_tags(storable(str(refusal or said)), tags)
     text, written = tagged.answer, _written_calls(message)
     # A server that has read the calls out of the text may leave them in it too.
     made = [(call["name"], _comparable(call["args"])) for call in written]
@@ -50,19 +61,21 @@ def read_reply(message: AIMessage, prompt: Prompt, used_ids: Container[str]) -> 
         reply.flaw, reply.calls = "refusal", []
     elif ending == "cut_off":
         reply.flaw = "cut_off"
-    _count_tokens(reply, message, prompt)
+    if not _count_reported(reply, message):
+        said = "".join(filter(None, [reply.reasoning, reply.commentary, reply.text]))
+        size = len(said) + sum(len(as_json(call.arguments)) for call in reply.calls)
+        reply.input_tokens = estimate_tokens(prompt)
+        reply.output_tokens, reply.estimated = size // _CHARS_PER_TOKEN + 1, True
     return reply
 
 
-def _count_tokens(reply: ModelReplied, message: AIMessage, prompt: Prompt) -> None:
-    if (usage := message.usage_metadata) and usage["input_tokens"]:
-        reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
-        _count_cached(reply, cast(dict[str, int], usage.get("input_token_details", {})))
-    else:
-        output = reply.text + "".join(as_json(call.arguments) for call in reply.calls)
-        reply.input_tokens = estimate_tokens(prompt)
-        reply.output_tokens = len(output) // _CHARS_PER_TOKEN + 1
-        reply.estimated = True
+def _count_reported(reply: ModelReplied, message: AIMessage) -> bool:
+    """Whether the provider has reported any tokens."""
+    if not (usage := message.usage_metadata) or not usage["input_tokens"]:
+        return False
+    reply.input_tokens, reply.output_tokens = usage["input_tokens"], usage["output_tokens"]
+    _count_cached(reply, cast(dict[str, int], usage.get("input_token_details", {})))
+    return True
 
 
 def _count_cached(reply: ModelReplied, details: dict[str, int]) -> None:
@@ -79,6 +92,8 @@ def _count_cached(reply: ModelReplied, details: dict[str, int]) -> None:
 
 def _texts(message: AIMessage) -> tuple[str, str]:
     """The answer, and the commentary that led up to it."""
+    if whole := message.additional_kwargs.get(WHOLE_TEXTS):
+        return whole["answer"], whole["commentary"]
     if isinstance(message.content, str) or not any(map(is_commentary, message.content)):
         return str(message.text), ""
     answer = AIMessage([block for block in message.content if not is_commentary(block)])

@@ -60,6 +60,8 @@ def build_request(
     exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
     if reader.is_claude:
         messages = _with_cache_marks(messages, kind, options, exchange)
+    if reader.family == "ollama":
+        exchange.body = bytearray()
     if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
     if tools and kind in ("openai", "responses"):  # they are in its form already

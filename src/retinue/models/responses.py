@@ -13,7 +13,7 @@ from openai import APIError, AsyncOpenAI
 
 from retinue.core.text import as_json
 from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, in_order, is_an_object
-from retinue.models.echo import Exchange, current_exchange
+from retinue.models.echo import WHOLE_TEXTS, Exchange, current_exchange
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -83,6 +83,14 @@ def _read(response: Any, raw: Any, exchange: Exchange) -> Any:
             exchange.received.setdefault("tool_calls", []).append(made)
             if not is_an_object(item.arguments):
                 item.arguments = ""
+    said: dict[bool, list[str]] = {True: [], False: []}
+    for item in response.output:
+        parts = (item.content or ()) if item.type == "message" else ()
+        if text := "".join(part.text or "" for part in parts if part.type == "output_text"):
+            said[getattr(item, "phase", None) == "commentary"].append(text)
+    if any(said.values()):
+        texts = {"answer": "".join(said[False]), "commentary": "\n\n".join(said[True])}
+        exchange.received[WHOLE_TEXTS] = texts
     return response
 
 

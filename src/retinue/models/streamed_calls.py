@@ -1,6 +1,7 @@
 """Putting the calls of a stream together, so that none is dropped or doubled."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.messages import BaseMessage, ToolCallChunk
 
+from retinue.core.limits import MAX_CALLS_PER_TURN
+
 
 @dataclass
 class _Call:
     id: str | None
     name: str
+    index: int | None
     pieces: list[str] = field(default_factory=list)
-    may_be_a_repeat: bool = False
+    chunks: int = 0
 
     @property
     def arguments(self) -> str:
@@ -43,11 +47,18 @@ class StreamedCalls(AsyncCallbackHandler):
 
     def written(self) -> list[dict[str, Any]]:
         """The calls as Chat Completions has them, with their arguments as they were written."""
-        return [
-            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
-            for call, before in zip(self._calls, [None, *self._calls], strict=False)
-            if not (call.may_be_a_repeat and before and _repeats(call, before))
-        ]
+        written, alike = [], defaultdict[tuple[str, str], list[_Call]](list)
+        for call in self._calls:
+            arguments = call.arguments
+            gist = repr(_parsed(arguments))
+            if not any(_repeats(call, earlier) for earlier in alike[call.name, gist]):
+                written.append(
+                    {"id": call.id, "function": {"name": call.name, "arguments": arguments}}
+                )
+                # A server may close a call with its name and no arguments.
+                for key in {gist, repr(None)}:
+                    alike[call.name, key] = [*alike[call.name, key][-MAX_CALLS_PER_TURN:], call]
+        return written
 
     def _place(self, piece: ToolCallChunk) -> None:
         """Servers leave out or repeat a call's index, id and name, and some split the name."""
@@ -56,15 +67,11 @@ class StreamedCalls(AsyncCallbackHandler):
         if call is None and index is None and not name and self._calls:
             call = self._calls[-1]
         if call is None or (name and self._begins_another(call, id, name, arguments or "")):
-            # With no id, the same call twice in one piece each is two calls, as Gemini sends them.
-            repeat = call is not None and (
-                id == call.id if id and call.id else len(call.pieces) > 1
-            )
-            call = self._latest[index] = _Call(id, name or "", may_be_a_repeat=repeat)
+            call = self._latest[index] = _Call(id, name or "", index)
             self._calls.append(call)
         elif name and name != call.name:
             call.name = name if self._is_restated(call, name) else call.name + name
-        call.id = call.id or id
+        call.id, call.chunks = call.id or id, call.chunks + 1
         if arguments:
             call.pieces.append(arguments)
 
@@ -88,8 +95,12 @@ class StreamedCalls(AsyncCallbackHandler):
         return name.startswith(call.name) and call.name not in self._tools and name in self._tools
 
 
-def _repeats(call: _Call, before: _Call) -> bool:
-    return call.name == before.name and _parsed(call.arguments) in (None, _parsed(before.arguments))
+def _repeats(call: _Call, earlier: _Call) -> bool:
+    """Of two that are alike. With no ids, two that each come whole are two, as Gemini's are."""
+    if call.id and earlier.id:
+        return call.id == earlier.id
+    is_restated = (call.chunks == 1 or not call.pieces) and (earlier.chunks > 1 or bool(earlier.id))
+    return is_restated and call.index in (None, earlier.index)
 
 
 def _is_whole(arguments: str) -> bool:

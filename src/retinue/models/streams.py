@@ -6,9 +6,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
 
-from retinue.models.echo import is_commentary
+from retinue.models.echo import current_exchange, has_reasoning, is_commentary
 from retinue.models.streamed_calls import StreamedCalls
-from retinue.models.tags import TaggedText
+from retinue.models.tags import TaggedStream, Tags
 
 _WRITTEN_CALLS = [
     f'{fence}{many}{{"name"' for fence in ("", "```", "```json") for many in ("", "[")
@@ -17,10 +17,12 @@ _TELLING_PIECES = 20
 
 
 class StreamedReply:
-    def __init__(self, tools: Collection[str], on_token: Callable[[str], None]) -> None:
+    def __init__(
+        self, tools: Collection[str], on_token: Callable[[str], None], tags: Tags = "any"
+    ) -> None:
         self._tools, self._on_token = tools, on_token
         self._chunks: list[Any] = []
-        self._text = TaggedText()
+        self._text = TaggedStream(tags)
         self._commentary: set[object] = set()
         self._calls = StreamedCalls(tools)
         self._held: list[str] | None = []
@@ -28,6 +30,12 @@ class StreamedReply:
 
     def add(self, chunk: AIMessage) -> None:
         self._chunks.append(chunk)
+        exchange = current_exchange.get()
+        if self._text.tags == "any" and (
+            (exchange and exchange.has_reasoning)
+            or has_reasoning(chunk.content, chunk.additional_kwargs)
+        ):
+            self._text.tags = "paired"
         for block in [chunk.content] if isinstance(chunk.content, str) else chunk.content:
             if isinstance(block, str):
                 self._show(self._text.feed(block))
@@ -39,7 +47,6 @@ class StreamedReply:
 
     def whole(self) -> AIMessage:
         """The message. Its calls are as they were written, under `tool_calls` in its extras."""
-        self._show(self._text.feed("", last=True))
         if not isinstance(self._chunks[0], AIMessageChunk):
             return self._chunks[0]  # type: ignore[no-any-return]
         message = add_ai_message_chunks(*self._chunks)
@@ -48,8 +55,8 @@ class StreamedReply:
 
     def release(self, answer: str) -> None:
         """Pass on text that was held back, if it has turned out to be the answer."""
-        if self._held and answer:
-            self._on_token("".join(self._held))
+        if answer and (rest := "".join([*(self._held or ()), self._text.rest(answer)])):
+            self._on_token(rest)
 
     def _show(self, text: str) -> None:
         if text and self._held is not None:

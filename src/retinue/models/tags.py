@@ -1,126 +1,193 @@
 """Separating an answer from the reasoning and the calls that open models write into their text."""
 
+import json
 import re
+from dataclasses import dataclass, field
+from typing import Literal
 
-_OPENERS = {"<think>": "</think>", "<thinking>": "</thinking>", "<tool_call>": "</tool_call>"}
-_CALL = "<tool_call>"
-_TAGS = [*_OPENERS, "</think>"]
-_MARK = re.compile("|".join(["`+", *_TAGS]))
-_LONGEST_TAG = max(map(len, _OPENERS.values()))
+from retinue.core.text import storable
+from retinue.models.echo import Reader
+from retinue.models.repair import unfenced
+
+Tags = Literal["none", "paired", "any"]
+"""What a model's text may hold. With "any", a lone `</think>` also ends its reasoning.
+
+With "none", only a block of reasoning at the very start counts, which a prompt may ask for.
+"""
+
+_UNTAGGED_MODELS = re.compile(r"(^|[/:])(gpt-\d|o\d|chatgpt|gemini)", re.IGNORECASE)
+_TAGS = ("<think>", "<thinking>", "</think>", "<tool_call>")
+_TAG = re.compile("|".join(_TAGS))
+_LONGEST_TAG = len("</thinking>")
+_OPENING = re.compile(r"\s*<(think|thinking)>")
+
+# Backticks make code only if they are closed: a fence before the next opens, a span on its line.
+_CODE = (
+    r"^[ \t]*+(?P<fence>`{3,}+)[^`\n]*+\n(?:(?![ \t]*+(?P=fence))[^\n]*+\n)*+[ \t]*+`++[ \t\r]*+$"
+    r"|(?<![A-Za-z`])(?P<span>`++)(?!\s)[^\n]*?(?<!`)(?P=span)(?!`)"
+)
+# JSON, XML, or a name with or without arguments. Other words after the tag only speak of it.
+_CALL = (
+    r"<tool_call>(?=\s*+(?:[{\[]|```|[\w.-]*+\s*+<(?!/)|[\w.-]++\s?[({])|\n?\w++\n?</tool_call>)"
+    r"(?:(?!</?tool_call>).)*+"
+)
+_THOUGHT = r"^[ \t]*+<(?P<thought>think|thinking)>"
+_NAMED_IN_A_SENTENCE = r"""<think>[^\n<]*+</think>|(?<=[ "'(])</think>(?= [a-z]|[.,;:"')])"""
+_FLAGS = re.MULTILINE | re.DOTALL
+_LONE = re.compile(
+    f"{_CODE}|{_THOUGHT}|{_NAMED_IN_A_SENTENCE}|{_CALL}</tool_call>|(?P<lone></think>)", _FLAGS
+)
+_BLOCK = re.compile(
+    rf"{_CODE}|{_THOUGHT}(?P<held>.*?)(?:</(?P=thought)>|\Z)"
+    rf"|(?P<calls>(?:{_CALL}(?:</tool_call>)?\s*+)++)",
+    _FLAGS,
+)
+_SENTENCE_ENDS = tuple("\n.!?\u3002\uff01\uff1f")
 
 
+@dataclass
 class TaggedText:
-    """Reads a reply's text, whole or in pieces of any size, with the same outcome.
+    answer: str
+    reasoning: str = ""
+    calls: list[str] = field(default_factory=list)
+    """What each `<tool_call>` block holds."""
 
-    A tag inside backticks is only text, and so is an opening `<think>` in the middle of a line.
+
+def tags_of(reader: Reader) -> Tags:
+    is_untagged = reader.is_claude or reader.family == "google"
+    return "none" if is_untagged or _UNTAGGED_MODELS.search(reader.model) else "any"
+
+
+def read_tags(text: str, tags: Tags) -> TaggedText:
+    """A tag is only text in code, in a reply that is JSON, and in the middle of a sentence."""
+    if not _TAG.search(text) or _is_json(text):
+        return TaggedText(text)
+    thought = ""
+    if opening := _OPENING.match(text):
+        thought, _, text = text[opening.end() :].partition(f"</{opening[1]}>")
+        text = text.lstrip()
+    elif tags == "any" and (lone := _lone_tag(text)):
+        thought, text = text[: lone.start()], text[lone.end() :].lstrip()
+    if tags == "none" or _is_json(text):
+        return TaggedText(text, thought.strip())
+    parts, thoughts, calls, place = list[str](), [thought], list[str](), 0
+    for block in _BLOCK.finditer(text):
+        before = text[place : block.start()]
+        if block["thought"]:
+            thoughts.append(block["held"])
+        elif block["calls"] and not _is_quoted(block, place):
+            held = block["calls"].split("<tool_call>")[1:]
+            calls += [each.partition("</tool_call>")[0] for each in held]
+        else:
+            continue
+        parts.append(before.lstrip() if place or before.isspace() else before)
+        place = block.end()
+    rest = text[place:].lstrip() if place else text
+    answer = "".join(parts) + rest if rest else _up_to_last_breaks("".join(parts))
+    return TaggedText(answer, "\n".join(filter(None, map(str.strip, thoughts))), calls)
+
+
+def _lone_tag(text: str) -> re.Match[str] | None:
+    first = next((mark for mark in _LONE.finditer(text) if mark["lone"] or mark["thought"]), None)
+    return first if first and first["lone"] else None
+
+
+def _is_quoted(calls: re.Match[str], since: int) -> bool:
+    """Calls that are meant come after a line or a sentence, or else they end the reply."""
+    text, start = calls.string, calls.start()
+    while start > since and text[start - 1] in " \t":
+        start -= 1
+    is_last = calls.end() == len(text) and calls[0].rstrip().endswith((">", "}"))
+    return not (start == since or text[start - 1] in _SENTENCE_ENDS or is_last)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(unfenced(text), strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _up_to_last_breaks(text: str) -> str:
+    words = text.rstrip()
+    return words + text[len(words) :].partition("\n")[0]
+
+
+class TaggedStream:
+    """Passes on as much of a stream as is sure to be the start of `read_tags`' answer.
+
+    From a tag whose meaning depends on what follows, it waits for the whole reply. Only a lone
+    `</think>` can take back what was passed on.
     """
 
-    def __init__(self) -> None:
-        self.calls: list[str] = []
-        """What each `<tool_call>` block holds."""
-        self._answer: list[str] = []
-        self._reasoning: list[str] = []
-        self._unread = ""
-        self._space = ""
+    def __init__(self, tags: Tags) -> None:
+        self.tags = tags
+        self._shown: list[str] = []
+        self._space: list[str] = []
         """Line breaks that are held back, since they are no part of the answer if a tag follows."""
-        self._opener: str | None = None
-        self._inside: list[str] = []
-        self._backticks = 0
-        self._after_a_tag = self._seen_an_opener = False
+        self._unread = self._closer = ""
+        self._has_reasoned = self._waits = False
 
-    @property
-    def answer(self) -> str:
-        return "".join(self._answer)
+    def feed(self, piece: str) -> str:
+        if self._waits:
+            return ""
+        text, self._unread = self._unread + piece, ""
+        if self._closer:
+            _, closed, after = text.partition(self._closer)
+            if not closed:
+                self._unread = text[-_LONGEST_TAG:]
+                return ""
+            return self._after_reasoning(after)
+        if self.tags == "none" and self._shown:
+            return self._say(text)
+        if not (tag := _TAG.search(text)):
+            end = _before_a_begun_tag(text)
+            self._unread = text[end:]
+            return self._say(text[:end])
+        said, after = self._say(text[: tag.start()]), text[tag.end() :]
+        if not self._has_reasoned and not self._shown and _OPENING.match(tag[0]):
+            self._closer = f"</{tag[0][1:]}"
+            return self.feed(after)
+        if self.tags == "none":
+            return said + self._say(tag[0] + after)
+        if tag[0] == "</think>" and self._is_surely_lone():
+            return self._after_reasoning(after)
+        self._waits = True
+        return said
 
-    @property
-    def reasoning(self) -> str:
-        return "\n".join(filter(None, map(str.strip, self._reasoning)))
+    def rest(self, answer: str) -> str:
+        """What is still to be passed on, once the answer is known."""
+        return answer.removeprefix(storable("".join(self._shown)))
 
-    def feed(self, piece: str, *, last: bool = False) -> str:
-        """Returns the text that is now known to be part of the answer.
+    def _is_surely_lone(self) -> bool:
+        before = "".join([*self._shown, *self._space])
+        return (
+            self.tags == "any"
+            and not self._has_reasoned
+            and not before.lstrip().startswith(("{", "[", '"', "`"))
+            and not before.endswith(tuple(" \"'("))
+            and "`" not in re.sub(_CODE, "", f"{before}<", flags=_FLAGS)
+        )
 
-        Only a lone `</think>` can take that back: all before it then turns out to be reasoning.
-        """
-        text, shown = self._unread + piece, list[str]()
-        place = 0
-        while place < len(text):
-            step = self._read_block if self._opener else self._read_answer
-            if (reached := step(text, place, last, shown)) == place:
-                break
-            place = reached
-        self._unread = text[place:]
-        if last:
-            self._finish(shown)
-        return "".join(shown)
+    def _after_reasoning(self, text: str) -> str:
+        self._shown, self._space, self._closer, self._has_reasoned = [], [], "", True
+        return self.feed(text)
 
-    def _read_block(self, text: str, place: int, last: bool, _: list[str]) -> int:
-        closer = _OPENERS[self._opener or ""]
-        if (end := text.find(closer, place)) < 0:
-            end = len(text) if last else max(place, len(text) - len(closer))
-            self._inside.append(text[place:end])
-            return end
-        self._inside.append(text[place:end])
-        self._close()
-        return end + len(closer)
-
-    def _read_answer(self, text: str, place: int, last: bool, shown: list[str]) -> int:
-        mark = _MARK.search(text, place)
-        if not mark or (not last and mark[0][0] == "`" and mark.end() == len(text)):
-            end = mark.start() if mark else len(text) if last else _before_a_begun_tag(text, place)
-            self._say(text[place:end], shown)
-            return end
-        self._say(text[place : mark.start()], shown)
-        tag, starts_a_line = mark[0], not self._answer or "\n" in self._space
-        if tag[0] == "`":
-            self._backticks = 0 if self._backticks == len(tag) else self._backticks or len(tag)
-        elif not self._backticks and (tag == _CALL or (tag in _OPENERS and starts_a_line)):
-            self._opener, self._seen_an_opener = tag, self._seen_an_opener or tag != _CALL
-            return mark.end()
-        elif not self._backticks and tag == "</think>" and not self._seen_an_opener:
-            self._reasoning.append(self.answer)
-            self._answer, self._space, self._after_a_tag, self._seen_an_opener = [], "", True, True
-            self.calls.clear()
-            shown.clear()
-            return mark.end()
-        self._seen_an_opener |= tag == "<think>"
-        self._say(tag, shown)
-        return mark.end()
-
-    def _say(self, text: str, shown: list[str]) -> None:
-        text = text.lstrip() if self._after_a_tag else text
-        if words := text.rstrip() or (text if self._is_within_a_line else "").partition("\n")[0]:
-            words += text[len(words) :].partition("\n")[0]
-            said = (self._space if self._answer or not self._after_a_tag else "") + words
-            self._answer.append(said)
-            shown.append(said)
-            self._space, self._after_a_tag = text[len(words) :], False
-        else:
-            self._space += text
-
-    @property
-    def _is_within_a_line(self) -> bool:
-        return bool(self._answer) and not self._space
-
-    def _close(self) -> None:
-        held = "".join(self._inside)
-        if self._opener == _CALL:
-            self.calls += held.split(_CALL)  # a model may open the next without closing one
-        else:
-            self._reasoning.append(held)
-        self._opener, self._inside, self._after_a_tag = None, [], True
-
-    def _finish(self, shown: list[str]) -> None:
-        held = "".join(self._inside)
-        if self._opener == _CALL and self._answer and not held.lstrip().startswith(("{", "[", "<")):
-            self._opener, self._after_a_tag = None, False  # a sentence that only names the tag
-            self._say(_CALL + held, shown)
-        elif self._opener:
-            self._close()
-        if self._space and not self._after_a_tag:
-            self._answer.append(self._space)
-            shown.append(self._space)
+    def _say(self, text: str) -> str:
+        if self._has_reasoned and not self._shown:
+            text = text.lstrip()
+        is_within_a_line = self._shown and not self._space
+        said = _up_to_last_breaks(text) if text.strip() or is_within_a_line else ""
+        held = text[len(said) :]
+        if said:
+            said, self._space = "".join(self._space) + said, []
+            self._shown.append(said)
+        if held:
+            self._space.append(held)
+        return said
 
 
-def _before_a_begun_tag(text: str, place: int) -> int:
-    start = text.rfind("<", max(place, len(text) - _LONGEST_TAG))
+def _before_a_begun_tag(text: str) -> int:
+    start = text.rfind("<", max(0, len(text) - _LONGEST_TAG))
     return start if start >= 0 and any(t.startswith(text[start:]) for t in _TAGS) else len(text)

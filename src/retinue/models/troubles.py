@@ -79,10 +79,18 @@ TROUBLES = [
     Row("key", "botocore's exceptions", codes="NoCredentialsError"),
     Row("forbidden", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", [403]),
     Row("forbidden", _RESPONSES, codes="data_residency_mismatch"),
-    Row("api", _reports("OpenAI"), [400, 404], words=r"(use|only supported in) /?v1/responses"),
+    Row(
+        "api",
+        _reports("OpenAI"),
+        [400, 404],
+        words=r"(use|only supported in) /?v1/responses|not supported.* in /?v1/chat/completions",
+    ),
     Row("model", _reports("OpenAI and Groq"), codes="model_not_found model_decommissioned"),
     Row(
-        "model", _reports("Bedrock and DeepSeek"), [400], words="model (identifier is inv|not exi)"
+        "model",
+        _reports("Bedrock, DeepSeek, LiteLLM and OpenRouter"),
+        [400],
+        words="model (identifier is invalid|not exist)|invalid model name|not a valid model ID",
     ),
     Row("model", f"{_CLAUDE}; {_BEDROCK}", [404], words=r"\bmodels?\b|deployment"),
     Row("path", "HTTP", [404, 405]),

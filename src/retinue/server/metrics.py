@@ -44,6 +44,13 @@ class Metrics:
         self._unpriced = counter("unpriced_calls", "Model calls whose price is unknown.")
         self._tool_calls = counter("tool_calls", "Calls to tools.", "tool", "outcome")
 
+    def _count_usage(self, agent: str, reply: events.ModelReplied) -> None:
+        self._tokens.labels(agent, "input").inc(max(0, reply.input_tokens))
+        self._tokens.labels(agent, "output").inc(max(0, reply.output_tokens))
+        self._cached.labels(agent).inc(max(0, reply.cached_tokens or 0))
+        self._unpriced.inc(reply.cost is None)
+        self._cost.inc(max(0, reply.cost or 0))
+
     def count(self, event: events.Event, roster: Roster) -> None:
         member = roster.members.get(event.agent or "")
         agent = member.name if member else _OTHER
@@ -56,14 +63,12 @@ class Metrics:
                 self._tasks.labels(agent, event.status).inc()
             case events.ModelFailed():
                 self._model_calls.labels(agent, "failed").inc()
+                if event.billed:
+                    self._count_usage(agent, event.billed)
             case events.ModelReplied():
                 self._model_calls.labels(agent, "replied").inc()
                 self._model_seconds.observe(event.seconds)
-                self._tokens.labels(agent, "input").inc(max(0, event.input_tokens))
-                self._tokens.labels(agent, "output").inc(max(0, event.output_tokens))
-                self._cached.labels(agent).inc(max(0, event.cached_tokens or 0))
-                self._unpriced.inc(event.cost is None)
-                self._cost.inc(max(0, event.cost or 0))
+                self._count_usage(agent, event)
             case events.ToolFinished():
                 declared = member and (event.tool in (*member.tools, *member.actions, *_EVERYONES))
                 self._tool_calls.labels(

@@ -117,11 +117,13 @@ class Stats:
     def _count_event(self, event: events.Event) -> None:
         agent = event.agent or ""
         match event:
-            case events.ModelReplied():
-                used = {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
-                used["cached_tokens"] = event.cached_tokens or 0
+            case (events.ModelReplied() as reply) | events.ModelFailed(
+                billed=events.ModelReplied() as reply
+            ):
+                used = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+                used["cached_tokens"] = reply.cached_tokens or 0
                 self._add(
-                    agent, model_calls=1, cost=event.cost or 0, unpriced=event.cost is None, **used
+                    agent, model_calls=1, cost=reply.cost or 0, unpriced=reply.cost is None, **used
                 )
             case events.HandedOff() if agent != SUPERVISOR:  # the supervisor's are routes
                 self._add(agent, handoffs=1)
