@@ -6,11 +6,12 @@ import re
 import pytest
 from desk import wired
 from provider import Raw, raw_call
+from pydantic import BaseModel
 from vendors import OPENAI, heard, whole_and_streamed
 from wires import responses
 
 from retinue import Agent, Team
-from retinue.testing import call
+from retinue.testing import ScriptedModel, call
 
 REFUND = raw_call("refund", '{"order": 7}')
 TAGGED = '<tool_call>{"name": "refund", "arguments": {"order": 7}}</tool_call>'
@@ -216,8 +217,29 @@ def test_text_that_looks_like_json_stays_text_on_ollama(provider, endpoint, toke
         return f"{text} {len(tags)}"
 
     provider.script = {"billing": [call("save", text='{"a":1.10}', tags='["x", "y"]'), "Ok."]}
-    team = Team([Agent("billing", "Bills", keywords="invoice", tools=[save])], model=endpoint("ollama"))
+    team = Team(
+        [Agent("billing", "Bills", keywords="invoice", tools=[save])], model=endpoint("ollama")
+    )
     assert heard(team, tokens=tokens).results == ['{"a":1.10} 2']
+
+
+def test_a_structure_written_as_text_is_read_before_it_is_approved():
+    class Address(BaseModel):
+        city: str
+
+    def ship(to: Address | None, items: list[int], note: str | list[str]) -> str:
+        """Ship some items."""
+        return f"{to.city} {sum(items)} {note!r}"
+
+    written = call("ship", to='{"city": "Oslo"}', items="[1, 200]", note='["a"]')
+    model = ScriptedModel({"shop": [written, "Shipped."]})
+    shop = Agent("shop", "Ships", keywords="ship", tools=[ship], approve="ship")
+    team = Team([shop], model=model)
+    waiting = team.run("ship it")
+    shown = {"to": {"city": "Oslo"}, "items": [1, 200], "note": '["a"]'}
+    assert waiting.questions[0].arguments == shown
+    team.resume(waiting.id, "yes")
+    assert model.seen[-1].last == """Oslo 201 '["a"]'"""
 
 
 @pytest.mark.parametrize("left_out", ["output_text.delta", "phase"])

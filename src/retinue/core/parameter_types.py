@@ -9,6 +9,8 @@ from retinue.core.text import as_json
 MEMBER_NAMES = "x-member-names"
 """The key under which a schema may list the names of a Python enum's members."""
 
+_MOST_INDIRECTIONS = 4
+
 
 @dataclass
 class ParameterType:
@@ -42,6 +44,18 @@ def parameter_types(parameters: dict[str, Any]) -> dict[str, ParameterType]:
             kind.null |= schema.get("default", ...) is None
             kind.options += schema.get(MEMBER_NAMES, ())
     return kinds
+
+
+def takes_only_structures(schema: Any, definitions: dict[str, Any], depth: int = 0) -> bool:
+    """Whether a parameter takes nothing but a list, an object or null."""
+    if not isinstance(schema, dict) or depth > _MOST_INDIRECTIONS:
+        return False
+    if given := schema.get("type"):
+        return {*([given] if isinstance(given, str) else given)} <= {"array", "object", "null"}
+    parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
+    if reference := schema.get("$ref"):
+        parts.append(definitions.get(reference.rpartition("/")[2]))
+    return bool(parts) and all(takes_only_structures(p, definitions, depth + 1) for p in parts)
 
 
 def _widen(kind: ParameterType, schema: Any, definitions: dict[str, Any], seen: set[str]) -> None:

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Any
 
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
+from retinue.core.parameter_types import takes_only_structures
 from retinue.core.text import as_json, storable
 from retinue.core.values import check_value
 
@@ -34,6 +36,17 @@ def read_arguments(written: Any) -> dict[str, Any]:
     _check_size(text)
     arguments: dict[str, Any] = json.loads(text)
     return arguments
+
+
+def with_structures(arguments: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+    """Some models write a list or an object as JSON text. It is read where text is not taken."""
+    schemas, definitions = parameters.get("properties", {}), parameters.get("$defs", {})
+    read = dict(arguments)
+    for name, value in arguments.items():
+        if isinstance(value, str) and takes_only_structures(schemas.get(name), definitions):
+            with suppress(ValueError, RecursionError):  # the tool will say what it takes
+                read |= read_arguments({name: _DECODER.decode(value)})
+    return read
 
 
 def calls_in_tags(blocks: Sequence[str]) -> list[dict[str, Any]]:

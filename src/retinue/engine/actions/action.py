@@ -12,6 +12,7 @@ from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
 from retinue.engine.session import Session
 from retinue.engine.wiring.member import Member
+from retinue.models.repair import with_structures
 
 Schema = dict[str, Any]
 
@@ -35,7 +36,10 @@ class Act:
     @property
     def arguments(self) -> dict[str, Any]:
         """As the model wrote them or, once a person was asked, as that person approved them."""
-        return asked.arguments if (asked := self.call.approval) else self.call.arguments
+        if asked := self.call.approval:
+            return asked.arguments
+        tool, written = self.member.tools.get(self.call.name), self.call.arguments
+        return with_structures(written, tool.parameters) if tool else written
 
     def text(self, name: str, *, optional: bool = False) -> str:
         value = self.arguments.get(name)
