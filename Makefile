@@ -6,13 +6,23 @@ export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
 export LANGGRAPH_NO_VERSION_CHECK := true
 
-.PHONY: run test test-model lint studio cluster bench
+.PHONY: run test test-lowest test-model lint studio cluster bench
 
 run: .venv/.run
 	@$(BIN)/retinue run "$(REQUEST)"
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+# The tests that lean most on libraries, with the oldest version of each that pyproject.toml allows.
+LOWEST := .venv/lowest
+LOWEST_TESTS := a2a_server approvals cases chart graph mcp_protocol memory openai_apis prices \
+	python routing_examples server sql stores tables teamfile tools wire
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pytest pytest-asyncio pytest-timeout
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS:%=tests/test_%.py)
 
 # Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]
 test-model: .venv/.dev
