@@ -25,7 +25,7 @@ def test_fifty_parallel_tasks_make_exactly_the_calls_allowed_and_resume_with_mor
     team, model = desk(script, delay=0.01, max_agents=50, limits={"model_calls": 11})
     run = team.run("Go")
     assert (run.status, len(model.seen), run.usage.model_calls) == ("stopped", 11, 11)
-    assert "model_calls limit of 11" in run.reason and "[t0] Ok" in run.answer
+    assert "model_calls limit of 11" in run.reason and run.answer.count("] Ok") == 10
     assert sorted(statuses(run).values()) == ["done"] * 10 + ["stopped"] * 40
 
     assert team.resume(run.id).status == "stopped"
