@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 REQUEST ?= Check my last five trades for compliance
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
 export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
@@ -12,7 +13,7 @@ run: .venv/.run
 	@$(BIN)/retinue run "$(REQUEST)"
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 
 # The tests that lean most on libraries, with the oldest version of each that pyproject.toml allows.
 LOWEST := .venv/lowest
@@ -21,8 +22,9 @@ LOWEST_TESTS := a2a_server approvals cases chart graph mcp_protocol memory opena
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pytest pytest-asyncio pytest-timeout
-	$(LOWEST)/bin/pytest $(LOWEST_TESTS:%=tests/test_%.py)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pytest pytest-asyncio \
+		pytest-timeout pytest-xdist
+	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(LOWEST_TESTS:%=tests/test_%.py)
 
 # Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]
 test-model: .venv/.dev
