@@ -53,6 +53,12 @@ def cases_in(path, content, encoding="utf-8"):
             f'Café, invoice;"{IN_A_CELL}";yes;"[42, ""no""]";;\r\n',
             "cp1252",
         ),
+        (
+            "a.csv",
+            "```csv\nrequest;calls;answers;contains\n"
+            f'Café, invoice;"{IN_A_CELL}";yes;"42\nno"\n```',
+            "utf-8",
+        ),
     ],
 )
 def test_each_format_gives_the_same_case(tmp_path, name, content, encoding):

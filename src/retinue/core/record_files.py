@@ -73,7 +73,8 @@ def csv_records(
     line = 1
     try:
         for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
+            cells = [cell.strip() for cell in record]
+            if any(cells) and cells != ["```"]:  # the end of a block pasted from Markdown
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
