@@ -102,9 +102,19 @@ def test_each_store_of_format_2_keeps_its_own_users_memories_and_examples(folder
         {"Ana buys tea"},
         set(),
     ]
-    assert [len(team.examples.accepted()) for team in (hr, new)] == [1, 0]
+    assert [len(team.examples.accepted()) for team in (hr, shop, new)] == [1, 0, 0]
     assert [(run.id, run.answer) for run in hr.runs(user="bob")] == [("second", "Yes.")]
     assert (folder / "hr.sqlite").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_example_of_format_2_stays_with_each_store_that_had_its_request(folder):
+    with closing(sqlite3.connect(folder / "shop.sqlite")) as database, database:
+        database.execute(
+            "UPDATE events SET event = json_set(event, '$.request', ?) WHERE seq = 1",
+            ["Please look into the salary of Ana"],
+        )
+    teams = [desk({}, store=folder / name)[0] for name in ("hr.sqlite", "shop.sqlite")]
+    assert [len(team.examples.accepted()) for team in teams] == [1, 1]
 
 
 def test_each_user_of_a_thread_that_two_shared_goes_on_with_their_own_turns(folder):
@@ -114,8 +124,10 @@ def test_each_user_of_a_thread_that_two_shared_goes_on_with_their_own_turns(fold
 
 
 def test_forget_reaches_what_format_2_kept_of_a_user(folder):
-    for name in ("hr.sqlite", "shop.sqlite"):
-        assert desk({}, store=folder / name)[0].forget("ana").runs == 1
+    # A team that is collected closes its store, whose log files would vanish while they are read.
+    teams = [desk({}, store=folder / name)[0] for name in ("hr.sqlite", "shop.sqlite")]
+    for team in teams:
+        assert team.forget("ana").runs == 1
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert [path.name for path in files if re.search(rb"Ana [eib]|of Ana", path.read_bytes())] == []
 

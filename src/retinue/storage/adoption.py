@@ -1,8 +1,8 @@
 """Moving memory and learned examples to where a store of format 3 keeps them.
 
 Until then, all the stores in a folder shared that folder's two files. Each of those stores gets a
-copy, less the memories that came from the others' runs. The old files stay for stores that have
-not been opened since.
+copy, less what came from the others' runs, since only the store with those runs can tell whose it
+is and forget it. The old files stay for stores that have not been opened since.
 """
 
 import sqlite3
@@ -23,10 +23,11 @@ _SHARED_FILES = {
     "memory.sqlite": "SELECT 1 FROM store WHERE prefix LIKE 'retinue.memory.%' LIMIT 1",
     "examples.sqlite": "SELECT turn, id, text, agent, source, status FROM examples LIMIT 1",
 }
-_DROP_OTHERS = """
+_DROP_MEMORIES = """
 DELETE FROM store WHERE prefix NOT LIKE 'retinue.memory.%'
 OR json_extract(CAST(value AS TEXT), '$.run') IN (SELECT id FROM temp.others)
 """
+_DROP_EXAMPLES = "DELETE FROM examples WHERE text IN (SELECT id FROM temp.others)"
 
 
 def adopt(folder: Path, home: Path, store_file: Path | None) -> list[Path]:
@@ -38,7 +39,7 @@ def adopt(folder: Path, home: Path, store_file: Path | None) -> list[Path]:
             try:
                 with filelock.FileLock(private_folder(home) / "adopting.lock", mode=0o600):
                     if not done.exists() and not (home / name).exists():
-                        _copy(old, home / name, _other_stores(folder, store_file))
+                        _copy(old, home / name, store_file)
                     private_file(done)
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot copy {old} into {home}: {error}.") from error
@@ -62,18 +63,28 @@ def _other_stores(folder: Path, store_file: Path | None) -> list[Path]:
     return [store for store in stores if store != store_file and store.is_file()]
 
 
-def _copy(old: Path, new: Path, other_stores: Iterable[Path]) -> None:
+def _copy(old: Path, new: Path, store_file: Path | None) -> None:
+    stores = _other_stores(old.parent, store_file)
+    if old.name == "memory.sqlite":
+        drop = _DROP_MEMORIES
+        others = {run for store in stores for run in _read(store, "SELECT id FROM runs")}
+    else:  # An example names no run, so its text is what ties it to one.
+        drop = _DROP_EXAMPLES
+        others = _requests(stores) - _requests([store_file] if store_file else [])
     draft = private_file(new.with_suffix(".draft"))
     with closing(_read_only(old)) as source, closing(sqlite3.connect(draft)) as copy:
         source.backup(copy)
-        if old.name == "memory.sqlite":
-            runs = [run for store in other_stores for run in _read(store, "SELECT id FROM runs")]
-            with copy:
-                copy.execute("CREATE TEMP TABLE others (id TEXT)")
-                copy.executemany("INSERT INTO others VALUES (?)", zip(runs))
-                copy.execute(_DROP_OTHERS)
-            compact(copy)
+        with copy:
+            copy.execute("CREATE TEMP TABLE others (id TEXT)")
+            copy.executemany("INSERT INTO others VALUES (?)", zip(others))
+            copy.execute(drop)
+        compact(copy)
     draft.replace(new)
+
+
+def _requests(stores: Iterable[Path]) -> set[str]:
+    query = "SELECT json_extract(event, '$.request') FROM events WHERE seq = 1"
+    return {request.strip() for store in stores for request in _read(store, query) if request}
 
 
 def _read(path: Path, query: str) -> list[Any]:
