@@ -66,17 +66,18 @@ class Connection(Candidate):
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
-        self._lacks: set[Feature] = {"images"} if self.embedded else set()
+        self._lacks: set[Feature] = set()
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
         self._warned = False
 
     @property
     def embedded(self) -> bool:
-        return self.provider == "local"
+        return self.provider == "local" or type(self._object).__name__ == "LocalChat"
 
     @cached_property
     def pricing(self) -> Pricing:
-        return Pricing.of(self.endpoint, self.provider, self.model_name, self._object)
+        provider = "local" if self.embedded else self.provider
+        return Pricing.of(self.endpoint, provider, self.model_name, self._object)
 
     @property
     def calls_tools(self) -> bool:

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 
 from retinue.core.situation import Situation
 
-# Set during a model call, for the embedded and scripted models. As an argument of the call it would
+# Set during a model call, for the scripted model. As an argument of the call it would
 # reach every tracer, among the parameters, which no setting of theirs hides.
 current_situation: ContextVar[Situation | None] = ContextVar("retinue_situation", default=None)
 

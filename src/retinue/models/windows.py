@@ -20,8 +20,4 @@ async def _own(connection: Connection) -> int:
     profile = getattr(model, "profile", None)
     if isinstance(profile, dict) and (tokens := profile.get("max_input_tokens")):
         return int(tokens)
-    if getattr(model, "_llm_type", None) == "retinue-local":
-        from retinue.models.local.server import CONTEXT  # the model itself has imported it
-
-        return CONTEXT
     return DEFAULT_WINDOW

@@ -53,8 +53,6 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
     hosted = (
         0 if who.owner else await in_thread(HostedBlobs(runner.roster.settings.name, user).forget)
     )
-    if digests:
-        await in_thread(_clear_saved_prompts)
     return Forgotten(
         user=user,
         owner=who.owner,
@@ -64,12 +62,6 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
         examples=examples,
         schedules=schedules,
     )
-
-
-def _clear_saved_prompts() -> None:
-    from retinue.models.local import prefixes
-
-    prefixes.clear()
 
 
 class _Learned:

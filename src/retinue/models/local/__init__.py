@@ -1,4 +1,4 @@
-"""The embedded model: llama.cpp, and the help that a very small model needs to be an agent."""
+"""The embedded model: a GGUF file that llama.cpp runs on this machine."""
 
 from retinue.models.local.chat import LocalChat
 

@@ -1,6 +1,8 @@
-"""Turn a SmolLM2 checkpoint into an 8-bit GGUF file, without torch."""
+"""Turn a SmolLM checkpoint into a quantised GGUF file, a tensor at a time and without torch."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +11,31 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-_Q8 = gguf.GGMLQuantizationType.Q8_0
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
+_Type = gguf.GGMLQuantizationType
 
 
-def convert(checkpoint: Path, target: Path) -> None:
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    shape: list[int]
+    file: Path
+    offset: int
+
+    def read(self) -> NDArray[np.float32]:
+        halves = np.fromfile(self.file, "<u2", count=np.prod(self.shape), offset=self.offset)
+        # A bfloat16 is the upper half of a float32.
+        return np.left_shift(halves, 16, dtype=np.uint32).view(np.float32).reshape(self.shape)
+
+
+def convert(checkpoint: Path, target: Path, quantisation: str) -> None:
     config = _read_json(checkpoint / "config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     try:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantisation}"])
         _describe_network(writer, config)
         _describe_tokenizer(writer, checkpoint, config)
-        _add_weights(writer, checkpoint / "model.safetensors", config)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        _write(writer, list(_tensors(checkpoint)), config, _Type[quantisation])
     finally:
         writer.close()
 
@@ -31,7 +45,6 @@ def _read_json(path: Path) -> Any:
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -46,48 +59,59 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = _read_json(checkpoint / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    kinds = gguf.TokenType
+    types = {t["content"]: kinds.CONTROL if t["special"] else kinds.USER_DEFINED for t in added}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([types.get(token, kinds.NORMAL) for token in tokens])
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read_json(checkpoint / "tokenizer_config.json")["chat_template"])
 
 
-def _add_weights(writer: gguf.GGUFWriter, path: Path, config: dict[str, Any]) -> None:
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        tensors = json.loads(file.read(length))
-    tensors.pop("__metadata__", None)
+def _tensors(checkpoint: Path) -> Iterator[_Tensor]:
+    for shard in sorted(checkpoint.glob("*.safetensors")):
+        with shard.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            entries = json.loads(file.read(length))
+        entries.pop("__metadata__", None)
+        for name, entry in entries.items():
+            if entry["dtype"] != "BF16":
+                raise ValueError(f"expected BF16 weights, found {entry['dtype']}")
+            yield _Tensor(name, entry["shape"], shard, 8 + length + entry["data_offsets"][0])
+
+
+def _write(
+    writer: gguf.GGUFWriter, tensors: list[_Tensor], config: dict[str, Any], usual: _Type
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, entry in tqdm(tensors.items(), desc="Converting the model", unit=" tensors"):
-        weights = _read_tensor(path, 8 + length, entry)
-        if name.endswith("q_proj.weight"):
+    for tensor in tensors:
+        kind = _type_of(tensor, usual)
+        size = int(np.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)))
+        name = names.get_name(tensor.name, try_suffixes=(".weight",)) or tensor.name
+        writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for tensor in tqdm(tensors, desc="Converting the model", unit=" tensors", leave=False):
+        weights = tensor.read()
+        if tensor.name.endswith("q_proj.weight"):
             weights = _interleave(weights, config["num_attention_heads"])
-        elif name.endswith("k_proj.weight"):
+        elif tensor.name.endswith("k_proj.weight"):
             weights = _interleave(weights, config["num_key_value_heads"])
-        new_name = names.get_name(name, try_suffixes=(".weight",)) or name
-        if weights.ndim == 1:
-            writer.add_tensor(new_name, weights)
-        else:
-            writer.add_tensor(new_name, gguf.quantize(weights, _Q8), raw_dtype=_Q8)
+        writer.write_tensor_data(gguf.quantize(weights, _type_of(tensor, usual)))
 
 
-def _read_tensor(path: Path, data_start: int, entry: dict[str, Any]) -> NDArray[np.float32]:
-    if entry["dtype"] != "BF16":
-        raise ValueError(f"expected BF16 weights, found {entry['dtype']}")
-    start, end = entry["data_offsets"]
-    halves = np.fromfile(path, "<u2", count=(end - start) // 2, offset=data_start + start)
-    # A bfloat16 is the upper half of a float32.
-    return (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+def _type_of(tensor: _Tensor, usual: _Type) -> _Type:
+    """The embeddings also choose the next token, so they keep more bits."""
+    if len(tensor.shape) == 1:
+        return _Type.F32
+    return _Type.Q8_0 if "embed_tokens" in tensor.name else usual
 
 
 def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:

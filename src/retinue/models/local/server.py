@@ -5,42 +5,68 @@ A process of its own keeps its log, its crashes and its threads out of the appli
 
 import contextlib
 import json
+import logging
 import os
 import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from retinue.core.errors import ConfigError
+from retinue.models.local import weights
 
-CONTEXT = 8192
 _LONGEST_SOCKET_FOLDER = 70
+_NOTICE = (
+    "Using a small embedded model. It is for trying things out: it is slow and makes mistakes. "
+    "Pick a better one with --model or RETINUE_MODEL, or set OPENAI_API_KEY."
+)
+
+_log = logging.getLogger("retinue")
+_servers: dict[tuple[Path, int], "Server"] = {}
+_loading = threading.Lock()
+_notified = threading.Event()
+
+
+def server_of(source: str, context_tokens: int) -> "Server":
+    """The server that this process has for a model. One that has ended is replaced. Blocks."""
+    with _loading:
+        if source == weights.DEFAULT and not _notified.is_set():
+            _notified.set()
+            _log.warning(_NOTICE)
+        key = weights.fetch(source), context_tokens
+        if key not in _servers or _servers[key].process.poll() is not None:
+            _servers[key] = Server(*key, weights.template_of(source))
+        return _servers[key]
 
 
 class Server:
-    def __init__(self, model: Path, states: Path | None) -> None:
-        """Load the model. `states` is where it may save prompts that it has read. Blocks."""
+    def __init__(self, model: Path, context_tokens: int, template: str | None) -> None:
+        """Load the model, with a chat template in place of its own if one is given. Blocks."""
         folder = _private_folder()
         # Python has no Unix sockets on Windows; there a loopback port is guarded by the key alone.
-        socket = None if sys.platform == "win32" else str(folder / "model.sock")
-        key = secrets.token_urlsafe()
+        self.socket = None if sys.platform == "win32" else str(folder / "model.sock")
+        self._key = secrets.token_urlsafe()
         settings = {
             "model": str(model),
             "folder": str(folder),
             "threads": _threads(),
             "params": {
-                "hostnames": [socket or "127.0.0.1"],
-                "api_keys": [key],
+                "hostnames": [self.socket or "127.0.0.1"],
+                "api_keys": [self._key],
                 "ui": False,
-                "n_ctx": CONTEXT,
-                "n_batch": 32,  # a cancelled call stops between batches
-                "n_ubatch": 32,
-                "cache_ram_mib": 0,
-                "slot_save_path": f"{states}{os.sep}" if states else "",
+                "use_jinja": True,
+                "chat_template": template or "",
+                "load_mode": 0,  # a mapped file would stay in memory beside its rearranged copy
+                "n_ctx": context_tokens,
+                "n_parallel": 1,
+                "n_batch": 64,  # a cancelled call stops between batches
+                "n_ubatch": 64,
+                "cache_ram_mib": 1024,  # for other agents' prompts, so that none is read twice
                 "warmup": False,
                 "verbosity": 1,
             },
@@ -50,17 +76,15 @@ class Server:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self.client = httpx.Client(
-            transport=httpx.HTTPTransport(uds=socket),
-            base_url="http://localhost" if socket else address,
-            headers={"Authorization": f"Bearer {key}", "Connection": "close"},
-            timeout=None,
-            trust_env=False,
-        )
+        self._address = "http://localhost" if self.socket else address
+        with httpx2.Client(transport=httpx2.HTTPTransport(uds=self.socket)) as client:
+            able = client.send(self.request("GET", "/props")).json()["chat_template_caps"]
+        self.calls_tools: bool = able["supports_tools"] and able["supports_tool_calls"]
 
-    @property
-    def alive(self) -> bool:
-        return self.process.poll() is None
+    def request(self, method: str, path: str, body: bytes = b"") -> httpx2.Request:
+        """It has no timeout, since calls take turns and a small machine is slow."""
+        headers = {"Authorization": f"Bearer {self._key}", "Connection": "close"}
+        return httpx2.Request(method, self._address + path, headers=headers, content=body)
 
     def _start(self, settings: dict[str, object], model: Path) -> str:
         with tempfile.TemporaryFile() as log:

@@ -8,13 +8,12 @@ from filelock import FileLock, Timeout
 from retinue.core.cache import cache_folder
 from retinue.core.errors import ConfigError
 
-DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_CONVERTIBLE = (
-    DEFAULT,
-    "HuggingFaceTB/SmolLM2-360M-Instruct",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-)
-_CHECKPOINT = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+_CONVERTIBLE = {
+    DEFAULT: ("Q4_0", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ("Q8_0", "model.safetensors"),  # for tests
+}
+"""For each checkpoint, its quantisation and the files of its weights."""
 
 _log = logging.getLogger("retinue")
 
@@ -43,6 +42,13 @@ def fetch(source: str) -> Path:
     return path.resolve()
 
 
+def template_of(source: str) -> str | None:
+    """The chat template of a model that Retinue converts. Any other file has its own."""
+    if source not in _CONVERTIBLE:
+        return None
+    return Path(__file__).with_name("smollm.jinja").read_text(encoding="utf-8")
+
+
 def _on_hub(source: str) -> bool:
     parts = source.split("/")
     return (
@@ -64,7 +70,8 @@ def _require_gguf(path: Path) -> None:
 
 
 def _converted(repo: str) -> Path:
-    target = cache_folder() / "models" / f"{repo.split('/')[1]}-Q8_0.gguf"
+    quantisation = _CONVERTIBLE[repo][0]
+    target = cache_folder() / "models" / f"{repo.split('/')[1]}-{quantisation}.gguf"
     if target.exists():
         return target
     try:
@@ -89,11 +96,12 @@ def _converted(repo: str) -> Path:
 def _build(repo: str, target: Path) -> None:
     from retinue.models.local.convert import convert
 
-    files = [_download(repo, name) for name in _CHECKPOINT]
+    quantisation, *shards = _CONVERTIBLE[repo]
+    files = [_download(repo, name) for name in ("config.json", "tokenizer.json", *shards)]
     # One fixed name, under the lock: the next attempt overwrites what a killed one left.
     partial = target.with_suffix(".partial")
     try:
-        convert(files[0].parent, partial)
+        convert(files[0].parent, partial, quantisation)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
