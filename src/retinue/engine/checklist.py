@@ -162,9 +162,8 @@ def _case(
         ]
     )
     situation = Situation("checker", "Checks work", _INSTRUCTIONS, case, task.id)
-    return Prompt(
-        [SystemMessage(_INSTRUCTIONS), HumanMessage(case + reminder)], situation, [_VERDICT]
-    )
+    messages = [SystemMessage(_INSTRUCTIONS), HumanMessage(case + reminder)]
+    return Prompt(messages, situation, [_VERDICT], call_is_due=True)
 
 
 def _evidence(calls: Sequence[CallRecord], size: int, most: int) -> str:

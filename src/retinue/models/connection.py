@@ -37,6 +37,7 @@ from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import BrokenReply, read_reply
 from retinue.models.requests import Feature, Request, build_request
+from retinue.models.required_calls import as_required, read_answer
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
@@ -66,6 +67,9 @@ class Connection(Candidate):
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
+        self._requires_calls = self.calls_tools and (
+            endpoint.tool_choice == "required" if endpoint.tool_choice else self.embedded
+        )
         self._lacks: set[Feature] = set()
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
         self._warned = False
@@ -137,7 +141,10 @@ class Connection(Candidate):
                     "%s cannot call tools, so it can neither hand off nor ask.", self.name
                 )
             self._warned, prompt = True, replace(prompt, tools=[])
-        build = partial(build_request, model, reader, prompt, self._binding.options)
+        if self._requires_calls:
+            prompt = as_required(prompt)
+        required = self._requires_calls and prompt.call_is_due
+        build = partial(build_request, model, reader, prompt, self._binding.options, required)
         tags = tags_of(reader)
         stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
@@ -160,6 +167,8 @@ class Connection(Candidate):
                 message,
             )
         reply = read_reply(message, prompt, used_ids, tags)
+        if self._requires_calls:
+            read_answer(reply, prompt)
         if stream and reply.flaw != "refusal":
             stream.release(reply.text)
         sign(reply.echo, reader, request.prefix)

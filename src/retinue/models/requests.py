@@ -33,6 +33,7 @@ def build_request(
     reader: Reader,
     prompt: Prompt,
     bound: dict[str, Any],
+    must_call: bool,
     *,
     without: Container[Feature],
 ) -> Request:
@@ -65,9 +66,9 @@ def build_request(
     if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
     if tools and kind in ("openai", "responses"):  # they are in its form already
-        options["tools"] = tools
+        options |= {"tools": tools, **({"tool_choice": "required"} if must_call else {})}
     elif tools:
-        model = model.bind_tools(tools)
+        model = model.bind_tools(tools, **({"tool_choice": "any"} if must_call else {}))
     return Request(model, messages, options, exchange, [f for f in used if used[f]], prefix)
 
 

@@ -105,6 +105,7 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         return as_text(await result if inspect.isawaitable(result) else result)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        refuse_unknown(schema, arguments)
         valid = _validated(arguments_type, arguments)
         return {p.name: _plain(getattr(valid, f"field_{p.name}")) for p in offered}
 

@@ -12,5 +12,6 @@ async def _ask_user(act: Act) -> str | None:
 
 
 ASK_USER = Action(
-    _ask_user, lambda *_: function("ask_user", "Ask what only the user knows.", question=STRING)
+    _ask_user,
+    lambda *_: function("ask_user", "Ask the user for a detail that they left out.", question=STRING),
 )

@@ -130,7 +130,7 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
         },
         "required": ["id", "agent", "task"],
     }
-    description = "Run subtasks, in parallel as far as their needs allow, and get every outcome."
+    description = "Give each part of a task to an agent, and get all their results."
     return function("delegate", description, subtasks={"type": "array", "items": subtask})
 
 

@@ -81,9 +81,9 @@ def _findings(act: Act) -> list[str]:
 def _schema(session: Session, task: TaskRecord) -> Schema:
     names = [*session.roster.collapsed(session.staff.handoff_targets(task)), *_back(task)]
     description = (
-        "Pass the task on."
+        "Pass the request to the specialist who can answer it or carry it out."
         if task.agent == SUPERVISOR
-        else "Pass the task on; supervisor if unsure."
+        else "Pass the task to a colleague who can do it; supervisor if unsure."
     )
     return function(
         "handoff", description, agent=one_of(names, MOST_LISTED + len(_back(task))), note=STRING

@@ -6,9 +6,10 @@ from dataclasses import replace
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from retinue.core.situation import Exchange, Situation
-from retinue.core.task_record import TaskRecord
+from retinue.core.task_record import TaskRecord, Turn
 from retinue.core.text import as_json
 from retinue.engine.actions import offered
+from retinue.engine.actions.reply import answer_tool
 from retinue.engine.prompts import digest, thread, wording
 from retinue.engine.prompts.cutting import READ_ON, cut, fair_share, pointer, without_pointers
 from retinue.engine.prompts.readable import opening_id
@@ -44,7 +45,21 @@ def build_prompt(session: Session, task: TaskRecord) -> Prompt:
     if clipped and member.guest:  # it has none of our tools
         for message in messages:
             message.content = without_pointers(str(message.content))
-    return Prompt(messages, situation, offered(session, task, situation, clipped))
+    prompt = Prompt(messages, situation, offered(session, task, situation, clipped))
+    if not (member.tools or member.actions or member.delegates):  # it can only write
+        return prompt
+    answer = answer_tool(task, prompt.tool_names)
+    return replace(prompt, call_is_due=not _has_acted(task), answer_tool=answer)
+
+
+def _has_acted(task: TaskRecord) -> bool:
+    """Whether its agent has anything to answer from: an outcome, or a tool's result."""
+    turns = (entry for entry in task.transcript if isinstance(entry, Turn))
+    return bool(task.subtasks) or any(
+        call.outcome and call.name != "ask_user" and call.outcome.fault != "mistake"
+        for turn in turns
+        for call in turn.calls
+    )
 
 
 def _start(history: Sequence[Exchange], opening: str) -> list[BaseMessage]:

@@ -6,20 +6,21 @@ from retinue.core.situation import Situation
 from retinue.core.text import one_line
 
 _SUPERVISOR = """\
-You supervise a team of specialists. For each request, do one of these:
+You supervise a team of specialists. They have the tools and the data, so never answer for them.
 - One specialist fits: handoff. It answers the user itself.
-- It has several parts: delegate the whole plan at once, then answer from the outcomes.
-- It is unclear, or nobody fits: ask_user, offering the likeliest in plain words. Never guess.
-- It is small talk, or you can answer it fully yourself: answer."""
+- The request has several parts: delegate the whole plan at once, then answer from the outcomes.
+- It is too vague, or nobody fits: ask_user. Never guess.
+- It is small talk: answer."""
 
 _SPECIALIST = """\
 You are {name}, one specialist in a team. Your role: {description}
-A plain reply is your final answer. If the task is outside your role, use handoff."""
+If the task is outside your role, use handoff. If it lacks a detail that you need, use ask_user. \
+A plain reply is your final answer."""
 
 RESULTS = "Results that you need:\n"
 
 # Descriptions help an agent to hand off well, but it pays for them on every turn.
-_ROOM_FOR_COLLEAGUES = 320
+_ROOM_FOR_COLLEAGUES = 1000
 
 
 def system_message(situation: Situation, delegates: bool) -> str:

@@ -1,4 +1,4 @@
-"""Turn a SmolLM checkpoint into a quantised GGUF file, a tensor at a time and without torch."""
+"""Turn a SmolLM checkpoint into an 8-bit GGUF file, a tensor at a time and without torch."""
 
 import json
 from collections.abc import Iterator
@@ -28,14 +28,14 @@ class _Tensor:
         return np.left_shift(halves, 16, dtype=np.uint32).view(np.float32).reshape(self.shape)
 
 
-def convert(checkpoint: Path, target: Path, quantisation: str) -> None:
+def convert(checkpoint: Path, target: Path) -> None:
     config = _read_json(checkpoint / "config.json")
     writer = gguf.GGUFWriter(target, config["model_type"])
     try:
-        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantisation}"])
+        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
         _describe_network(writer, config)
         _describe_tokenizer(writer, checkpoint, config)
-        _write(writer, list(_tensors(checkpoint)), config, _Type[quantisation])
+        _write(writer, list(_tensors(checkpoint)), config)
     finally:
         writer.close()
 
@@ -86,12 +86,10 @@ def _tensors(checkpoint: Path) -> Iterator[_Tensor]:
             yield _Tensor(name, entry["shape"], shard, 8 + length + entry["data_offsets"][0])
 
 
-def _write(
-    writer: gguf.GGUFWriter, tensors: list[_Tensor], config: dict[str, Any], usual: _Type
-) -> None:
+def _write(writer: gguf.GGUFWriter, tensors: list[_Tensor], config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for tensor in tensors:
-        kind = _type_of(tensor, usual)
+        kind = _type_of(tensor)
         size = int(np.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)))
         name = names.get_name(tensor.name, try_suffixes=(".weight",)) or tensor.name
         writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=kind)
@@ -104,14 +102,12 @@ def _write(
             weights = _interleave(weights, config["num_attention_heads"])
         elif tensor.name.endswith("k_proj.weight"):
             weights = _interleave(weights, config["num_key_value_heads"])
-        writer.write_tensor_data(gguf.quantize(weights, _type_of(tensor, usual)))
+        writer.write_tensor_data(gguf.quantize(weights, _type_of(tensor)))
 
 
-def _type_of(tensor: _Tensor, usual: _Type) -> _Type:
-    """The embeddings also choose the next token, so they keep more bits."""
-    if len(tensor.shape) == 1:
-        return _Type.F32
-    return _Type.Q8_0 if "embed_tokens" in tensor.name else usual
+def _type_of(tensor: _Tensor) -> _Type:
+    """At 4 bits SmolLM3 runs twice as fast, but it often talks where it should call a tool."""
+    return _Type.F32 if len(tensor.shape) == 1 else _Type.Q8_0
 
 
 def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:

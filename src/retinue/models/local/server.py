@@ -61,7 +61,6 @@ class Server:
                 "ui": False,
                 "use_jinja": True,
                 "chat_template": template or "",
-                "load_mode": 0,  # a mapped file would stay in memory beside its rearranged copy
                 "n_ctx": context_tokens,
                 "n_parallel": 1,
                 "n_batch": 64,  # a cancelled call stops between batches

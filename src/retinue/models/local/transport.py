@@ -1,6 +1,7 @@
 """Carry a client's requests to a model's server, which the first of them starts."""
 
 import json
+from typing import Any
 
 import httpx2
 
@@ -16,21 +17,30 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         self._source, self._context_tokens = source, context_tokens
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        server = self._server_for(request)
+        server = server_of(self._source, self._context_tokens)
         transport = httpx2.HTTPTransport(uds=server.socket, verify=False)
-        return transport.handle_request(server.request("POST", request.url.path, request.content))
+        return transport.handle_request(self._for(server, request))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        server = await in_thread(self._server_for, request)
+        server = await in_thread(server_of, self._source, self._context_tokens)
         transport = httpx2.AsyncHTTPTransport(uds=server.socket, verify=False)
-        sent = server.request("POST", request.url.path, request.content)
-        return await transport.handle_async_request(sent)
+        return await transport.handle_async_request(self._for(server, request))
 
-    def _server_for(self, request: httpx2.Request) -> Server:
-        server = server_of(self._source, self._context_tokens)
-        if not server.calls_tools and json.loads(request.content).get("tools"):
+    def _for(self, server: Server, request: httpx2.Request) -> httpx2.Request:
+        body = json.loads(request.content)
+        if body.get("tools") and not server.calls_tools:
             raise ConfigError(
                 f"The chat template in {self._source} has no place for tools or for calls of "
                 "them, which every agent needs. Use a GGUF file of a model that calls tools."
             )
-        return server
+        return server.request("POST", request.url.path, json.dumps(_as_taken(body)).encode())
+
+
+def _as_taken(body: dict[str, Any]) -> dict[str, Any]:
+    """llama.cpp cannot require one tool by its name, and tells a template of no such choice."""
+    if isinstance(choice := body.get("tool_choice"), dict):
+        name = choice["function"]["name"]
+        named = [tool for tool in body["tools"] if tool["function"]["name"] == name]
+        body = body | {"tools": named, "tool_choice": "required"}
+    told = {"tool_choice": body.get("tool_choice", "auto"), **body.get("chat_template_kwargs", {})}
+    return body | {"chat_template_kwargs": told}

@@ -10,10 +10,10 @@ from retinue.core.errors import ConfigError
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _CONVERTIBLE = {
-    DEFAULT: ("Q4_0", "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
-    "HuggingFaceTB/SmolLM2-135M-Instruct": ("Q8_0", "model.safetensors"),  # for tests
+    DEFAULT: ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"],
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ["model.safetensors"],  # for tests
 }
-"""For each checkpoint, its quantisation and the files of its weights."""
+"""For each checkpoint, the files of its weights."""
 
 _log = logging.getLogger("retinue")
 
@@ -70,8 +70,7 @@ def _require_gguf(path: Path) -> None:
 
 
 def _converted(repo: str) -> Path:
-    quantisation = _CONVERTIBLE[repo][0]
-    target = cache_folder() / "models" / f"{repo.split('/')[1]}-{quantisation}.gguf"
+    target = cache_folder() / "models" / f"{repo.split('/')[1]}-Q8_0.gguf"
     if target.exists():
         return target
     try:
@@ -88,7 +87,7 @@ def _converted(repo: str) -> Path:
     except OSError as error:
         raise ConfigError(
             f"Cannot write the model to {target.parent}: {error}. "
-            "Set RETINUE_CACHE to a folder with 2 GB free."
+            "Set RETINUE_CACHE to a folder with 4 GB free."
         ) from error
     return target
 
@@ -96,12 +95,11 @@ def _converted(repo: str) -> Path:
 def _build(repo: str, target: Path) -> None:
     from retinue.models.local.convert import convert
 
-    quantisation, *shards = _CONVERTIBLE[repo]
-    files = [_download(repo, name) for name in ("config.json", "tokenizer.json", *shards)]
+    files = [_download(repo, name) for name in ("config.json", "tokenizer.json", *_CONVERTIBLE[repo])]
     # One fixed name, under the lock: the next attempt overwrites what a killed one left.
     partial = target.with_suffix(".partial")
     try:
-        convert(files[0].parent, partial, quantisation)
+        convert(files[0].parent, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
