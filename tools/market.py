@@ -3,6 +3,7 @@
 import random
 from datetime import date, timedelta
 from functools import cache
+from typing import Annotated
 
 COMPANIES = {
     "ALDR": "Alder Robotics",
@@ -12,6 +13,8 @@ COMPANIES = {
     "EMBR": "Ember Biotech",
     "FJRD": "Fjordline Shipping",
 }
+
+Stock = Annotated[str, "the symbol or the company's name, as the client gave it"]
 
 FIRST_DAY, TODAY = date(2026, 1, 5), date(2026, 6, 30)
 _DAYS = (FIRST_DAY + timedelta(days) for days in range((TODAY - FIRST_DAY).days + 1))
@@ -37,7 +40,7 @@ def find_symbol(name: str) -> str:
     raise ValueError(f"{name!r} is not listed. The symbols are {', '.join(COMPANIES)}.")
 
 
-def quote(symbol: str) -> str:
+def quote(symbol: Stock) -> str:
     """Today's price of a stock, and its change since the day before."""
     symbol = find_symbol(symbol)
     *_, before, now = closing_prices(symbol).values()

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from tools.compliance import breaches
 from tools.ledger import COMMISSION, Trade, cash, holdings, ledger, read_trades
-from tools.market import TODAY, closing_prices, find_symbol
+from tools.market import TODAY, Stock, closing_prices, find_symbol
 
 
 def place_order(
-    side: Literal["buy", "sell"], symbol: str, shares: Annotated[int, Field(gt=0)]
+    side: Literal["buy", "sell"], symbol: Stock, shares: Annotated[int, Field(gt=0)]
 ) -> str:
     """Buy or sell shares at today's price."""
     symbol = find_symbol(symbol)

@@ -139,5 +139,5 @@ class Endpoint:
     """US dollars per million tokens of input, of output and, if that is less, of cached input."""
     window: PositiveInt | None = None
     """The tokens that the model reads at once. By default its profile says, or else 128,000."""
-    tool_choice: Literal["auto", "required"] | None = None
-    """With `required`, an agent's first move is a call. That is the embedded model's default."""
+    guided: bool | None = None
+    """Whether to help a small model choose among its tools. By default, only the embedded one."""

@@ -32,12 +32,12 @@ from retinue.models.cancelling import cancellable, stop_if_cancelled
 from retinue.models.complaints import read_complaint
 from retinue.models.echo import Reader, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
+from retinue.models.guide import Guide
 from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import BrokenReply, read_reply
 from retinue.models.requests import Feature, Request, build_request
-from retinue.models.required_calls import as_required, read_answer
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
@@ -67,9 +67,8 @@ class Connection(Candidate):
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
-        self._requires_calls = self.calls_tools and (
-            endpoint.tool_choice == "required" if endpoint.tool_choice else self.embedded
-        )
+        wants_guide = self.embedded if endpoint.guided is None else endpoint.guided
+        self._guided = wants_guide and self.calls_tools
         self._lacks: set[Feature] = set()
         self._clients: dict[asyncio.AbstractEventLoop, asyncio.Future[BaseChatModel]] = {}
         self._warned = False
@@ -141,10 +140,9 @@ class Connection(Candidate):
                     "%s cannot call tools, so it can neither hand off nor ask.", self.name
                 )
             self._warned, prompt = True, replace(prompt, tools=[])
-        if self._requires_calls:
-            prompt = as_required(prompt)
-        required = self._requires_calls and prompt.call_is_due
-        build = partial(build_request, model, reader, prompt, self._binding.options, required)
+        guide = Guide(prompt) if self._guided and prompt.acts else None
+        prompt, must_call = guide.prompt if guide else prompt, self._guided and prompt.call_is_due
+        build = partial(build_request, model, reader, prompt, self._binding.options, must_call)
         tags = tags_of(reader)
         stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
@@ -167,8 +165,8 @@ class Connection(Candidate):
                 message,
             )
         reply = read_reply(message, prompt, used_ids, tags)
-        if self._requires_calls:
-            read_answer(reply, prompt)
+        if guide:
+            guide.read_back(reply)
         if stream and reply.flaw != "refusal":
             stream.release(reply.text)
         sign(reply.echo, reader, request.prefix)

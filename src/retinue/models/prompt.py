@@ -23,10 +23,10 @@ class Prompt:
     """The JSON Schema that a final answer must have."""
     mends_result: bool = False
     """Whether an answer has been sent back for not having it, so that no more calls are due."""
+    acts: bool = False
+    """Whether the agent works through tools or other agents, rather than only writes."""
     call_is_due: bool = False
-    """Whether an endpoint whose `tool_choice` is `required` is held to a call in this turn."""
-    answer_tool: dict[str, Any] | None = None
-    """Such an endpoint also gets this tool, whose `text` is read as a plain reply."""
+    """Whether it has nothing to answer from yet, so that a guided model must make a call."""
     images: Mapping[str, Sequence[dict[str, str]]] = field(default_factory=dict)
     """Content blocks that go with tools' results, by call id."""
 

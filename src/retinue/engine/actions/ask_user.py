@@ -13,5 +13,9 @@ async def _ask_user(act: Act) -> str | None:
 
 ASK_USER = Action(
     _ask_user,
-    lambda *_: function("ask_user", "Ask the user for a detail that they left out.", question=STRING),
+    lambda *_: function(
+        "ask_user",
+        "Ask the user to clarify a request that is vague or incomplete. It looks nothing up.",
+        question=STRING | {"description": "what you need them to tell you"},
+    ),
 )

@@ -9,7 +9,6 @@ from retinue.core.situation import Exchange, Situation
 from retinue.core.task_record import TaskRecord, Turn
 from retinue.core.text import as_json
 from retinue.engine.actions import offered
-from retinue.engine.actions.reply import answer_tool
 from retinue.engine.prompts import digest, thread, wording
 from retinue.engine.prompts.cutting import READ_ON, cut, fair_share, pointer, without_pointers
 from retinue.engine.prompts.readable import opening_id
@@ -45,11 +44,9 @@ def build_prompt(session: Session, task: TaskRecord) -> Prompt:
     if clipped and member.guest:  # it has none of our tools
         for message in messages:
             message.content = without_pointers(str(message.content))
-    prompt = Prompt(messages, situation, offered(session, task, situation, clipped))
-    if not (member.tools or member.actions or member.delegates):  # it can only write
-        return prompt
-    answer = answer_tool(task, prompt.tool_names)
-    return replace(prompt, call_is_due=not _has_acted(task), answer_tool=answer)
+    tools = offered(session, task, situation, clipped)
+    acts = bool(member.tools or member.actions or member.delegates)
+    return Prompt(messages, situation, tools, acts=acts, call_is_due=acts and not _has_acted(task))
 
 
 def _has_acted(task: TaskRecord) -> bool:

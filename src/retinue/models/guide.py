@@ -1,0 +1,64 @@
+"""The tools as a small model can best choose among them. It still makes every choice itself.
+
+Left free, such a model makes an answer up rather than call a tool, so its first move must be a
+call, and answering is one more tool. And it picks a colleague far better by a tool's name than by
+an argument of `handoff`. Its reply is read back as if it had been shown the usual tools.
+"""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from retinue.core.events import ModelReplied
+from retinue.core.names import SUPERVISOR
+from retinue.core.text import one_line
+from retinue.models.prompt import Prompt
+
+_SMALL_TALK = "small_talk", "Answer a greeting, thanks or a goodbye."
+_REPLY = "reply", "Answer in words, if no other function is relevant."
+_SUPERVISOR = "Takes a request that suits neither you nor any colleague"
+
+
+class Guide:
+    def __init__(self, prompt: Prompt) -> None:
+        self._taken = set(prompt.tool_names)
+        self._agents: dict[str, str] = {}
+        tools = [shown for tool in prompt.tools for shown in self._shown(tool, prompt)]
+        name, description = _SMALL_TALK if prompt.situation.agent == SUPERVISOR else _REPLY
+        self._answer = self._free(name)
+        # It is there in later turns too, so that the prompt's start stays the same.
+        answer = _tool(self._answer, description, text={"type": "string"})
+        self.prompt = replace(prompt, tools=[*tools, answer])
+
+    def read_back(self, reply: ModelReplied) -> None:
+        """Beside other calls an answer comes too early, and is dropped."""
+        answers = [call for call in reply.calls if call.name == self._answer]
+        reply.calls = [call for call in reply.calls if call.name != self._answer]
+        if answers and not reply.calls:
+            reply.text = "\n\n".join(str(call.arguments.get("text") or "") for call in answers)
+        for call in reply.calls:
+            if agent := self._agents.get(call.name):
+                call.name, call.arguments = "handoff", {"agent": agent}
+
+    def _shown(self, tool: dict[str, Any], prompt: Prompt) -> list[dict[str, Any]]:
+        """A team that is too large to list keeps `handoff`."""
+        function, situation = tool["function"], prompt.situation
+        if function["name"] != "handoff" or situation.unlisted:
+            return [tool]
+        names = function["parameters"]["properties"]["agent"].get("enum", ())
+        self._agents = {self._free(name): name for name in names}
+        about = {SUPERVISOR: _SUPERVISOR, **situation.colleagues}
+        return [_tool(name, one_line(about[agent], 500)) for name, agent in self._agents.items()]
+
+    def _free(self, wanted: str) -> str:
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:50]
+        if name in self._taken:
+            name = f"{name}_{len(self._taken)}"
+        self._taken.add(name)
+        return name
+
+
+def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
