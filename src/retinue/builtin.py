@@ -13,8 +13,10 @@ def _analyst() -> Agent:
         "analyst",
         "Answers questions from the attached data: counts, totals, rankings, lookups and charts",
         instructions=(
-            "Answer from the attached data with the sql tool. Give names rather than ids, and only "
-            "figures that a query returned. Pass on any warning. If the data cannot answer, say so."
+            "Answer from the attached data with the sql tool. Write one simple query that does all "
+            "the filtering, arithmetic and sorting, and gives names rather than ids. If it fails, "
+            "correct it. Briefly report the rows that it returned, and any warning. "
+            "If the data cannot answer, say so."
         ),
         tools=["sql", "chart"],
         examples=[

@@ -50,6 +50,8 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
         gone = await in_thread(learned.forget, who, {*ids}, requests)
         memories, examples = memories + gone[0], examples + gone[1]
         runs.update(await store.delete(ids))
+    if runs:
+        await in_thread(_clear_saved_prompts)
     hosted = (
         0 if who.owner else await in_thread(HostedBlobs(runner.roster.settings.name, user).forget)
     )
@@ -62,6 +64,12 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
         examples=examples,
         schedules=schedules,
     )
+
+
+def _clear_saved_prompts() -> None:
+    from retinue.models.local import prefixes
+
+    prefixes.clear()
 
 
 class _Learned:

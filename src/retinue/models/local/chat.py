@@ -25,7 +25,7 @@ class LocalChat(BaseChatOpenAI):
     context_tokens: int = Field(8192, ge=1024)
     """How many tokens a prompt and its reply may have together."""
     temperature: float | None = 0
-    max_tokens: int | None = 2048
+    max_tokens: int | None = 1024
 
     def __init__(self, source: str | None = None, **fields: Any) -> None:
         if not all(map(find_spec, _PACKAGES)):

@@ -14,11 +14,12 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Any
 
 import httpx2
 
 from retinue.core.errors import ConfigError
-from retinue.models.local import weights
+from retinue.models.local import prefixes, weights
 
 _LONGEST_SOCKET_FOLDER = 70
 _NOTICE = (
@@ -47,7 +48,7 @@ def server_of(source: str, context_tokens: int) -> "Server":
 class Server:
     def __init__(self, model: Path, context_tokens: int, template: str | None) -> None:
         """Load the model, with a chat template in place of its own if one is given. Blocks."""
-        folder = _private_folder()
+        folder, states = _private_folder(), prefixes.folder()
         # Python has no Unix sockets on Windows; there a loopback port is guarded by the key alone.
         self.socket = None if sys.platform == "win32" else str(folder / "model.sock")
         self._key = secrets.token_urlsafe()
@@ -66,6 +67,7 @@ class Server:
                 "n_batch": 64,  # a cancelled call stops between batches
                 "n_ubatch": 64,
                 "cache_ram_mib": 1024,  # for other agents' prompts, so that none is read twice
+                "slot_save_path": f"{states}{os.sep}" if states else "",
                 "warmup": False,
                 "verbosity": 1,
             },
@@ -76,14 +78,19 @@ class Server:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         self._address = "http://localhost" if self.socket else address
-        with httpx2.Client(transport=httpx2.HTTPTransport(uds=self.socket)) as client:
-            able = client.send(self.request("GET", "/props")).json()["chat_template_caps"]
+        able = self._ask("/props", None)["chat_template_caps"]
         self.calls_tools: bool = able["supports_tools"] and able["supports_tool_calls"]
+        self.prefixes = states and prefixes.Prefixes(self._ask, states, model)
 
-    def request(self, method: str, path: str, body: bytes = b"") -> httpx2.Request:
+    def request(self, path: str, body: Any) -> httpx2.Request:
         """It has no timeout, since calls take turns and a small machine is slow."""
         headers = {"Authorization": f"Bearer {self._key}", "Connection": "close"}
-        return httpx2.Request(method, self._address + path, headers=headers, content=body)
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+        return httpx2.Request(method, self._address + path, headers=headers, content=content)
+
+    def _ask(self, path: str, body: Any) -> Any:
+        with httpx2.Client(transport=httpx2.HTTPTransport(uds=self.socket, verify=False)) as client:
+            return client.send(self.request(path, body)).raise_for_status().json()
 
     def _start(self, settings: dict[str, object], model: Path) -> str:
         with tempfile.TemporaryFile() as log:

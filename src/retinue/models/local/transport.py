@@ -7,7 +7,7 @@ import httpx2
 
 from retinue.core.errors import ConfigError
 from retinue.core.threads import in_thread
-from retinue.models.local.server import Server, server_of
+from retinue.models.local.server import server_of
 
 
 class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
@@ -17,23 +17,25 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         self._source, self._context_tokens = source, context_tokens
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        server = server_of(self._source, self._context_tokens)
-        transport = httpx2.HTTPTransport(uds=server.socket, verify=False)
-        return transport.handle_request(self._for(server, request))
+        socket, request = self._prepared(request)
+        return httpx2.HTTPTransport(uds=socket, verify=False).handle_request(request)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        server = await in_thread(server_of, self._source, self._context_tokens)
-        transport = httpx2.AsyncHTTPTransport(uds=server.socket, verify=False)
-        return await transport.handle_async_request(self._for(server, request))
+        socket, request = await in_thread(self._prepared, request)
+        transport = httpx2.AsyncHTTPTransport(uds=socket, verify=False)
+        return await transport.handle_async_request(request)
 
-    def _for(self, server: Server, request: httpx2.Request) -> httpx2.Request:
-        body = json.loads(request.content)
+    def _prepared(self, request: httpx2.Request) -> tuple[str | None, httpx2.Request]:
+        server = server_of(self._source, self._context_tokens)
+        body = _as_taken(json.loads(request.content))
         if body.get("tools") and not server.calls_tools:
             raise ConfigError(
                 f"The chat template in {self._source} has no place for tools or for calls of "
                 "them, which every agent needs. Use a GGUF file of a model that calls tools."
             )
-        return server.request("POST", request.url.path, json.dumps(_as_taken(body)).encode())
+        if server.prefixes:
+            server.prefixes.prepare(body)
+        return server.socket, server.request(request.url.path, body)
 
 
 def _as_taken(body: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from retinue.core.threads import in_thread
 from retinue.toolkit.adapters import built_in
 from retinue.toolkit.chart.plot import Kind, Plot
 from retinue.toolkit.sql.advice import explain_error, explain_nothing
+from retinue.toolkit.sql.checks import check
 from retinue.toolkit.sql.database import Database, QueryError
 from retinue.toolkit.sql.opening import on_database
 from retinue.toolkit.sql.query import line_of, warning_lines
@@ -50,6 +51,7 @@ async def chart(
 def _fetch(database: Database, query: str, kind: Kind) -> tuple[list[str], list[Any], list[str]]:
     most, size, rows = _MOST_ROWS[kind], 0, []
     try:
+        check(database, query)
         found = database.execute(query)
         for row in islice(found, most + 1):
             if (size := size + len(repr(row))) > _MOST_CHARACTERS:

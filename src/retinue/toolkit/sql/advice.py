@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from retinue.core.errors import choices
 from retinue.toolkit.sql import database as limits
 from retinue.toolkit.sql.database import READ_ONLY, Database
-from retinue.toolkit.sql.schema import Table, literal
+from retinue.toolkit.sql.joins import joined
+from retinue.toolkit.sql.schema import Table, column_of, literal
 from retinue.toolkit.sql.values import read_values
 
 _ADVICE_SECONDS = 2.0
@@ -30,7 +31,11 @@ def explain_error(database: Database, query: str, error: Exception) -> str:
         known = choices(name, [table.name for table in database.tables()])
         unread = [f"{remark.text}." for remark in database.remarks if not remark.table]
         return " ".join([f"{message}. {known}", *unread[:4]])
-    if problem in ("no such column", "ambiguous column name"):
+    if problem == "ambiguous column name":
+        owners = [t.name for t in _used(query, database.tables()) if column_of(t, name)]
+        spelled = " or ".join(f"{owner}.{name}" for owner in owners[:4]) or f"TABLE.{name}"
+        return f"{message}. Wherever it stands alone, write {spelled}."
+    if problem == "no such column":
         return f"{message}. {_about_column(name.rpartition('.')[2], query, database.tables())}"
     return f"{message}."
 
@@ -79,8 +84,11 @@ def _about_column(name: str, query: str, tables: list[Table]) -> str:
             f"{table}.{column}" for best in near for table, column in columns if column == best
         ]
         advice = [f"The nearest: {', '.join(paths[:5])}."] if paths else []
-    for table in _used(query, tables)[:4]:
-        advice.append(f"{table.name} has {', '.join(c.name for c in table.columns[:40])}.")
+    used = _used(query, tables)[:4]
+    advice += [f"{t.name} has {', '.join(c.name for c in t.columns[:40])}." for t in used]
+    lacking = [table for table in tables if [table.name] == owners and table not in used]
+    if clause := joined([*used, *lacking], tables)[1]:
+        advice.append(f"These tables join so: {clause}")
     return " ".join(advice)
 
 

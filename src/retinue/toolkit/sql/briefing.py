@@ -3,17 +3,22 @@
 from collections import Counter
 
 from retinue.toolkit.sql.database import Database, Remark
+from retinue.toolkit.sql.focus import focus_lines
 from retinue.toolkit.sql.schema import Column, Table, literal
 from retinue.toolkit.sql.values import Match, Matcher, read_values
 from retinue.toolkit.sql.words import FILLER, stems, terms
 
 _SCAN_SECONDS = 3.0
-_TABLE_CHARACTERS = 2400
+_TABLE_CHARACTERS = 3600
 _NAME_CHARACTERS = 1000
 _COLUMNS = 40
 _MENTIONS = 8
 _REMARKS = 12
 _CATEGORIES = 6
+_DIVISION = (
+    "Note: SQLite rounds a division of whole numbers down. "
+    "For a share or a ratio, write 1.0 * SUM(condition) / COUNT(*) or the like."
+)
 
 _Categories = dict[tuple[str, str], list[str]]
 
@@ -41,6 +46,9 @@ def describe(database: Database, request: str) -> str:
     if others := [table.name for table in ranked if table.name not in shown]:
         lines.append(_others_line(others))
     lines += _remark_lines(database.remarks, [t.own_name for t in ranked if t.name in shown])
+    if database.dialect == "SQLite":
+        lines.append(_DIVISION)
+    lines += focus_lines(words, {found[0].table for found in mentions.values()}, tables, shown)
     if mentions:
         lines.append("Values that match the request:")
         lines += [
@@ -85,10 +93,9 @@ def _by_need(
     """The best matches, the tables that join them, the tables beside them, then the rest."""
     matched = {match.table for matches in mentions.values() for match in matches}
     core = matched | {table.name for table in ranked[:4] if relevance[table.name]}
-    owners = {f"{t.name}.{column.name}": t.name for t in ranked for column in t.columns}
     links: Counter[str] = Counter()
     for table in ranked:
-        for parent in {owners[column.target] for column in table.columns if column.target}:
+        for parent in {column.target.table for column in table.columns if column.target}:
             links[table.name] += parent in core
             links[parent] += table.name in core
     return sorted(ranked, key=lambda table: (table.name not in core, -links[table.name]))
@@ -99,16 +106,24 @@ def _table_line(table: Table, categories: _Categories, words: set[str]) -> str:
         return not (column.target or column.kind == "key" or words & set(terms(column.name)))
 
     kept = sorted(table.columns, key=dispensable)[:_COLUMNS]
-    parts = []
-    for column in table.columns:
-        if column in kept:
-            values = "|".join(map(literal, categories.get((table.name, column.name), [])))
-            parts.append(
-                f"{column.name} {f'-> {column.target}' if column.target else values or column.kind}"
-            )
+    parts = [
+        f"{column.name} {_about(column, categories.get((table.name, column.name), []))}"
+        for column in table.columns
+        if column in kept
+    ]
     if hidden := len(table.columns) - len(kept):
         parts.append(f"and {hidden} more")
-    return f"{table.name}({', '.join(parts)})"
+    return f"CREATE TABLE {table.name} ({', '.join(parts)});"
+
+
+def _about(column: Column, values: list[str]) -> str:
+    """In SQL's own words. A model has taken `id number` for a column named id_number."""
+    if column.target:
+        table, key = column.target
+        return f"REFERENCES {table}" if key == column.name else f"REFERENCES {table}({key})"
+    if values:
+        return f"IN ({', '.join(map(literal, values))})"
+    return "KEY" if column.kind == "key" else column.kind.upper()
 
 
 def _remark_lines(remarks: list[Remark], tables: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from itertools import islice
 
 from retinue.core.errors import Mistake
 from retinue.toolkit.sql.advice import explain_error, explain_nothing, warnings
+from retinue.toolkit.sql.checks import check
 from retinue.toolkit.sql.database import ROWS, Database, QueryError, Rows
 from retinue.toolkit.sql.figures import written
 
@@ -16,6 +17,7 @@ _COUNTED = 100_000
 def run(database: Database, query: str) -> str:
     """A header line, a line for each row, and a note in brackets for anything left out."""
     try:
+        check(database, query)
         found = database.execute(query)
         lines, cut = _read(found)
     except QueryError as error:

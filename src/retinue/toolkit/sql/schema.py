@@ -5,10 +5,16 @@ import sqlite3
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from retinue.toolkit.sql.words import terms
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Target(NamedTuple):
+    table: str
+    column: str
 
 
 @dataclass
@@ -16,8 +22,8 @@ class Column:
     name: str
     kind: str
     """key, number, date, text or blob."""
-    target: str | None = None
-    """The `table.column` that a foreign key points at."""
+    target: Target | None = None
+    """What a foreign key points at."""
 
 
 @dataclass
@@ -73,13 +79,56 @@ def column_of(table: Table, name: str) -> Column | None:
 
 
 def link_by_name(tables: list[Table]) -> None:
-    """Many databases declare no keys, yet `customer_id` plainly points at `customers`."""
-    parents = {(*terms(table.own_name), "id"): table for table in tables}
+    """Many databases declare no keys, yet `customer_id` plainly points at `customers`.
+
+    So do `customerid` and `billing_customer_id`, and `cust_id` or `cid` if `customers` has it too.
+    """
+    parents = {_singular(table.own_name): table for table in tables}
+    holders: dict[str, list[Table]] = {}
     for table in tables:
         for column in table.columns:
-            parent = parents.get(terms(column.name))
-            if column.target or not parent or parent is table:
+            holders.setdefault(column.name.lower(), []).append(table)
+    for table in tables:
+        for column in table.columns:
+            if column.target or not (endings := _before_id(column.name)):
                 continue
-            if key := parent.key or column_of(parent, "id") or column_of(parent, column.name):
+            if parent := next((parents[name] for name in endings if name in parents), None):
+                own = ("id", column.name, f"{_singular(parent.own_name)}id")
+                key = parent.key or next(filter(None, (_spelled(parent, n) for n in own)), None)
+            elif parent := _abbreviated(column.name, endings[0], holders[column.name.lower()]):
+                key = _spelled(parent, column.name)
+            else:
+                continue
+            if key and parent is not table:
                 key.kind = "key"
-                column.target = f"{parent.name}.{key.name}"
+                column.target = Target(parent.name, key.name)
+
+
+def _singular(name: str) -> str:
+    return "".join(terms(name))
+
+
+def _spelled(table: Table, name: str) -> Column | None:
+    return next((c for c in table.columns if _singular(c.name) == _singular(name)), None)
+
+
+def _before_id(name: str) -> list[str]:
+    """What a column may be the id of, longest first."""
+    *words, last = terms(name) or [""]
+    if last == "id":
+        return ["".join(words[start:]) for start in range(len(words))]
+    if words or not last.endswith("id"):
+        return []
+    return [last[start:-2] for start in range(max(len(last) - 5, 1))]
+
+
+def _abbreviated(column: str, short: str, tables: list[Table]) -> Table | None:
+    """Of `orders` and `order_lines`, `o` stands for the first. With `offers`, it is unclear."""
+    if len(short) > 1 and len(terms(column)) == 1:  # a word such as `paid`
+        return None
+    fitting = {name: t for t in tables if (name := _singular(t.own_name)).startswith(short)}
+    shortest = min(fitting, key=len, default=None)
+    if shortest is None or not all(name.startswith(shortest) for name in fitting):
+        return None
+    table = fitting[shortest]
+    return table if (table.key or _spelled(table, "id")) in (None, _spelled(table, column)) else None

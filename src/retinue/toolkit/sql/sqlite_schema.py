@@ -4,6 +4,7 @@ from retinue.toolkit.sql.database import Database, QueryError
 from retinue.toolkit.sql.schema import (
     Column,
     Table,
+    Target,
     column_of,
     declared_kind,
     identifier,
@@ -54,4 +55,4 @@ def _link_declared(database: Database, table: Table, tables: dict[str, Table]) -
         parent = tables.get(parent_name.lower())
         column = column_of(table, source)
         if parent and column and (key := column_of(parent, target) if target else parent.key):
-            column.target = f"{parent.name}.{key.name}"
+            column.target = Target(parent.name, key.name)

@@ -1,0 +1,42 @@
+"""The tables and columns that a request mentions.
+
+Shown only a whole schema, a small model joins every table, and by columns that do not match.
+"""
+
+from retinue.toolkit.sql.joins import joined
+from retinue.toolkit.sql.schema import Table
+from retinue.toolkit.sql.words import terms
+
+_FEW_TABLES = 4
+_MOST_COLUMNS = 8
+
+
+def focus_lines(
+    words: set[str], with_values: set[str], tables: list[Table], definitions: dict[str, str]
+) -> list[str]:
+    """`with_values` names the tables that hold values which the request mentions."""
+    things = [table for table in tables if not all(column.target for column in table.columns)]
+    named = [table for table in things if {*terms(table.own_name)} <= words]
+    columns = _columns(words - {term for table in named for term in terms(table.own_name)}, tables)
+    names = {table.name for table in named} | with_values | {table for table, _ in columns}
+    if not 0 < len(names) <= _FEW_TABLES:
+        return []
+    needed, clause = joined([table for table in tables if table.name in names], tables)
+    lines = []
+    if len(tables) > _FEW_TABLES:
+        lines += ["The request mentions these, and may need others:"]
+        lines += [definitions.get(table.name, table.name) for table in needed]
+        if listed := ", ".join(map(".".join, columns[:_MOST_COLUMNS])):
+            lines.append(f"Columns that it mentions: {listed}")
+    return [*lines, f"If it needs a join: {clause}"] if clause else lines
+
+
+def _columns(words: set[str], tables: list[Table]) -> list[tuple[str, str]]:
+    """Those with a word in their name that no other table's columns have."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for table in tables:
+        for column in table.columns:
+            for word in sorted(words.intersection(() if column.target else terms(column.name))):
+                found.setdefault(word, []).append((table.name, column.name))
+    telling = (pairs for pairs in found.values() if len({table for table, _ in pairs}) == 1)
+    return list(dict.fromkeys(pair for pairs in telling for pair in pairs))
