@@ -15,8 +15,8 @@ def _analyst() -> Agent:
         instructions=(
             "Answer from the attached data with the sql tool. Write one simple query that does all "
             "the filtering, arithmetic and sorting, and gives names rather than ids. If it fails, "
-            "correct it. Briefly report the rows that it returned, and any warning. "
-            "If the data cannot answer, say so."
+            "correct it. Give only figures that a query returned, pass on any warning, and be "
+            "brief. If the data cannot answer, say so."
         ),
         tools=["sql", "chart"],
         examples=[

@@ -51,6 +51,7 @@ class Server:
         folder, states = _private_folder(), prefixes.folder()
         # Python has no Unix sockets on Windows; there a loopback port is guarded by the key alone.
         self.socket = None if sys.platform == "win32" else str(folder / "model.sock")
+        self.has_our_template = template is not None
         self._key = secrets.token_urlsafe()
         settings = {
             "model": str(model),
@@ -89,7 +90,8 @@ class Server:
         return httpx2.Request(method, self._address + path, headers=headers, content=content)
 
     def _ask(self, path: str, body: Any) -> Any:
-        with httpx2.Client(transport=httpx2.HTTPTransport(uds=self.socket, verify=False)) as client:
+        transport = httpx2.HTTPTransport(uds=self.socket, verify=False)
+        with httpx2.Client(transport=transport, timeout=None) as client:
             return client.send(self.request(path, body)).raise_for_status().json()
 
     def _start(self, settings: dict[str, object], model: Path) -> str:

@@ -9,6 +9,10 @@ from retinue.core.errors import ConfigError
 from retinue.core.threads import in_thread
 from retinue.models.local.server import server_of
 
+# After a blank line SmolLM makes up its call's result. llama.cpp allows no prose there, and would
+# force one more call out of it, over and over.
+_CALLS_END = "</tool_call>\n\n"
+
 
 class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     """Each request has a connection of its own, since closing it is what stops llama.cpp."""
@@ -33,6 +37,9 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                 f"The chat template in {self._source} has no place for tools or for calls of "
                 "them, which every agent needs. Use a GGUF file of a model that calls tools."
             )
+        if body.get("tools") and server.has_our_template:
+            given = body.get("stop") or []
+            body["stop"] = [_CALLS_END, *([given] if isinstance(given, str) else given)]
         if server.prefixes:
             server.prefixes.prepare(body)
         return server.socket, server.request(request.url.path, body)

@@ -52,8 +52,9 @@ def describe(database: Database, request: str) -> str:
     if mentions:
         lines.append("Values that match the request:")
         lines += [
-            f"{words}: {' or '.join(match.condition for match in matches)}"
-            for words, matches in mentions.items()
+            f"{words}: {best.condition}"
+            + (f" (less likely: {'; '.join(match.condition for match in others)})" if others else "")
+            for words, (best, *others) in mentions.items()
         ]
     return "\n".join(lines)
 
