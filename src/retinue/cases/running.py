@@ -99,6 +99,8 @@ class Trial:
             try:
                 run = self.runs[-1] = await self._resume(run, {question.id: answer})
             except InputError as error:
+                journal = await load_journal(self.runner.store, run.id)
+                self.seconds += RunRecord.of(journal).active_seconds
                 return [f"The case's answer does not suit {clip(question.text, 300)!r}: {error}"]
         return list(filter(None, [self.allowance.spent_up(run)]))
 

@@ -1,5 +1,6 @@
 """`ask_user`: the answer comes back as the call's result."""
 
+from retinue.core.errors import Mistake
 from retinue.engine.actions.action import STRING, Act, Action, function
 
 
@@ -7,8 +8,18 @@ async def _ask_user(act: Act) -> str | None:
     for asked in act.call.questions:
         if asked.answer:
             return asked.answer.text
-    act.session.ask(act.task, act.text("question"), act.call)
+    question = act.text("question")
+    if _words(question) == _words(act.session.record.started.request):
+        raise Mistake(
+            "that is the user's own request, so they cannot answer it. "
+            "Work on it or pass it on, or else ask for the detail that it lacks"
+        )
+    act.session.ask(act.task, question, act.call)
     return None
+
+
+def _words(text: str) -> list[str]:
+    return text.casefold().rstrip("?.! \n").split()
 
 
 ASK_USER = Action(

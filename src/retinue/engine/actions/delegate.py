@@ -123,7 +123,7 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
         "properties": {
             "id": STRING,
             "agent": _names(session, task),
-            "task": STRING,
+            "task": STRING | {"description": "what to do, in a full sentence"},
             "needs": STRINGS | {"description": "ids whose results it waits for"},
             "checklist": STRINGS | {"description": "verified before it counts as done"},
             "replaces": STRINGS | {"description": "ids of failed subtasks that it redoes"},

@@ -79,7 +79,10 @@ def _findings(act: Act) -> list[str]:
 
 
 def _schema(session: Session, task: TaskRecord) -> Schema:
-    names = [*session.roster.collapsed(session.staff.handoff_targets(task)), *_back(task)]
+    # A model that is offered its delegator hands the task to it, and is handed it back.
+    delegator = task.parent and task.parent.agent
+    targets = session.roster.collapsed(session.staff.handoff_targets(task))
+    names = [*(name for name in targets if name != delegator), *_back(task)]
     description = (
         "Pass the request to the specialist who can answer it or carry it out."
         if task.agent == SUPERVISOR

@@ -95,7 +95,9 @@ def _converted(repo: str) -> Path:
 def _build(repo: str, target: Path) -> None:
     from retinue.models.local.convert import convert
 
-    files = [_download(repo, name) for name in ("config.json", "tokenizer.json", *_CONVERTIBLE[repo])]
+    files = [
+        _download(repo, name) for name in ("config.json", "tokenizer.json", *_CONVERTIBLE[repo])
+    ]
     # One fixed name, under the lock: the next attempt overwrites what a killed one left.
     partial = target.with_suffix(".partial")
     try:

@@ -16,6 +16,7 @@ from retinue.toolkit.workspace import Workspace
 
 T = TypeVar("T")
 
+_NO_INSTALLS = "[No package can be installed. Write the code again without that module.]"
 _RESTARTED = "The session was restarted, so its variables and imports are gone."
 _WAITING = "[Waiting for input. Answer with python_input.]"
 _MOST_INTERRUPTS = 3
@@ -95,7 +96,8 @@ class Session:
         told, self._untold = [*self._untold, printed, *changes.lines(), ending], []
         report = "\n".join(filter(None, told)) or "(The code ran, and printed nothing.)"
         if state in ("failed", None):
-            raise Mistake(f"the code failed.\n{report}")
+            advice = f"\n{_NO_INSTALLS}" if "ModuleNotFoundError" in report else ""
+            raise Mistake(f"the code failed.\n{report}{advice}")
         if changes.refused:
             raise Mistake(f"the code ran, but not all of its changes were saved.\n{report}")
         return report

@@ -8,12 +8,13 @@ from retinue.core.errors import choices
 from retinue.toolkit.sql import database as limits
 from retinue.toolkit.sql.database import READ_ONLY, Database
 from retinue.toolkit.sql.joins import joined
+from retinue.toolkit.sql.names import NAME, Names
 from retinue.toolkit.sql.schema import Table, column_of, literal
 from retinue.toolkit.sql.values import read_values
 
 _ADVICE_SECONDS = 2.0
 _WARNINGS = 8
-_COMPARISON = re.compile(r"""("[^"]+"|\w+)\s*=\s*'((?:[^']|'')+)'""")
+_COMPARISON = re.compile(rf"(?:({NAME})\.)?({NAME})\s*=\s*'((?:[^']|'')+)'")
 
 
 def explain_error(database: Database, query: str, error: Exception) -> str:
@@ -45,17 +46,20 @@ def explain_nothing(database: Database, query: str) -> Iterator[str]:
     comparisons = _COMPARISON.findall(query)[:4]
     database.allow(_ADVICE_SECONDS)
     tables = _used(query, database.tables()) if comparisons else []
-    for name, quoted in comparisons:
+    names = Names(query, tables)
+    for alias, name, quoted in comparisons:
         wanted = quoted.replace("''", "'")
-        values = {
-            value: None
+        held = {
+            table.name: read_values(database, table, column)
             for table in tables
-            for column in table.columns
-            if column.name.strip('"').lower() == name.strip('"').lower()
-            for value in read_values(database, table, column)
+            if (column := column_of(table, name.strip('"')))
         }
-        if values and wanted not in values:
-            lowered = {value.lower(): value for value in list(values)[:5000]}
+        holders = [table for table, values in held.items() if wanted in values]
+        meant = names.column(alias, name) if alias else None
+        if holders and meant and meant[0].name not in holders:
+            yield f"{literal(wanted)} is no {name} of {meant[0].name}, but one of {holders[0]}."
+        elif not holders and (values := [value for some in held.values() for value in some]):
+            lowered = {value.lower(): value for value in values[:5000]}
             nearest = difflib.get_close_matches(wanted.lower(), lowered, n=5, cutoff=0)
             listed = ", ".join(literal(lowered[value]) for value in nearest)
             yield f"Found no {name} {literal(wanted)}. The nearest: {listed}."

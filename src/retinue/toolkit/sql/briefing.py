@@ -53,7 +53,11 @@ def describe(database: Database, request: str) -> str:
         lines.append("Values that match the request:")
         lines += [
             f"{words}: {best.condition}"
-            + (f" (less likely: {'; '.join(match.condition for match in others)})" if others else "")
+            + (
+                f" (less likely: {'; '.join(match.condition for match in others)})"
+                if others
+                else ""
+            )
             for words, (best, *others) in mentions.items()
         ]
     return "\n".join(lines)

@@ -131,4 +131,6 @@ def _abbreviated(column: str, short: str, tables: list[Table]) -> Table | None:
     if shortest is None or not all(name.startswith(shortest) for name in fitting):
         return None
     table = fitting[shortest]
-    return table if (table.key or _spelled(table, "id")) in (None, _spelled(table, column)) else None
+    return (
+        table if (table.key or _spelled(table, "id")) in (None, _spelled(table, column)) else None
+    )
