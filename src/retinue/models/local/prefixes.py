@@ -53,9 +53,9 @@ class Prefixes:
             return
         with self._lock, contextlib.suppress(OSError, httpx2.HTTPError):
             if key not in self._met:
-                asked = (body | {"messages": [*system, _user(text)]} for text in "ab")
-                prompts = [self._ask("/apply-template", one)["prompt"] for one in asked]
-                self._load_or_save(os.path.commonprefix(prompts))
+                messages = [*system, {"role": "user", "content": key.hex()}]
+                prompt = self._ask("/apply-template", body | {"messages": messages})["prompt"]
+                self._load_or_save(prompt.partition(key.hex())[0])
         self._met.add(key)
 
     def _load_or_save(self, prefix: str) -> None:
@@ -84,7 +84,3 @@ class Prefixes:
             size += path.stat().st_size
             if size > _MOST_BYTES:
                 path.unlink()
-
-
-def _user(text: str) -> dict[str, str]:
-    return {"role": "user", "content": text}

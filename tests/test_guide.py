@@ -1,0 +1,61 @@
+"""What a guided model is shown, and how its replies are read, on the strict server."""
+
+import pytest
+from desk import refund
+
+from retinue import Agent, Endpoint, Team
+from retinue.testing import call
+
+
+def guided(*more, **settings):
+    billing = Agent("billing", "Invoices and refunds", tools=[refund], keywords=["invoice"])
+    model = Endpoint("openai:test-model", guided=True)
+    return Team([billing, Agent("tech", "Bugs and outages"), *more], model=model, **settings)
+
+
+def test_only_the_first_move_must_be_a_call_and_the_tools_stay_the_same(provider):
+    provider.script = {"billing": [call("refund", order=42), "Refunded."]}
+    assert guided().run("My invoice is wrong").answer == "Refunded."
+    first, second = provider.requests
+    assert (first.body["tool_choice"], second.body.get("tool_choice")) == ("required", None)
+    assert first.tools == second.tools == ["refund", "tech", "supervisor", "ask_user", "reply"]
+
+
+def test_a_model_is_not_guided_unless_it_is_asked_for(run, provider):
+    run("Hello.")
+    (request,) = provider.requests
+    assert "tool_choice" not in request.body
+    assert request.tools == ["refund", "handoff", "ask_user"]
+
+
+def test_a_call_of_a_colleagues_name_is_a_handoff(provider):
+    provider.script = {"supervisor": [call("tech")], "tech": ["Restart it."]}
+    run = guided().run("It will not start")
+    assert (run.agent, run.answer) == ("tech", "Restart it.")
+    assert "tool_choice" not in provider.requests[1].body  # it has no tools of its own
+
+
+@pytest.mark.parametrize("tokens", [False, True], ids=["whole", "streamed"])
+def test_the_answer_tool_gives_the_answer(provider, tokens):
+    provider.script, heard = {"supervisor": [call("small_talk", text="Hello!")]}, []
+    run = guided().run("Good morning", on_event=heard.append, tokens=tokens)
+    assert (run.status, run.answer) == ("done", "Hello!")
+    assert "".join(event.text for event in heard if event.type == "token") == "Hello!" * tokens
+
+
+def test_an_answer_beside_a_call_is_dropped(provider):
+    early = [call("refund", order=42), call("reply", text="It failed.")]
+    provider.script = {"billing": [early, "Refunded."]}
+    assert guided().run("My invoice is wrong").answer == "Refunded."
+    assert "It failed" not in str(provider.requests[1].messages)
+
+
+def test_a_colleague_may_have_a_tools_name(provider):
+    provider.script = {"billing": [call("refund_3")], "refund": ["Mine."]}
+    assert guided(Agent("refund", "Money back")).run("My invoice is wrong").agent == "refund"
+
+
+def test_a_team_too_large_to_list_keeps_handoff(provider):
+    provider.script = {"billing": [call("reply", text="Done.")]}
+    guided(*(Agent(f"clerk_{n}", f"Region {n}") for n in range(40))).run("My invoice is wrong")
+    assert provider.requests[0].tools == ["refund", "handoff", "ask_user", "reply"]
