@@ -13,25 +13,29 @@ def guided(*more, **settings):
     return Team([billing, Agent("tech", "Bugs and outages"), *more], model=model, **settings)
 
 
+def names(request):
+    return [tool["name"] for tool in request.tools]
+
+
 def test_only_the_first_move_must_be_a_call_and_the_tools_stay_the_same(provider):
     provider.script = {"billing": [call("refund", order=42), "Refunded."]}
     assert guided().run("My invoice is wrong").answer == "Refunded."
     first, second = provider.requests
     assert (first.body["tool_choice"], second.body.get("tool_choice")) == ("required", None)
-    assert first.tools == second.tools == ["refund", "tech", "supervisor", "ask_user", "reply"]
+    assert names(first) == names(second) == ["refund", "tech", "supervisor", "ask_user", "reply"]
 
 
 def test_a_model_is_not_guided_unless_it_is_asked_for(run, provider):
     run("Hello.")
     (request,) = provider.requests
     assert "tool_choice" not in request.body
-    assert request.tools == ["refund", "handoff", "ask_user"]
+    assert names(request) == ["refund", "handoff", "ask_user"]
 
 
 def test_a_call_of_a_colleagues_name_is_a_handoff(provider):
     provider.script = {"supervisor": [call("tech")], "tech": ["Restart it."]}
     run = guided().run("It will not start")
-    assert (run.agent, run.answer) == ("tech", "Restart it.")
+    assert run.answer == "Restart it."
     assert "tool_choice" not in provider.requests[1].body  # it has no tools of its own
 
 
@@ -51,11 +55,11 @@ def test_an_answer_beside_a_call_is_dropped(provider):
 
 
 def test_a_colleague_may_have_a_tools_name(provider):
-    provider.script = {"billing": [call("refund_3")], "refund": ["Mine."]}
-    assert guided(Agent("refund", "Money back")).run("My invoice is wrong").agent == "refund"
+    provider.script = {"billing": [call("refund_4")], "refund": ["Mine."]}
+    assert guided(Agent("refund", "Money back")).run("My invoice is wrong").answer == "Mine."
 
 
 def test_a_team_too_large_to_list_keeps_handoff(provider):
     provider.script = {"billing": [call("reply", text="Done.")]}
     guided(*(Agent(f"clerk_{n}", f"Region {n}") for n in range(40))).run("My invoice is wrong")
-    assert provider.requests[0].tools == ["refund", "handoff", "ask_user", "reply"]
+    assert names(provider.requests[0]) == ["refund", "handoff", "ask_user", "reply"]

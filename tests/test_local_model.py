@@ -103,14 +103,14 @@ def test_output_can_be_held_to_a_schema(model: LocalChat) -> None:
 
 
 async def test_parallel_calls_share_a_process_and_keep_their_own_answers(gguf: Path) -> None:
-    shared = server()
+    shared = server_of(str(gguf), 8192)
     paris, rome = await asyncio.gather(
-        LocalChat(TINY).ainvoke(CAPITAL, max_tokens=12),
-        LocalChat(TINY).ainvoke("What is the capital of Italy?", max_tokens=12),
+        LocalChat(str(gguf)).ainvoke(CAPITAL, max_tokens=12),
+        LocalChat(str(gguf)).ainvoke("What is the capital of Italy?", max_tokens=12),
     )
     assert "Paris" in paris.text
     assert "Rome" in rome.text
-    assert server() is shared
+    assert server_of(str(gguf), 8192) is shared
 
 
 @pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
@@ -155,8 +155,8 @@ def test_a_file_whose_template_has_no_tools_is_refused_for_an_agent(gguf):
         [Agent("billing", "Money", keywords="bill")],
         model=LocalChat(str(gguf), context_tokens=1024),
     )
-    with pytest.raises(ConfigError, match="has no place for tools"):
-        team.run("My bill")
+    run = team.run("My bill")
+    assert run.status == "failed" and "has no place for tools" in run.reason
 
 
 async def test_a_cancelled_call_frees_the_model(model):

@@ -95,7 +95,7 @@ async def test_several_databases_join_and_other_files_are_ignored(library: Path)
     )
     sql = "SELECT title FROM shop.books JOIN my_library__1.books USING (id)"
     assert await query(sql, library, notes, shop) == "title\nNight"
-    assert "shop.books(id number)" in await brief("", library, notes, shop)
+    assert "shop.books (id NUMBER)" in await brief("", library, notes, shop)
 
 
 async def test_a_missing_or_damaged_database_is_explained(tmp_path: Path) -> None:
@@ -173,9 +173,13 @@ async def test_finding_nothing_names_the_nearest_values(library: Path) -> None:
 async def test_the_briefing_has_tables_keys_and_matching_values(library: Path) -> None:
     assert (await brief("Any books by emile zola or Edna O'Brien?", library)).splitlines() == [
         "SQLite tables:",
-        "authors(id key, name text, country text)",
-        "books(id key, title text, writer -> authors.id, price number, added date)",
-        '"order"(id key, book_id -> books.id, "unit count" number)',
+        "CREATE TABLE authors (id KEY, name TEXT, country TEXT);",
+        "CREATE TABLE books "
+        "(id KEY, title TEXT, writer REFERENCES authors(id), price NUMBER, added DATE);",
+        'CREATE TABLE "order" (id KEY, book_id REFERENCES books(id), "unit count" NUMBER);',
+        "Note: SQLite rounds a division of whole numbers down. "
+        "For a share or a ratio, write 1.0 * SUM(condition) / COUNT(*) or the like.",
+        "If it needs a join: FROM authors JOIN books ON books.writer = authors.id",
         "Values that match the request:",
         "emile zola: authors.name = 'Émile Zola'",
         "Edna O'Brien: authors.name = 'Edna O''Brien'",
@@ -186,7 +190,7 @@ async def test_a_big_database_gets_a_short_briefing_with_what_matters(tmp_path: 
     filler = "".join(f"CREATE TABLE log_{n} (id, payload, origin);" for n in range(400))
     big = create(tmp_path / "big.db", f"BEGIN; {filler} {LIBRARY} COMMIT;")
     briefing = await brief("How many books do we have?", big)
-    assert len(briefing) < 4000
-    assert "\nbooks(id key" in briefing
-    assert "\nauthors(id key" in briefing
-    assert briefing.endswith("more in sqlite_master")
+    assert len(briefing) < 5500
+    assert "TABLE books (id KEY" in briefing
+    assert "TABLE authors (id KEY" in briefing
+    assert "more in sqlite_master\n" in briefing

@@ -53,7 +53,7 @@ def files(tmp_path):
 async def test_the_briefing_says_how_a_file_was_read(files):
     assert (await files.brief("Sales in koln?")).splitlines() == [
         "DuckDB tables:",
-        "sales(book_id number, town text, day date, amount number)",
+        "CREATE TABLE sales (book_id NUMBER, town TEXT, day DATE, amount NUMBER);",
         DOUBT,
         "Note: sales: left out as totals: row 4.",
         "Values that match the request:",
@@ -82,7 +82,7 @@ async def test_a_file_joins_a_sqlite_database(files, tmp_path):
     files["library.db"] = create(tmp_path / "library", LIBRARY)
     sql = "SELECT title, amount FROM books JOIN sales ON book_id = id WHERE day < '2024-02-02'"
     assert await files.query(sql) == f"title | amount\nGerminal | 1200.5\n[{DOUBT}]"
-    assert "files.sales(book_id number, town text, day date" in await files.brief()
+    assert "files.sales (book_id NUMBER, town TEXT, day DATE" in await files.brief()
 
 
 async def test_a_bad_file_is_named_and_spares_the_rest(files):

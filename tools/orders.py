@@ -8,10 +8,10 @@ from tools.compliance import breaches
 from tools.ledger import COMMISSION, Trade, cash, holdings, ledger, read_trades
 from tools.market import TODAY, Stock, closing_prices, find_symbol
 
-Shares = Annotated[int, Field(gt=0, description="how many the client said; never guess")]
 
-
-def place_order(side: Literal["buy", "sell"], symbol: Stock, shares: Shares) -> str:
+def place_order(
+    side: Literal["buy", "sell"], symbol: Stock, shares: Annotated[int, Field(gt=0)]
+) -> str:
     """Buy or sell shares at today's price."""
     symbol = find_symbol(symbol)
     with ledger() as database:

@@ -10,10 +10,8 @@ async def _ask_user(act: Act) -> str | None:
             return asked.answer.text
     question = act.text("question")
     if _words(question) == _words(act.session.record.started.request):
-        raise Mistake(
-            "that is the user's own request, so they cannot answer it. "
-            "Work on it or pass it on, or else ask for the detail that it lacks"
-        )
+        work = "delegate its parts to your team" if act.member.delegates else "use your tools"
+        raise Mistake(f"that is what the user asked you. To get the answer, {work}")
     act.session.ask(act.task, question, act.call)
     return None
 

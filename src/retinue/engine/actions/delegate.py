@@ -130,7 +130,9 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
         },
         "required": ["id", "agent", "task"],
     }
-    description = "Give each part of a task to an agent, and get all their results."
+    description = (
+        "Split a task among agents, into as few subtasks as will do. Returns their results."
+    )
     return function("delegate", description, subtasks={"type": "array", "items": subtask})
 
 

@@ -28,7 +28,7 @@ _NOTICE = (
 )
 
 _log = logging.getLogger("retinue")
-_servers: dict[tuple[Path, int], "Server"] = {}
+_servers: dict[tuple[Path, int, str | None], "Server"] = {}
 _loading = threading.Lock()
 _notified = threading.Event()
 
@@ -39,9 +39,9 @@ def server_of(source: str, context_tokens: int) -> "Server":
         if source == weights.DEFAULT and not _notified.is_set():
             _notified.set()
             _log.warning(_NOTICE)
-        key = weights.fetch(source), context_tokens
+        key = weights.fetch(source), context_tokens, weights.template_of(source)
         if key not in _servers or _servers[key].process.poll() is not None:
-            _servers[key] = Server(*key, weights.template_of(source))
+            _servers[key] = Server(*key)
         return _servers[key]
 
 
