@@ -25,7 +25,8 @@ class _Tensor:
     def read(self) -> NDArray[np.float32]:
         halves = np.fromfile(self.file, "<u2", count=np.prod(self.shape), offset=self.offset)
         # A bfloat16 is the upper half of a float32.
-        return np.left_shift(halves, 16, dtype=np.uint32).view(np.float32).reshape(self.shape)
+        whole: NDArray[np.uint32] = np.left_shift(halves, 16, dtype=np.uint32)
+        return whole.view(np.float32).reshape(self.shape)
 
 
 def convert(checkpoint: Path, target: Path) -> None:
