@@ -16,7 +16,7 @@ from retinue.testing import ask_user, call
 
 def test_a_run_comes_back_whole(store):
     text = "invoice \x00 '; DROP TABLE runs; -- %s ? 🎉 \ud800"
-    team, _ = desk({"billing": [call("refund", order=1), ask_user(text)]}, store=store)
+    team, _ = desk({"billing": [call("refund", order=1), ask_user(f"Which {text}")]}, store=store)
     run = team.run(text, thread="?%s'")
     later, model = desk({"billing": ["Done.", "Again."]}, store=store)
     assert (later.get(run.id), later.events(run.id)) == (run, team.events(run.id))
