@@ -1,6 +1,7 @@
 """Find a model's GGUF file: on disk, on the Hugging Face hub, or by converting a checkpoint."""
 
 import logging
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -42,6 +43,7 @@ def fetch(source: str) -> Path:
     return path.resolve()
 
 
+@cache
 def template_of(source: str) -> str | None:
     """The chat template of a model that Retinue converts. Any other file has its own."""
     if source not in _CONVERTIBLE:

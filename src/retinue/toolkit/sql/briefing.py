@@ -51,15 +51,7 @@ def describe(database: Database, request: str) -> str:
     lines += focus_lines(words, {found[0].table for found in mentions.values()}, tables, shown)
     if mentions:
         lines.append("Values that match the request:")
-        lines += [
-            f"{words}: {best.condition}"
-            + (
-                f" (less likely: {'; '.join(match.condition for match in others)})"
-                if others
-                else ""
-            )
-            for words, (best, *others) in mentions.items()
-        ]
+        lines += [_mention_line(said, matches) for said, matches in mentions.items()]
     return "\n".join(lines)
 
 
@@ -129,6 +121,11 @@ def _about(column: Column, values: list[str]) -> str:
     if values:
         return f"IN ({', '.join(map(literal, values))})"
     return "KEY" if column.kind == "key" else column.kind.upper()
+
+
+def _mention_line(said: str, matches: list[Match]) -> str:
+    best, *others = (match.condition for match in matches)
+    return f"{said}: {best}" + (f" (less likely: {'; '.join(others)})" if others else "")
 
 
 def _remark_lines(remarks: list[Remark], tables: list[str]) -> list[str]:

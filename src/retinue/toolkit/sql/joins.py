@@ -24,11 +24,12 @@ def joined(wanted: list[Table], tables: list[Table]) -> tuple[list[Table], str]:
                 links[parent].setdefault(table.name, condition)
     clauses = {table.name: f"FROM {table.name}" for table in wanted[:1]}
     for table in wanted[1:]:
-        if not _way(table.name, clauses, links):
+        if not (way := _way(table.name, clauses, links)):
             for name in clauses:
                 if shared := _shared_column(by_name[name], table):
                     links[name][table.name] = f"{name}.{shared} = {table.name}.{shared}"
-        if not (way := _way(table.name, clauses, links)):
+            way = _way(table.name, clauses, links)
+        if not way:
             return wanted, ""
         for here, there in pairwise(way):
             clauses[there] = f"JOIN {there} ON {links[here][there]}"
