@@ -1,5 +1,4 @@
-# Model-labelled cases for the sample desk, written before any model was run on them.
-# They come in pairs of one kind. The first of each is for tuning, and the second is held back.
+# Model-labelled cases for the sample desk, in pairs of one kind. Prompts may be tuned on them.
 
 # Routing to one specialist, and an answer from its tool
 - request: Did my last three trades break any rules?

@@ -15,14 +15,19 @@ HERE = Path(__file__).parent
 def desk(data, held_back, model):
     from graph import AGENTS
 
-    return _trials(Team(AGENTS, model=model), "desk.yaml", held_back)
+    cases = _read("desk_held_back.yaml" if held_back else "desk.yaml")
+    return _trials(Team(AGENTS, model=model), cases)
 
 
 def builtin(data, held_back, model):
-    return _trials(Team(agents(), model=model), "builtin.yaml", held_back)
+    return _trials(Team(agents(), model=model), _read("builtin.yaml")[held_back::2])
 
 
-def _trials(team, name, held_back):
-    for case in yaml.safe_load((HERE / name).read_text())[held_back::2]:
+def _read(name):
+    return yaml.safe_load((HERE / name).read_text())
+
+
+def _trials(team, cases):
+    for case in cases:
         files = {"files": HERE / case["files"]} if "files" in case else {}
         yield partial(attempt, team, case | files)
