@@ -63,3 +63,50 @@ def test_a_team_too_large_to_list_keeps_handoff(provider):
     provider.script = {"billing": [call("reply", text="Done.")]}
     guided(*(Agent(f"clerk_{n}", f"Region {n}") for n in range(40))).run("My invoice is wrong")
     assert names(provider.requests[0]) == ["refund", "handoff", "ask_user", "reply"]
+
+
+def test_a_specialists_handoff_beside_its_own_call_is_dropped(provider):
+    provider.script = {"billing": [[call("tech"), call("refund", order=42)], "Refunded."]}
+    assert guided().run("My invoice is wrong").answer == "Refunded."
+
+
+def test_naming_one_colleague_twice_is_one_handoff(provider):
+    provider.script = {"supervisor": [[call("tech"), call("tech")]], "tech": ["Restart it."]}
+    assert guided().run("It will not start").answer == "Restart it."
+
+
+def test_after_asking_the_users_own_question_it_must_choose_something_else(provider):
+    echo = call("ask_user", question="Why does your app not start?")
+    provider.script = {"supervisor": [echo, call("tech")], "tech": ["Restart it."]}
+    assert guided().run("Hello. Why does my app not start?").answer == "Restart it."
+    assert ["ask_user" in names(request) for request in provider.requests[:2]] == [True, False]
+
+
+def pay(payee: str, amount: float, reason: str = "") -> str:
+    """Send money."""
+    return "Paid."
+
+
+def payments():
+    clerk = Agent("clerk", "Payments", tools=[pay], approve=["pay"], keywords=["pay"])
+    return Team([clerk], model=Endpoint("openai:test-model", guided=True))
+
+
+@pytest.mark.parametrize(
+    ("said", "guess"),
+    [
+        ("Pay Ada", '{"amount": 1200.5}'),
+        ("Pay Ada 21200.5", '{"amount": 1200.5}'),
+        ("Pay $1,200.50.", '{"payee": "ADA"}'),
+    ],
+)
+def test_a_value_that_nobody_gave_is_sent_back_once_before_an_approval(provider, said, guess):
+    paying = call("pay", payee="ADA", amount=1200.5, reason="in its own words")
+    provider.script = {"clerk": [paying, paying]}
+    assert payments().run(said).questions[0].kind == "approval"
+    assert f"nobody gave you {guess}" in provider.requests[1].body["messages"][-1]["content"]
+
+
+def test_values_that_the_user_gave_go_straight_to_the_approval(provider):
+    provider.script = {"clerk": [call("pay", payee="ADA", amount=1200.5)]}
+    assert payments().run("Pay Ada $1,200.50.").questions[0].kind == "approval"

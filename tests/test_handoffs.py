@@ -120,3 +120,15 @@ def test_a_subtask_given_back_fails_with_its_note():
     team, model = desk(script)
     assert statuses(team.run("Help")) == {"a": "failed"}
     assert "tech gave it back: No lawyer" in model.seen[-1].last
+
+
+def test_a_part_of_a_split_request_is_not_handed_to_whoever_has_another_part():
+    split = [handoff("billing"), handoff("tech")]
+    script = {
+        "supervisor": [split, "Both."],
+        "billing": [handoff("tech"), "Paid."],
+        "tech": ["Up."],
+    }
+    team, model = desk(script)
+    assert statuses(team.run("Two things")) == {"billing": "done", "tech": "done"}
+    assert "tech is already doing its part" in seen_by(model, "billing")[-1].last

@@ -178,3 +178,18 @@ def test_a_handoff_does_not_go_ahead_beside_a_refused_call():
     )
     assert team.resume(team.run("invoice").id, "no").answer == "Not paid."
     assert model.seen[-1].last.startswith("Not made")
+
+
+@pytest.mark.parametrize(
+    ("question", "sent_back"),
+    [
+        ("How much do you owe?", True),
+        ("About that invoice: how much do I owe", True),
+        ("Which invoice?", False),
+        ("How much do you think you owe?", False),
+    ],
+)
+def test_the_users_own_question_is_sent_back_once_and_then_asked(question, sent_back):
+    team, model = desk([ask_user(question), ask_user(question)])
+    run = team.run("About that invoice: how much do I owe?")
+    assert (run.questions[0].text, len(model.seen)) == (question, 1 + sent_back)

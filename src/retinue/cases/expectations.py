@@ -102,7 +102,7 @@ def wrong_ending(expected: str, run: Run) -> str | None:
 
 
 async def failed_check(check: Callable[[Run], Any], run: Run) -> str | None:
-    name = getattr(check, "__name__", type(check).__name__)
+    name = getattr(getattr(check, "func", check), "__name__", type(check).__name__)
     try:
         result = await in_thread(check, run)
         result = await result if inspect.isawaitable(result) else result

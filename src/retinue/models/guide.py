@@ -9,9 +9,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import AIMessage, ToolMessage
+
 from retinue.core.events import ModelReplied
 from retinue.core.names import SUPERVISOR
-from retinue.core.text import one_line
+from retinue.core.text import as_json, one_line
 from retinue.models.prompt import Prompt
 
 _SMALL_TALK = "small_talk", "Answer a greeting, thanks or a goodbye."
@@ -31,18 +33,48 @@ class Guide:
         self.prompt = replace(prompt, tools=[*tools, answer])
 
     def read_back(self, reply: ModelReplied) -> None:
-        """Beside other calls an answer comes too early, and is dropped."""
+        """Beside other calls an answer comes too early and is dropped. So is a handoff."""
         answers = [call for call in reply.calls if call.name == self._answer]
         reply.calls = [call for call in reply.calls if call.name != self._answer]
         if answers and not reply.calls:
             reply.text = "\n\n".join(str(call.arguments.get("text") or "") for call in answers)
+        own = [call for call in reply.calls if call.name not in self._agents]
+        passed = {call.name: call for call in reply.calls if call.name in self._agents}
+        if own and self.prompt.situation.agent != SUPERVISOR:
+            passed = {}
+        reply.calls = [*passed.values(), *own]
         for call in reply.calls:
             if agent := self._agents.get(call.name):
                 call.name, call.arguments = "handoff", {"agent": agent}
+            elif call.name in self.prompt.need_approval:
+                call.problem = call.problem or self._about_guesses(call.arguments)
+
+    def _about_guesses(self, arguments: dict[str, Any]) -> str | None:
+        """Names each number or single word that is nowhere in the prompt.
+
+        That puts it in the next prompt, so a call that the model makes again goes through.
+        """
+        texts = [*(message.text for message in self.prompt.messages), as_json(self.prompt.tools)]
+        known = set(_words(" ".join(texts)))
+        guessed = {
+            name: value
+            for name, value in arguments.items()
+            if type(value) in (int, float, str)
+            and len(words := _words(str(value))) == 1
+            and words[0] not in known
+        }
+        if not guessed:
+            return None
+        return (
+            f"the call was not made, since nobody gave you {as_json(guessed)}. Use ask_user to get "
+            f"the {' and '.join(guessed)}, unless you worked it out from what the user said"
+        )
 
     def _shown(self, tool: dict[str, Any], prompt: Prompt) -> list[dict[str, Any]]:
         """A team that is too large to list keeps `handoff`."""
         function, situation = tool["function"], prompt.situation
+        if function["name"] == "ask_user" and _asked_amiss(prompt):
+            return []
         if function["name"] != "handoff" or situation.unlisted:
             return [tool]
         names = function["parameters"]["properties"]["agent"].get("enum", ())
@@ -56,6 +88,20 @@ class Guide:
             name = f"{name}_{len(self._taken)}"
         self._taken.add(name)
         return name
+
+
+def _asked_amiss(prompt: Prompt) -> bool:
+    """Whether its question has just been refused. It would only ask it again."""
+    turns = [message for message in prompt.messages if isinstance(message, AIMessage)]
+    asked = {c["id"] for turn in turns[-1:] for c in turn.tool_calls if c["name"] == "ask_user"}
+    last = prompt.messages[-1]
+    return isinstance(last, ToolMessage) and last.tool_call_id in asked and last.status == "error"
+
+
+def _words(text: str) -> list[str]:
+    """A number is one word, and is spelled one way: $1,200.50 is 1200.5."""
+    found = re.findall(r"(\d+(?:,\d{3})*(?:\.\d+)?)|([^\W\d_]\w*)", text.casefold())
+    return [word or str(float(number.replace(",", ""))) for number, word in found]
 
 
 def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:

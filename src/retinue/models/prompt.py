@@ -1,6 +1,6 @@
 """What a model is asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +27,8 @@ class Prompt:
     """Whether the agent works through tools or other agents, rather than only writes."""
     call_is_due: bool = False
     """Whether it has nothing to answer from yet, so that a guided model must make a call."""
+    need_approval: Container[str] = ()
+    """The tools whose calls a person may have to approve."""
     images: Mapping[str, Sequence[dict[str, str]]] = field(default_factory=dict)
     """Content blocks that go with tools' results, by call id."""
 

@@ -1,7 +1,12 @@
 """`ask_user`: the answer comes back as the call's result."""
 
+import re
+
 from retinue.core.errors import Mistake
+from retinue.core.task_record import Turn
 from retinue.engine.actions.action import STRING, Act, Action, function
+
+_PERSONS = ("i", "me", "my", "we", "us", "our", "you", "your")
 
 
 async def _ask_user(act: Act) -> str | None:
@@ -9,15 +14,32 @@ async def _ask_user(act: Act) -> str | None:
         if asked.answer:
             return asked.answer.text
     question = act.text("question")
-    if _words(question) == _words(act.session.record.started.request):
-        work = "delegate its parts to your team" if act.member.delegates else "use your tools"
+    if _echoes(question, act.session.record.started.request) and not _was_refused(act):
+        work = "pass it to your team" if act.member.delegates else "use your tools"
         raise Mistake(f"that is what the user asked you. To get the answer, {work}")
     act.session.ask(act.task, question, act.call)
     return None
 
 
-def _words(text: str) -> list[str]:
-    return text.casefold().rstrip("?.! \n").split()
+def _echoes(question: str, request: str) -> bool:
+    """Whether it is the request, or a part of the user's own question, but for "I" and "you"."""
+    asked, said = _words(question), _words(request)
+    return asked == said or ("?" in request and len(asked.split()) > 2 and asked in said)
+
+
+def _words(text: str) -> str:
+    words = re.findall(r"\w+", text.casefold())
+    return f" {' '.join('I' if word in _PERSONS else word for word in words)} "
+
+
+def _was_refused(act: Act) -> bool:
+    """An agent that asks again after a refusal means it."""
+    turns = [entry for entry in act.task.transcript if isinstance(entry, Turn)]
+    return any(
+        call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
+        for turn in turns[-2:-1]
+        for call in turn.calls
+    )
 
 
 ASK_USER = Action(

@@ -1,6 +1,7 @@
 """`handoff`: the task moves on with a note and the findings so far, never the transcript."""
 
 from retinue.core.decision import Decision
+from retinue.core.errors import Mistake
 from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
@@ -17,6 +18,8 @@ from retinue.engine.session import Session, TaskEnded
 from retinue.engine.steps import splits_work
 from retinue.tracing.lines import call_text
 
+_OWN_PART = "Do only the part of the request that is in your role. Colleagues are doing the rest."
+
 
 async def _handoff(act: Act) -> str | None:
     session, task = act.session, act.task
@@ -25,12 +28,14 @@ async def _handoff(act: Act) -> str | None:
     to = session.staff.resolve(act.text("agent"), session.staff.handoff_targets(task), *_back(task))
     note = act.text("note", optional=True).strip()
     if splits_work(task):
-        start_plan(session, task, Plan([Subtask(to, to, note or task.brief)]), act.call)
+        start_plan(session, task, Plan([Subtask(to, to, note or _OWN_PART)]), act.call)
         return None
     if task.last_turn and any(
         c.outcome and c.outcome.fault == "refused" for c in task.last_turn.calls
     ):
         return "Not made: the user refused another call of this turn, so your note may be wrong."
+    if task.brief == _OWN_PART and task.parent and to in (t.agent for t in task.parent.subtasks):
+        raise Mistake(f"{to} is already doing its part. Do yours, with your own tools")
     if loop := monitor.handoff_loop(task, to):
         raise TaskEnded("stopped", loop)
     note = _filtered(act, note)

@@ -46,7 +46,10 @@ def build_prompt(session: Session, task: TaskRecord) -> Prompt:
             message.content = without_pointers(str(message.content))
     tools = offered(session, task, situation, clipped)
     acts = bool(member.tools or member.actions or member.delegates)
-    return Prompt(messages, situation, tools, acts=acts, call_is_due=acts and not _has_acted(task))
+    due = acts and not _has_acted(task)
+    return Prompt(
+        messages, situation, tools, acts=acts, call_is_due=due, need_approval=member.approvals
+    )
 
 
 def _has_acted(task: TaskRecord) -> bool:

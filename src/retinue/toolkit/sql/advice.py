@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from retinue.core.errors import choices
+from retinue.core.errors import Mistake, choices
 from retinue.toolkit.sql import database as limits
 from retinue.toolkit.sql.database import READ_ONLY, Database
 from retinue.toolkit.sql.joins import joined
@@ -42,7 +42,10 @@ def explain_error(database: Database, query: str, error: Exception) -> str:
 
 
 def explain_nothing(database: Database, query: str) -> Iterator[str]:
-    """Name each text that the query compares a column with, and that the column never holds."""
+    """Name each text that the query compares a column with, and that the column never holds.
+
+    Raises `Mistake` if it holds the text in another case, since "none" would then be wrong.
+    """
     comparisons = _COMPARISON.findall(query)[:4]
     database.allow(_ADVICE_SECONDS)
     tables = _used(query, database.tables()) if comparisons else []
@@ -60,6 +63,11 @@ def explain_nothing(database: Database, query: str) -> Iterator[str]:
             yield f"{literal(wanted)} is no {name} of {meant[0].name}, but one of {holders[0]}."
         elif not holders and (values := [value for some in held.values() for value in some]):
             lowered = {value.lower(): value for value in values[:5000]}
+            if spelled := lowered.get(wanted.lower()):
+                raise Mistake(
+                    f"{literal(wanted)} is spelled {literal(spelled)} in {name}. "
+                    "Run the query again with that spelling."
+                )
             nearest = difflib.get_close_matches(wanted.lower(), lowered, n=5, cutoff=0)
             listed = ", ".join(literal(lowered[value]) for value in nearest)
             yield f"Found no {name} {literal(wanted)}. The nearest: {listed}."

@@ -21,7 +21,10 @@ def focus_lines(
     names = {table.name for table in named} | with_values | {table for table, _ in columns}
     if not 0 < len(names) <= _FEW_TABLES:
         return []
-    needed, clause = joined([table for table in tables if table.name in names], tables)
+    wanted = [table for table in tables if table.name in names]
+    if len(wanted) == 1 and with_values and not named and not columns:
+        wanted += _dependents(wanted[0], things)
+    needed, clause = joined(wanted, tables)
     lines = []
     if len(tables) > _FEW_TABLES:
         lines += ["The request mentions these, and may need others:"]
@@ -29,6 +32,25 @@ def focus_lines(
         if listed := ", ".join(map(".".join, columns[:_MOST_COLUMNS])):
             lines.append(f"Columns that it mentions: {listed}")
     return [*lines, f"If it needs a join: {clause}"] if clause else lines
+
+
+def _dependents(table: Table, tables: list[Table]) -> list[Table]:
+    """The line of tables that belong to it, one to the next, such as orders and their items.
+
+    A request that gives only a value asks about something else, in words that no table has.
+    """
+    line = [table]
+    while len(line) < _FEW_TABLES - 1:
+        children = [
+            other
+            for other in tables
+            if other not in line
+            and any(c.target and c.target.table == line[-1].name for c in other.columns)
+        ]
+        if len(children) != 1:
+            break
+        line += children
+    return line[1:]
 
 
 def _columns(words: set[str], tables: list[Table]) -> list[tuple[str, str]]:
