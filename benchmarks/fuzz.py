@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["retinue", "json_repair"]):
     from retinue.core.units import parse_duration, parse_rate
     from retinue.models.repair import calls_in_text, read_arguments
     from retinue.toolkit.tables import read_sheets
-    from retinue.toolkit.tables.sheet import Unreadable
+    from retinue.toolkit.tables.sheet import UnreadableTable
 
 TEAM = b"""
 model: [{model: "openai:m", rate: 5/min, price: [1, 2]}]
@@ -77,7 +77,7 @@ def durations(data, _):
 
 
 def tables(data, _):
-    with contextlib.suppress(Unreadable):
+    with contextlib.suppress(UnreadableTable):
         read_sheets(data)
 
 

@@ -23,7 +23,7 @@ from starlette.responses import RedirectResponse, Response
 from retinue import Agent, ConfigError, Team
 from retinue.core.secrets import PLACEHOLDER
 from retinue.core.threads import wait_for
-from retinue.engine.guests.link import Link, Outage
+from retinue.engine.steps.external.link import RemoteClient, Unreachable
 from retinue.server.listening import Listening, url_of
 from retinue.testing import ScriptedModel, ask_user, call, delegate
 from scripts.services import free_port
@@ -230,21 +230,21 @@ def test_it_speaks_what_the_card_offers(binding, version):
 
 @about_the_wire
 def test_a_message_whose_reply_was_lost_keeps_its_id(tmp_path, monkeypatch):
-    async def lose_reply(link, message, send=Link.send):
+    async def lose_reply(link, message, send=RemoteClient.send):
         await send(link, message)
-        raise Outage("lost", may_have_arrived=True)
+        raise Unreachable("lost", may_have_arrived=True)
 
     with served(desk({"billing": ["Once."]}, store=tmp_path)[0]) as server:
         team = using(server.url)
         with monkeypatch.context() as patch:
-            patch.setattr(Link, "send", lose_reply)
+            patch.setattr(RemoteClient, "send", lose_reply)
             run = team.run("invoice")
         assert (run.status, team.resume(run.id).answer) == ("failed", "Once.")
 
 
 @about_the_wire
 def test_a_short_outage_is_waited_out_and_a_long_one_is_a_failure(monkeypatch):
-    monkeypatch.setattr("retinue.engine.guests.link.RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("retinue.engine.steps.external.link.RETRY_PAUSES", (0, 0))
     with remote(says("failed", "Disk full"), "A plain message.") as agent:
         agent.detours += [Response(status_code=503)] * 2
         team = using(agent.url)
@@ -267,7 +267,7 @@ def test_a_typed_result_is_checked_and_sent_back():
 
 @about_the_wire
 def test_a_reply_is_bounded(monkeypatch):
-    monkeypatch.setattr("retinue.engine.guests.link.MAX_REPLY_BYTES", 5_000)
+    monkeypatch.setattr("retinue.engine.steps.external.link.MAX_REPLY_BYTES", 5_000)
     with remote(gives("x" * 5_000)) as agent:
         assert "over 5,000 bytes" in using(agent.url).run("invoice").reason
 
@@ -306,6 +306,6 @@ def test_bad_wiring_fails_when_the_team_is_built(monkeypatch):
             using(given)
     with pytest.raises(ConfigError, match="far: a2a: a remote agent brings its own tools"):
         using("http://localhost", agent={"tools": "read_file"})
-    monkeypatch.setattr("retinue.engine.guests.find_spec", lambda _: None)
+    monkeypatch.setattr("retinue.engine.wiring.external.find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r"retinue\[a2a\]"):
         using("http://localhost")

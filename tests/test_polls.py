@@ -5,7 +5,7 @@ from desk import desk, seen_by, task
 from engines import on_both_engines
 
 from retinue import Agent, Plan, Team
-from retinue.engine.votes import choice_in
+from retinue.engine.steps.votes import choice_in
 from retinue.testing import ScriptedModel, call
 
 

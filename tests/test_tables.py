@@ -7,7 +7,7 @@ from datetime import date, datetime
 import pytest
 from openpyxl import Workbook
 
-from retinue.toolkit.tables import Unreadable, read_sheets
+from retinue.toolkit.tables import UnreadableTable, read_sheets
 from retinue.toolkit.tables import sheet as limits
 
 
@@ -156,7 +156,7 @@ def test_a_formula_that_was_never_calculated_is_voiced():
     ],
 )
 def test_what_cannot_be_read_says_why(content, why):
-    with pytest.raises(Unreadable, match=why):
+    with pytest.raises(UnreadableTable, match=why):
         read_sheets(content)
 
 
@@ -165,9 +165,9 @@ def test_a_small_file_cannot_unpack_into_a_huge_one(monkeypatch):
     monkeypatch.setattr(limits, "MOST_CELLS", 1000)
     with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(2 << 20))
-    with pytest.raises(Unreadable, match="1 MB unpacked"):
+    with pytest.raises(UnreadableTable, match="1 MB unpacked"):
         read_sheets(bomb.getvalue())
     book = Workbook()
     book.active["XFD1048576"] = 1
-    with pytest.raises(Unreadable, match="1,000 cells"):
+    with pytest.raises(UnreadableTable, match="1,000 cells"):
         read_sheets(saved(book))

@@ -27,11 +27,11 @@ from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
 from retinue.engine.hosting import HostedGraph
+from retinue.engine.inputs import checked_request, checked_user
 from retinue.engine.replay.recording import Difference
 from retinue.engine.replay.rerun import replay
 from retinue.engine.runs.forgetting import forget
 from retinue.engine.runs.in_process import InProcess
-from retinue.engine.runs.inputs import checked_request, checked_user
 from retinue.engine.runs.runner import Options, Runner
 from retinue.engine.runs.seam import Engine
 from retinue.engine.team_graph import build_team_graph

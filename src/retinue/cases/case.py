@@ -12,7 +12,7 @@ from retinue.core.errors import ConfigError, InputError, Mistake, choices
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.run import Run
 from retinue.core.validation import CommasOrMany, OneOrMany, settings
-from retinue.engine.runs.inputs import checked_context, checked_request, checked_user
+from retinue.engine.inputs import checked_context, checked_request, checked_user
 from retinue.engine.wiring.roster import Roster
 from retinue.engine.wiring.toolbox import OTHER_ACTIONS
 from retinue.storage.attachments import check_attachments
@@ -109,7 +109,7 @@ def check_against(case: Case, roster: Roster, *at: str | int) -> None:
 
 def _check_call(call: Call, members: Sequence[Any]) -> None:
     """A misspelled name under `no_calls` would make a check that cannot fail."""
-    if call.tool == ANY_TOOL or any(member.toolset or member.guest for member in members):
+    if call.tool == ANY_TOOL or any(member.toolset or member.is_external for member in members):
         return  # their tools are not known before they run
     tools = [m.tools[call.tool] for m in members if call.tool in m.tools]
     names = {name: None for m in members for name in (*m.tools, *m.actions, *OTHER_ACTIONS)}

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from retinue.core.events import Briefed
 from retinue.core.record import RunRecord
 from retinue.core.views import answer_of
-from retinue.engine.budget import OverBudget
-from retinue.engine.checklist import calls_under, judge
 from retinue.engine.prompts.room import current_window
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.runner import Runner
-from retinue.engine.session import Session, TaskEnded
+from retinue.engine.runtime.budget import OverBudget
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.session import Session
+from retinue.engine.steps.checklist import calls_under, judge
 
 
 class Judging(InProcess):
@@ -27,10 +28,14 @@ class Judging(InProcess):
         root, judged = session.record.root, self._judged
         said = answer_of(judged) or "\n".join(asked.text for asked in judged.open_questions())
         try:
-            session.add(root, Briefed(briefings={}, window=await current_window(session, root)))
-            unmet = await judge(session, root, calls_under(judged.root), self._criteria, said)
+            session.journal.add(
+                Briefed(briefings={}, window=await current_window(session.view, root)), root
+            )
+            unmet = await judge(session.step(root), calls_under(judged.root), self._criteria, said)
         except OverBudget as limit:
-            return session.halt(limit)
+            return session.scheduler.halt(limit)
         except TaskEnded as ended:
-            return session.finish(root, ended.status, error=str(ended))
-        return session.finish(root, "done", result="\n".join(unmet) or "All are met.", data=unmet)
+            return session.step(root).finish(ended.status, error=str(ended))
+        return session.step(root).finish(
+            "done", result="\n".join(unmet) or "All are met.", data=unmet
+        )

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from retinue.cases.report import Attempt
+from retinue.cases.results import Attempt
 from retinue.tracing.notebook import shown_live
 
 

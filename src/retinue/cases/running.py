@@ -10,7 +10,7 @@ from retinue.cases.allowance import Allowance
 from retinue.cases.case import Case
 from retinue.cases.expectations import Made, calls_made, failed_check, misses, wrong_ending
 from retinue.cases.judging import Judging
-from retinue.cases.report import Attempt
+from retinue.cases.results import Attempt
 from retinue.core.errors import InputError
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.names import new_id
@@ -18,7 +18,7 @@ from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.text import clip
-from retinue.engine.runs.inputs import checked_limits
+from retinue.engine.inputs import checked_limits
 from retinue.engine.runs.runner import Options, Runner
 from retinue.storage.stored_runs import load_journal
 

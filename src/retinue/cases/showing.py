@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from html import escape
 from xml.etree import ElementTree
 
-from retinue.cases.report import CaseResult, Change, Report
+from retinue.cases.results import CaseResult, Change, Results
 from retinue.core.text import count, dollars, one_line
 from retinue.tracing.text import plain
 
 _MOST_ROWS = 500
 
 
-def as_text(report: Report, team_flag: str = "") -> str:
+def as_text(report: Results, team_flag: str = "") -> str:
     lines = []
     for case in report.cases:
         rate = f"  {_tries(case, report)}" if report.repeat > 1 else ""
@@ -23,7 +23,7 @@ def as_text(report: Report, team_flag: str = "") -> str:
     return plain("\n".join([*lines, *_summary(report)]))
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Results) -> str:
     def row(case: CaseResult) -> str:
         cells = [
             _tries(case, report),
@@ -53,7 +53,7 @@ def as_html(report: Report) -> str:
     )
 
 
-def as_junit(report: Report) -> str:
+def as_junit(report: Results) -> str:
     about = {"tests": str(len(report.cases)), "failures": str(report.failed), "errors": "0"}
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -70,7 +70,7 @@ def as_junit(report: Report) -> str:
     return ElementTree.tostring(root, "unicode")
 
 
-def _summary(report: Report) -> Iterator[str]:
+def _summary(report: Results) -> Iterator[str]:
     used = report.usage
     yield (
         f"{report.passed:,} passed and {report.failed:,} failed, in {report.seconds:.1f} s. "
@@ -104,7 +104,7 @@ def _verdict(case: CaseResult) -> str:
     return "pass" if case.passed else "FAIL"
 
 
-def _tries(case: CaseResult, report: Report) -> str:
+def _tries(case: CaseResult, report: Results) -> str:
     rate = case.passed if case.pass_rate is None else case.pass_rate
     return f"{round(rate * report.repeat)}/{report.repeat}"
 

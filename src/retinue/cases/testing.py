@@ -8,7 +8,8 @@ from typing import Any
 
 from retinue.cases.progress import Bar
 from retinue.cases.reading import Cases, read_cases
-from retinue.cases.report import CaseResult, Report, total
+from retinue.cases.report import Report
+from retinue.cases.results import CaseResult, total
 from retinue.cases.running import run_cases
 from retinue.core.errors import InputError
 from retinue.core.threads import in_thread

@@ -14,7 +14,7 @@ from retinue.core.text import one_line
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
-    from retinue.routing.evaluation import Report, Result
+    from retinue.routing.evaluation import Result, RoutingReport
 
 MAX_LINE_BYTES = 1_000_000  # more than the longest request takes in UTF-8
 
@@ -121,7 +121,7 @@ def _input_lines() -> Iterator[str]:
         yield line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
 
 
-def _describe(report: "Report") -> Iterator[str]:
+def _describe(report: "RoutingReport") -> Iterator[str]:
     yield f"Requests   {report.requests:,}, of which {report.out_of_scope:,} out of scope"
     yield f"Margin     {report.margin:g}"
     yield f"Precision  {_percent(report.precision)} of the {report.routed:,} routed"

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 
 from retinue.cluster.workflows import BATCH, Due, News
 from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
-from retinue.engine.session import Session
-from retinue.engine.steps import next_step
-from retinue.engine.work import OWN_STEPS, skip_reason
+from retinue.engine.runtime.due import OWN_STEPS, next_step, skip_reason
+from retinue.engine.runtime.view import RunView
 
 ANY_WORKER = ""
 
 
-def is_due(session: Session, task: TaskRecord) -> bool:
-    if next_step(session, task) not in OWN_STEPS:
+def is_due(record: RunRecord, task: TaskRecord) -> bool:
+    if next_step(record, task) not in OWN_STEPS:
         return False
     return all(need.ended for need in task.needs) or skip_reason(task) is not None
 
@@ -24,29 +24,29 @@ def is_supervised(task: TaskRecord) -> bool:
     return task.parent is None and task.agent == SUPERVISOR
 
 
-def needs_a_worker(session: Session, task: TaskRecord) -> bool:
+def needs_a_worker(record: RunRecord, task: TaskRecord) -> bool:
     """One that a dead worker left `running` does too, if only to be put down."""
-    return not is_supervised(task) and (task.status == "running" or is_due(session, task))
+    return not is_supervised(task) and (task.status == "running" or is_due(record, task))
 
 
-def service_of(session: Session, task: TaskRecord) -> str:
+def service_of(view: RunView, task: TaskRecord) -> str:
     """The declared agent or pool whose workers take the task."""
-    founder = session.record.founder(task.agent)
+    founder = view.record.founder(task.agent)
     if task.agent == SUPERVISOR or skip_reason(task):  # a verdict or a skip, which take no model
         return ANY_WORKER
-    return session.roster.supervisor_key if founder == SUPERVISOR else founder
+    return view.roster.supervisor_key if founder == SUPERVISOR else founder
 
 
 def queue_of(cluster: str, service: str) -> str:
     return f"retinue-{cluster}/{name_key(service)}"
 
 
-def news_of(session: Session, cluster: str, tasks: Iterable[TaskRecord]) -> News:
+def news_of(view: RunView, cluster: str, tasks: Iterable[TaskRecord]) -> News:
     """Those of the tasks that need a worker and can have one, longest chain first."""
-    due = [task for task in tasks if needs_a_worker(session, task) and not task.error]
+    due = [task for task in tasks if needs_a_worker(view.record, task) and not task.error]
     return News(
         [
-            Due(t.id, queue_of(cluster, service_of(session, t)), t.created.rank, bool(t.parent))
+            Due(t.id, queue_of(cluster, service_of(view, t)), t.created.rank, bool(t.parent))
             for t in heapq.nlargest(BATCH, due, key=lambda task: task.created.rank)
         ],
         more=len(due) > BATCH,

@@ -8,7 +8,7 @@ from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.store import Store
@@ -53,14 +53,14 @@ class OnWorkers:
         return self.store.shared_journal(record, self.roster.redactor())
 
     def take_on(self, session: Session, task: TaskRecord) -> None:
-        """The overseer finds it in the journal."""
+        """The coordinator finds it in the journal."""
 
     async def work(self, session: Session) -> None:
-        from retinue.cluster.overseer import Overseer
+        from retinue.cluster.coordinator import Coordinator
 
-        topics = tuple(session.roster.subscribed_topics())
-        charter = await in_thread(self._published, session.roster, topics)
-        await Overseer(session, self._membership, charter).see_through()
+        topics = tuple(session.view.roster.subscribed_topics())
+        charter = await in_thread(self._published, session.view.roster, topics)
+        await Coordinator(session, self._membership, charter).see_through()
 
     def _publish(self, roster: Roster, topics: tuple[str, ...]) -> str:
         return self.store.blobs.put(charter_of(roster, topics).model_dump_json().encode())[0]

@@ -24,13 +24,14 @@ _ENDLESS = timedelta(days=365)  # the team's own `timeout` bounds a task
 
 
 @dataclass(frozen=True)
-class Job:
-    """One sitting of a run: from its start or a resume until it comes to rest."""
+class RunAttempt:
+    """One attempt at a run lasts from its start or a resume until it comes to rest."""
 
     run: str
     began: float
     """Tells it from a deleted run that had its id."""
     sitting: int
+    """The attempt's number. Workflows in Temporal hold it under this name."""
     charter: str
     """The digest of its `Charter`."""
     max_agents: int
@@ -79,7 +80,7 @@ class RunWorkflow:
         self._more |= news.more
 
     @workflow.run
-    async def run(self, job: Job, more: bool) -> None:
+    async def run(self, job: RunAttempt, more: bool) -> None:
         self._more |= more
         slots = min(job.max_agents, _MOST_CHILDREN)
         try:
@@ -98,7 +99,7 @@ class RunWorkflow:
             for work in self._working.values():
                 work.cancel()
 
-    async def _fill(self, job: Job, slots: int) -> None:
+    async def _fill(self, job: RunAttempt, slots: int) -> None:
         if self._more and not any(self._startable()):
             self._more = False
             self.hear(await _activity("survey", job, list(self._working)))
@@ -111,7 +112,7 @@ class RunWorkflow:
     def _startable(self) -> list[Due]:
         return [due for due in self._due.values() if due.task not in self._working]
 
-    def _start(self, job: Job, due: Due) -> None:
+    def _start(self, job: RunAttempt, due: Due) -> None:
         def ended(work: asyncio.Task[News]) -> None:
             del self._working[due.task]
             # If it was withdrawn or ended by hand and is still due, the supervisor says so again.
@@ -126,11 +127,11 @@ class RunWorkflow:
 @workflow.defn(name="retinue.subtask")
 class SubtaskWorkflow:
     @workflow.run
-    async def run(self, job: Job, due: Due) -> News:
+    async def run(self, job: RunAttempt, due: Due) -> News:
         return await _advance(job, due)
 
 
-async def _as_child(job: Job, due: Due) -> News:
+async def _as_child(job: RunAttempt, due: Due) -> News:
     return await workflow.execute_child_workflow(
         SubtaskWorkflow.run,
         args=[job, due],
@@ -140,7 +141,7 @@ async def _as_child(job: Job, due: Due) -> News:
     )
 
 
-async def _advance(job: Job, due: Due) -> News:
+async def _advance(job: RunAttempt, due: Due) -> News:
     """To the task's next suspension, following it from queue to queue as it is handed on."""
     while True:
         news = await _activity("advance", job, due.task, queue=due.queue)

@@ -49,7 +49,7 @@ class Undecided(Exception):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArgumentTest:
     argument: str
     sign: str
     value: str
@@ -128,17 +128,17 @@ class Comparison:
 class Condition:
     """Alternatives joined by `or`, each of which is comparisons joined by `and`."""
 
-    alternatives: Sequence[Sequence[Comparison]]
+    alternatives: Sequence[Sequence[ArgumentTest]]
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
         if len(text) > MAX_RULE_CHARS:
             raise ConfigError(f"a rule can have {MAX_RULE_CHARS:,} characters. Use a function")
-        alternatives: list[list[Comparison]] = [[]]
+        alternatives: list[list[ArgumentTest]] = [[]]
         place = 0
         while match := _COMPARISON.match(text, place):
             value = match["value"][1:-1] if match["value"][0] in "\"'“‘" else match["value"]
-            alternatives[-1].append(Comparison(match["argument"], match["sign"], value))
+            alternatives[-1].append(ArgumentTest(match["argument"], match["sign"], value))
             if not match["joint"]:
                 return cls(alternatives)
             if match["joint"].lower() == "or":

@@ -391,7 +391,7 @@ class RemoteTaskSeen(Event):
 
 
 class GraphReplied(Event):
-    """The answer of a guest: a graph or a remote agent."""
+    """The answer of an external agent: a graph or a remote agent."""
 
     type: Literal["graph_replied"] = "graph_replied"
     text: str

@@ -30,7 +30,7 @@ class RunRecord:
         self.halted: str | None = None
         self.partial: PartialAnswer | None = None
         """The answer that it had when it was last partial, unless it has since been done."""
-        self.sitting = 1
+        self.attempt = 1
         """How many times it has been started or resumed."""
         self.limits = dict(started.limits)
         self.team, self.model = started.team, started.model
@@ -135,7 +135,7 @@ class RunRecord:
         if self.status == "partial":
             self.root.retry_missing()
         self.status, self.reason, self.halted = "running", None, None
-        self.reserved, self.sitting = Reservations(), self.sitting + 1
+        self.reserved, self.attempt = Reservations(), self.attempt + 1
         self.limits |= event.limits
         self.team, self.model = event.team or self.team, event.model or self.model
         self.inherited.update(event.files)

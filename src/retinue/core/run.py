@@ -1,13 +1,16 @@
 """A run as its users see it: the same in Python, from `--json` and over HTTP."""
 
+from collections.abc import Iterable
+from html import escape
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from retinue.core.cards import run_card
+from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
 from retinue.core.decision import Tier
 from retinue.core.files import File
 from retinue.core.frames import data_frame
+from retinue.core.text import clip, count, one_line
 
 RunStatus = Literal[
     "queued", "running", "needs_input", "done", "partial", "failed", "stopped", "cancelled"
@@ -86,7 +89,7 @@ class Run(_Frozen):
         return data_frame([task.model_dump() for task in self.tasks], "id")
 
     def _repr_html_(self) -> str:
-        return run_card(self)
+        return _as_html(self)
 
 
 class RunSummary(_Frozen):
@@ -108,3 +111,43 @@ class RunSummary(_Frozen):
     """When it last wrote or deleted each path."""
     recap: tuple[int, str] | None = None
     """A summary of the thread up to so many runs before this one; see `Summarised`."""
+
+
+def _as_html(run: Run) -> str:
+    usage = run.usage
+    facts = [
+        run.id,
+        count(usage.model_calls, "model call"),
+        count(usage.input_tokens + usage.output_tokens, "token"),
+    ]
+    if run.route:
+        facts.append(f"to {run.route.agent} by {run.route.by}")
+    texts = [
+        run.answer,
+        None if run.status == "partial" else run.reason,
+        *(f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions),
+    ]
+    below: dict[str | None, list[Task]] = {}
+    for task in run.tasks:
+        below.setdefault(task.parent, []).append(task)
+    rows = list(_task_rows(below, None, 0))
+    if len(rows) > MOST_SHOWN:
+        rows[MOST_SHOWN:] = [faint(f"and {count(len(rows) - MOST_SHOWN, 'more task')}")]
+    said = (
+        f'<div style="white-space:pre-wrap;margin:8px 0">{escape(clip(t, 20_000))}</div>'
+        for t in texts
+        if t
+    )
+    return card(f"{status_mark(run.status)} {faint(' · '.join(facts))}", *said, *rows)
+
+
+def _task_rows(
+    below: dict[str | None, list[Task]], parent: str | None, depth: int
+) -> Iterable[str]:
+    for task in below.get(parent, ()):
+        detail = one_line(task.error or (task.brief if parent else ""), 100)
+        yield (
+            f'<div style="margin-left:{20 * depth}px">{status_mark(task.status)} '
+            f"{escape(task.agent)} {faint(f'[{task.id}] {detail}')}</div>"
+        )
+        yield from _task_rows(below, task.id, depth + 1)

@@ -171,6 +171,11 @@ class TaskRecord:
     def open_questions(self) -> list[Question]:
         return [asked.question for asked in self.questions if asked.answer is None]
 
+    def stamped(self, event: events.Event) -> events.Event:
+        """Mark the event as this task's, and return it."""
+        event.task, event.agent, event.parent = self.id, self.agent, self.created.parent
+        return event
+
     def lineage(self) -> list["TaskRecord"]:
         """Itself, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]

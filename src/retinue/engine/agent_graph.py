@@ -15,17 +15,19 @@ from langgraph.types import Send
 from retinue.engine.clarify import clarify, send_questions
 from retinue.engine.fanout import run_subtask, send_subtasks
 from retinue.engine.host import locate
+from retinue.engine.runtime.due import next_step
 from retinue.engine.state import Nothing, SubtaskState, TaskState
-from retinue.engine.steps import next_step
-from retinue.engine.work import take_step
+from retinue.engine.steps.work import take_step
 
 
 async def model(state: TaskState) -> None:
-    await take_step(*locate(state), "model")
+    session, task = locate(state)
+    await take_step(session.step(task), "model")
 
 
 async def tools(state: TaskState) -> None:
-    await take_step(*locate(state), "tools")
+    session, task = locate(state)
+    await take_step(session.step(task), "tools")
 
 
 async def subtask(state: SubtaskState) -> None:
@@ -36,7 +38,7 @@ async def what_next(state: TaskState) -> str | list[Send]:
     session, task = locate(state)
     if task.parent is None and task.addressee != state["agent"]:
         return END  # handed off: the team graph takes it to its next specialist
-    match step := next_step(session, task):
+    match step := next_step(session.record, task):
         case "subtasks":
             return send_subtasks(session, task)
         case "questions":

@@ -7,9 +7,9 @@ from retinue.core.errors import InputError
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host import checkpointed, locate
 from retinue.engine.hosted_identity import hosted_identity
-from retinue.engine.runs.user_answers import check_edits, read_answer
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.state import QuestionState, state_of
+from retinue.engine.user_answers import check_edits, read_answer
 
 
 def send_questions(session: Session, task: TaskRecord) -> list[Send]:
@@ -27,8 +27,8 @@ async def clarify(state: QuestionState) -> None:
             given = interrupt(shown.model_dump())
             by = None if session.outer else hosted_identity(get_config()["configurable"]).user
             answer = read_answer(asked.question, given, by)
-            check_edits(session.staff, asked.question, answer)
-            session.add(task, answer)
+            check_edits(session.view.agents, asked.question, answer)
+            session.journal.add(answer, task)
         except InputError as error:
             shown = asked.question.model_copy(update={"text": f"{error} {asked.question.text}"})
     await checkpointed()

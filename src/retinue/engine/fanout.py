@@ -18,10 +18,10 @@ from langgraph.types import Send
 
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host import Host, checkpointed, is_watched, locate
-from retinue.engine.session import Session
+from retinue.engine.runtime.due import OWN_STEPS, awaited_subtasks, next_step, skip_reason
+from retinue.engine.runtime.session import Session
 from retinue.engine.state import Nothing, SubtaskState, state_of
-from retinue.engine.steps import awaited_subtasks, next_step
-from retinue.engine.work import OWN_STEPS, skip_reason, work_on
+from retinue.engine.steps.work import work_on
 
 AgentGraph = Callable[[], Pregel[Any, Any, Any, Any]]
 
@@ -32,7 +32,9 @@ GROUP = 128
 
 def send_subtasks(session: Session, task: TaskRecord) -> list[Send]:
     """Longest chain first."""
-    subtasks = sorted(awaited_subtasks(session, task), key=lambda subtask: -subtask.created.rank)
+    subtasks = sorted(
+        awaited_subtasks(session.record, task), key=lambda subtask: -subtask.created.rank
+    )
     if len(subtasks) <= GROUP:
         return _send_each(session, subtasks)
     ids, parent = [subtask.id for subtask in subtasks], state_of(session.record, task)
@@ -45,7 +47,7 @@ async def run_subtask(state: SubtaskState, agent_graph: AgentGraph) -> None:
         await _group_graph(agent_graph).ainvoke(state)
         return
     session, task = locate(state)
-    if side_work := session.side_work.get(task.id):
+    if side_work := session.scheduler.added.get(task.id):
         await asyncio.shield(side_work)
     await _advance(session, task, agent_graph)
     await checkpointed()
@@ -60,7 +62,9 @@ def start_side_work(session: Session, task: TaskRecord, agent_graph: AgentGraph)
         except GraphInterrupt:
             return
 
-    session.side_work[task.id] = session.loop.create_task(work(), context=contextvars.Context())
+    session.scheduler.added[task.id] = session.scheduler.loop.create_task(
+        work(), context=contextvars.Context()
+    )
 
 
 async def carry(
@@ -75,11 +79,11 @@ async def carry(
     or to ask, since that costs more than all else that most tasks do.
     """
     state = state_of(session.record, task)
-    while not is_watched(session) and next_step(session, task) in OWN_STEPS:
-        await work_on(session, task)
+    while not is_watched(session) and next_step(session.record, task) in OWN_STEPS:
+        await work_on(session.step(task))
         if task.parent is None and task.addressee != state["agent"]:
             return
-    if next_step(session, task) != "end":
+    if next_step(session.record, task) != "end":
         await agent_graph().ainvoke(state, {**(config or {}), "run_name": task.agent})
 
 
@@ -89,21 +93,21 @@ async def _advance(
     agent_graph: AgentGraph,
     config: RunnableConfig | None = None,
 ) -> None:
-    settled = session.board[task.id]
+    settled = session.scheduler.settled[task.id]
     try:
         for need in task.needs:
             if not need.ended:
-                await session.board[need.id].wait()
+                await session.scheduler.settled[need.id].wait()
         if task.ended or session.record.halted:
             return None
         if reason := skip_reason(task):
-            return session.finish(task, "skipped", error=reason)
+            return session.step(task).finish("skipped", error=reason)
         if not all(need.ended for need in task.needs):
             # A need waits for a person. Ending like this, the subtask is sent again on resume.
             raise GraphInterrupt
         await carry(session, task, agent_graph, config)
     finally:
-        session.rest(task)
+        session.scheduler.release(task)
         settled.set()
 
 

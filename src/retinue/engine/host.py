@@ -10,7 +10,7 @@ from langgraph.errors import GraphBubbleUp
 
 from retinue.core.callbacks import inherited_handlers
 from retinue.core.task_record import TaskRecord
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.state import TaskState
 
 # LangGraph leaves keys with this prefix out of checkpoints and debug streams.

@@ -8,15 +8,15 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from retinue.core.events import RunStarted
 from retinue.core.identity import Identity
-from retinue.engine.nesting import current_outer
-from retinue.engine.runs.inputs import checked_user
+from retinue.engine.inputs import checked_user
+from retinue.engine.runtime.nesting import current_outer
 from retinue.storage.hosted import note_refused, thread_user
 
 
 def hosted_identity(configurable: Mapping[str, Any]) -> Identity:
     """The outer run's, else the user that the server authenticated, else the config's `user`."""
     if outer := current_outer.get():
-        return outer.session.record.started.identity
+        return outer.step.view.record.started.identity
     return Identity(None, checked_user(_authenticated(configurable) or configurable.get("user")))
 
 

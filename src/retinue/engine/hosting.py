@@ -27,16 +27,15 @@ from retinue.core.text import as_json, storable
 from retinue.core.threads import in_thread, iterate
 from retinue.engine.host import Host
 from retinue.engine.hosted_identity import check_hosted_run, check_hosted_thread, hosted_identity
-from retinue.engine.nesting import current_outer, roster_of
-from retinue.engine.runs.inputs import checked_request
+from retinue.engine.inputs import checked_request
 from retinue.engine.runs.opening import begin
-from retinue.engine.session import Session
-from retinue.engine.staff import Staff
-from retinue.engine.wiring.roster import Roster
+from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.runtime.nesting import current_outer
+from retinue.engine.runtime.session import Session
+from retinue.engine.wiring.roster import Roster, roster_of
 from retinue.storage.hosted import InStore, hosted_store
 from retinue.storage.hosted_blobs import HostedBlobs
-from retinue.storage.journal import Journal
-from retinue.storage.store import JournalStore
+from retinue.storage.journal import Journal, JournalStore
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.opentelemetry import prepare_spans
 
@@ -137,10 +136,10 @@ async def begin_hosted(
         **asdict(hosted_identity(given)),
     )
     if outer:
-        outside = outer.session.record.started
+        outside = outer.step.view.record.started
         started.thread = outside.thread if outside.is_on_a_thread else id
         started.login, started.trial = outside.login, outside.trial
-        started.files = list(outer.session.workspace(outer.task).files().values())
+        started.files = list(outer.step.workspace().files().values())
     elif last_run and (earlier := await _find(last_run)):
         started.files = list(earlier[1].files.values())
     _serve(roster, begin(Journal(_store(), RunRecord(started), _redactor(roster))))
@@ -157,7 +156,7 @@ async def reopen_hosted(roster: Roster, id: str) -> Session:
             )
         await prepare_spans(roster.settings.tracing)
         journal = Journal(*found, _redactor(roster))
-        Staff(roster, journal.record).check_complete()
+        RunAgents(roster, journal.record).check_complete()
         journal.add(RunResumed())
         return _serve(roster, journal)
 
@@ -171,19 +170,21 @@ def _serve(roster: Roster, journal: Journal) -> Session:
     journal.listeners += [*roster.listeners(journal.record), to_custom_stream]
     outer = current_outer.get()
     user = journal.record.started.user
-    blobs = outer.session.blobs if outer else HostedBlobs(roster.settings.name, user)
-    session = Host.current().session = Session(roster, journal, blobs)
-    session.hosted, session.outer = True, outer
+    blobs = outer.step.resources.blobs if outer else HostedBlobs(roster.settings.name, user)
+    session = Host.current().session = Session(
+        roster, journal, blobs, (), outer.step if outer else None
+    )
+    session.hosted = True
     if outer:
         outer.records.append(journal.record)
-        outer.session.roster.shared.teams_met.add(roster)
-    session.memory = roster.memory(get_runtime().store)
+        outer.step.view.roster.shared.teams_met.add(roster)
+    session.resources.memory = roster.memory(get_runtime().store)
     return session
 
 
 def _redactor(roster: Roster) -> Redactor:
     own, outer = roster.redactor(), current_outer.get()
-    return Redactor(own.secrets | outer.session.journal.redactor.secrets) if outer else own
+    return Redactor(own.secrets | outer.step.journal.redactor.secrets) if outer else own
 
 
 def _store() -> JournalStore:

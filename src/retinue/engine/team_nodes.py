@@ -15,11 +15,11 @@ from retinue.engine.clarify import clarify, send_questions
 from retinue.engine.fanout import carry, run_subtask, send_subtasks
 from retinue.engine.host import Host, checkpointed, is_watched, locate
 from retinue.engine.hosting import begin_hosted, reopen_hosted
-from retinue.engine.session import Session
+from retinue.engine.runtime.due import next_step
+from retinue.engine.runtime.session import Session
 from retinue.engine.state import QuestionState, SubtaskState, TaskState, TeamState, state_of
-from retinue.engine.steps import next_step
+from retinue.engine.steps.work import take_step, work_on
 from retinue.engine.wiring.roster import Roster
-from retinue.engine.work import take_step, work_on
 
 Update = dict[str, Any]
 
@@ -39,7 +39,7 @@ class TeamNodes:
         session = await self._session(state)
         root = session.record.root
         if root.agent == SUPERVISOR:
-            await work_on(session, root)
+            await work_on(session.step(root))
         return {"request": request, **await _progress(session, root)}
 
     async def specialist(self, state: TaskState) -> Update:
@@ -61,8 +61,8 @@ class TeamNodes:
         await run_subtask(state, agent_graph)
 
     async def join(self, state: TaskState) -> None:
-        await self._session(state)
-        await take_step(*locate(state), "tools")
+        session = await self._session(state)
+        await take_step(session.step(session.record.root), "tools")
 
     async def _session(self, state: TaskState) -> Session:
         return Host.current().session or await reopen_hosted(self._roster, state["run"])
@@ -70,7 +70,7 @@ class TeamNodes:
 
 async def after_supervisor(state: TaskState) -> str | list[Send]:
     session, root = locate(state)
-    step = next_step(session, root)
+    step = next_step(session.record, root)
     if step == "end":
         return END
     if root.agent != SUPERVISOR:
@@ -79,7 +79,8 @@ async def after_supervisor(state: TaskState) -> str | list[Send]:
 
 
 async def after_specialist(state: TaskState) -> str:
-    return END if next_step(*locate(state)) == "end" else "handoff"
+    session, root = locate(state)
+    return END if next_step(session.record, root) == "end" else "handoff"
 
 
 async def after_handoff(state: TaskState) -> str:
@@ -92,7 +93,7 @@ async def _progress(session: Session, root: TaskRecord) -> Update:
     # `Team.run` reads the answer from the journal, so only onlookers need it as a message.
     if (
         is_watched(session)
-        and next_step(session, root) == "end"
+        and next_step(session.record, root) == "end"
         and (ending := outcome_of(session.record))
     ):
         status, reason = ending

@@ -8,8 +8,8 @@ from typing import Any
 
 from retinue.core.text import storable
 from retinue.memory.documents import SUFFIXES, read_passages
+from retinue.memory.items import MemoryItems
 from retinue.memory.search import Index, Meanings, Passage
-from retinue.memory.shelf import Shelf
 
 logger = logging.getLogger("retinue")
 
@@ -18,7 +18,7 @@ PLACE = ("knowledge",)
 
 
 class Knowledge:
-    def __init__(self, folder: Path, shelf: Shelf, meanings: Meanings) -> None:
+    def __init__(self, folder: Path, shelf: MemoryItems, meanings: Meanings) -> None:
         self._folder, self._shelf, self._meanings = folder, shelf, meanings
         self._lock = threading.Lock()
         self._stamps: dict[str, list[int]] | None = None

@@ -20,9 +20,9 @@ from retinue.core.events import RunStarted
 from retinue.core.identity import Identity
 from retinue.core.private_files import compact, private_file
 from retinue.core.settings import TeamSettings
+from retinue.memory.items import MemoryItems
 from retinue.memory.knowledge import PLACE, Knowledge
 from retinue.memory.search import Index, Meanings, Passage
-from retinue.memory.shelf import Shelf
 
 FILE_NAME = "memory.sqlite"
 
@@ -50,7 +50,7 @@ class Memory:
         self._file = home / FILE_NAME if home and not given else None
         kept: BaseStore = given or InMemoryStore()
         opener = partial(_in_sqlite, self._file) if self._file else lambda: nullcontext(kept)
-        self._shelf = Shelf(opener, settings.name)
+        self._shelf = MemoryItems(opener, settings.name)
         self._in_trials: BaseStore = InMemoryStore()
         self._meanings = Meanings(settings.routing.embeddings)
         self._opening = threading.RLock()
@@ -101,9 +101,9 @@ class Memory:
         ]
         return Index(passages, self._meanings).search(query, most)
 
-    def _shelves(self, run: RunStarted) -> list[Shelf]:
+    def _shelves(self, run: RunStarted) -> list[MemoryItems]:
         """A run reads all of these and writes to the last, which in a test is its own."""
-        own = [Shelf(lambda: nullcontext(self._in_trials), run.trial)] if run.trial else []
+        own = [MemoryItems(lambda: nullcontext(self._in_trials), run.trial)] if run.trial else []
         return [self._shelf, *own]
 
     def _documents(self) -> Knowledge:
@@ -122,13 +122,13 @@ class Memory:
 class UserMemories:
     """Memories as `forget` sees them: by the user whose run made them, in whichever scope."""
 
-    shelf: Shelf
+    shelf: MemoryItems
     file: Path | None
 
     @classmethod
     def in_file(cls, file: Path) -> "UserMemories":
         """Those of all teams, since the file belongs to a store, as its runs do."""
-        return cls(Shelf(partial(_in_sqlite, file), None), file)
+        return cls(MemoryItems(partial(_in_sqlite, file), None), file)
 
     def owners_of(self, user: str) -> set[str | None]:
         names = (_user_of(item).rpartition("\t") for item in self._items())

@@ -14,7 +14,7 @@ from langchain_core.exceptions import ModelAPIError
 from openai import AsyncOpenAI, AsyncStream, omit
 
 from retinue.core.text import as_json
-from retinue.models.echo import CALL_EXTRAS, REASONING_FIELDS, Exchange, current_exchange
+from retinue.models.echo import CALL_EXTRAS, REASONING_FIELDS, WireFields, current_exchange
 
 Json = dict[str, Any]
 
@@ -45,7 +45,7 @@ class _RawCompletions:
         self._client = client
 
     async def create(self, *, extra_body: Json | None = None, **body: Any) -> RawReply:
-        exchange = current_exchange.get() or Exchange()
+        exchange = current_exchange.get() or WireFields()
         options = {key: body.pop(key) for key in REQUEST_OPTIONS if key in body}
         _send_back(body["messages"], exchange)
         # Under `extra_body`, the SDK sends the messages without walking through their types.
@@ -66,7 +66,7 @@ def in_order(body: Json, growing: str) -> Json:
     return dict(sorted(body.items(), key=lambda field: field[0] == growing))
 
 
-def _send_back(messages: list[Json], exchange: Exchange) -> None:
+def _send_back(messages: list[Json], exchange: WireFields) -> None:
     replies = (message for message in messages if message["role"] == "assistant")
     for message, kept in zip(replies, exchange.to_send_back, strict=False):
         message |= {field: kept[field] for field in REASONING_FIELDS if field in kept}
@@ -78,7 +78,7 @@ def _send_back(messages: list[Json], exchange: Exchange) -> None:
         messages[-1]["content"] = [marked]
 
 
-def _whole(content: bytes, exchange: Exchange) -> Json:
+def _whole(content: bytes, exchange: WireFields) -> Json:
     reply = _checked(json.loads(content))
     for choice in reply.get("choices") or ():
         _tidy(choice["message"], exchange)
@@ -104,7 +104,7 @@ def _checked(reply: Any) -> Json:
     return dict(reply)
 
 
-async def _chunks(raw: Any, exchange: Exchange) -> AsyncGenerator[Json, None]:
+async def _chunks(raw: Any, exchange: WireFields) -> AsyncGenerator[Json, None]:
     if "json" in raw.headers.get("content-type", ""):  # the server does not stream
         reply = _checked(json.loads(await raw.http_response.aread()))
         for choice in reply["choices"]:
@@ -127,7 +127,7 @@ async def _chunks(raw: Any, exchange: Exchange) -> AsyncGenerator[Json, None]:
         yield last_usage
 
 
-def _tidy(message: Json, exchange: Exchange) -> Json:
+def _tidy(message: Json, exchange: WireFields) -> Json:
     """Give a message or a delta the documented shape, and note what LangChain would drop."""
     message["role"] = "assistant"
     message["tool_calls"] = [

@@ -62,7 +62,7 @@ class Reader:
 
 
 @dataclass
-class Exchange:
+class WireFields:
     """The fields of one call's messages that LangChain's Chat Completions classes do not carry."""
 
     to_send_back: Sequence[dict[str, Any]] = ()
@@ -89,7 +89,7 @@ class Exchange:
         return merged | self.received | ({CALL_EXTRAS: self._calls} if any(self._calls) else {})
 
 
-current_exchange: ContextVar[Exchange | None] = ContextVar("retinue_exchange", default=None)
+current_exchange: ContextVar[WireFields | None] = ContextVar("retinue_exchange", default=None)
 
 
 def echo_of(message: AIMessage) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 Ending = Literal["whole", "cut_off", "refusal", "broken"]
 
 
-class Row(NamedTuple):
+class EndingRule(NamedTuple):
     ending: Ending
     reasons: str
     source: str
@@ -23,28 +23,32 @@ _LANGCHAIN = "LangChain's normalized_finish_reason, for any other provider"
 
 # The first row that has one of a reply's reasons decides. A reason in no row is a whole reply.
 ENDINGS = [
-    Row("refusal", "content_filter", f"{_CHAT}; {_RESPONSES}; {_LANGCHAIN}"),
-    Row("refusal", "refusal", f"{_CLAUDE}; {_LANGCHAIN}"),
-    Row("refusal", "safety recitation language blocklist prohibited_content spii", _GEMINI),
-    Row("refusal", "image_safety image_prohibited_content image_recitation", _GEMINI),
-    Row("refusal", "escalation pup_limited_disabled model_armor jailbreak", _GEMINI),
-    Row("refusal", "guardrail_intervened content_filtered", _BEDROCK),
-    Row("broken", "failed cancelled queued in_progress", _RESPONSES),
-    Row("broken", "schema_enforcement_failed", _CLAUDE),
-    Row("broken", "malformed_function_call malformed_response unexpected_tool_call", _GEMINI),
-    Row("broken", "missing_thought_signature other image_other no_image", _GEMINI),
-    Row("broken", "malformed_model_output malformed_tool_use", _BEDROCK),
-    Row("broken", "insufficient_system_resource aborted", "public reports of DeepSeek's replies"),
-    Row("broken", "abort", "public reports of vLLM's replies"),
-    Row("broken", "error", f"public reports of OpenRouter's replies; {_LANGCHAIN}"),
-    Row("cut_off", "length", f"{_CHAT}, and Groq's; Ollama's done_reason; {_LANGCHAIN}"),
-    Row("cut_off", "model_length", "public reports of Mistral's replies"),
-    Row("cut_off", "incomplete", _RESPONSES),
-    Row("cut_off", "max_tokens", f"{_CLAUDE}; {_GEMINI}; {_BEDROCK}"),
-    Row("cut_off", "model_context_window_exceeded", f"{_CLAUDE}; {_BEDROCK}"),
-    Row("cut_off", "pause_turn", _CLAUDE),
-    Row("cut_off", "continuation too_many_tool_calls", _GEMINI),
-    Row("cut_off", "context_exceeded", _LANGCHAIN),
+    EndingRule("refusal", "content_filter", f"{_CHAT}; {_RESPONSES}; {_LANGCHAIN}"),
+    EndingRule("refusal", "refusal", f"{_CLAUDE}; {_LANGCHAIN}"),
+    EndingRule("refusal", "safety recitation language blocklist prohibited_content spii", _GEMINI),
+    EndingRule("refusal", "image_safety image_prohibited_content image_recitation", _GEMINI),
+    EndingRule("refusal", "escalation pup_limited_disabled model_armor jailbreak", _GEMINI),
+    EndingRule("refusal", "guardrail_intervened content_filtered", _BEDROCK),
+    EndingRule("broken", "failed cancelled queued in_progress", _RESPONSES),
+    EndingRule("broken", "schema_enforcement_failed", _CLAUDE),
+    EndingRule(
+        "broken", "malformed_function_call malformed_response unexpected_tool_call", _GEMINI
+    ),
+    EndingRule("broken", "missing_thought_signature other image_other no_image", _GEMINI),
+    EndingRule("broken", "malformed_model_output malformed_tool_use", _BEDROCK),
+    EndingRule(
+        "broken", "insufficient_system_resource aborted", "public reports of DeepSeek's replies"
+    ),
+    EndingRule("broken", "abort", "public reports of vLLM's replies"),
+    EndingRule("broken", "error", f"public reports of OpenRouter's replies; {_LANGCHAIN}"),
+    EndingRule("cut_off", "length", f"{_CHAT}, and Groq's; Ollama's done_reason; {_LANGCHAIN}"),
+    EndingRule("cut_off", "model_length", "public reports of Mistral's replies"),
+    EndingRule("cut_off", "incomplete", _RESPONSES),
+    EndingRule("cut_off", "max_tokens", f"{_CLAUDE}; {_GEMINI}; {_BEDROCK}"),
+    EndingRule("cut_off", "model_context_window_exceeded", f"{_CLAUDE}; {_BEDROCK}"),
+    EndingRule("cut_off", "pause_turn", _CLAUDE),
+    EndingRule("cut_off", "continuation too_many_tool_calls", _GEMINI),
+    EndingRule("cut_off", "context_exceeded", _LANGCHAIN),
 ]
 
 ALWAYS_SAY_WHY = ("anthropic", "bedrock", "google", "groq", "ollama")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
-from retinue.models.echo import Exchange, Prefix, Reader, for_model
+from retinue.models.echo import Prefix, Reader, WireFields, for_model
 from retinue.models.images import with_images
 from retinue.models.prompt import Prompt
 from retinue.models.structured import SUPPORT, allows_tools
@@ -23,7 +23,7 @@ class Request:
     model: Runnable[Any, Any]
     messages: list[BaseMessage]
     options: dict[str, Any]
-    exchange: Exchange
+    exchange: WireFields
     features: list[Feature]
     prefix: Prefix
 
@@ -58,7 +58,7 @@ def build_request(
     messages = for_model(with_images(prompt, kind, sees=sees), tools, reader)
     used: dict[Feature, object] = {"images": sees and prompt.images, "schema": asked}
     prefix = Prefix(tools, messages)
-    exchange = Exchange([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
+    exchange = WireFields([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
     if reader.is_claude:
         messages = _with_cache_marks(messages, kind, options, exchange)
     if reader.family == "ollama":
@@ -73,7 +73,7 @@ def build_request(
 
 
 def _with_cache_marks(
-    messages: list[BaseMessage], kind: str, options: dict[str, Any], exchange: Exchange
+    messages: list[BaseMessage], kind: str, options: dict[str, Any], exchange: WireFields
 ) -> list[BaseMessage]:
     """Claude caches only up to a mark. One ends what sibling tasks share, and one the prompt."""
     if kind in ("anthropic", "bedrock"):

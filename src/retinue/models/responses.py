@@ -1,7 +1,7 @@
 """The Responses API, read before `ChatOpenAI` reads it.
 
 `ChatOpenAI` raises on a call whose arguments are no object, and keeps no code of a response that
-failed. `Client` is given to it as its `root_async_client`, where it sees each response first.
+failed. `ResponsesClient` is its `root_async_client`, and so sees each response first.
 """
 
 from collections.abc import AsyncGenerator
@@ -13,12 +13,12 @@ from openai import APIError, AsyncOpenAI
 
 from retinue.core.text import as_json
 from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, in_order, is_an_object
-from retinue.models.echo import WHOLE_TEXTS, Exchange, current_exchange
+from retinue.models.echo import WHOLE_TEXTS, WireFields, current_exchange
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
-class Client:
+class ResponsesClient:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
         self.responses = _Responses(client)
@@ -45,7 +45,7 @@ class _RawResponses:
         return await self._client.responses.with_raw_response.parse(**payload)
 
     async def create(self, *, extra_body: Json | None = None, **body: Any) -> RawReply:
-        exchange = current_exchange.get() or Exchange()
+        exchange = current_exchange.get() or WireFields()
         options = {key: body.pop(key) for key in REQUEST_OPTIONS if key in body}
         # Under `extra_body`, the SDK sends the input without walking through its types.
         raw: Any = await self._client.responses.with_raw_response.create(
@@ -59,7 +59,7 @@ class _RawResponses:
         return RawReply(raw.headers, _read(raw.parse(), raw, exchange))
 
 
-async def _events(raw: Any, exchange: Exchange) -> AsyncGenerator[Any, None]:
+async def _events(raw: Any, exchange: WireFields) -> AsyncGenerator[Any, None]:
     async with raw.parse() as stream:
         async for event in stream:
             if event.type == "error":
@@ -71,7 +71,7 @@ async def _events(raw: Any, exchange: Exchange) -> AsyncGenerator[Any, None]:
             yield event
 
 
-def _read(response: Any, raw: Any, exchange: Exchange) -> Any:
+def _read(response: Any, raw: Any, exchange: WireFields) -> Any:
     if isinstance(response, str):  # the SDK could not read it as JSON
         raise APIError("its reply is no response", raw.http_request, body=None)
     if response.error or response.status == "failed" or response.output is None:

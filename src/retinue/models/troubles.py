@@ -13,7 +13,7 @@ Trouble = Literal[
 
 
 @dataclass(frozen=True)
-class Row:
+class TroubleRule:
     """It fits a complaint that has one of each of the things that it lists."""
 
     trouble: Trouble
@@ -47,11 +47,11 @@ def _reports(whose: str) -> str:
 # The first row that fits decides. With none, the call is not tried again.
 TROUBLES = [
     # The model wrote a call badly. First, since the error quotes whatever it wrote.
-    Row("passing", _reports("Groq"), codes="tool_use_failed"),
-    Row("too_long", _LANGCHAIN, _NO_RATE_LIMIT, codes="ContextOverflowError"),
-    Row("too_long", _CLAUDE, [413]),
-    Row("too_long", "langchain-openai's source", codes="context_length_exceeded"),
-    Row(
+    TroubleRule("passing", _reports("Groq"), codes="tool_use_failed"),
+    TroubleRule("too_long", _LANGCHAIN, _NO_RATE_LIMIT, codes="ContextOverflowError"),
+    TroubleRule("too_long", _CLAUDE, [413]),
+    TroubleRule("too_long", "langchain-openai's source", codes="context_length_exceeded"),
+    TroubleRule(
         "too_long",
         _reports("vLLM, llama.cpp, Gemini, OpenAI, Claude and LiteLLM"),
         _NO_RATE_LIMIT,
@@ -59,70 +59,74 @@ TROUBLES = [
         "|exceeds the maximum number of tokens|tokens exceed the configured limit"
         "|prompt is too long|ContextWindowExceededError",
     ),
-    Row("refused", _LANGCHAIN, codes="ModelRefusalError"),
-    Row("refused", _RESPONSES, codes="invalid_prompt bio_policy misalignment_policy_violation"),
-    Row("refused", _reports("Azure"), codes="content_filter"),
-    Row("refused", _reports("OpenRouter"), [403], words="flagged"),
-    Row(
+    TroubleRule("refused", _LANGCHAIN, codes="ModelRefusalError"),
+    TroubleRule(
+        "refused", _RESPONSES, codes="invalid_prompt bio_policy misalignment_policy_violation"
+    ),
+    TroubleRule("refused", _reports("Azure"), codes="content_filter"),
+    TroubleRule("refused", _reports("OpenRouter"), [403], words="flagged"),
+    TroubleRule(
         "spent",
         _OPENAI_LIMITS,
         codes="insufficient_quota credit_balance_exhausted organization_usage_limit_exceeded "
         "organization_spend_limit_exceeded project_spend_limit_exceeded "
         "api_key_spend_limit_exceeded",
     ),
-    Row("spent", _CLAUDE, codes="enforced_spend_limit_reached billing_error"),
-    Row("spent", _CLAUDE, [402]),
-    Row("spent", _reports("Claude"), [400], words="credit balance|reached your specified"),
-    Row("spent", _reports("Gemini"), [429], words=r"quotaId\W+\w*PerDay"),
-    Row("key", f"{_OPENAI}; {_CLAUDE}", [401]),
-    Row("key", _reports("Gemini"), [400], words="API key"),
-    Row("key", "botocore's exceptions", codes="NoCredentialsError"),
-    Row("forbidden", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", [403]),
-    Row("forbidden", _RESPONSES, codes="data_residency_mismatch"),
-    Row(
+    TroubleRule("spent", _CLAUDE, codes="enforced_spend_limit_reached billing_error"),
+    TroubleRule("spent", _CLAUDE, [402]),
+    TroubleRule("spent", _reports("Claude"), [400], words="credit balance|reached your specified"),
+    TroubleRule("spent", _reports("Gemini"), [429], words=r"quotaId\W+\w*PerDay"),
+    TroubleRule("key", f"{_OPENAI}; {_CLAUDE}", [401]),
+    TroubleRule("key", _reports("Gemini"), [400], words="API key"),
+    TroubleRule("key", "botocore's exceptions", codes="NoCredentialsError"),
+    TroubleRule("forbidden", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", [403]),
+    TroubleRule("forbidden", _RESPONSES, codes="data_residency_mismatch"),
+    TroubleRule(
         "api",
         _reports("OpenAI"),
         [400, 404],
         words=r"(use|only supported in) /?v1/responses|not supported.* in /?v1/chat/completions",
     ),
-    Row("model", _reports("OpenAI and Groq"), codes="model_not_found model_decommissioned"),
-    Row(
+    TroubleRule("model", _reports("OpenAI and Groq"), codes="model_not_found model_decommissioned"),
+    TroubleRule(
         "model",
         _reports("Bedrock, DeepSeek, LiteLLM and OpenRouter"),
         [400],
         words="model (identifier is invalid|not exist)|invalid model name|not a valid model ID",
     ),
-    Row("model", f"{_CLAUDE}; {_BEDROCK}", [404], words=r"\bmodels?\b|deployment"),
-    Row("path", "HTTP", [404, 405]),
-    Row("passing", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", {408, 409, 429, *range(500, 600)}),
+    TroubleRule("model", f"{_CLAUDE}; {_BEDROCK}", [404], words=r"\bmodels?\b|deployment"),
+    TroubleRule("path", "HTTP", [404, 405]),
+    TroubleRule("passing", f"{_OPENAI}; {_CLAUDE}; {_BEDROCK}", {408, 409, 429, *range(500, 600)}),
     # Inside a stream an error has no status, so its name must do.
-    Row("passing", _RESPONSES, [None], codes="server_error rate_limit_exceeded"),
-    Row(
+    TroubleRule("passing", _RESPONSES, [None], codes="server_error rate_limit_exceeded"),
+    TroubleRule(
         "passing",
         _CLAUDE_TYPES,
         [None],
         codes="overloaded_error api_error rate_limit_error timeout_error",
     ),
-    Row(
+    TroubleRule(
         "passing",
         _BEDROCK,
         codes="ThrottlingException ServiceUnavailableException InternalServerException "
         "ModelStreamErrorException ModelTimeoutException ServiceQuotaExceededException",
     ),
-    Row("invalid", _CLAUDE_TYPES, codes="invalid_request_error"),
-    Row("invalid", _BEDROCK, codes="ValidationException"),
-    Row("invalid", _LANGCHAIN, codes="ModelInvalidRequestError"),
-    Row("invalid", "HTTP", range(400, 500)),
+    TroubleRule("invalid", _CLAUDE_TYPES, codes="invalid_request_error"),
+    TroubleRule("invalid", _BEDROCK, codes="ValidationException"),
+    TroubleRule("invalid", _LANGCHAIN, codes="ModelInvalidRequestError"),
+    TroubleRule("invalid", "HTTP", range(400, 500)),
     # What is left had no status. It goes by its class, since each SDK has its own HTTP library.
-    Row("passing", "Python; httpx", codes="ConnectionError TimeoutError TransportError"),
-    Row("passing", "a reply that was cut on its way", codes="JSONDecodeError"),
-    Row("passing", "the SDKs, for any other error in a stream", codes="APIError ResponseError"),
-    Row(
+    TroubleRule("passing", "Python; httpx", codes="ConnectionError TimeoutError TransportError"),
+    TroubleRule("passing", "a reply that was cut on its way", codes="JSONDecodeError"),
+    TroubleRule(
+        "passing", "the SDKs, for any other error in a stream", codes="APIError ResponseError"
+    ),
+    TroubleRule(
         "passing",
         "aiohttp's exceptions",
         codes="ClientResponseError ClientConnectionError ClientPayloadError",
     ),
-    Row(
+    TroubleRule(
         "passing",
         "botocore's and urllib3's exceptions",
         codes="HTTPClientError IncompleteReadError ProtocolError",

@@ -37,7 +37,7 @@ class Confusion(BaseModel):
     example: str
 
 
-class Report(Result):
+class RoutingReport(Result):
     requests: int
     out_of_scope: int
     confusions: list[Confusion]
@@ -58,7 +58,7 @@ class _Case:
         return self.found.agent
 
 
-def evaluate(router: Router, path: Path, precision: float) -> Report:
+def evaluate(router: Router, path: Path, precision: float) -> RoutingReport:
     """Route each request of a labelled file, and find the margin that would give `precision`."""
     labels = Labels(router.names)
     rows = read_rows(path, labels)
@@ -68,7 +68,7 @@ def evaluate(router: Router, path: Path, precision: float) -> Report:
         for row, agent in zip(rows, expected, strict=True)
     ]
     results = (_result(cases, margin) for margin in MARGINS)
-    return Report(
+    return RoutingReport(
         **_result(cases, router.settings.margin).model_dump(),
         requests=len(cases),
         out_of_scope=expected.count(None),

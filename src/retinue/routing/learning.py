@@ -55,7 +55,7 @@ class Example(BaseModel):
 class Examples:
     """A team's learned examples. Any number of threads and processes may share them."""
 
-    def __init__(self, shelf: "Shelf") -> None:
+    def __init__(self, shelf: "ExampleStore") -> None:
         self._shelf = shelf
 
     def candidates(self) -> list[Example]:
@@ -81,7 +81,7 @@ class Examples:
         )
 
 
-class Shelf:
+class ExampleStore:
     """Where learned examples are kept: a SQLite file under `home`, or memory.
 
     Teams may share a home. Each sees only the examples of agents that it has.

@@ -11,7 +11,7 @@ from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import Declared
-from retinue.routing.learning import MAX_LENGTH, Examples, Shelf, Source
+from retinue.routing.learning import MAX_LENGTH, Examples, ExampleStore, Source
 from retinue.routing.phrasing import is_follow_up
 from retinue.routing.rules import Rules
 from retinue.routing.tier import ExampleTier
@@ -35,7 +35,7 @@ class Router:
         self.settings = settings
         self._rules = Rules(agents)
         self._declared = Declared(agents)
-        self.shelf = Shelf(self.names, home)
+        self.shelf = ExampleStore(self.names, home)
         self._tier = ExampleTier(agents, self._declared.examples, self.shelf, settings)
         self._on_disk = home is not None
         self.examples = Examples(self.shelf)

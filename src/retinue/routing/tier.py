@@ -12,7 +12,7 @@ from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
-from retinue.routing.learning import MAX_LENGTH, Shelf
+from retinue.routing.learning import MAX_LENGTH, ExampleStore
 from retinue.routing.words import fold
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ log = logging.getLogger("retinue")
 
 class ExampleTier:
     def __init__(
-        self, agents: Sequence[Agent], declared: Labelled, shelf: Shelf, settings: Routing
+        self, agents: Sequence[Agent], declared: Labelled, shelf: ExampleStore, settings: Routing
     ) -> None:
         self._agents, self._declared, self._shelf = agents, declared, shelf
         self._embeddings = settings.embeddings

@@ -4,20 +4,18 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from retinue.core.errors import InputError, RetinueError, StoreError
 from retinue.core.events import Event, RunEnded
 from retinue.core.run import Run
 from retinue.engine.runs.runner import Options
+from retinue.server.backend import Backend
 from retinue.server.chores import Chore, persistently
 from retinue.server.jobs import pending_answers, resumes
+from retinue.server.outbox import Outbox
 from retinue.storage.service.queue import Job
 from retinue.storage.store import RunBusy, Unreadable
 from retinue.storage.stored_runs import load_record
-
-if TYPE_CHECKING:
-    from retinue.server.service import Service
 
 logger = logging.getLogger("retinue")
 
@@ -25,8 +23,8 @@ _PATIENCE_SECONDS = 5
 
 
 class Dispatcher:
-    def __init__(self, service: "Service", concurrency: int) -> None:
-        self._service, self._concurrency = service, concurrency
+    def __init__(self, backend: Backend, outbox: Outbox, concurrency: int) -> None:
+        self._backend, self._outbox, self._concurrency = backend, outbox, concurrency
         self.working: dict[str, asyncio.Task[None]] = {}
         """By run."""
         self.chore = Chore(self._fill_free_places, 0.5)
@@ -35,43 +33,43 @@ class Dispatcher:
         """Let the runs at work finish for so long, and suspend the rest."""
         await self.chore.stop()
         deadline = time.monotonic() + seconds
-        while self.working and not self._service.hurried and time.monotonic() < deadline:
+        while self.working and not self._backend.hurried and time.monotonic() < deadline:
             await asyncio.wait(self.working.values(), timeout=0.1)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.working and time.monotonic() < deadline:
             self._suspend_all()  # again, for those that were only about to begin
             await asyncio.wait(self.working.values(), timeout=0.05)
         for run, task in self.working.items():
-            if run not in self._service.runner.live:
+            if run not in self._backend.runner.live:
                 task.cancel()
 
     def _suspend_all(self) -> None:
         for run in self.working:
-            if live := self._service.runner.live.get(run):
+            if live := self._backend.runner.live.get(run):
                 live.suspend()
 
     async def _fill_free_places(self) -> None:
         if free := self._concurrency - len(self.working):
-            for job in await self._service.queue.take(self._service.name, free):
+            for job in await self._backend.queue.take(self._backend.name, free):
                 earlier = self.working.get(job.run)
                 self.working[job.run] = asyncio.create_task(self._work(job, earlier))
 
     async def _work(self, job: Job, earlier: asyncio.Task[None] | None) -> None:
-        service, began = self._service, time.time()
-        service.metrics.wait_seconds.observe(max(0, began - job.due))
+        backend, began = self._backend, time.time()
+        backend.metrics.wait_seconds.observe(max(0, began - job.due))
         try:
             if earlier:  # its job has left the queue, and it is about to end
                 await asyncio.wait([earlier])
             run = await persistently(lambda: self._bring_to_rest(job))
             if not run or run.status != "running":  # else it was suspended, and its job stays
-                news = service.outbox.news(job.owner, run) if run else []
-                await persistently(lambda: service.queue.finish(job, news))
-                service.metrics.run_seconds.observe(time.time() - began)
-                service.outbox.chore.wake()
+                news = self._outbox.news(job.owner, run) if run else []
+                await persistently(lambda: backend.queue.finish(job, news))
+                backend.metrics.run_seconds.observe(time.time() - began)
+                self._outbox.chore.wake()
         finally:
             if self.working.get(job.run) is asyncio.current_task():
                 del self.working[job.run]
-            service.followers.nudge(job.run)
+            backend.followers.nudge(job.run)
             self.chore.wake()
 
     async def _bring_to_rest(self, job: Job) -> Run | None:
@@ -90,19 +88,19 @@ class Dispatcher:
             await asyncio.sleep(0.2)  # until whoever holds it lets go
 
     async def _advance(self, job: Job) -> Run:
-        runner = self._service.runner
+        runner = self._backend.runner
         options = Options(job.limits, self._hear, job.tokens)
         if job.order:
             return await runner.start(job.order, options)
         record = await load_record(runner.store, job.run)
-        answers = pending_answers(record, await self._service.queue.of(job.run))
+        answers = pending_answers(record, await self._backend.queue.of(job.run))
         if answers or resumes(record, job) or record.status == "running":
             return await runner.resume(job.run, answers or None, options)
         return await runner.get(job.run)
 
     async def _fail(self, job: Job, error: Exception) -> Run | None:
         """A job that cannot be done, say since the team has changed, must not be tried for ever."""
-        runner = self._service.runner
+        runner = self._backend.runner
         reason = runner.roster.redactor().text(f"{type(error).__name__}: {error}")
         logger.error("Run %s failed: %s", job.run, reason)
         if not await runner.store.load(job.run):
@@ -124,6 +122,6 @@ class Dispatcher:
         return await runner.get(job.run)
 
     def _hear(self, event: Event) -> None:
-        self._service.followers.tell(event)
+        self._backend.followers.tell(event)
         if event.seq:
-            self._service.metrics.count(event, self._service.runner.roster)
+            self._backend.metrics.count(event, self._backend.runner.roster)

@@ -8,7 +8,7 @@ from retinue.core.events import QuestionAnswered
 from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, Usage
-from retinue.engine.runs.user_answers import read_answer
+from retinue.engine.user_answers import read_answer
 from retinue.storage.service.queue import Job
 
 
@@ -41,9 +41,9 @@ def check_unanswered(record: RunRecord, jobs: Sequence[Job], ids: Iterable[str])
 
 
 def check_resumable(record: RunRecord, jobs: Sequence[Job], seen: int) -> None:
-    """Raise `Conflict` if another request has resumed the run since the sitting `seen`."""
+    """Raise `Conflict` if another request has resumed the run since the attempt `seen`."""
     is_taken_up = record.status == "running" and bool(jobs)
-    if is_taken_up or any(resumes(record, job) for job in jobs) or record.sitting != seen:
+    if is_taken_up or any(resumes(record, job) for job in jobs) or record.attempt != seen:
         raise Conflict(f"Run {record.id} is queued or at work already. Wait for it to rest.")
 
 

@@ -5,17 +5,14 @@ import logging
 import random
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from retinue.core.run import Run
 from retinue.core.text import one_line
+from retinue.server.backend import Backend
 from retinue.server.chores import Chore, persistently
 from retinue.server.consumers import Consumer, Undelivered
 from retinue.server.names import random_id
 from retinue.storage.service.deliveries import Deliveries, Delivery
-
-if TYPE_CHECKING:
-    from retinue.server.service import Service
 
 logger = logging.getLogger("retinue")
 
@@ -25,9 +22,9 @@ LONGEST_BACKOFF_SECONDS = 300
 
 
 class Outbox:
-    def __init__(self, service: "Service", consumers: Mapping[str, Consumer]) -> None:
-        self._service, self._consumers = service, consumers
-        self._deliveries = Deliveries(service.store)
+    def __init__(self, backend: Backend, consumers: Mapping[str, Consumer]) -> None:
+        self._backend, self._consumers = backend, consumers
+        self._deliveries = Deliveries(backend.store)
         self._under_way: dict[str, set[asyncio.Task[None]]] = {name: set() for name in consumers}
         self.chore = Chore(self._send_what_is_due, 0.5)
 
@@ -54,7 +51,7 @@ class Outbox:
     async def _send_what_is_due(self) -> None:
         for name, under_way in self._under_way.items():
             if free := AT_ONCE_PER_CONSUMER - len(under_way):
-                for delivery in await self._deliveries.take(self._service.name, name, free):
+                for delivery in await self._deliveries.take(self._backend.name, name, free):
                     task = asyncio.create_task(self._deliver(delivery))
                     under_way.add(task)
                     task.add_done_callback(under_way.discard)
@@ -70,12 +67,12 @@ class Outbox:
             logger.warning(
                 "%s did not take run %s: %s. The next try is in %.0f s.",
                 *(delivery.consumer, delivery.run.id),
-                *(one_line(self._service.runner.roster.redactor().text(cause), 300), delay),
+                *(one_line(self._backend.runner.roster.redactor().text(cause), 300), delay),
             )
-            self._service.metrics.deliveries.labels("failed").inc()
+            self._backend.metrics.deliveries.labels("failed").inc()
             await persistently(lambda: self._deliveries.postpone(delivery, delay))
         else:
-            self._service.metrics.deliveries.labels("delivered").inc()
+            self._backend.metrics.deliveries.labels("delivered").inc()
             await persistently(lambda: self._deliveries.finish(delivery))
 
 

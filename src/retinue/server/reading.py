@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 from retinue.core.errors import InputError
 from retinue.core.events import Event
@@ -13,7 +12,9 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
 from retinue.core.threads import in_thread, iterate
 from retinue.core.views import as_summary
-from retinue.engine.runs.inputs import checked_id
+from retinue.engine.inputs import checked_id
+from retinue.server.backend import Backend
+from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import NotFound
 from retinue.server.jobs import for_approver, with_jobs
 from retinue.storage.service.queue import Job
@@ -21,9 +22,6 @@ from retinue.storage.store import RunFilter, Unreadable
 from retinue.storage.stored_runs import load_journals
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
-
-if TYPE_CHECKING:
-    from retinue.server.service import Service
 
 _QUIET_SECONDS = 15
 _POLL_SECONDS = 1
@@ -46,8 +44,8 @@ class Standing:
 
 
 class Reading:
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    def __init__(self, backend: Backend, dispatcher: Dispatcher) -> None:
+        self._backend, self._dispatcher = backend, dispatcher
 
     async def standing(self, owner: str | None, id: str) -> Standing:
         """One of the owner's own runs."""
@@ -59,18 +57,18 @@ class Reading:
         """One of the caller's own runs, or the approvals of a run that the caller approves for."""
         if (now := await self.anyones(id)).owner == caller:
             return now
-        if now.has_approvals and self._service.approvers.may_approve(caller, now.owner):
+        if now.has_approvals and self._backend.approvers.may_approve(caller, now.owner):
             return Standing(for_approver(now.run), [], [], None, now.owner)
         raise no_such_run(id)
 
     async def anyones(self, id: str) -> Standing:
-        runner = self._service.runner
+        runner = self._backend.runner
         try:
             checked_id(id, "run")
         except InputError:
             raise no_such_run(id) from None
         # A job leaves after its last event is written, so in this order no run is missed.
-        jobs = await self._service.queue.of(id)
+        jobs = await self._backend.queue.of(id)
         if journal := await runner.store.load(id):
             record = RunRecord.of(journal)
             run = with_jobs(runner.view(record), record, jobs)
@@ -80,28 +78,28 @@ class Reading:
         raise no_such_run(id)
 
     async def wait(self, owner: str | None, id: str, seconds: float) -> Run:
-        deadline, followers = time.monotonic() + seconds, self._service.followers
+        deadline, followers = time.monotonic() + seconds, self._backend.followers
         with followers.follow(id, events=False) as follower:
             run = (await self.shown_to(owner, id)).run
             if run.status not in ("queued", "running") or not seconds:
                 return run
             while (left := deadline - time.monotonic()) > 0 and not followers.dismissed:
                 await follower.wait(min(left, self._pause(id)))
-                if not await self._service.queue.busy(id):
+                if not await self._backend.queue.busy(id):
                     break
         return (await self.shown_to(owner, id)).run
 
     async def events(self, id: str, after: int) -> AsyncGenerator[Event | None, None]:
-        service = self._service
-        with service.followers.follow(id, events=True) as follower:
+        backend = self._backend
+        with backend.followers.follow(id, events=True) as follower:
             stale = True
             while True:
                 if stale:
-                    busy = await service.queue.busy(id)  # first, so that no last event is missed
-                    for event in await service.store.load(id, after):
+                    busy = await backend.queue.busy(id)  # first, so that no last event is missed
+                    for event in await backend.store.load(id, after):
                         yield event
                         after = event.seq
-                    if not busy or service.followers.dismissed:
+                    if not busy or backend.followers.dismissed:
                         return
                     follower.skip_to(after)
                 heard, stale = await follower.wait(self._pause(id))
@@ -117,9 +115,9 @@ class Reading:
 
     async def latest(self, owner: str | None, wanted: RunFilter) -> list[RunSummary]:
         """The owner's own runs, and others' that wait for an approval which it may give."""
-        service, wanted = self._service, _checked(wanted, owner)
-        waiting = await service.queue.waiting(wanted)
-        found = {summary.id: summary for summary in await service.store.runs(wanted)}
+        backend, wanted = self._backend, _checked(wanted, owner)
+        waiting = await backend.queue.waiting(wanted)
+        found = {summary.id: summary for summary in await backend.store.runs(wanted)}
         for job in waiting:
             with suppress(NotFound, Unreadable):
                 now = await self.standing(owner, job.run)
@@ -130,9 +128,9 @@ class Reading:
                 else:
                     found[job.run] = _summary(now, job.due)
         for other, status in product(
-            service.approvers.others_of(owner), ("running", "needs_input")
+            backend.approvers.others_of(owner), ("running", "needs_input")
         ):
-            for summary in await service.store.runs(
+            for summary in await backend.store.runs(
                 replace(wanted, owner=other, status=status, last=None)
             ):
                 with suppress(NotFound, Unreadable):
@@ -142,12 +140,12 @@ class Reading:
         return sorted(listed, key=lambda run: run.started)[-(wanted.last or 0) :]
 
     async def stats(self, owner: str | None, wanted: RunFilter) -> Stats:
-        journals = iterate(load_journals(self._service.store, _checked(wanted, owner)))
+        journals = iterate(load_journals(self._backend.store, _checked(wanted, owner)))
         return await in_thread(Stats, map(Timeline, journals))
 
     def _pause(self, id: str) -> float:
         """What another process does is seen only by looking."""
-        return _QUIET_SECONDS if id in self._service.dispatcher.working else _POLL_SECONDS
+        return _QUIET_SECONDS if id in self._dispatcher.working else _POLL_SECONDS
 
 
 def no_such_run(id: str) -> NotFound:

@@ -3,24 +3,23 @@
 import logging
 import re
 import time
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
 from retinue.core.errors import Conflict, InputError, choices
 from retinue.core.order import Order
+from retinue.server.backend import Backend
 from retinue.server.bodies import Recurrence
 from retinue.server.chores import Chore
+from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import NotFound
 from retinue.server.names import id_from
 from retinue.storage.service.queue import Job
 from retinue.storage.service.schedules import Schedule, Schedules
-
-if TYPE_CHECKING:
-    from retinue.server.service import Service
 
 logger = logging.getLogger("retinue")
 
@@ -47,9 +46,14 @@ def next_time(cron: str, timezone: str, after: float) -> datetime:
         ) from None
 
 
-class Scheduler:
-    def __init__(self, service: "Service") -> None:
-        self._service, self._schedules = service, Schedules(service.store)
+MakeOrder = Callable[[str | None, str, Recurrence], Awaitable[Order]]
+"""Takes an owner, a run's id and a schedule's request."""
+
+
+class ScheduleRunner:
+    def __init__(self, backend: Backend, dispatcher: Dispatcher, order: MakeOrder) -> None:
+        self._backend, self._schedules = backend, Schedules(backend.store)
+        self._dispatcher, self._order = dispatcher, order
         self._broken: set[tuple[str | None, str]] = set()
         self.chore = Chore(self._fire_what_is_due, 0.5)
 
@@ -58,9 +62,9 @@ class Scheduler:
             raise InputError(
                 f"{name[:80]!r} cannot name a schedule. Use up to 64 letters, digits and . _ -"
             )
-        order = await self._service.order(owner, id_from(name), wanted)
+        order = await self._order(owner, id_from(name), wanted)
         if wanted.thread is not None:
-            await self._service.store.check_thread(order.identity, order.thread)
+            await self._backend.store.check_thread(order.identity, order.thread)
         schedule = Schedule(
             name=name,
             next=next_time(wanted.cron, wanted.timezone, time.time()),
@@ -90,7 +94,7 @@ class Scheduler:
 
     async def _fire_what_is_due(self) -> None:
         now = time.time()
-        for owner, schedule in await self._schedules.due(self._service.owners, now):
+        for owner, schedule in await self._schedules.due(self._backend.owners, now):
             try:
                 await self._fire(owner, schedule, now)
             except ValueError as error:  # one bad schedule must not stop the others
@@ -109,4 +113,4 @@ class Scheduler:
         await self._schedules.fire(
             schedule, Job.to_start(order, priority=schedule.priority), following
         )
-        self._service.dispatcher.chore.wake()
+        self._dispatcher.chore.wake()

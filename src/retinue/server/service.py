@@ -14,29 +14,26 @@ from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.threads import in_thread
+from retinue.engine.inputs import checked_limits
 from retinue.engine.runs.forgetting import forget
-from retinue.engine.runs.inputs import checked_limits
-from retinue.engine.runs.runner import Runner
-from retinue.engine.runs.user_answers import check_edits, read_answers
-from retinue.engine.staff import Staff
+from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.user_answers import check_edits, read_answers
 from retinue.server.approvers import SETTING, Approvers
+from retinue.server.backend import Backend
 from retinue.server.bodies import Answers, Recurrence, Resumption, Submission
 from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
 from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import Forbidden, Overloaded, Unavailable
-from retinue.server.followers import Followers
 from retinue.server.jobs import check_resumable, check_unanswered, check_within, for_approver
-from retinue.server.metrics import Metrics
 from retinue.server.names import id_from, random_id
 from retinue.server.outbox import Outbox
 from retinue.server.presence import Presence
 from retinue.server.reading import Reading, Standing, no_such_run
-from retinue.server.scheduler import Scheduler
+from retinue.server.scheduler import ScheduleRunner
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
-from retinue.storage.service.queue import Check, Job, Queue, QueueFull, Receipt
-from retinue.storage.sql import SqlStore
+from retinue.storage.service.queue import Check, Job, QueueFull, Receipt
 from retinue.team import Team
 
 T = TypeVar("T")
@@ -47,7 +44,7 @@ _CANCEL_SECONDS = 15
 _LAST_DELIVERIES_SECONDS = 2
 
 
-class Service:
+class Service(Backend):
     def __init__(
         self,
         team: Team,
@@ -56,30 +53,17 @@ class Service:
         approvers: Approvers,
         consumers: Mapping[str, Consumer],
     ) -> None:
-        if not isinstance(store := team._runner.store, SqlStore):
-            raise ConfigError(
-                "A server must keep its runs, and this team has them in memory. "
-                'Give it a store, as in Team(..., store="runs.sqlite").'
-            )
-        self.team, self.store, self.settings, self.owners = team, store, settings, owners
-        self.approvers = approvers
-        self.name = random_id()
-        """What marks the jobs and deliveries that this server has taken."""
+        super().__init__(team, owners, approvers)
+        self.settings, store = settings, self.store
         self.state = "new"
         """Then "serving", "draining" and "stopped"."""
-        self.hurried = False
-        """Set it, from any thread, to cut a drain short."""
-        self.queue, self.followers, self.metrics = Queue(store), Followers(), Metrics()
         self.uploads = Uploading(store, settings.upload_mb * 1024**2)
-        self.reading, self.scheduler = Reading(self), Scheduler(self)
-        self.dispatcher = Dispatcher(self, settings.concurrency)
         self.outbox = Outbox(self, consumers)
+        self.dispatcher = Dispatcher(self, self.outbox, settings.concurrency)
+        self.reading = Reading(self, self.dispatcher)
+        self.scheduler = ScheduleRunner(self, self.dispatcher, self.order)
         self._presence, self._tidying = Presence(store, self.name), Chore(self._tidy, 3600)
         self._dropping_copies = Chore(partial(in_thread, store.blobs.drop_stale_copies), 60)
-
-    @property
-    def runner(self) -> Runner:
-        return self.team._runner  # `team.add` replaces it
 
     async def start(self) -> None:
         if self.state != "new":
@@ -164,7 +148,7 @@ class Service:
         shown = now.run if now.owner == caller else for_approver(now.run)
         checked = read_answers(shown.questions, given.answers, caller)
         self._check_right_to_answer(caller, now, [answer.question for answer in checked])
-        staff, redactor = Staff(self.runner.roster, record), self.runner.roster.redactor()
+        staff, redactor = RunAgents(self.runner.roster, record), self.runner.roster.redactor()
         for answer in checked:
             check_edits(staff, record.questions[answer.question].question, answer)
         answers = {each.question: redactor.scrub(each).as_given() for each in checked}
@@ -190,7 +174,7 @@ class Service:
                 raise Conflict(f"Run {id} is queued already. Wait for it to rest.")
             job = _next_job(owner, now.run, wanted, resume_at=len(now.journal), limits=limits)
             await self._accept(
-                job, receipt, _checking(now.record, check_resumable, now.record.sitting)
+                job, receipt, _checking(now.record, check_resumable, now.record.attempt)
             )
         return await self.get(owner, id)
 

@@ -11,7 +11,8 @@ from langgraph.store.base import BaseStore, GetOp, Op, PutOp
 from retinue.core.events import Event, dump_event
 from retinue.core.run import RunSummary
 from retinue.core.threads import in_thread
-from retinue.storage.store import JournalStore, parse_journal
+from retinue.storage.journal import JournalStore
+from retinue.storage.store import parse_journal
 
 JOURNAL_PREFIX = "retinue-"
 """In a checkpointer, a journal's namespace is this and its run's id."""

@@ -3,18 +3,16 @@
 import asyncio
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
+from retinue.core.task_record import TaskRecord
 from retinue.core.views import as_summary
-
-if TYPE_CHECKING:
-    from retinue.storage.store import JournalStore
 
 logger = logging.getLogger("retinue")
 
@@ -23,12 +21,28 @@ Listener = Callable[[events.Event], object]
 _CHANGE_THE_SUMMARY = (events.RunStarted, events.RunResumed, events.RunEnded)
 
 
+class JournalStore(ABC):
+    """A place that keeps journals."""
+
+    @abstractmethod
+    async def append(
+        self, run: str, added: Sequence[events.Event], summary: RunSummary | None, /
+    ) -> None:
+        """Commit all of the events or none of them."""
+
+    @abstractmethod
+    async def load(self, run: str) -> list[events.Event]:
+        """The run's journal, in order; empty if there is no such run."""
+
+
 class Journal:
     """The record changes at once; the store follows in order, and then listeners hear of it."""
 
-    def __init__(self, store: "JournalStore", record: RunRecord, redactor: Redactor) -> None:
+    def __init__(self, store: JournalStore, record: RunRecord, redactor: Redactor) -> None:
         self.record, self.redactor = record, redactor
         self.listeners: list[Listener] = []
+        self.streams_tokens = False
+        """Whether the listeners also get the models' text as it is written."""
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         """Resolves to why it can be written no further."""
         self._store = store
@@ -45,7 +59,10 @@ class Journal:
     def failure(self) -> Exception | None:
         return self.failed.result() if self.failed.done() else None
 
-    def add(self, event: events.Event) -> None:
+    def add(self, event: events.Event, task: TaskRecord | None = None) -> None:
+        """Append an event, as the task's if one is given."""
+        if task:
+            task.stamped(event)
         event.run, event.seq, event.time = self.record.id, self.record.length + 1, time.time()
         self._apply(self.redactor.scrub(event))
         self._queue(event)

@@ -33,7 +33,7 @@ class MemoryStore(Store):
         """As text, which is smaller than objects and costs the garbage collector nothing."""
         self._threads: dict[str, dict[str, RunSummary]] = {}
         self._claimed: dict[str, defaultdict[int, Future[None]]] = {}
-        """For each run that is at work, the requests to cancel it, by sitting."""
+        """For each run that is at work, the requests to cancel it, by attempt."""
         self._claiming = threading.Lock()
         self.blobs = Blobs(_TEMPORARY / f"retinue-{uuid.uuid4().hex}")
         weakref.finalize(self, _remove_folder, self.blobs.folder, os.getpid())
@@ -93,12 +93,12 @@ class MemoryStore(Store):
             await in_thread(self.blobs.remove, digests, unless_put_after)
         return len(digests)
 
-    async def ask_to_cancel(self, run: str, sitting: int) -> None:
+    async def ask_to_cancel(self, run: str, attempt: int) -> None:
         with suppress(KeyError, InvalidStateError):
-            self._claimed[run][sitting].set_result(None)
+            self._claimed[run][attempt].set_result(None)
 
-    async def cancellation(self, run: str, sitting: int) -> None:
-        await asyncio.wrap_future(self._claimed[run][sitting])
+    async def cancellation(self, run: str, attempt: int) -> None:
+        await asyncio.wrap_future(self._claimed[run][attempt])
 
     @asynccontextmanager
     async def claim(self, run: str) -> AsyncIterator[None]:

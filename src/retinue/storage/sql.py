@@ -158,14 +158,14 @@ class SqlStore(Store):
             self.blobs.remove(digests, unless_put_after)
         return len(digests)
 
-    async def ask_to_cancel(self, run: str, sitting: int) -> None:
+    async def ask_to_cancel(self, run: str, attempt: int) -> None:
         ask = (
             "INSERT INTO cancellations (run, sitting) VALUES (?, ?) "
             "ON CONFLICT (run) DO UPDATE SET sitting = excluded.sitting"
         )
-        await self._do(lambda: self._execute(ask, run, sitting))
+        await self._do(lambda: self._execute(ask, run, attempt))
 
-    async def cancellation(self, run: str, sitting: int) -> None:
+    async def cancellation(self, run: str, attempt: int) -> None:
         """All the runs of this process share one look at the table."""
         since = time.monotonic()
         while True:
@@ -175,7 +175,7 @@ class SqlStore(Store):
                 with suppress(StoreError):  # the run's own writes will report it
                     asked = await self._do(lambda: self._execute(_CANCELLATIONS))
                     self._asked_to_cancel = dict.fromkeys(asked, now)
-            if self._asked_to_cancel.get(f"{run} {sitting}", 0) > since:
+            if self._asked_to_cancel.get(f"{run} {attempt}", 0) > since:
                 return
 
     @asynccontextmanager

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
-from retinue.storage.journal import Journal
+from retinue.storage.journal import Journal, JournalStore
 
 logger = logging.getLogger("retinue")
 
@@ -54,18 +54,6 @@ class Withdrawn:
     schedules: int = 0
     digests: Collection[str] = ()
     """Those of the files that the queued runs were given."""
-
-
-class JournalStore(ABC):
-    """Keeps journals. Under a LangGraph host this is all that there is."""
-
-    @abstractmethod
-    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        """Commit all of the events or none of them."""
-
-    @abstractmethod
-    async def load(self, run: str) -> list[Event]:
-        """The run's journal, in order; empty if there is no such run."""
 
 
 class Store(JournalStore):
@@ -120,11 +108,11 @@ class Store(JournalStore):
         """
 
     @abstractmethod
-    async def ask_to_cancel(self, run: str, sitting: int) -> None:
+    async def ask_to_cancel(self, run: str, attempt: int) -> None:
         """It holds only for that start or resume of the run, and so never for a later one."""
 
     @abstractmethod
-    async def cancellation(self, run: str, sitting: int) -> None:
+    async def cancellation(self, run: str, attempt: int) -> None:
         """Returns once someone has asked to cancel the run."""
 
     @abstractmethod

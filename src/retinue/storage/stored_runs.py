@@ -110,6 +110,6 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
                     f"The process that holds run {id} does not respond. End it."
                 ) from None
             if record.status in _OPEN:
-                await store.ask_to_cancel(id, record.sitting)
+                await store.ask_to_cancel(id, record.attempt)
             await asyncio.sleep(0.02)
     return record

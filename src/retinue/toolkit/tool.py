@@ -25,7 +25,7 @@ class Failed(Exception):
         self.fault = fault
 
 
-class Belongings:
+class ToolResources:
     """What tools keep for as long as a task is at work in this process, such as a sandbox."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Services:
     """What the built-in tools may use besides their arguments."""
 
     workspace: Workspace
-    belongings: Belongings
+    resources: ToolResources
     settings: TeamSettings
 
 

@@ -11,17 +11,18 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from retinue.cluster.due import is_due, needs_a_worker, news_of, service_of
-from retinue.cluster.workflows import Job, News
+from retinue.cluster.workflows import News, RunAttempt
 from retinue.core.errors import StoreError
 from retinue.core.events import TaskTaken
 from retinue.core.names import name_key
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
-from retinue.engine.budget import StepAside
-from retinue.engine.session import Session
-from retinue.engine.steps import awaited_subtasks, next_step
-from retinue.engine.work import skip_reason, take_step
-from retinue.storage.postgres.shared_journal import SharedJournal, Superseded
+from retinue.engine.runtime.budget import StepAside
+from retinue.engine.runtime.due import awaited_subtasks, next_step, skip_reason
+from retinue.engine.runtime.session import Session
+from retinue.engine.steps.work import take_step
+from retinue.storage.postgres.errors import Superseded
+from retinue.storage.postgres.shared_journal import SharedJournal
 from retinue.tracing.exports import langsmith_settings
 from retinue.workers.sessions import Sessions
 
@@ -37,10 +38,10 @@ class Activities:
     ) -> None:
         self._sessions, self._services = sessions, set(map(name_key, services))
         self._cluster, self._worker = cluster, worker
-        self._attempts: dict[tuple[Job, str], tuple[datetime, asyncio.Task[Any]]] = {}
+        self._attempts: dict[tuple[RunAttempt, str], tuple[datetime, asyncio.Task[Any]]] = {}
 
     @activity.defn
-    async def advance(self, job: Job, id: str) -> News:
+    async def advance(self, job: RunAttempt, id: str) -> News:
         """Take the task to its next suspension, and say what that made due."""
         async with _attempt(), self._only_attempt(job, id):
             while True:
@@ -52,14 +53,16 @@ class Activities:
                     logger.debug("%s", lost, extra={"run": job.run})
 
     @activity.defn
-    async def survey(self, job: Job, started: list[str]) -> News:
+    async def survey(self, job: RunAttempt, started: list[str]) -> News:
         """What is due, bar these tasks."""
         async with _attempt(), self._sessions.of(job) as session:
             if session is None:
                 return News()
             await _shared(session).catch_up()
             tasks, known = session.record.tasks, set(started)
-            return news_of(session, self._cluster, (tasks[id] for id in tasks if id not in known))
+            return news_of(
+                session.view, self._cluster, (tasks[id] for id in tasks if id not in known)
+            )
 
     async def _advance(self, session: Session, id: str) -> News:
         journal, since = _shared(session), activity.info().started_time.timestamp()
@@ -68,33 +71,37 @@ class Activities:
                 task = session.record.tasks[id]
                 if since < task.taken_since:
                     return News()  # Temporal has given it to another worker since
-                if takes := needs_a_worker(session, task) and self._serves(session, task):
-                    session.add(task, TaskTaken(worker=self._worker, since=since))
+                if takes := needs_a_worker(session.record, task) and self._serves(session, task):
+                    session.journal.add(TaskTaken(worker=self._worker, since=since), task)
                     journal.holding.add(id)
-                    session.equipment.take_up(task)
+                    session.resources.note_restart(task)
             if takes:
                 try:
                     await _until_superseded(journal, self._work(session, task))
                 finally:
                     journal.holding.discard(id)
         freed = [task, *task.dependents, *filter(None, [task.parent])]
-        return news_of(session, self._cluster, [*freed, *awaited_subtasks(session, task)])
+        return news_of(
+            session.view, self._cluster, [*freed, *awaited_subtasks(session.record, task)]
+        )
 
     async def _work(self, session: Session, task: TaskRecord) -> None:
         holder = task.addressee
         try:
             if reason := skip_reason(task):
                 await _end(session, task, "skipped", reason)
-            elif task.cut_short >= _MOST_CUT_SHORT and is_due(session, task):
+            elif task.cut_short >= _MOST_CUT_SHORT and is_due(session.record, task):
                 await _end(session, task, "failed", _keeps_losing_workers(task))
-            with langsmith_settings(session.roster.settings.tracing, session.journal.redactor.text):
+            with langsmith_settings(
+                session.view.roster.settings.tracing, session.journal.redactor.text
+            ):
                 while (
-                    is_due(session, task)
+                    is_due(session.record, task)
                     and task.addressee == holder
                     and self._serves(session, task)
                     and not activity.is_worker_shutdown()
                 ):
-                    await take_step(session, task, next_step(session, task))
+                    await take_step(session.step(task), next_step(session.record, task))
         except StepAside:
             pass  # it is still due, so it joins the back of its queue
         except StoreError:
@@ -103,14 +110,14 @@ class Activities:
             logger.exception("Task %s failed.", task.id)
             await _end(session, task, "failed", f"{type(error).__name__}: {error}")
         finally:
-            session.put_down(task)
+            session.step(task).release()
         await session.journal.commit()
 
     def _serves(self, session: Session, task: TaskRecord) -> bool:
-        return name_key(service_of(session, task)) in self._services
+        return name_key(service_of(session.view, task)) in self._services
 
     @asynccontextmanager
-    async def _only_attempt(self, job: Job, task: str) -> AsyncIterator[None]:
+    async def _only_attempt(self, job: RunAttempt, task: str) -> AsyncIterator[None]:
         """Temporal may give a task that timed out back to the worker that still has it."""
         since, this = activity.info().started_time, asyncio.current_task()
         assert this
@@ -128,7 +135,7 @@ class Activities:
 
 async def _end(session: Session, task: TaskRecord, status: TaskStatus, error: str) -> None:
     async with session.journal.exclusive():
-        session.finish(task, status, error=error)
+        session.step(task).finish(status, error=error)
 
 
 def _keeps_losing_workers(task: TaskRecord) -> str:

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from retinue.cluster.cards import Charter, joined
-from retinue.cluster.workflows import Job
+from retinue.cluster.workflows import RunAttempt
 from retinue.core.names import name_key
 from retinue.core.record import RunRecord
 from retinue.core.threads import in_thread
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.postgres.store import PostgresStore
@@ -48,12 +48,12 @@ class Sessions:
     ) -> None:
         self._roster, self._store, self._services = roster, store, services
         self._listeners = [log_event, *filter(None, [on_event])]
-        self._kept: dict[Job, _Kept] = {}
+        self._kept: dict[RunAttempt, _Kept] = {}
         self._rosters: dict[str, Roster] = {}
 
     @asynccontextmanager
-    async def of(self, job: Job) -> AsyncIterator[Session | None]:
-        """None if that sitting of the run is over."""
+    async def of(self, job: RunAttempt) -> AsyncIterator[Session | None]:
+        """None if that attempt at the run is over."""
         if job not in self._kept or self._kept[job].is_spoilt:
             self._kept[job] = _Kept(asyncio.create_task(self._open(job)))
         kept = self._kept[job]
@@ -67,13 +67,13 @@ class Sessions:
         since = time.monotonic() - _IDLE_SECONDS
         self._kept = {j: k for j, k in self._kept.items() if k.users or k.last_used > since}
 
-    async def _open(self, job: Job) -> Session | None:
+    async def _open(self, job: RunAttempt) -> Session | None:
         stored = await self._store.load(job.run)
         record = RunRecord.of(stored) if stored else None
         if (
             not record
             or record.status != "running"
-            or (record.started.time, record.sitting) != (job.began, job.sitting)
+            or (record.started.time, record.attempt) != (job.began, job.sitting)
         ):
             return None
         roster = await self._roster_under(job.charter)
@@ -82,7 +82,10 @@ class Sessions:
         session = Session(
             roster, journal, self._store.blobs, await runs_before(self._store, record)
         )
-        session.streams_tokens, session.budget.patience = job.tokens, _BUDGET_PATIENCE_SECONDS
+        session.journal.streams_tokens, session.budget.patience = (
+            job.tokens,
+            _BUDGET_PATIENCE_SECONDS,
+        )
         return session
 
     async def _roster_under(self, digest: str) -> Roster:

@@ -52,7 +52,7 @@ async def working(
     membership = Membership(store, roster.settings.orchestration.cluster)
     registry, members = membership.registry, [roster.members[name] for name in agents]
     client, cluster = await membership.temporal(), await registry.id()
-    for connection in {m: None for one in members if not one.guest for m in one.models}:
+    for connection in {m: None for one in members if not one.is_external for m in one.models}:
         await connection.client()
     services = {ANY_WORKER, *agents, *(m.agent.pool for m in members if m.agent.pool)}
     if "add_agent" in roster.members[SUPERVISOR].actions:

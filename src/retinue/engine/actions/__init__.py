@@ -15,7 +15,7 @@ from retinue.engine.actions import (
     messages,
 )
 from retinue.engine.actions.action import Action, Schema, tool_schema
-from retinue.engine.session import Session
+from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
 
 _LISTED = {
@@ -30,7 +30,7 @@ _LISTED = {
 }
 
 
-def available(session: Session, member: Member) -> dict[str, Action]:
+def available(view: RunView, member: Member) -> dict[str, Action]:
     """The actions that an agent may take."""
     actions = {"handoff": handoff.HANDOFF}
     if member.delegates:
@@ -38,23 +38,21 @@ def available(session: Session, member: Member) -> dict[str, Action]:
     actions["ask_user"] = ask_user.ASK_USER
     for name in member.actions:
         actions[name] = _LISTED[name]
-        if stand_in := session.roster.stand_ins.get(name):
+        if stand_in := view.roster.stand_ins.get(name):
             actions[name] = replace(_LISTED[name], run=stand_in)
-    if context.readable(session, member.name):
+    if context.readable(view, member.name):
         actions["read_context"] = context.READ_CONTEXT
-    if context.writable(session, member.name):
+    if context.writable(view, member.name):
         actions["write_context"] = context.WRITE_CONTEXT
     return actions | {"read_result": lookup.READ_RESULT}
 
 
-def offered(
-    session: Session, task: TaskRecord, situation: Situation, clipped: bool
-) -> list[Schema]:
+def offered(view: RunView, task: TaskRecord, situation: Situation, clipped: bool) -> list[Schema]:
     """The tools in a prompt. They start it, so a change would void a provider's whole cache.
 
     Only an agent that answers alone gets `read_result` late, since most never need it.
     """
-    member = session.staff[task.agent]
+    member = view.agents[task.agent]
     reads_on = clipped or task.parent is not None or member.delegates
     useless = {"find_agents": not situation.unlisted, "read_result": not reads_on}
     return [
@@ -63,8 +61,8 @@ def offered(
             for tool in member.tools.values()
         ),
         *(
-            action.schema(session, task)
-            for name, action in available(session, member).items()
+            action.schema(view, task)
+            for name, action in available(view, member).items()
             if not useless.get(name)
         ),
     ]

@@ -10,7 +10,8 @@ from retinue.core.images import Image
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
-from retinue.engine.session import Session
+from retinue.engine.runtime.step import Step
+from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
 from retinue.models.repair import with_structures
 
@@ -21,13 +22,23 @@ STRINGS: Schema = {"type": "array", "items": STRING}
 
 
 @dataclass(frozen=True)
-class Act:
-    """One call being carried out."""
+class ToolUse:
+    """One call of a tool or an action, while it is being carried out."""
 
-    session: Session
-    task: TaskRecord
-    member: Member
+    step: Step
     call: CallRecord
+
+    @property
+    def task(self) -> TaskRecord:
+        return self.step.task
+
+    @property
+    def view(self) -> RunView:
+        return self.step.view
+
+    @property
+    def member(self) -> Member:
+        return self.step.member
 
     @property
     def approval(self) -> QuestionAnswered | None:
@@ -72,14 +83,14 @@ class Act:
             fault=fault,
             seconds=seconds,
         )
-        self.session.add(self.task, finished)
+        self.step.add(finished)
 
 
 @dataclass(frozen=True)
 class Action:
-    run: Callable[[Act], Awaitable[str | None]]
+    run: Callable[[ToolUse], Awaitable[str | None]]
     """Gives the result; or None, to be run again once its questions or subtasks are through."""
-    schema: Callable[[Session, TaskRecord], Schema]
+    schema: Callable[[RunView, TaskRecord], Schema]
     slow: bool = False
     """Whether it waits for something outside the run, and so may not hold the journal."""
 

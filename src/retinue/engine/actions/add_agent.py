@@ -4,38 +4,38 @@ from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.events import AgentAdded
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function
-from retinue.engine.budget import reached
-from retinue.engine.session import Session
+from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function
+from retinue.engine.runtime.budget import reached
+from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.toolbox import OTHER_ACTIONS
 
 
-async def _add_agent(act: Act) -> str:
-    session, staff = act.session, act.session.staff
+async def _add_agent(use: ToolUse) -> str:
+    view, agents = use.view, use.view.agents
     try:
         agent = Agent(
-            act.text("name"),
-            act.text("description"),
-            instructions=act.text("instructions", optional=True),
+            use.text("name"),
+            use.text("description"),
+            instructions=use.text("instructions", optional=True),
         )
     except ConfigError as error:
         raise Mistake(str(error)) from None
-    if taken := staff.named(agent.name):
+    if taken := agents.named(agent.name):
         raise Mistake(f"there is already an agent named {taken!r}. Pick another name.")
-    own = [*act.member.tools, *act.member.actions]
-    tools = [name for name in act.texts("tools") if name not in OTHER_ACTIONS]
+    own = [*use.member.tools, *use.member.actions]
+    tools = [name for name in use.texts("tools") if name not in OTHER_ACTIONS]
     if beyond := [name for name in tools if name not in own]:
         raise Mistake(
             f"no agent was created: it can have only tools that you have, and you lack "
             f"{', '.join(beyond)}. {choices(beyond[0], own)}"
         )
     reach = None
-    if act.arguments.get("delegates_to") is not None:
+    if use.arguments.get("delegates_to") is not None:
         reach = [
-            staff.resolve(name, staff.delegable(act.task)) for name in act.texts("delegates_to")
+            agents.resolve(name, agents.delegable(use.task)) for name in use.texts("delegates_to")
         ]
-    if len(session.record.agents) >= session.limits.agents:
-        raise reached("agents", session.limits.agents)
+    if len(view.record.agents) >= view.limits.agents:
+        raise reached("agents", view.limits.agents)
     added = AgentAdded(
         name=agent.name,
         description=agent.description,
@@ -43,11 +43,11 @@ async def _add_agent(act: Act) -> str:
         tools=tools,
         delegates_to=reach,
     )
-    session.add(act.task, added)
+    use.step.add(added)
     return f"Created {agent.name}. You can delegate to it now."
 
 
-def _schema(session: Session, task: TaskRecord) -> Schema:
+def _schema(view: RunView, task: TaskRecord) -> Schema:
     return function(
         "add_agent",
         "Create an agent for this run, to delegate to.",

@@ -4,20 +4,20 @@ import re
 
 from retinue.core.errors import Mistake
 from retinue.core.task_record import Turn
-from retinue.engine.actions.action import STRING, Act, Action, function
+from retinue.engine.actions.action import STRING, Action, ToolUse, function
 
 _PERSONS = ("i", "me", "my", "we", "us", "our", "you", "your")
 
 
-async def _ask_user(act: Act) -> str | None:
-    for asked in act.call.questions:
+async def _ask_user(use: ToolUse) -> str | None:
+    for asked in use.call.questions:
         if asked.answer:
             return asked.answer.text
-    question = act.text("question")
-    if _echoes(question, act.session.record.started.request) and not _was_refused(act):
-        work = "pass it to your team" if act.member.delegates else "use your tools"
+    question = use.text("question")
+    if _echoes(question, use.view.record.started.request) and not _was_refused(use):
+        work = "pass it to your team" if use.member.delegates else "use your tools"
         raise Mistake(f"that is what the user asked you. To get the answer, {work}")
-    act.session.ask(act.task, question, act.call)
+    use.step.ask(question, use.call)
     return None
 
 
@@ -32,9 +32,9 @@ def _words(text: str) -> str:
     return f" {' '.join('I' if word in _PERSONS else word for word in words)} "
 
 
-def _was_refused(act: Act) -> bool:
+def _was_refused(use: ToolUse) -> bool:
     """An agent that asks again after a refusal means it."""
-    turns = [entry for entry in act.task.transcript if isinstance(entry, Turn)]
+    turns = [entry for entry in use.task.transcript if isinstance(entry, Turn)]
     return any(
         call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
         for turn in turns[-2:-1]

@@ -7,32 +7,32 @@ from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord, missing_with
 from retinue.core.text import some_of
-from retinue.engine import monitor
-from retinue.engine.actions.action import STRING, STRINGS, Act, Action, Schema, function, one_of
-from retinue.engine.plans import start_plan
+from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function, one_of
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.prompts.room import room_of
-from retinue.engine.session import Session
+from retinue.engine.runtime import monitor
+from retinue.engine.runtime.plans import start_plan
+from retinue.engine.runtime.view import RunView
 from retinue.models.repair import read_arguments
 
 _FIELDS = ("id", "agent", "task", "needs", "checklist", "replaces")
 
 
-async def _delegate(act: Act) -> str | None:
-    if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id, room_of(act.session, act.task))
+async def _delegate(use: ToolUse) -> str | None:
+    if use.call.subtasks:
+        return digest.outcomes(use.call.subtasks, use.call.id, room_of(use.view, use.task))
     try:
-        subtasks = [_subtask(act, written) for written in _written(act)]
-        plan = Plan(_with_replaced_ids(act.task, subtasks))
+        subtasks = [_subtask(use, written) for written in _written(use)]
+        plan = Plan(_with_replaced_ids(use.task, subtasks))
     except ValueError as error:
         raise Mistake(f"{error}. Nothing was run; send the whole plan again.") from None
-    start_plan(act.session, act.task, plan, act.call)
+    start_plan(use.step, plan, use.call)
     return None
 
 
-def _written(act: Act) -> list[dict[str, Any]]:
-    written = act.arguments.get("subtasks")
+def _written(use: ToolUse) -> list[dict[str, Any]]:
+    written = use.arguments.get("subtasks")
     if isinstance(written, str):  # some models encode the list once more
         written = read_arguments(f'{{"subtasks": {written}}}').get("subtasks")
     if (
@@ -44,13 +44,13 @@ def _written(act: Act) -> list[dict[str, Any]]:
     return written
 
 
-def _subtask(act: Act, written: dict[str, Any]) -> Subtask:
+def _subtask(use: ToolUse, written: dict[str, Any]) -> Subtask:
     # An unknown key such as "depends_on" is refused, since dropping it would reorder the work.
     if unknown := [key for key in written if key not in _FIELDS and written[key]]:
         raise ValueError(f"a subtask has no key {unknown[0]!r}, only {', '.join(_FIELDS)}")
     subtask = Subtask(**{key: written[key] for key in _FIELDS if key in written})
-    agent = _within_reach(act, subtask.agent)
-    if ancestor := monitor.circle(act.task, agent, subtask.task):
+    agent = _within_reach(use, subtask.agent)
+    if ancestor := monitor.circle(use.task, agent, subtask.task):
         raise ValueError(
             f"{subtask.id!r} goes in a circle: {agent} already has that very task, as "
             f"{ancestor.id}. Do it yourself, or split it into smaller parts"
@@ -107,22 +107,22 @@ def _replaced_ids(subtask: Subtask, meanings: dict[str, list[TaskRecord]]) -> li
     return list(ids)
 
 
-def _within_reach(act: Act, name: str) -> str:
-    return act.session.staff.resolve(name, act.session.staff.delegable(act.task))
+def _within_reach(use: ToolUse, name: str) -> str:
+    return use.view.agents.resolve(name, use.view.agents.delegable(use.task))
 
 
-def _names(session: Session, task: TaskRecord) -> Schema:
-    member = session.staff[task.agent]
+def _names(view: RunView, task: TaskRecord) -> Schema:
+    member = view.agents[task.agent]
     fixed = "add_agent" not in member.actions
-    return one_of(list(session.roster.collapsed(member.delegates_to)), MOST_LISTED if fixed else 0)
+    return one_of(list(view.roster.collapsed(member.delegates_to)), MOST_LISTED if fixed else 0)
 
 
-def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
+def _delegate_schema(view: RunView, task: TaskRecord) -> Schema:
     subtask = {
         "type": "object",
         "properties": {
             "id": STRING,
-            "agent": _names(session, task),
+            "agent": _names(view, task),
             "task": STRING | {"description": "what to do, in a full sentence"},
             "needs": STRINGS | {"description": "ids whose results it waits for"},
             "checklist": STRINGS | {"description": "verified before it counts as done"},
@@ -136,28 +136,28 @@ def _delegate_schema(session: Session, task: TaskRecord) -> Schema:
     return function("delegate", description, subtasks={"type": "array", "items": subtask})
 
 
-async def _consult(act: Act) -> str | None:
-    if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id, room_of(act.session, act.task))
-    settle = act.text("settle", optional=True) or "vote"
+async def _consult(use: ToolUse) -> str | None:
+    if use.call.subtasks:
+        return digest.outcomes(use.call.subtasks, use.call.id, room_of(use.view, use.task))
+    settle = use.text("settle", optional=True) or "vote"
     if settle not in ("vote", "ask"):
-        settle = _within_reach(act, settle)
-    agents = [_within_reach(act, name) for name in act.texts("agents")]
+        settle = _within_reach(use, settle)
+    agents = [_within_reach(use, name) for name in use.texts("agents")]
     try:
-        plan = Plan.poll(act.text("question"), agents, settle=settle)
+        plan = Plan.poll(use.text("question"), agents, settle=settle)
     except ConfigError as error:
         raise Mistake(str(error)) from None
-    start_plan(act.session, act.task, plan, act.call)
+    start_plan(use.step, plan, use.call)
     return None
 
 
-def _consult_schema(session: Session, task: TaskRecord) -> Schema:
+def _consult_schema(view: RunView, task: TaskRecord) -> Schema:
     return function(
         "consult",
         "Put one question to several agents, and settle any disagreement.",
         optional=["settle"],
         question=STRING,
-        agents={"type": "array", "items": _names(session, task)},
+        agents={"type": "array", "items": _names(view, task)},
         settle=STRING | {"description": "vote (the default), ask (the user), or a judge's name"},
     )
 

@@ -6,29 +6,32 @@ from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord
-from retinue.engine import monitor
-from retinue.engine.actions.action import STRING, Act, Action, Schema, function, one_of
-from retinue.engine.plans import start_plan
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function, one_of
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.prompts.cutting import Item, listed, pointer
 from retinue.engine.prompts.readable import findings, result_in_full
 from retinue.engine.prompts.room import room_of
-from retinue.engine.session import Session, TaskEnded
-from retinue.engine.steps import splits_work
+from retinue.engine.runtime import monitor
+from retinue.engine.runtime.due import splits_work
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.plans import start_plan
+from retinue.engine.runtime.view import RunView
 from retinue.tracing.lines import call_text
 
 _OWN_PART = "Do only the part of the request that is in your role. Colleagues are doing the rest."
 
 
-async def _handoff(act: Act) -> str | None:
-    session, task = act.session, act.task
-    if act.call.subtasks:
-        return digest.outcomes(act.call.subtasks, act.call.id, room_of(session, task))
-    to = session.staff.resolve(act.text("agent"), session.staff.handoff_targets(task), *_back(task))
-    note = act.text("note", optional=True).strip()
+async def _handoff(use: ToolUse) -> str | None:
+    step, task = use.step, use.task
+    if use.call.subtasks:
+        return digest.outcomes(use.call.subtasks, use.call.id, room_of(step.view, task))
+    to = step.view.agents.resolve(
+        use.text("agent"), step.view.agents.handoff_targets(task), *_back(task)
+    )
+    note = use.text("note", optional=True).strip()
     if splits_work(task):
-        start_plan(session, task, Plan([Subtask(to, to, note or _OWN_PART)]), act.call)
+        start_plan(step, Plan([Subtask(to, to, note or _OWN_PART)]), use.call)
         return None
     if task.last_turn and any(
         c.outcome and c.outcome.fault == "refused" for c in task.last_turn.calls
@@ -38,24 +41,22 @@ async def _handoff(act: Act) -> str | None:
         raise Mistake(f"{to} is already doing its part. Do yours, with your own tools")
     if loop := monitor.handoff_loop(task, to):
         raise TaskEnded("stopped", loop)
-    note = _filtered(act, note)
-    act.finish(f"Handed off to {to}.")
+    note = _filtered(use, note)
+    use.finish(f"Handed off to {to}.")
     for other in task.pending_calls:
         lost = f"Not made: a task has one holder, and this one went to {to}."
-        Act(session, task, act.member, other).finish(lost, "refused")
+        ToolUse(step, other).finish(lost, "refused")
         if wanted := other.arguments.get("note"):
             note += f"\nFor {other.arguments.get('agent')}, who was not called: {wanted}"
     if to == SUPERVISOR and task.parent:
         raise TaskEnded("failed", f"{task.agent} gave it back: {note or 'it is outside its role'}")
     if task.agent == SUPERVISOR:
-        scores = session.record.routes[0].decision.scores if session.record.routes else {}
-        session.add(
-            task, Routed(decision=Decision(agent=to, by="model", scores=scores, reason=note))
-        )
+        scores = step.view.record.routes[0].decision.scores if step.view.record.routes else {}
+        step.add(Routed(decision=Decision(agent=to, by="model", scores=scores, reason=note)))
     elif to == SUPERVISOR:
         note = note or "This is outside my role."
-    session.equipment.put_away(task)
-    session.add(task, HandedOff(to=to, note=note))
+    step.resources.close_tools(task)
+    step.add(HandedOff(to=to, note=note))
     return None
 
 
@@ -63,30 +64,30 @@ def _back(task: TaskRecord) -> list[str]:
     return [] if task.agent == SUPERVISOR else [SUPERVISOR]
 
 
-def _filtered(act: Act, note: str) -> str:
-    keep = act.member.agent.handoff_filter
+def _filtered(use: ToolUse, note: str) -> str:
+    keep = use.member.agent.handoff_filter
     if keep == "note":
         return note
-    found = _findings(act)
+    found = _findings(use)
     if callable(keep):
         return keep(note, found)
     return "\n".join([note, "Its findings:", *found]).strip() if found else note
 
 
-def _findings(act: Act) -> list[str]:
+def _findings(use: ToolUse) -> list[str]:
     """The handoff's own id reads them all, so only one who is shown its mark can."""
     items = [
         Item(f"- {call_text(call.name, call.arguments)}: ", result_in_full(call), pointer(call.id))
-        for call in findings(act.task, act.session.record.length + 1)
+        for call in findings(use.task, use.view.record.length + 1)
     ]
-    size = room_of(act.session, act.task).result
-    return listed(items, size, size, "finding", pointer(act.call.id))
+    size = room_of(use.view, use.task).result
+    return listed(items, size, size, "finding", pointer(use.call.id))
 
 
-def _schema(session: Session, task: TaskRecord) -> Schema:
+def _schema(view: RunView, task: TaskRecord) -> Schema:
     # A model that is offered its delegator hands the task to it, and is handed it back.
     delegator = task.parent and task.parent.agent
-    targets = session.roster.collapsed(session.staff.handoff_targets(task))
+    targets = view.roster.collapsed(view.agents.handoff_targets(task))
     names = [*(name for name in targets if name != delegator), *_back(task)]
     description = (
         "Pass the request to the specialist who can answer it or carry it out."

@@ -2,24 +2,24 @@
 
 from retinue.core.errors import Mistake
 from retinue.core.text import one_line
-from retinue.engine.actions.action import STRING, Act, Action, function
+from retinue.engine.actions.action import STRING, Action, ToolUse, function
 from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.cutting import page, pointer
 from retinue.engine.prompts.readable import whole_text
 from retinue.engine.prompts.room import room_of
 
 
-async def _read_result(act: Act) -> str:
-    id, offset = act.text("id").strip(), act.text("offset", optional=True) or "0"
-    text = whole_text(act.session, act.task, id)
+async def _read_result(use: ToolUse) -> str:
+    id, offset = use.text("id").strip(), use.text("offset", optional=True) or "0"
+    text = whole_text(use.view, use.task, id)
     if not (offset.isdecimal() and len(offset) < 12 and int(offset) <= len(text)):
         raise Mistake(f"offset must be a whole number from 0 to {len(text)}")
-    return page(text, int(offset), room_of(act.session, act.task).result, pointer(id))
+    return page(text, int(offset), room_of(use.view, use.task).result, pointer(id))
 
 
-async def _find_agents(act: Act) -> str:
-    reach = declared_reach(act.session, act.task)
-    names = await likeliest(act.session, act.text("query"), reach, SHORTLIST)
+async def _find_agents(use: ToolUse) -> str:
+    reach = declared_reach(use.view, use.task)
+    names = await likeliest(use.view, use.text("query"), reach, SHORTLIST)
     return "\n".join(f"- {name}: {one_line(reach[name], 500)}" for name in names)
 
 

@@ -7,8 +7,8 @@ from retinue.core.errors import Mistake, choices
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import some_of
 from retinue.core.threads import in_thread
-from retinue.engine.actions.action import STRING, Act, Action, Schema, function
-from retinue.engine.session import Session
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
+from retinue.engine.runtime.view import RunView
 from retinue.memory.documents import split
 from retinue.memory.memory import scope_name
 from retinue.memory.search import Index, Passage
@@ -19,10 +19,10 @@ _PRIVATE = ("user", "login", "thread")
 _MOST_SEARCHED_BY_MEANING = 500
 
 
-def _scopes(session: Session, task: TaskRecord) -> dict[str, str]:
+def _scopes(view: RunView, task: TaskRecord) -> dict[str, str]:
     """The scopes that the task may recall from, each with whose it is."""
-    started = session.record.started
-    scopes = {"agent": session.record.founder(task.agent), "team": session.roster.settings.name}
+    started = view.record.started
+    scopes = {"agent": view.record.founder(task.agent), "team": view.roster.settings.name}
     if started.user:
         scopes = {"user": started.user, **scopes}
     elif started.login:
@@ -32,9 +32,9 @@ def _scopes(session: Session, task: TaskRecord) -> dict[str, str]:
     return {scope: scope_name(started.owner, name) for scope, name in scopes.items()}
 
 
-async def _remember(act: Act) -> str:
-    scopes, text = _scopes(act.session, act.task), act.text("text").strip()
-    scope, shared = act.text("scope", optional=True) or "user", act.member.agent.remembers
+async def _remember(use: ToolUse) -> str:
+    scopes, text = _scopes(use.view, use.task), use.text("text").strip()
+    scope, shared = use.text("scope", optional=True) or "user", use.member.agent.remembers
     if scope in _PRIVATE:
         scope = next(iter(scopes))
         if scope not in _PRIVATE:
@@ -48,29 +48,29 @@ async def _remember(act: Act) -> str:
         )
     if len(text) > _LONGEST_MEMORY:
         raise Mistake(f"one memory can have {_LONGEST_MEMORY:,} characters")
-    memory, started = act.session.memory, act.session.record.started
-    await _blocking(memory._remember, scope, scopes[scope], text, act.task.agent, started)
+    memory, started = use.step.resources.memory, use.view.record.started
+    await _blocking(memory._remember, scope, scopes[scope], text, use.task.agent, started)
     return f"Remembered for this {'user' if scope == 'login' else scope}."
 
 
-async def _recall(act: Act) -> str:
-    scopes, started = _scopes(act.session, act.task), act.session.record.started
-    recall = act.session.memory._recall
-    return _listed(await _blocking(recall, scopes, act.text("query"), _FOUND, started))
+async def _recall(use: ToolUse) -> str:
+    scopes, started = _scopes(use.view, use.task), use.view.record.started
+    recall = use.step.resources.memory._recall
+    return _listed(await _blocking(recall, scopes, use.text("query"), _FOUND, started))
 
 
-async def _search_knowledge(act: Act) -> str:
-    query, memory = act.text("query"), act.session.memory
+async def _search_knowledge(use: ToolUse) -> str:
+    query, memory = use.text("query"), use.step.resources.memory
     found, left_out = await _blocking(lambda: memory._documents().search(query, _FOUND))
     note = f"\n\n[Not searched, since they cannot be read: {some_of(left_out)}]" if left_out else ""
     return _listed(found) + note
 
 
-async def _search_results(act: Act) -> str:
-    query, meanings = act.text("query"), act.session.memory._meanings
+async def _search_results(use: ToolUse) -> str:
+    query, meanings = use.text("query"), use.step.resources.memory._meanings
     done = [
         (t.id, t.agent, t.result or "")
-        for t in act.session.record.tasks.values()
+        for t in use.view.record.tasks.values()
         if t.status == "done"
     ]
 
@@ -102,10 +102,10 @@ def _listed(found: Sequence[Passage]) -> str:
     )
 
 
-def _remember_schema(session: Session, task: TaskRecord) -> Schema:
+def _remember_schema(view: RunView, task: TaskRecord) -> Schema:
     scope = {
         "type": "string",
-        "enum": ["user", *session.staff[task.agent].agent.remembers],
+        "enum": ["user", *view.agents[task.agent].agent.remembers],
         "description": "whom it is kept for",
     }
     return function(

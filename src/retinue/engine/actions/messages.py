@@ -12,12 +12,13 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
 from retinue.core.validation import describe
 from retinue.core.values import check_value
-from retinue.engine.actions.action import STRING, Act, Action, Schema, function
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
 from retinue.engine.prompts.cutting import Item, listed, pointer
 from retinue.engine.prompts.readable import MESSAGES, message_id, messages_for
 from retinue.engine.prompts.room import room_of
 from retinue.engine.prompts.wording import message_heading
-from retinue.engine.session import Session
+from retinue.engine.runtime.step import Step
+from retinue.engine.runtime.view import RunView
 from retinue.models.repair import unfenced
 from retinue.toolkit.adapters import as_text
 from retinue.toolkit.schemas import lean_schema
@@ -26,21 +27,18 @@ MOST_BETWEEN_TWO = 12
 LONGEST_MESSAGE = 12_000
 
 
-async def _talk(act: Act) -> str:
-    recipient = _recipient(act, act.text("to").strip())
-    if (
-        act.session.record.messages_between[frozenset({act.task.id, recipient.id})]
-        >= MOST_BETWEEN_TWO
-    ):
+async def _talk(use: ToolUse) -> str:
+    recipient = _recipient(use, use.text("to").strip())
+    if use.view.record.messages_between[frozenset({use.task.id, recipient.id})] >= MOST_BETWEEN_TWO:
         raise Mistake(
             f"not sent: two tasks may trade {MOST_BETWEEN_TWO} messages. Finish with what you have."
         )
-    act.session.add(act.task, MessageSent(to=recipient.id, text=_bounded(act.text("message"))))
+    use.step.add(MessageSent(to=recipient.id, text=_bounded(use.text("message"))))
     return f"Sent. {recipient.id} reads it on its next turn."
 
 
-def _recipient(act: Act, to: str) -> TaskRecord:
-    task, tasks = act.task, act.session.record.tasks
+def _recipient(use: ToolUse, to: str) -> TaskRecord:
+    task, tasks = use.task, use.view.record.tasks
     live = [other for other in tasks.values() if not other.ended and other is not task]
     # Ids are local to a plan, so a sibling's comes before one from elsewhere in the run.
     siblings = [t for t in (task.parent.subtasks if task.parent else ()) if t.created.label == to]
@@ -60,22 +58,20 @@ def _recipient(act: Act, to: str) -> TaskRecord:
     )
 
 
-async def _publish(act: Act) -> str:
-    session, topic = act.session, act.text("topic").strip()
-    session.add(act.task, topic_message(session, topic, act.text("message")))
+async def _publish(use: ToolUse) -> str:
+    view, topic = use.view, use.text("topic").strip()
+    use.step.add(topic_message(view, topic, use.text("message")))
     agents = [
-        member.name
-        for member in session.roster.members.values()
-        if topic in member.agent.subscribes
+        member.name for member in view.roster.members.values() if topic in member.agent.subscribes
     ]
-    if agents or topic in session.roster.subscribed_topics():
+    if agents or topic in view.roster.subscribed_topics():
         return "Published."
-    return f"Published, but nobody subscribes to {topic!r}. {choices(topic, _topics(session))}"
+    return f"Published, but nobody subscribes to {topic!r}. {choices(topic, _topics(view))}"
 
 
-def topic_message(session: Session, topic: str, message: Any) -> MessageSent:
+def topic_message(view: RunView, topic: str, message: Any) -> MessageSent:
     text = _bounded(as_text(message))
-    if not (kind := session.roster.settings.topics.get(topic)):
+    if not (kind := view.roster.settings.topics.get(topic)):
         return MessageSent(topic=topic, text=text)
     try:
         data = kind.model_validate_json(unfenced(text)).model_dump(mode="json", by_alias=True)
@@ -88,19 +84,20 @@ def topic_message(session: Session, topic: str, message: Any) -> MessageSent:
     return MessageSent(topic=topic, text=as_json(data), data=data)
 
 
-def deliver_messages(session: Session, task: TaskRecord) -> None:
-    topics = session.staff[task.agent].agent.subscribes
-    published = session.record.published[task.published_heard :] if topics else []
+def deliver_messages(step: Step) -> None:
+    task = step.task
+    topics = step.member.agent.subscribes
+    published = step.view.record.published[task.published_heard :] if topics else []
     waiting = [*task.inbox, *(m for m in published if m.topic in topics and m.task != task.id)]
     if not waiting:
         return
-    places = {id(message): place for place, message in enumerate(messages_for(session, task))}
+    places = {id(message): place for place, message in enumerate(messages_for(step.view, task))}
     items = [
         Item(f"{message_heading(m)}: ", m.text, pointer(message_id(places[id(m)]))) for m in waiting
     ]
-    room = room_of(session, task)
+    room = room_of(step.view, task)
     lines = listed(items, room.several, room.result, "message", pointer(MESSAGES))
-    session.tell(task, "messages", "\n\n".join(lines))
+    step.tell("messages", "\n\n".join(lines))
 
 
 def _bounded(text: str) -> str:
@@ -109,19 +106,19 @@ def _bounded(text: str) -> str:
     return text
 
 
-def _topics(session: Session) -> list[str]:
-    roster = session.roster
+def _topics(view: RunView) -> list[str]:
+    roster = view.roster
     subscribed = [topic for agent in roster.settings.agents for topic in agent.subscribes]
     return sorted({*roster.settings.topics, *subscribed, *roster.subscribed_topics()})
 
 
-def _publish_schema(session: Session, task: TaskRecord) -> Schema:
-    kinds = session.roster.settings.topics
+def _publish_schema(view: RunView, task: TaskRecord) -> Schema:
+    kinds = view.roster.settings.topics
     topics = [
         f"{topic} (JSON: {as_json(lean_schema(kinds[topic].model_json_schema()))})"
         if topic in kinds
         else topic
-        for topic in _topics(session)
+        for topic in _topics(view)
     ]
     description = f"Send a message to a topic's subscribers. Topics: {', '.join(topics) or 'any'}"
     return function("publish", description, topic=STRING, message=STRING)

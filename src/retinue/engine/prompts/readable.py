@@ -7,7 +7,7 @@ from retinue.core.text import as_json
 from retinue.engine.prompts import digest, thread, wording
 from retinue.engine.prompts.room import room_of
 from retinue.engine.prompts.situation import situation_of
-from retinue.engine.session import Session
+from retinue.engine.runtime.view import RunView
 
 TURNS, SUMMARY, MESSAGES = "task:turns", "task:summary", "task:messages"
 
@@ -24,7 +24,7 @@ def message_id(place: int) -> str:
     return f"task:message:{place + 1}"
 
 
-def whole_text(session: Session, task: TaskRecord, id: str) -> str:
+def whole_text(view: RunView, task: TaskRecord, id: str) -> str:
     """An agent can read its task's own calls, needs, subtasks, messages and thread, and no more."""
     if (call := task.calls.get(id)) and call.outcome:
         if call.name == "handoff" and not call.subtasks and not call.outcome.fault:
@@ -36,7 +36,7 @@ def whole_text(session: Session, task: TaskRecord, id: str) -> str:
     found = {t.created.label: t for t in related} | {t.id: t for t in related}
     if id in found:
         return digest.told(found[id])
-    texts = thread.readable(session) if id.startswith("thread:") else _of_task(session, task)
+    texts = thread.readable(view) if id.startswith("thread:") else _of_task(view, task)
     if id not in texts:
         raise Mistake(
             f"you have no result with the id {id!r}. {choices(id, [t.id for t in related])}"
@@ -54,16 +54,16 @@ def findings(task: TaskRecord, before: int) -> list[CallRecord]:
     ]
 
 
-def messages_for(session: Session, task: TaskRecord) -> list[MessageSent]:
+def messages_for(view: RunView, task: TaskRecord) -> list[MessageSent]:
     """Every message to a task or on its agent's topics, oldest first."""
-    topics = session.staff[task.agent].agent.subscribes
-    published = (m for m in session.record.published if m.topic in topics and m.task != task.id)
+    topics = view.agents[task.agent].agent.subscribes
+    published = (m for m in view.record.published if m.topic in topics and m.task != task.id)
     return sorted([*task.received, *published], key=lambda message: message.seq)
 
 
-def _of_task(session: Session, task: TaskRecord) -> dict[str, str]:
-    opening = wording.opening_parts(situation_of(session, task, room_of(session, task)))
-    messages, turns = messages_for(session, task), []
+def _of_task(view: RunView, task: TaskRecord) -> dict[str, str]:
+    opening = wording.opening_parts(situation_of(view, task, room_of(view, task)))
+    messages, turns = messages_for(view, task), []
     texts = {opening_id(part): text for part, text in opening.items()}
     texts |= {message_id(place): message.text for place, message in enumerate(messages)}
     for place, entry in enumerate(task.transcript):

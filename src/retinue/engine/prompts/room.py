@@ -1,16 +1,12 @@
 """How many characters each part of a prompt may take. All of it follows from the model's window."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from retinue.core.events import ModelReplied, Purpose
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import TaskRecord
-from retinue.engine.calling import ModelGaveUp, call_model
 from retinue.engine.prompts.cutting import LEAST
-from retinue.engine.session import Session
-from retinue.models.prompt import Prompt
+from retinue.engine.runtime.view import RunView
 from retinue.models.windows import DEFAULT_WINDOW, window_of
 
 MOST_FOR_A_RESULT = 40_000
@@ -59,9 +55,9 @@ def room_in(window: int, overflows: int = 0) -> Room:
     )
 
 
-def room_of(session: Session, task: TaskRecord) -> Room:
+def room_of(view: RunView, task: TaskRecord) -> Room:
     """The room in the prompts of a task's agent. A graph's or a remote agent's is not known."""
-    if session.staff[task.agent].guest:
+    if view.agents[task.agent].is_external:
         # It may be a team, which takes no longer a request.
         return replace(room_in(DEFAULT_WINDOW), prompt=MAX_REQUEST_CHARS)
     return room_in(briefed_window(task), task.overflows)
@@ -72,24 +68,11 @@ def briefed_window(task: TaskRecord) -> int:
     return (task.briefed and task.briefed.window) or DEFAULT_WINDOW
 
 
-async def current_window(session: Session, task: TaskRecord) -> int:
+async def current_window(view: RunView, task: TaskRecord) -> int:
     """The window of the model that would be called for a task now."""
-    if recorded := session.roster.stand_ins.get(WINDOW):
+    if recorded := view.roster.stand_ins.get(WINDOW):
         return int(recorded(task))
-    member = session.staff[task.agent]
-    if member.guest and not task.created.checklist:  # no model of ours is called for it
+    member = view.agents[task.agent]
+    if member.is_external and not task.created.checklist:  # no model of ours is called for it
         return DEFAULT_WINDOW
     return await window_of(member.models)
-
-
-async def call_within_window(
-    session: Session, task: TaskRecord, write: Callable[[Room], Prompt], purpose: Purpose
-) -> ModelReplied:
-    """Call the task's model, and write the prompt in less room if it is found too long."""
-    while True:
-        prompt = write(room_in(briefed_window(task), task.overflows))
-        try:
-            return await call_model(session, task, prompt, purpose)
-        except ModelGaveUp as gave_up:
-            if not gave_up.failure.overflow or task.overflows > MOST_SQUEEZES:
-                raise

@@ -6,14 +6,14 @@ from retinue.core.task_record import TaskRecord, Turn
 from retinue.engine.prompts import digest, thread
 from retinue.engine.prompts.colleagues import colleagues
 from retinue.engine.prompts.room import Room
-from retinue.engine.session import Session
+from retinue.engine.runtime.view import RunView
 
 _MOST_FILES = 50
 
 
-def situation_of(session: Session, task: TaskRecord, room: Room) -> Situation:
-    record, agent = session.record, session.staff[task.agent].agent
-    listed, unlisted = colleagues(session, task)
+def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
+    record, agent = view.record, view.agents[task.agent].agent
+    listed, unlisted = colleagues(view, task)
     own = {
         asked
         for turn in task.transcript
@@ -36,18 +36,16 @@ def situation_of(session: Session, task: TaskRecord, room: Room) -> Situation:
             f"From {handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note
         ],
         answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
-        history=thread.so_far(session, room),
-        files=_attached(session, task),
+        history=thread.so_far(view, room),
+        files=_attached(view, task),
         briefings=task.briefed.briefings if task.briefed else {},
     )
 
 
-def _attached(session: Session, task: TaskRecord) -> list[str]:
-    agent = session.staff[task.agent].agent
+def _attached(view: RunView, task: TaskRecord) -> list[str]:
+    agent = view.agents[task.agent].agent
     paths = [
-        f.path
-        for f in session.record.started.files
-        if within(f.path, [*agent.reads, *agent.writes])
+        f.path for f in view.record.started.files if within(f.path, [*agent.reads, *agent.writes])
     ]
     return (
         paths

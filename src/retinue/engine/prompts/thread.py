@@ -6,27 +6,27 @@ from retinue.core.situation import Exchange
 from retinue.core.text import count
 from retinue.engine.prompts.cutting import Item, cut, left_out, mark, pointer, share_out
 from retinue.engine.prompts.room import Room
-from retinue.engine.session import Session
+from retinue.engine.runtime.view import RunView
 
 _ALL, _SUMMARY = "thread:all", "thread:summary"
 _SUMMARISE = "Summarise our conversation so far."
 
 
-def so_far(session: Session, room: Room) -> Sequence[Exchange]:
+def so_far(view: RunView, room: Room) -> Sequence[Exchange]:
     """The thread's summary if it has one, and then the exchanges since."""
-    covers, summary = session.recap
-    recent = session.history[covers:]
+    covers, summary = view.recap
+    recent = view.history[covers:]
     if not summary:
         return recent
     shown = cut(summary, room.summary, pointer(_SUMMARY))
     return [Exchange(_summary_request(covers), shown), *recent]
 
 
-def within(session: Session, size: int) -> Sequence[Exchange]:
+def within(view: RunView, size: int) -> Sequence[Exchange]:
     """The same in `size` characters."""
-    covers, summary = session.recap
+    covers, summary = view.recap
     texts = {"": _summary_request(covers), _SUMMARY: summary} if summary else {}
-    texts |= _by_id(session.history, covers)
+    texts |= _by_id(view.history, covers)
     items = [Item("", text, pointer(id) if id else None) for id, text in texts.items()]
     shown = share_out(items, size, size)
     pairs = list(zip(shown[::2], shown[1::2], strict=True))
@@ -37,10 +37,10 @@ def within(session: Session, size: int) -> Sequence[Exchange]:
     return kept
 
 
-def readable(session: Session) -> dict[str, str]:
+def readable(view: RunView) -> dict[str, str]:
     """The thread's texts, by the ids that their marks give."""
-    whole = "\n\n".join(f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in session.history)
-    return {_ALL: whole, _SUMMARY: session.recap[1], **_by_id(session.history, 0)}
+    whole = "\n\n".join(f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in view.history)
+    return {_ALL: whole, _SUMMARY: view.recap[1], **_by_id(view.history, 0)}
 
 
 def _summary_request(covers: int) -> str:

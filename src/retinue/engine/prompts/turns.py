@@ -15,7 +15,7 @@ from retinue.engine.prompts import digest
 from retinue.engine.prompts.cutting import LEAST, cut, fair_share, left_out, mark, page, pointer
 from retinue.engine.prompts.readable import SUMMARY, TURNS, notice_id, whole_text
 from retinue.engine.prompts.room import Room
-from retinue.engine.session import Session
+from retinue.engine.runtime.view import RunView
 from retinue.models.echo import as_message
 
 _FRAME = 16  # what a message takes beside its text
@@ -35,7 +35,7 @@ def size_of(messages: Sequence[BaseMessage]) -> int:
 
 @dataclass(frozen=True)
 class OwnTurns:
-    session: Session
+    view: RunView
     task: TaskRecord
     room: Room
 
@@ -145,7 +145,7 @@ class OwnTurns:
         if call.name == "read_result" and not failed and size > LEAST:
             id, offset = str(call.arguments.get("id")).strip(), call.arguments.get("offset")
             with suppress(Mistake, ValueError):  # the text is gone, as after its thread was pruned
-                whole = whole_text(self.session, self.task, id)
+                whole = whole_text(self.view, self.task, id)
                 return page(whole, int(offset or 0), size, pointer(id))
         return cut(text, size, pointer(call.id))
 

@@ -7,12 +7,13 @@ from retinue.core import events
 from retinue.core.errors import InputError
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
-from retinue.engine.replay.recording import Difference, Diverged, Recording, diff_of
-from retinue.engine.replay.stand_ins import RecordedEquipment, with_stand_ins
+from retinue.engine.replay.recording import Difference, Recording, diff_of
+from retinue.engine.replay.stand_ins import RecordedResources, with_stand_ins
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.live import LiveRun
 from retinue.engine.runs.opening import begin
-from retinue.engine.session import Session
+from retinue.engine.runtime.errors import Diverged
+from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
@@ -37,7 +38,7 @@ async def replay(
 
     async def drive() -> None:
         session = Session(engine.roster, journal, store.blobs, earlier)
-        session.equipment = RecordedEquipment(journal.record, recording)
+        session.resources = RecordedResources(journal.record, session.resources, recording)
         await LiveRun(engine, session).wait()
 
     with suppress(Diverged):

@@ -1,4 +1,4 @@
-"""A team whose models, tools and guests only repeat what a recording holds."""
+"""A team whose models, tools and external agents only repeat what a recording holds."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
@@ -15,12 +15,13 @@ from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.core.services import Tracing
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions.action import Act
-from retinue.engine.equipment import Equipment
-from retinue.engine.guests.recorded import RecordedGuest
+from retinue.engine.actions.action import ToolUse
 from retinue.engine.prompts.room import WINDOW
 from retinue.engine.prompts.wording import server_heading
+from retinue.engine.replay.external import RecordedExternalAgents
 from retinue.engine.replay.recording import Recording
+from retinue.engine.runtime.resources import RunResources
+from retinue.engine.steps.external import EXTERNAL_TURN
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
 from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
@@ -44,6 +45,7 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
         (*MEMORY_ACTIONS, "search_results"), partial(_recorded_action, recording)
     )
     copy.stand_ins[WINDOW] = _recorded_windows(recording)
+    copy.stand_ins[EXTERNAL_TURN] = RecordedExternalAgents(recording).take_turn
     copy.members = {
         name: _member(member, copy.connections, recording) for name, member in copy.members.items()
     }
@@ -79,14 +81,14 @@ class _RecordedRoster(Roster):
         return super().pick(task, members)
 
 
-class RecordedEquipment(Equipment):
+class RecordedResources(RunResources):
     """Tells of restarts where the recording had them, since a replay has no crashes of its own."""
 
-    def __init__(self, record: RunRecord, recording: Recording) -> None:
-        super().__init__(record)
+    def __init__(self, record: RunRecord, real: RunResources, recording: Recording) -> None:
+        super().__init__(record, real.blobs, real.memory)
         self._recording = recording
 
-    def lost_by(self, task: TaskRecord, member: Member) -> list[str]:
+    def restart_notices(self, task: TaskRecord, member: Member) -> list[str]:
         return self._recording.restarts.pop((task.id, task.turns), [])
 
 
@@ -97,7 +99,6 @@ def _member(member: Member, models: Sequence[Connection], recording: Recording) 
         agent=agent,
         models=models,
         workload=Workload(agent),
-        guest=member.guest and RecordedGuest(member.name, recording),
         tools={
             name: _tool(tool, recording) for name, tool in member.tools.items() if not tool.server
         },
@@ -158,8 +159,8 @@ def _tool(tool: Tool, recording: Recording) -> Tool:
     return replace(tool, call=call, brief=tool.brief and brief)
 
 
-async def _recorded_action(recording: Recording, act: Act) -> str:
-    outcome = recording.record.tasks[act.task.id].calls[act.call.id].outcome
+async def _recorded_action(recording: Recording, use: ToolUse) -> str:
+    outcome = recording.record.tasks[use.task.id].calls[use.call.id].outcome
     return outcome.result if outcome else ""
 
 

@@ -8,7 +8,7 @@ from retinue.core.errors import InputError, StoreError
 from retinue.core.events import dump_event
 from retinue.core.identity import Forgotten, Identity, sole_owner
 from retinue.core.threads import in_thread
-from retinue.engine.runs.inputs import checked_id
+from retinue.engine.inputs import checked_id
 from retinue.engine.runs.runner import Runner
 from retinue.engine.wiring.roster import Roster
 from retinue.memory import memory
@@ -92,7 +92,7 @@ class _Learned:
                 if file.name == memory.FILE_NAME:
                     memory.UserMemories.in_file(file).forget(who, runs)
                 else:
-                    learning.Shelf([], file.parent).forget(who, requests)
+                    learning.ExampleStore([], file.parent).forget(who, requests)
             gone = sum(place.forget(who, runs) for place in memories)
         except sqlite3.Error as error:
             raise StoreError(f"Cannot delete {who.user}'s memories: {error}.") from error
@@ -103,6 +103,6 @@ class _Learned:
     def _teams(self) -> list[Roster]:
         return self._roster.with_nested_teams()
 
-    def _places(self) -> tuple[list[memory.UserMemories], list[learning.Shelf]]:
+    def _places(self) -> tuple[list[memory.UserMemories], list[learning.ExampleStore]]:
         memories = [m for t in self._teams() for m in {t.memory(), *t.shared.memories.values()}]
         return [m._by_user() for m in memories], [team.router.shelf for team in self._teams()]

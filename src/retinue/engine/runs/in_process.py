@@ -13,7 +13,7 @@ from retinue.core.threads import in_thread
 from retinue.engine.agent_graph import agent_graph
 from retinue.engine.fanout import start_side_work
 from retinue.engine.host import Host
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal

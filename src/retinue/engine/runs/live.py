@@ -12,11 +12,11 @@ from retinue.core.plan import Subtask
 from retinue.core.views import as_run
 from retinue.engine.actions.messages import topic_message
 from retinue.engine.host import Host
-from retinue.engine.nesting import current_outer
-from retinue.engine.plans import create_task
-from retinue.engine.runs.inputs import checked_subtask
+from retinue.engine.inputs import checked_subtask
 from retinue.engine.runs.seam import Engine
-from retinue.engine.session import Session
+from retinue.engine.runtime.nesting import current_outer
+from retinue.engine.runtime.plans import create_task
+from retinue.engine.runtime.session import Session
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live
 
@@ -36,7 +36,7 @@ class LiveRun:
     async def wait(self) -> None:
         """Until it rests. Cancelling the caller cancels the run."""
         record = self.session.record
-        asked = asyncio.create_task(self._engine.store.cancellation(record.id, record.sitting))
+        asked = asyncio.create_task(self._engine.store.cancellation(record.id, record.attempt))
         asked.add_done_callback(lambda _: None if asked.cancelled() else self.cancel())
         try:
             await self._work
@@ -51,25 +51,25 @@ class LiveRun:
         """Only once, since a second would cut short the recording of the first."""
         if not self._cancelled:
             self._cancelled = True
-            self.session.loop.call_soon_threadsafe(self._work.cancel)
+            self.session.scheduler.loop.call_soon_threadsafe(self._work.cancel)
 
     def suspend(self) -> None:
         """Stop as a crash would, so that the run stays `running` for the next process."""
-        self.session.suspended |= not self._cancelled
+        self.session.scheduler.suspended |= not self._cancelled
         self.cancel()
 
     def add_task(self, subtask: Subtask) -> str:
-        return self._inside(self._add_task, checked_subtask(self.session.roster, subtask))
+        return self._inside(self._add_task, checked_subtask(self.session.view.roster, subtask))
 
     def publish(self, topic: str, message: Any) -> None:
         try:
-            self._inside(self.session.journal.add, topic_message(self.session, topic, message))
+            self._inside(self.session.journal.add, topic_message(self.session.view, topic, message))
         except Mistake as error:
             raise InputError(str(error)) from None
 
     def is_on_this_loop(self) -> bool:
         try:
-            return asyncio.get_running_loop() is self.session.loop
+            return asyncio.get_running_loop() is self.session.scheduler.loop
         except RuntimeError:
             return False
 
@@ -77,7 +77,7 @@ class LiveRun:
         # Called from a tool or a node, the run is still its own and no subgraph of theirs.
         var_child_runnable_config.set(None)
         current_outer.set(None)
-        session, settings = self.session, self.session.roster.settings
+        session, settings = self.session, self.session.view.roster.settings
         progress = shown_live(lambda: as_run(session.record, settings.context))
         async with Host(session), nullcontext() if session.record.started.trial else progress:
             with langsmith_settings(settings.tracing, session.journal.redactor.text):
@@ -91,9 +91,9 @@ class LiveRun:
                 raise InputError(
                     f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
                 )
-        if len(subtasks) >= session.limits.subtasks:
-            raise InputError(f"The run is at its limit of {session.limits.subtasks} subtasks.")
-        task = create_task(session, session.record.root, subtask, list(subtask.needs))
+        if len(subtasks) >= session.view.limits.subtasks:
+            raise InputError(f"The run is at its limit of {session.view.limits.subtasks} subtasks.")
+        task = create_task(session.step(session.record.root), subtask, list(subtask.needs))
         self._engine.take_on(session, task)
         return task.id
 
@@ -111,4 +111,4 @@ class LiveRun:
 
         if self.is_on_this_loop():
             return checked()
-        return asyncio.run_coroutine_threadsafe(on_its_loop(), self.session.loop).result()
+        return asyncio.run_coroutine_threadsafe(on_its_loop(), self.session.scheduler.loop).result()

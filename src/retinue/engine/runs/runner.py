@@ -17,8 +17,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
-from retinue.engine.plans import create_plan
-from retinue.engine.runs.inputs import (
+from retinue.engine.inputs import (
     checked_context,
     checked_id,
     checked_limits,
@@ -30,9 +29,11 @@ from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun, not_at_work
 from retinue.engine.runs.opening import begin, difference, first_steps, run_started
 from retinue.engine.runs.seam import Engine
-from retinue.engine.runs.user_answers import check_edits, read_answers
-from retinue.engine.session import Session
-from retinue.engine.staff import Staff
+from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.runtime.plans import create_plan
+from retinue.engine.runtime.session import Session
+from retinue.engine.steps.external import cancel_remote_tasks
+from retinue.engine.user_answers import check_edits, read_answers
 from retinue.engine.wiring.roster import Roster
 from retinue.storage import stored_runs
 from retinue.storage.attachments import changes_since, identify, keep, starting_files
@@ -128,7 +129,7 @@ class Runner:
             journal = self._open(order, earlier, planned=plan is not None)
             session = Session(roster, journal, self.store.blobs, earlier)
             if plan:
-                create_plan(session, session.record.root, plan, None)
+                create_plan(session.step(session.record.root), plan, None)
             return await self._drive(session, options)
 
     def queued(self, order: Order) -> Run:
@@ -161,7 +162,7 @@ class Runner:
             seen = live.session.record.length
             live.cancel()
         record = await stored_runs.cancel(self.store, id, seen)
-        await self.roster.call_off_guests(record)
+        await cancel_remote_tasks(self.roster, record)
         return self.view(record)
 
     def at_work(self, id: str) -> LiveRun:
@@ -211,10 +212,10 @@ class Runner:
         trial = await load_record(self.store, record.id)
         trial.apply(resumed)
         if not self.engine.works_elsewhere:
-            Staff(roster, trial).check_complete()
+            RunAgents(roster, trial).check_complete()
         given = [] if answers is None else read_answers(trial.open_questions(), answers, options.by)
         for answer in given:
-            check_edits(Staff(roster, trial), trial.questions[answer.question].question, answer)
+            check_edits(RunAgents(roster, trial), trial.questions[answer.question].question, answer)
         await self.prepare()
         thread = await thread_of(self.store, record.started.identity, record.started.thread)
         earlier = before(thread, record.id)
@@ -227,7 +228,7 @@ class Runner:
                 journal.add(resumed)
             session = Session(roster, journal, self.store.blobs, earlier)
             for answer in given:
-                session.add(record.tasks[record.questions[answer.question].question.task], answer)
+                journal.add(answer, record.tasks[record.questions[answer.question].question.task])
         if not record.started.planned:
             for added in record.root.unreported:
                 self.engine.take_on(session, added)
@@ -235,15 +236,20 @@ class Runner:
 
     async def _drive(self, session: Session, options: Options) -> Run:
         record, journal = session.record, session.journal
-        journal.listeners += [*session.roster.listeners(record), *filter(None, [options.on_event])]
-        session.streams_tokens = options.tokens and options.on_event is not None
+        journal.listeners += [
+            *session.view.roster.listeners(record),
+            *filter(None, [options.on_event]),
+        ]
+        session.journal.streams_tokens = options.tokens and options.on_event is not None
         live = self.live[record.id] = LiveRun(self.engine, session)
         try:
             await live.wait()
         finally:
             del self.live[record.id]
         if self.roster.settings.routing.learn and not record.started.trial:
-            await in_thread(learn_from, record, session.roster.router, bool(session.history))
+            await in_thread(
+                learn_from, record, session.view.roster.router, bool(session.view.history)
+            )
         return self.view(record)
 
     def view(self, record: RunRecord) -> Run:

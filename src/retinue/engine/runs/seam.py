@@ -4,7 +4,7 @@ from typing import Protocol
 
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
-from retinue.engine.session import Session
+from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.store import Store

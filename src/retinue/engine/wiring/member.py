@@ -1,20 +1,13 @@
 """An agent with everything that it names looked up: tools, approvals, models and reach."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
-from retinue.core.task_record import TaskRecord
 from retinue.engine.wiring.approvals import ApprovalRule
 from retinue.models.connection import Connection
 from retinue.toolkit.tool import Tool, Toolset
-
-if TYPE_CHECKING:
-    from retinue.engine.session import Session
-    from retinue.engine.wiring.roster import Roster
 
 Reach = Mapping[str, str]
 """Names of agents and pools, with their descriptions."""
@@ -33,22 +26,6 @@ class Workload(Candidate):
         return len(self.tasks) / (self.gate.concurrency or 1)
 
 
-class Guest(ABC):
-    """What takes an agent's turns in place of a model."""
-
-    @abstractmethod
-    async def take_turn(self, session: "Session", task: TaskRecord) -> None:
-        """Journal an answer or questions, or raise `TaskEnded`."""
-
-    def teams(self) -> list["Roster"]:
-        """The teams of this process that do its work."""
-        return []
-
-    async def call_off(self, task: TaskRecord) -> None:
-        """The run was cancelled: end whatever the task has left open elsewhere."""
-        return
-
-
 @dataclass(frozen=True)
 class Member:
     name: str
@@ -62,7 +39,11 @@ class Member:
     hands_off_to: Reach
     models: Sequence[Connection]
     workload: Workload
-    guest: Guest | None = None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether a graph or a remote agent takes its turns, in place of a model."""
+        return self.agent.graph is not None or self.agent.a2a is not None
 
     @property
     def delegates(self) -> bool:

@@ -1,6 +1,5 @@
 """A team's wiring, checked once when the team is built."""
 
-import asyncio
 import hashlib
 import os
 from collections.abc import Container, Iterator, Sequence
@@ -23,8 +22,8 @@ from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
-from retinue.engine.guests import guest_for
 from retinue.engine.wiring.approvals import approval_rules
+from retinue.engine.wiring.external import check_external
 from retinue.engine.wiring.member import Member, Reach, Workload
 from retinue.engine.wiring.subscriptions import Subscriptions
 from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
@@ -79,10 +78,10 @@ class Roster:
             for place, agent in enumerate(settings.agents)
         }
         self.members[SUPERVISOR] = self._wire(SUPERVISOR, self._supervisor(), "supervisor")
-        self._guests = [member.guest for member in self.members.values() if member.guest]
+        self._graphs = [agent.graph for agent in settings.agents if agent.graph is not None]
         services = [*settings.mcp.values(), *(agent.a2a for agent in settings.agents if agent.a2a)]
         self._service_settings = [pair for service in services for pair in service.named_texts()]
-        at_work = (member for member in self.members.values() if not member.guest)
+        at_work = (member for member in self.members.values() if not member.is_external)
         self.connections = list({model: None for member in at_work for model in member.models})
         with _about("fallback", "fallback"):
             clarifies = name_key(settings.fallback) == "clarify"
@@ -115,7 +114,7 @@ class Roster:
         return teams
 
     def _nested_teams(self) -> list["Roster"]:
-        return [team for guest in self._guests for team in guest.teams()]
+        return [team for given in self._graphs for team in _teams_in(given)]
 
     def memory(self, hosts_store: BaseStore | None = None) -> Memory:
         memories = self.shared.memories
@@ -148,12 +147,6 @@ class Roster:
         """Which of these members of a pool takes the task."""
         at_hand = [name for name in members if name in self.served_here] or members
         return least_loaded([self.members[name].workload for name in at_hand]).name
-
-    async def call_off_guests(self, record: RunRecord) -> None:
-        """For a cancelled run, whose tasks may have had no process at work on them."""
-        left = (task for task in record.tasks.values() if task.status == "cancelled")
-        held = ((self.members.get(task.agent), task) for task in left)
-        await asyncio.gather(*(m.guest.call_off(task) for m, task in held if m and m.guest))
 
     def subscribed_topics(self) -> list[str]:
         """Those that Python callbacks subscribe to."""
@@ -207,7 +200,7 @@ class Roster:
             for tool in agent.repeatable:
                 kit.parameters_of(tool)
         with _about(name, *at, "a2a" if agent.a2a else "graph"):
-            guest = guest_for(agent)
+            check_external(agent)
         return Member(
             name=name,
             agent=agent,
@@ -219,7 +212,6 @@ class Roster:
             hands_off_to=hands_off_to,
             models=models,
             workload=self.shared.workloads.setdefault(name, Workload(agent)),
-            guest=guest,
         )
 
     def _declared(self, name: str) -> str:
@@ -248,6 +240,20 @@ class Roster:
             for key in ("keywords", "patterns", "examples")
         }
         return replace(agents[0], name=name, **merged)
+
+
+def roster_of(graph: Any) -> Roster | None:
+    """The team whose graph this is, if it is a team's."""
+    return getattr(getattr(graph, "builder", None), "roster", None)
+
+
+def _teams_in(given: Any) -> list[Roster]:
+    """The team that an agent's `graph` is, or the teams among that graph's subgraphs."""
+    graph = getattr(given, "graph", given)
+    if team := roster_of(graph):
+        return [team]
+    below = graph.get_subgraphs(recurse=True) if hasattr(graph, "get_subgraphs") else ()
+    return [team for _, subgraph in below if (team := roster_of(subgraph))]
 
 
 @contextmanager

@@ -28,12 +28,12 @@ _NOTICE = (
 )
 
 _log = logging.getLogger("retinue")
-_servers: dict[tuple[Path, int, str | None], "Server"] = {}
+_servers: dict[tuple[Path, int, str | None], "ModelServer"] = {}
 _loading = threading.Lock()
 _notified = threading.Event()
 
 
-def server_of(source: str, context_tokens: int) -> "Server":
+def server_of(source: str, context_tokens: int) -> "ModelServer":
     """The server that this process has for a model. One that has ended is replaced. Blocks."""
     with _loading:
         if source == weights.DEFAULT and not _notified.is_set():
@@ -41,11 +41,11 @@ def server_of(source: str, context_tokens: int) -> "Server":
             _log.warning(_NOTICE)
         key = weights.fetch(source), context_tokens, weights.template_of(source)
         if key not in _servers or _servers[key].process.poll() is not None:
-            _servers[key] = Server(*key)
+            _servers[key] = ModelServer(*key)
         return _servers[key]
 
 
-class Server:
+class ModelServer:
     def __init__(self, model: Path, context_tokens: int, template: str | None) -> None:
         """Load the model, with a chat template in place of its own if one is given. Blocks."""
         folder, states = _private_folder(), prefixes.folder()

@@ -10,7 +10,7 @@ from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from retinue.server.a2a.caller import Caller, caller_of
+from retinue.server.a2a.caller import A2ACaller, caller_of
 from retinue.server.a2a.card import agent_card
 from retinue.server.a2a.handler import Handler
 from retinue.server.service import Service
@@ -22,7 +22,7 @@ for _name in ("a2a.server.routes.jsonrpc_dispatcher", "a2a.compat.v0_3.jsonrpc_a
     logging.getLogger(_name).addFilter(lambda _: not _in_a_call.get())
 
 
-class Binding:
+class A2AEndpoint:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._dispatcher = JsonRpcDispatcher(Handler(service), _Contexts(), enable_v0_3_compat=True)
@@ -49,5 +49,5 @@ class Binding:
 class _Contexts(DefaultServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
         context = super().build(request)
-        context.state[Caller.KEY] = request.state.caller
+        context.state[A2ACaller.KEY] = request.state.caller
         return context

@@ -20,7 +20,7 @@ logger = logging.getLogger("retinue")
 
 
 @dataclass
-class Caller:
+class A2ACaller:
     KEY: ClassVar[str] = "retinue"
 
     owner: str | None
@@ -30,7 +30,7 @@ class Caller:
     """For a refusal that A2A has no error for: one that will pass, or a right that is lacking."""
 
 
-def caller_of(request: Request) -> Caller:
+def caller_of(request: Request) -> A2ACaller:
     def forwarded(what: str) -> str:
         return request.headers.get(f"x-forwarded-{what}", "").partition(",")[0].strip()
 
@@ -39,13 +39,13 @@ def caller_of(request: Request) -> Caller:
     prefix = forwarded("prefix").rstrip("/")
     path = root if f"{root}/".startswith(f"{prefix}/") else prefix + root
     host = forwarded("host") or request.url.netloc
-    return Caller(request.scope["owner"], f"{scheme}://{host}{path}")
+    return A2ACaller(request.scope["owner"], f"{scheme}://{host}{path}")
 
 
 @contextmanager
-def serving(context: ServerCallContext) -> Iterator[Caller]:
+def serving(context: ServerCallContext) -> Iterator[A2ACaller]:
     """Errors inside become A2A's. The SDK would pass on any other's text, whatever it names."""
-    caller: Caller = context.state[Caller.KEY]
+    caller: A2ACaller = context.state[A2ACaller.KEY]
     try:
         yield caller
     except A2AError:

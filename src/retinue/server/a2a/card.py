@@ -6,14 +6,14 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0, TransportProtocol
 
 from retinue.core.text import clip
-from retinue.server.a2a.caller import Caller
+from retinue.server.a2a.caller import A2ACaller
 from retinue.server.service import Service
 
 _MODES = ["text/plain", "application/json", "application/octet-stream"]
 _ANY_TEAM = "A team of specialist agents"
 
 
-async def agent_card(service: Service, caller: Caller) -> a2a.AgentCard:
+async def agent_card(service: Service, caller: A2ACaller) -> a2a.AgentCard:
     """A caller who lacks a token learns how to call, and nothing of the team."""
     has_tokens = None not in service.owners
     card = a2a.AgentCard(

@@ -18,7 +18,7 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
 from retinue.core.events import TaskChanged
-from retinue.server.a2a.caller import Caller, serving
+from retinue.server.a2a.caller import A2ACaller, serving
 from retinue.server.a2a.card import agent_card
 from retinue.server.a2a.incoming import NO_PUSH, accept
 from retinue.server.a2a.listing import list_tasks
@@ -98,23 +98,23 @@ class Handler(RequestHandler):
     on_list_task_push_notification_configs = _refuse_push
     on_delete_task_push_notification_config = _refuse_push
 
-    async def _accept(self, caller: Caller, params: a2a.SendMessageRequest) -> str:
+    async def _accept(self, caller: A2ACaller, params: a2a.SendMessageRequest) -> str:
         validate_proto_required_fields(params)
         validate_history_length(params.configuration)
         return await accept(self._service, caller.owner, params)
 
-    async def _standing(self, caller: Caller, id: str) -> Standing:
+    async def _standing(self, caller: A2ACaller, id: str) -> Standing:
         return await self._service.reading.shown_to(caller.owner, id)
 
-    async def _task(self, caller: Caller, now: Standing) -> a2a.Task:
+    async def _task(self, caller: A2ACaller, now: Standing) -> a2a.Task:
         task = as_task(now)
         task.artifacts.extend(await self._artifacts(caller, now))
         return task
 
-    async def _artifacts(self, caller: Caller, now: Standing) -> list[a2a.Artifact]:
+    async def _artifacts(self, caller: A2ACaller, now: Standing) -> list[a2a.Artifact]:
         return await artifacts_of(now.run, self._service.store.blobs, caller.base_url)
 
-    async def _updates(self, caller: Caller, since: Standing) -> AsyncGenerator[Event]:
+    async def _updates(self, caller: A2ACaller, since: Standing) -> AsyncGenerator[Event]:
         """One for each change to a task of the run, then the artifacts, then how it rests."""
         run = since.run
         if run.status not in ("queued", "running"):

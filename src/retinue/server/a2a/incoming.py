@@ -16,8 +16,8 @@ from a2a.utils.errors import (
 from retinue.core.errors import InputError
 from retinue.core.run import Question
 from retinue.core.text import as_json
-from retinue.engine.guests.data_parts import data_in
-from retinue.engine.runs.inputs import checked_request
+from retinue.engine.inputs import checked_request
+from retinue.engine.steps.external.data_parts import data_in
 from retinue.server.bodies import MAX_FILES_PER_RUN, Answers, Submission
 from retinue.server.names import id_from
 from retinue.server.service import Service

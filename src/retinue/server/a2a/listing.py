@@ -8,7 +8,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 
 from retinue.core.errors import InputError
 from retinue.core.run import RunSummary
-from retinue.server.a2a.caller import Caller
+from retinue.server.a2a.caller import A2ACaller
 from retinue.server.a2a.tasks import STATES, artifacts_of, as_task
 from retinue.server.errors import NotFound
 from retinue.server.service import Service
@@ -18,7 +18,7 @@ MAX_LISTED = 1_000
 
 
 async def list_tasks(
-    service: Service, caller: Caller, wanted: a2a.ListTasksRequest
+    service: Service, caller: A2ACaller, wanted: a2a.ListTasksRequest
 ) -> a2a.ListTasksResponse:
     """The last to start comes first, so that pages hold still while their tasks move on."""
     size = wanted.page_size if wanted.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE

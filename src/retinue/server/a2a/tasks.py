@@ -10,7 +10,7 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from retinue.core.files import File
 from retinue.core.run import Question, Run, RunStatus
 from retinue.core.threads import in_thread
-from retinue.engine.guests.data_parts import data_part
+from retinue.engine.steps.external.data_parts import data_part
 from retinue.server.names import id_from
 from retinue.server.reading import Standing
 from retinue.storage.blobs import Blobs

@@ -11,7 +11,7 @@ router = APIRouter(tags=["server"])
 open_router = APIRouter(tags=["server"])
 
 
-class Card(BaseModel):
+class AgentSummary(BaseModel):
     name: str
     description: str
 
@@ -31,9 +31,9 @@ async def health(service: TheService) -> dict[str, str]:
 
 
 @router.get("/agents")
-async def list_agents(service: TheService) -> list[Card]:
+async def list_agents(service: TheService) -> list[AgentSummary]:
     agents = await service.runner.agents()
-    return [Card(name=agent.name, description=agent.description) for agent in agents]
+    return [AgentSummary(name=agent.name, description=agent.description) for agent in agents]
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -12,30 +12,24 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING
 
 from retinue.core import events
-from retinue.core.errors import StoreError
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
-from retinue.storage.journal import Journal
+from retinue.storage.journal import Journal, JournalStore
+from retinue.storage.postgres.errors import RunOver, Superseded
 
 if TYPE_CHECKING:
-    from retinue.storage.postgres.store import PostgresStore
-
-
-class Superseded(StoreError):
-    """Another process has what this one was working on, so nothing more of it is written."""
-
-
-class RunOver(Superseded):
-    """Another process ended the run, so none takes the work over."""
+    from retinue.storage.postgres.sharing import Sharing
 
 
 class SharedJournal(Journal):
-    def __init__(self, store: "PostgresStore", record: RunRecord, redactor: Redactor) -> None:
+    def __init__(
+        self, store: JournalStore, sharing: "Sharing", record: RunRecord, redactor: Redactor
+    ) -> None:
         self.holding: set[str] = set()
         """The tasks that this process has taken."""
         self.relays = True
         """Whether listeners also hear what other processes add. If not, tokens go to those."""
-        self._sharing = store.sharing
+        self._sharing = sharing
         self.stored = record.length if record.started.seq else 0
         self._locked = asyncio.Event()
         self._inside = 0

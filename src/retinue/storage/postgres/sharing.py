@@ -17,8 +17,8 @@ from retinue.core.errors import StoreError
 from retinue.core.events import Event, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
+from retinue.storage.postgres.errors import RunOver
 from retinue.storage.postgres.link import Link, execute
-from retinue.storage.postgres.shared_journal import RunOver
 from retinue.storage.rows import Execute, read_events, write_events, write_key
 
 T = TypeVar("T")

@@ -42,7 +42,7 @@ class PostgresStore(SqlStore):
         self._held: set[str] = set()
 
     def shared_journal(self, record: RunRecord, redactor: Redactor) -> SharedJournal:
-        return SharedJournal(self, record, redactor)
+        return SharedJournal(self, self.sharing, record, redactor)
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         return execute(self._database(), statement, *values)

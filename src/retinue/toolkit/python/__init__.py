@@ -5,7 +5,7 @@ from contextlib import aclosing
 from retinue.core.threads import in_thread
 from retinue.toolkit.adapters import built_in
 from retinue.toolkit.python.choice import briefing
-from retinue.toolkit.python.session import Session
+from retinue.toolkit.python.session import PythonSession
 from retinue.toolkit.tool import ToolContext
 
 _AFTER_RESUME = (
@@ -30,8 +30,8 @@ async def python_input(context: ToolContext, text: str) -> str:
     return await (await _session(context)).answer(text, context.workspace)
 
 
-async def _session(context: ToolContext) -> Session:
+async def _session(context: ToolContext) -> PythonSession:
     services = context.services
-    return await services.belongings.keep(
-        "python", lambda: aclosing(Session(services.settings.python))
+    return await services.resources.keep(
+        "python", lambda: aclosing(PythonSession(services.settings.python))
     )

@@ -25,7 +25,7 @@ from typing import Any
 MOST_FRAMES = 6
 
 
-class Host:
+class ParentChannel:
     def __init__(self, descriptor: int) -> None:
         self.socket = socket.socket(fileno=descriptor)
         self.socket.set_inheritable(False)
@@ -46,7 +46,7 @@ class Host:
 class Keyboard(io.RawIOBase):
     """Standard input, typed by the agent."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ParentChannel) -> None:
         self.host, self.typed = host, b""
 
     def readable(self) -> bool:
@@ -143,7 +143,7 @@ def confine(user: int | None, limits: dict[str, int]) -> None:
 def main() -> None:
     setup = json.loads(sys.argv.pop())
     confine(setup["user"], setup["limits"])
-    host = Host(setup["socket"])
+    host = ParentChannel(setup["socket"])
     Path(setup["folder"]).mkdir(exist_ok=True)
     os.chdir(setup["folder"])
     # The host cannot name these folders. It gets them before any of the agent's code has run.

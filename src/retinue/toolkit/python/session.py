@@ -52,7 +52,7 @@ class _Started:
         await asyncio.shield(in_thread(release))
 
 
-class Session:
+class PythonSession:
     def __init__(self, settings: Python) -> None:
         self._settings = settings
         self._turn = asyncio.Lock()

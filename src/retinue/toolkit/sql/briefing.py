@@ -6,7 +6,7 @@ from collections import Counter
 from retinue.toolkit.sql.database import Database, Remark
 from retinue.toolkit.sql.focus import focus_lines
 from retinue.toolkit.sql.schema import Column, Table, literal
-from retinue.toolkit.sql.values import Match, Matcher, read_values
+from retinue.toolkit.sql.values import Match, ValueMatcher, read_values
 from retinue.toolkit.sql.words import FILLER, stems, terms
 
 _SCAN_SECONDS = 3.0
@@ -36,7 +36,7 @@ def describe(database: Database, request: str) -> str:
     words = set(stems(request)) - FILLER
     relevance = {table.name: _relevance(table, words) for table in tables}
     ranked = sorted(tables, key=lambda table: -relevance[table.name])
-    matcher = Matcher(request, tables)
+    matcher = ValueMatcher(request, tables)
     categories = _scan(database, ranked, matcher)
     mentions = dict(list(matcher.best(relevance).items())[:_MENTIONS])
 
@@ -72,7 +72,7 @@ def _relevance(table: Table, words: set[str]) -> float:
     return 3 * share(table.own_name) + max(columns, default=0)
 
 
-def _scan(database: Database, tables: list[Table], matcher: Matcher) -> _Categories:
+def _scan(database: Database, tables: list[Table], matcher: ValueMatcher) -> _Categories:
     """Show the matcher every text column that time allows; return those with a few set values."""
     database.allow(_SCAN_SECONDS)
     categories = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from retinue.toolkit.sql.database import Remark
 
 
-class Store:
+class DatabaseFile:
     """A place for a database file, which is deleted when nothing refers to it any more.
 
     It lies under `derived`, in the folder of the contents that it is made from. Any process may
@@ -36,7 +36,7 @@ def _remove(folder: Path, owner: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    store: Store
+    store: DatabaseFile
     stored_as: str
     columns: list[tuple[str, str]]
     """Each one's name and DuckDB type."""

@@ -13,9 +13,9 @@ import duckdb
 from retinue.core.text import one_line
 from retinue.toolkit.sql.database import QueryError, Remark
 from retinue.toolkit.sql.duck import connect
-from retinue.toolkit.sql.loaded import Loaded, Store
+from retinue.toolkit.sql.loaded import DatabaseFile, Loaded
 from retinue.toolkit.sql.schema import declared_kind, literal, quoted
-from retinue.toolkit.tables import Sheet, Unreadable, read_sheets
+from retinue.toolkit.tables import Sheet, UnreadableTable, read_sheets
 from retinue.toolkit.tables.sheet import MOST_BYTES
 
 PARQUET_CELLS = 200_000_000
@@ -32,7 +32,7 @@ def load(path: Path, parquet: bool) -> list[Loaded] | str:
     return loaded
 
 
-def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
+def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[DatabaseFile, list[Remark]]:
     """The same tables in a SQLite file, so that a query can join them with a database's."""
     if _copy_all(tables)[0].is_gone:
         _copy_all.cache_clear()
@@ -41,7 +41,7 @@ def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list
 
 @lru_cache(maxsize=64)
 def _load(path: Path, parquet: bool) -> list[Loaded] | str:
-    store = Store(path.parent)
+    store = DatabaseFile(path.parent)
     try:
         with _writing(store) as connection:
             if parquet:
@@ -51,21 +51,21 @@ def _load(path: Path, parquet: bool) -> list[Loaded] | str:
             return [_from_sheet(connection, store, f"t{n}", s) for n, s in enumerate(sheets)]
     except duckdb.InterruptException:
         return f"it takes over {_SECONDS} seconds to load"
-    except (Unreadable, duckdb.Error, UnicodeError) as error:
+    except (UnreadableTable, duckdb.Error, UnicodeError) as error:
         if not store.path.parent.exists():  # no fault of the file's, so it must not be cached
             raise FileNotFoundError("its tables were deleted while they loaded") from error
         return one_line(str(error).replace(str(path), "the file"), 200)
 
 
 @lru_cache(maxsize=4)
-def _copy_all(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remark]]:
-    store, remarks = Store(tables[0][1].store.contents), []
+def _copy_all(tables: tuple[tuple[str, Loaded], ...]) -> tuple[DatabaseFile, list[Remark]]:
+    store, remarks = DatabaseFile(tables[0][1].store.contents), []
     try:
         with closing(sqlite3.connect(store.path)) as target, target:
             for name, table in tables:
                 try:
                     _copy(table, target, name)
-                except (Unreadable, sqlite3.Error) as error:
+                except (UnreadableTable, sqlite3.Error) as error:
                     remarks.append(Remark(f"Cannot read {name} beside a SQLite database: {error}"))
     except (sqlite3.Error, duckdb.Error) as error:
         raise QueryError(one_line(str(error), 200)) from error
@@ -73,7 +73,7 @@ def _copy_all(tables: tuple[tuple[str, Loaded], ...]) -> tuple[Store, list[Remar
 
 
 @contextmanager
-def _writing(store: Store) -> Iterator[duckdb.DuckDBPyConnection]:
+def _writing(store: DatabaseFile) -> Iterator[duckdb.DuckDBPyConnection]:
     with connect(str(store.path)) as connection:
         timer = threading.Timer(_SECONDS, connection.interrupt)
         timer.daemon = True
@@ -84,18 +84,18 @@ def _writing(store: Store) -> Iterator[duckdb.DuckDBPyConnection]:
             timer.cancel()
 
 
-def _from_parquet(connection: duckdb.DuckDBPyConnection, store: Store, path: Path) -> Loaded:
+def _from_parquet(connection: duckdb.DuckDBPyConnection, store: DatabaseFile, path: Path) -> Loaded:
     source = f"read_parquet({literal(str(path))}, hive_partitioning = false)"
     columns = [row[:2] for row in connection.execute(f"DESCRIBE FROM {source}").fetchall()]
     ((rows,),) = connection.execute(f"SELECT COUNT(*) FROM {source}").fetchall()
     if rows * len(columns) > PARQUET_CELLS:
-        raise Unreadable(f"it is over the limit of {PARQUET_CELLS:,} cells")
+        raise UnreadableTable(f"it is over the limit of {PARQUET_CELLS:,} cells")
     connection.execute(f"CREATE TABLE t0 AS FROM {source}")
     return Loaded(store, "t0", columns)
 
 
 def _from_sheet(
-    connection: duckdb.DuckDBPyConnection, store: Store, name: str, sheet: Sheet
+    connection: duckdb.DuckDBPyConnection, store: DatabaseFile, name: str, sheet: Sheet
 ) -> Loaded:
     columns: list[tuple[str, str]] = [(field.name, field.type) for field in sheet.fields]
     connection.execute(f"CREATE TABLE {name} ({_definitions(columns)})")
@@ -123,7 +123,7 @@ def _copy(table: Loaded, target: sqlite3.Connection, name: str) -> None:
         source.execute(f"ATTACH {literal(str(table.store.path))} AS file (READ_ONLY)")
         ((count,),) = source.execute(f"SELECT COUNT(*) FROM file.{table.stored_as}").fetchall()
         if count * len(columns) > COPIED_CELLS:
-            raise Unreadable(f"it has over {COPIED_CELLS:,} cells. Attach it alone")
+            raise UnreadableTable(f"it has over {COPIED_CELLS:,} cells. Attach it alone")
         target.execute(f"CREATE TABLE {quoted(name)} ({_definitions(columns)})")
         source.execute(f"SELECT {selection} FROM file.{table.stored_as}")
         insert = f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(columns))})"

@@ -45,7 +45,7 @@ def read_values(database: Database, table: Table, column: Column) -> Counter[str
     return Counter({v: count for v, count in rows if isinstance(v, str) and v.isprintable()})
 
 
-class Matcher:
+class ValueMatcher:
     """Collects matches a column at a time, then keeps the best for each mention."""
 
     def __init__(self, request: str, tables: list[Table]) -> None:

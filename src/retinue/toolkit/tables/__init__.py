@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 from retinue.toolkit.tables.columns import read_columns
 from retinue.toolkit.tables.delimited import read_text
 from retinue.toolkit.tables.layout import find_table
-from retinue.toolkit.tables.sheet import MOST_BYTES, Field, Grid, Sheet, Unreadable, too_big
+from retinue.toolkit.tables.sheet import MOST_BYTES, Field, Grid, Sheet, UnreadableTable, too_big
 from retinue.toolkit.tables.workbook import read_workbook
 
-__all__ = ["Field", "Sheet", "Unreadable", "is_spreadsheet", "read_sheets"]
+__all__ = ["Field", "Sheet", "UnreadableTable", "is_spreadsheet", "read_sheets"]
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls")
 _ZIP = b"PK\x03\x04"
@@ -20,15 +20,17 @@ def is_spreadsheet(name: str) -> bool:
 
 
 def read_sheets(content: bytes) -> list[Sheet]:
-    """The tables in a workbook or in delimited text: at least one, or it raises `Unreadable`."""
+    """The tables in a workbook or in delimited text. With none, it raises `UnreadableTable`."""
     if len(content) > MOST_BYTES:
         raise too_big(f"{MOST_BYTES >> 20} MB")
     if content.startswith(_OLD_OFFICE):
-        raise Unreadable("it is an old .xls workbook, or has a password. Save it as plain .xlsx")
+        raise UnreadableTable(
+            "it is an old .xls workbook, or has a password. Save it as plain .xlsx"
+        )
     grids = read_workbook(content) if content.startswith(_ZIP) else [read_text(content)]
     sheets = [_sheet(grid) for grid in grids if any(map(any, grid.rows))]
     if not sheets:
-        raise Unreadable("it is empty")
+        raise UnreadableTable("it is empty")
     # The first takes the file's name, which a cover page does not deserve.
     return sorted(sheets, key=lambda sheet: len(sheet.fields) < 2 or not sheet.fields[0].values)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 
 from retinue.toolkit.tables.numbers import read_number
-from retinue.toolkit.tables.sheet import MOST_CELLS, Grid, Row, Unreadable, too_big
+from retinue.toolkit.tables.sheet import MOST_CELLS, Grid, Row, UnreadableTable, too_big
 
 # The comma is last, because files with any of the others have commas in their values too.
 _SEPARATORS = "\t;|,"
@@ -22,7 +22,7 @@ _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(\d+)""")
 def read_text(content: bytes) -> Grid:
     text, notes = _decode(content)
     if "\0" in text:
-        raise Unreadable("it is neither text nor an .xlsx workbook")
+        raise UnreadableTable("it is neither text nor an .xlsx workbook")
     declared = _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
     separator = declared[1] if declared else _separator(text[:_SAMPLE])
@@ -34,9 +34,9 @@ def read_text(content: bytes) -> Grid:
             if (cells := cells + len(row) + (not row)) > MOST_CELLS:
                 raise too_big(f"{MOST_CELLS:,} cells")
     except csv.Error as error:
-        raise Unreadable(f"row {len(rows) + 1} is not valid CSV: {error}") from error
+        raise UnreadableTable(f"row {len(rows) + 1} is not valid CSV: {error}") from error
     if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1]):
-        raise Unreadable(f"a quote in row {len(rows)} is never closed")
+        raise UnreadableTable(f"a quote in row {len(rows)} is never closed")
     return Grid("", rows, "," if separator == ";" else ".", notes)
 
 
@@ -50,7 +50,7 @@ def _decode(content: bytes) -> tuple[str, list[str]]:
     # A few accents fit many code pages equally well; the list is in order of likelihood.
     best = min(matches, key=lambda m: (m.chaos, _ENCODINGS.index(m.encoding)), default=None)
     if best is None:
-        raise Unreadable("its encoding is unknown. Save it as UTF-8")
+        raise UnreadableTable("its encoding is unknown. Save it as UTF-8")
     guessed = [] if best.encoding.startswith("utf") else [f"its text was read as {best.encoding}"]
     return str(best).lstrip("\ufeff"), guessed
 

@@ -16,7 +16,7 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 @dataclass
-class Table:
+class ParsedTable:
     names: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     """Each as long as `names`."""
@@ -24,8 +24,8 @@ class Table:
     warnings: list[str] = field(default_factory=list)
 
 
-def find_table(grid: Grid) -> Table:
-    table = Table()
+def find_table(grid: Grid) -> ParsedTable:
+    table = ParsedTable()
     rows = {number: row for number, row in enumerate(grid.rows, start=1) if any(row)}
     start = _first_row(dict(list(rows.items())[:_SAMPLE]))
     if above := [row for number, row in rows.items() if number < start]:

@@ -15,12 +15,12 @@ Type = Literal["VARCHAR", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP"]
 Row = list[str]
 
 
-class Unreadable(Exception):
+class UnreadableTable(Exception):
     """A file holds no table that can be read. The message says why."""
 
 
-def too_big(limit: str) -> Unreadable:
-    return Unreadable(f"it is over the limit of {limit}. Split it, or save it as Parquet")
+def too_big(limit: str) -> UnreadableTable:
+    return UnreadableTable(f"it is over the limit of {limit}. Split it, or save it as Parquet")
 
 
 class Figure(str):

@@ -8,7 +8,7 @@ from datetime import datetime, time
 from typing import Any
 
 from retinue.toolkit.tables import sheet as limits
-from retinue.toolkit.tables.sheet import Figure, Grid, Row, Unreadable, too_big
+from retinue.toolkit.tables.sheet import Figure, Grid, Row, UnreadableTable, too_big
 
 _FORMULA_WITHOUT_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
@@ -20,10 +20,10 @@ def read_workbook(content: bytes) -> list[Grid]:
         unsaved = _inspect(content)
         book = load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
         grids = list(_grids(book.worksheets))
-    except Unreadable:
+    except UnreadableTable:
         raise
     except Exception as error:  # a damaged workbook can fail anywhere in the zip or XML readers
-        raise Unreadable(f"it is not a sound .xlsx workbook ({error})") from error
+        raise UnreadableTable(f"it is not a sound .xlsx workbook ({error})") from error
     for grid in grids if unsaved else ():
         grid.warnings.append("formulas with no saved result are NULL. Save the file in Excel")
     return grids

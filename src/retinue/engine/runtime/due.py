@@ -1,0 +1,53 @@
+"""What a task does next. It follows from the journal alone, so any node can be run again."""
+
+from typing import Literal
+
+from retinue.core.names import SUPERVISOR
+from retinue.core.record import RunRecord
+from retinue.core.task_record import CallRecord, TaskRecord
+
+StepName = Literal["model", "tools", "subtasks", "questions", "end"]
+
+OWN_STEPS = ("model", "tools")
+"""The steps that a task takes by itself, waiting for no subtask or person."""
+
+
+def next_step(record: RunRecord, task: TaskRecord) -> StepName:
+    if task.ended or record.halted:
+        return "end"
+    if ready_calls(task):
+        return "tools"
+    if awaited_subtasks(record, task):
+        return "subtasks"
+    return "questions" if task.open_questions else "model"
+
+
+def ready_calls(task: TaskRecord) -> list[CallRecord]:
+    """A handoff goes last, so that what the turn's other calls found goes with it."""
+    pending = task.pending_calls
+    if pending and not splits_work(task):
+        pending = [call for call in pending if call.name != "handoff"] or pending[:1]
+    return [call for call in pending if call.ready]
+
+
+def splits_work(task: TaskRecord) -> bool:
+    """Whether the supervisor passed work on more than once in its turn, making subtasks of it."""
+    calls = task.last_turn.calls if task.last_turn and task.agent == SUPERVISOR else ()
+    return sum(call.name in ("handoff", "delegate") for call in calls) > 1
+
+
+def awaited_subtasks(record: RunRecord, task: TaskRecord) -> list[TaskRecord]:
+    subtasks = [subtask for call in task.pending_calls for subtask in call.subtasks]
+    has_answered = task.last_turn is not None and not task.last_turn.calls
+    if has_answered or record.started.planned:
+        subtasks += task.unreported
+    return [subtask for subtask in subtasks if not subtask.ended]
+
+
+def skip_reason(task: TaskRecord) -> str | None:
+    """Why the task can never start, if so. A poll is settled from whichever votes came in."""
+    for need in () if task.created.settle else task.needs:
+        if need.ended and need.status != "done":
+            fate = "failed" if need.status == "failed" else f"was {need.status}"
+            return f"it needs {need.id}, which {fate}"
+    return None

@@ -1,0 +1,32 @@
+"""What a team that works as a specialist of another takes from the outer run."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from retinue.core.record import RunRecord
+from retinue.engine.runtime.step import Step
+
+
+@dataclass
+class Outer:
+    """The outer run's task, for one turn of its graph."""
+
+    step: Step
+    earlier: list[tuple[str, str]]
+    """The teams that began a run in an earlier attempt at this turn, each with the run's id."""
+    begun: list[tuple[str, str]] = field(default_factory=list)
+    """The same for this attempt."""
+    records: list[RunRecord] = field(default_factory=list)
+    """Every inner run that this attempt began or carried on."""
+
+    def run_id(self, team: str, new: str) -> str:
+        """The run that the team began in an earlier attempt, so that it repeats nothing of it."""
+        entry = next((each for each in self.earlier if each[0] == team), (team, new))
+        if entry in self.earlier:
+            self.earlier.remove(entry)
+        self.begun.append(entry)
+        return entry[1]
+
+
+# Unlike the config, this also reaches a team that a node invokes with a config of its own.
+current_outer: ContextVar[Outer | None] = ContextVar("retinue_outer", default=None)

@@ -1,0 +1,72 @@
+"""Putting a valid plan into the journal, whether a model or a Python program made it."""
+
+from collections.abc import Container, Sequence
+from itertools import chain, count
+
+from retinue.core.events import TaskCreated
+from retinue.core.plan import Plan, Subtask, chain_lengths
+from retinue.core.references import reference_to
+from retinue.core.task_record import CallRecord, TaskRecord
+from retinue.engine.runtime.budget import reached
+from retinue.engine.runtime.step import Step
+
+
+def start_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
+    """Create all of the plan's subtasks or, past a limit, none."""
+    if parent.task.depth >= parent.view.limits.depth:
+        raise reached("depth", parent.view.limits.depth)
+    if len(parent.view.record.tasks) - 1 + len(plan.subtasks) > parent.view.limits.subtasks:
+        raise reached("subtasks", parent.view.limits.subtasks)
+    create_plan(parent, plan, call)
+
+
+def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
+    lengths = chain_lengths({subtask.id: subtask.needs for subtask in plan.subtasks})
+    ids: dict[str, str] = {}
+    for subtask in _needs_first(plan.subtasks, lengths):
+        needs = [ids[need] for need in dict.fromkeys(subtask.needs)]
+        ids[subtask.id] = create_task(parent, subtask, needs, lengths[subtask.id], call).id
+
+
+def create_task(
+    parent: Step,
+    subtask: Subtask,
+    needs: list[str],
+    chain_length: int = 1,
+    call: CallRecord | None = None,
+) -> TaskRecord:
+    id, result_type = _unique_id(subtask.id, parent.task, parent.view.record.tasks), None
+    if subtask.result_type:
+        result_type = reference_to(subtask.result_type)
+        parent.view.roster.shared.result_types[result_type] = subtask.result_type
+    created = TaskCreated(
+        task=id,
+        parent=parent.task.id,
+        agent=subtask.agent,
+        brief=subtask.task,
+        label=subtask.id,
+        call=call.id if call else None,
+        needs=needs,
+        rank=parent.task.created.rank + chain_length,
+        checklist=list(subtask.checklist),
+        replaces=list(subtask.replaces),
+        result_type=result_type,
+        settle=subtask.settle,
+    )
+    parent.journal.add(created)
+    return parent.view.record.tasks[id]
+
+
+def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequence[Subtask]:
+    """In the order written, if that already has each after its needs."""
+    places = {subtask.id: place for place, subtask in enumerate(subtasks)}
+    if all(places[need] < places[subtask.id] for subtask in subtasks for need in subtask.needs):
+        return subtasks
+    return sorted(subtasks, key=lambda subtask: -lengths[subtask.id])
+
+
+def _unique_id(label: str, parent: TaskRecord, taken: Container[str]) -> str:
+    """Its id in its plan where that is free in the run, else one that names its parent too."""
+    qualified = f"{parent.id}.{label}" if parent.parent else label
+    candidates = chain([label, qualified], (f"{qualified}-{n}" for n in count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)

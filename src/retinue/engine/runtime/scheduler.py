@@ -1,0 +1,83 @@
+"""When a run's tasks may work: their slots, what they wait for, and the run's deadline."""
+
+import asyncio
+import time
+from collections import defaultdict
+from typing import Any
+
+from retinue.core.events import RunHalted, TaskChanged
+from retinue.core.run import TaskStatus
+from retinue.core.task_record import TaskRecord
+from retinue.engine.runtime.budget import OverBudget, reached
+from retinue.engine.runtime.slots import Slots
+from retinue.engine.wiring.member import Workload
+from retinue.storage.journal import Journal
+
+
+class Scheduler:
+    def __init__(self, journal: Journal, max_agents: int, seconds_allowed: float | None) -> None:
+        self._journal, self._record = journal, journal.record
+        self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
+        self._workloads: dict[TaskRecord, Workload] = {}
+        self.loop = asyncio.get_running_loop()
+        spent = self._record.active_seconds + max(0, time.time() - self._record.last_time)
+        self.deadline = seconds_allowed and self.loop.time() + seconds_allowed - spent
+        self.settled: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        """For each subtask, an event that is set once it has ended or must wait for a person."""
+        self.added: dict[str, asyncio.Task[Any]] = {}
+        """The work on the tasks that were added from Python while the run was at work."""
+        self.suspended = False
+        """Whether this process is stopping, and leaves the run open for another."""
+
+    async def start(self, task: TaskRecord) -> None:
+        """Wait until the task has a slot."""
+        await self._slots.claim(task)
+        if not self._record.halted:
+            self.set_status(task, "running")
+
+    def release(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
+        """Give up the task's slot, while it waits or for good."""
+        if status:
+            self.set_status(task, status)
+        self.count_load(task, None)
+        self._slots.release(task)
+
+    def queue_dependents(self, task: TaskRecord) -> None:
+        """Queue the work that the task's end frees, so that its rank counts for the task's slot."""
+        for dependent in task.dependents:
+            if dependent.id in self.settled and all(n.status == "done" for n in dependent.needs):
+                self._slots.claim(dependent)
+
+    def set_status(self, task: TaskRecord, status: TaskStatus) -> None:
+        if task.status != status:
+            self._journal.add(TaskChanged(status=status), task)
+
+    def count_load(self, task: TaskRecord, workload: Workload | None) -> None:
+        """Count the task towards this agent's load, and no longer towards any other's."""
+        if before := self._workloads.pop(task, None):
+            before.tasks.discard(task)
+        if workload:
+            self._workloads[task] = workload
+            workload.tasks.add(task)
+
+    def halt(self, limit: OverBudget) -> None:
+        """Let no task of the run begin another step."""
+        if not self._record.halted:
+            self._journal.add(RunHalted(reason=str(limit)))
+
+    def is_past_deadline(self) -> bool:
+        return bool(self.deadline and self.loop.time() >= self.deadline)
+
+    def halt_for_deadline(self) -> None:
+        self.halt(reached("deadline", f"{self._seconds_allowed:g} s"))
+
+    def unfinished_added(self) -> list[asyncio.Task[Any]]:
+        return [work for work in self.added.values() if not work.done()]
+
+    async def close(self) -> None:
+        """Cancel the added work that is left, and take the run's tasks off their agents' loads."""
+        for work in self.unfinished_added():
+            work.cancel()
+        await asyncio.gather(*self.added.values(), return_exceptions=True)
+        for task in list(self._workloads):
+            self.count_load(task, None)

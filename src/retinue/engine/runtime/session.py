@@ -1,0 +1,60 @@
+"""A run at work in this process. It puts the run's parts together, and closes them."""
+
+import asyncio
+from collections.abc import Sequence
+
+from retinue.core.events import RunEnded
+from retinue.core.outcome import outcome_of
+from retinue.core.run import RunSummary
+from retinue.core.task_record import TaskRecord
+from retinue.engine.runtime.budget import Budget
+from retinue.engine.runtime.resources import RunResources
+from retinue.engine.runtime.scheduler import Scheduler
+from retinue.engine.runtime.step import Step
+from retinue.engine.runtime.view import RunView
+from retinue.engine.wiring.roster import Roster
+from retinue.storage.blobs import Blobs
+from retinue.storage.journal import Journal
+
+
+class Session:
+    def __init__(
+        self,
+        roster: Roster,
+        journal: Journal,
+        blobs: Blobs,
+        earlier: Sequence[RunSummary] = (),
+        outer: Step | None = None,
+    ) -> None:
+        """`earlier` are the thread's earlier runs. `outer` is for a team inside another team."""
+        self.journal, self.record, self.outer = journal, journal.record, outer
+        self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
+        self.scheduler = Scheduler(journal, view.orchestration.max_agents, view.limits.deadline)
+        self.budget = Budget(view.limits, journal)
+        self.resources = RunResources(self.record, blobs, roster.memory())
+        self.hosted = False
+        """Whether Studio or a user's graph runs it, rather than `Team.run`."""
+
+    def step(self, task: TaskRecord) -> Step:
+        return Step(
+            task, self.view, self.journal, self.scheduler, self.budget, self.resources, self.outer
+        )
+
+    async def close(self, error: BaseException | None) -> None:
+        """Record how the run came to rest. `error` is what interrupted it, if anything did."""
+        root = self.record.root
+        try:
+            while not error and not root.ended and (busy := self.scheduler.unfinished_added()):
+                await asyncio.gather(*busy)
+        except BaseException as interruption:
+            error = interruption
+            raise
+        finally:
+            await self.scheduler.close()
+            await self.resources.close()
+            async with self.journal.exclusive():
+                # A suspended run stays open, as after a crash, for the next process to take up.
+                is_over = root.ended or not self.scheduler.suspended
+                if is_over and (ending := outcome_of(self.record, error)):
+                    self.journal.add(RunEnded(status=ending[0], reason=ending[1]))
+            await self.journal.commit()

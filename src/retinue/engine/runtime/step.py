@@ -1,0 +1,132 @@
+"""What one step of a task may touch."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from retinue.core import events
+from retinue.core.run import Question, TaskStatus
+from retinue.core.task_record import CallRecord, TaskRecord
+from retinue.engine.runtime.budget import Budget
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.resources import RunResources
+from retinue.engine.runtime.scheduler import Scheduler
+from retinue.engine.runtime.view import RunView
+from retinue.engine.wiring.member import Member
+from retinue.storage.journal import Journal
+from retinue.toolkit.tool import Services, ToolContext
+from retinue.toolkit.workspace import NestedWorkspace, Workspace, refused_paths
+
+
+@dataclass(slots=True)
+class Step:
+    """A task, with the parts of its run that work on it needs. What it journals is the task's."""
+
+    task: TaskRecord
+    view: RunView
+    journal: Journal
+    scheduler: Scheduler
+    budget: Budget
+    resources: RunResources
+    outer: "Step | None"
+    """The step of another team's run that this run works for."""
+
+    @property
+    def member(self) -> Member:
+        """The agent that holds the task."""
+        return self.view.agents[self.task.agent]
+
+    def add(self, event: events.Event) -> None:
+        self.journal.add(event, self.task)
+
+    def tell(self, kind: events.Notice, text: str) -> None:
+        """Say something to the task's agent, in its next prompt."""
+        self.add(events.Told(kind=kind, text=text))
+
+    def ask(
+        self,
+        text: str,
+        call: CallRecord | None = None,
+        options: list[str] | None = None,
+        server: str | None = None,
+        **more: Any,
+    ) -> str:
+        """Put a question to the user, and return its id. `more` are fields of the `Question`."""
+        id, task = f"q{len(self.view.record.questions) + 1}", self.task
+        question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
+        call_id = call.id if call else None
+        self.add(
+            events.QuestionAsked(question=question, call=call_id, options=options, server=server)
+        )
+        return id
+
+    def stream(self, text: str) -> None:
+        """Give the run's listeners a piece of a reply that is still being written."""
+        token = events.Token(text=text, run=self.view.record.id, time=time.time())
+        self.journal.announce(self.task.stamped(token))
+
+    def workspace(self, *, approved: bool = False) -> Workspace:
+        """The files that the task may use. Earlier refusals do not bind an `approved` call."""
+        agent, view = self.member.agent, self.view
+        refused = () if approved else refused_paths(asked.question for asked in view.refusals())
+        grants = agent.reads, agent.writes, self.journal.exclusive, refused
+        own = (view.record, self.task, self.resources.blobs, self.add, *grants)
+        if not self.outer:
+            return Workspace(*own)
+        # The outer run's refusals are already among this run's.
+        return NestedWorkspace(*own, self.outer.workspace(approved=True), self.outer.scheduler.loop)
+
+    async def tool_context(self, call: str = "", *, approved: bool = False) -> ToolContext:
+        workspace, started = self.workspace(approved=approved), self.view.record.started
+        kept = self.resources.of_tools(self.task)
+        return ToolContext(
+            run=started.run,
+            task=self.task.id,
+            agent=self.task.agent,
+            text=self.task.brief,
+            files={path: await workspace.content_of(f) for path, f in workspace.files().items()},
+            call=call,
+            user=started.user,
+            thread=started.thread,
+            offered=Services(workspace, kept, self.view.roster.settings),
+        )
+
+    def mark_queued(self, queued: bool) -> None:
+        """Time behind a limit on concurrency or rate is waiting, though the task keeps its slot."""
+        self.scheduler.set_status(self.task, "waiting" if queued else "running")
+
+    def release(self) -> None:
+        """Keep nothing of the task here, since its next step may be taken in another process."""
+        task = self.task
+        self.resources.close_tools(task)
+        self.resources.last_prompts.pop(task.id, None)
+        self.scheduler.release(task, "waiting" if task.status == "running" else None)
+
+    def finish(self, status: TaskStatus, **outcome: Any) -> None:
+        """End the task. `outcome` is its `result`, `data` or `error`."""
+        task = self.task
+        self.add(events.TaskChanged(status=status, **outcome))
+        for unread in task.inbox:
+            if unread.task and not self.view.record.tasks[unread.task].ended:
+                text = f"Your message to {task.id} was not read: that task has ended."
+                self.journal.add(events.MessageSent(task=task.id, to=unread.task, text=text))
+        self.scheduler.queue_dependents(task)
+        self.release()
+
+    @asynccontextmanager
+    async def clock(self) -> AsyncIterator[None]:
+        """Count the time inside towards the task's `timeout`."""
+        embedded = any(model.embedded for model in self.member.models)
+        allowed = self.view.orchestration.timeout_for(embedded=embedded)
+        try:
+            async with asyncio.timeout(allowed and allowed - self.task.worked) as timer:
+                yield
+        except TimeoutError:
+            if not timer.expired():
+                raise
+            raise TaskEnded(
+                "stopped", f"timed out: it reached its timeout of {allowed:g} s"
+            ) from None

@@ -1,0 +1,47 @@
+"""What can be read of a run that is at work. Prompts and tool schemas need nothing more."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
+from retinue.core.situation import Exchange
+from retinue.core.task_record import QuestionRecord
+from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.wiring.roster import Roster
+
+
+class RunView:
+    """A run's record, together with its team, its limits and its thread's earlier exchanges."""
+
+    def __init__(
+        self,
+        roster: Roster,
+        record: RunRecord,
+        earlier: Sequence[RunSummary] = (),
+        outer: "RunView | None" = None,
+    ) -> None:
+        self.roster, self.record = roster, record
+        self.outer = outer
+        """The run of another team that this run works for."""
+        self.agents = RunAgents(roster, record)
+        self.orchestration = roster.settings.orchestration
+        limits = roster.settings.limits
+        self.limits = replace(limits, **record.limits) if record.limits else limits
+        self.history = record.started.history or [
+            Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
+            for run in earlier
+        ]
+        recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
+        self._earlier_recap = recaps[-1] if recaps else (0, "")
+
+    @property
+    def recap(self) -> tuple[int, str]:
+        """How many of the thread's first exchanges are summarised, and the summary."""
+        own = self.record.recap
+        covers, text = (len(self.history) + own.covers, own.text) if own else self._earlier_recap
+        return max(0, covers), text
+
+    def refusals(self) -> list[QuestionRecord]:
+        """The approvals that were refused in this run, or in a run that this one is part of."""
+        return [*(self.outer.refusals() if self.outer else ()), *self.record.refusals]

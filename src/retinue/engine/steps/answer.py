@@ -1,0 +1,145 @@
+"""Deciding whether a reply in plain text ends the task."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from retinue.core.errors import ConfigError
+from retinue.core.events import Notice, Told
+from retinue.core.limits import MAX_RESULT_CHARS
+from retinue.core.names import SUPERVISOR
+from retinue.core.references import load_reference
+from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.text import as_json, one_line
+from retinue.core.validation import describe
+from retinue.core.values import check_value
+from retinue.engine.actions.messages import deliver_messages
+from retinue.engine.prompts import digest
+from retinue.engine.prompts.cutting import Item, listed
+from retinue.engine.prompts.room import room_of
+from retinue.engine.runtime import monitor
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.step import Step
+from retinue.engine.runtime.view import RunView
+from retinue.engine.steps.checklist import unmet_items
+from retinue.engine.steps.verdict import finish_poll, lacks_a_choice
+from retinue.models.prompt import Prompt
+from retinue.models.repair import unfenced
+from retinue.toolkit.schemas import lean_schema
+
+
+async def weigh_answer(step: Step, turn: Turn) -> None:
+    """Finish the task, or tell its agent why the answer will not do."""
+    task = step.task
+    text = turn.reply.text
+    if turn.reply.flaw == "refusal":
+        if len(task.transcript) <= task.fresh_from:  # the task is being tried again
+            return step.tell("correction", "Please try again.")
+        raise TaskEnded(
+            "failed", f"the model refused: {one_line(text, 500) or 'it gave no reason'}"
+        )
+    if monitor.says_nothing(turn):
+        return _ask_again(step, "cut off" if turn.reply.flaw else "empty")
+    async with step.journal.exclusive():
+        if task.unreported:
+            return _report_subtasks(step)
+        if task.outdated:
+            return step.tell("outcomes", _what_changed(task))
+    data: Any = None
+    if result_type := result_type_of(step.view, task):
+        try:
+            result = result_type.model_validate_json(unfenced(text))
+        except ValidationError as error:
+            problem = f"not a valid {result_type.__name__}: {describe(error)}"
+            return _send_back(step, "result", problem, "Reply with the mended JSON alone.")
+        data, text = result.model_dump(mode="json", by_alias=True), unfenced(text)
+        try:
+            check_value(data, MAX_RESULT_CHARS)
+        except ValueError as error:
+            return _send_back(step, "result", str(error), "Reply with the mended JSON alone.")
+    elif lacks_a_choice(task, text):
+        problem = f"its first line is no choice: {one_line(text.strip().splitlines()[0], 200)}"
+        advice = 'Make the first line "Answer: " and your choice. Put any reasons below it.'
+        return _send_back(step, "result", problem, advice)
+    if unmet := await unmet_items(step, text):
+        problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
+        return _send_back(step, "checklist", problem, "Do what is missing, then answer.")
+    async with step.journal.exclusive():
+        # A message that came while the model was answering may change the answer.
+        if task.inbox and task.turns < step.view.limits.turns:
+            return deliver_messages(step)
+        if task.created.settle:
+            return finish_poll(step, text, f"the judge, {task.agent}")
+        return step.finish("done", result=text, data=data)
+
+
+def result_type_of(view: RunView, task: TaskRecord) -> type[BaseModel] | None:
+    if not (reference := task.created.result_type):
+        return view.agents[task.agent].agent.result_type
+    try:
+        return view.roster.shared.result_types.get(reference) or load_reference(reference)
+    except ConfigError as error:
+        raise TaskEnded("failed", f"its result type cannot be found: {error}") from None
+
+
+def result_briefing(view: RunView, task: TaskRecord) -> str:
+    if not (result_type := result_type_of(view, task)):
+        return ""
+    schema = as_json(_schema_of(result_type))
+    return f"Give your final answer as JSON alone, in this schema: {schema}"
+
+
+def with_result_schema(view: RunView, task: TaskRecord, prompt: Prompt) -> Prompt:
+    """The prompt with the schema that a provider may hold the answer to."""
+    if not (result_type := result_type_of(view, task)):
+        return prompt
+    last = task.transcript[-1] if task.transcript else None
+    mends = isinstance(last, Told) and last.kind == "result"
+    return replace(prompt, result_schema=_schema_of(result_type), mends_result=mends)
+
+
+@lru_cache(maxsize=256)
+def _schema_of(result_type: type[BaseModel]) -> dict[str, Any]:
+    schema: dict[str, Any] = lean_schema(result_type.model_json_schema())
+    return schema
+
+
+def _ask_again(step: Step, flaw: str) -> None:
+    routing = (
+        step.task.agent == SUPERVISOR and not step.task.subtasks
+    )  # then the monitor falls back
+    if monitor.streak(step.task, monitor.says_nothing) > monitor.CORRECTIONS and not routing:
+        raise TaskEnded("failed", f"the model's reply was {flaw}, {monitor.CORRECTIONS + 1} times")
+    advice = "Give a shorter one." if flaw == "cut off" else "Answer, or call a tool."
+    step.tell("correction", f"Your reply was {flaw}. {advice}")
+
+
+def _report_subtasks(step: Step) -> None:
+    task = step.task
+    if all(subtask.ended for subtask in task.unreported):
+        room = room_of(step.view, task)
+        added = [Item(f"[{t.id}] ", " ".join(t.brief.split())) for t in task.unreported]
+        briefs = "\n".join(listed(added, room.several // 4, room.result, "task"))
+        outcomes = digest.outcomes(task.unreported, task.id, room, room.several * 2 // 3)
+        retried = any(subtask.created.call for subtask in task.unreported)
+        news = "These tasks were tried again" if retried else "Meanwhile the user added these tasks"
+        step.tell("outcomes", f"{news}:\n{briefs}\n\n{outcomes}\n\nAnswer again, taking them in.")
+
+
+def _what_changed(task: TaskRecord) -> str:
+    if task.missing:
+        advice = "Do only what is missing, then give the whole answer."
+        return f"Your answer was incomplete. {task.missing}\n{advice}"
+    return "The results that you need, shown above, are now more complete. Answer again."
+
+
+def _send_back(step: Step, kind: Notice, problem: str, advice: str) -> None:
+    earlier = step.task.transcript[step.task.fresh_from :]
+    if (
+        sum(isinstance(entry, Told) and entry.kind == kind for entry in earlier)
+        >= monitor.CORRECTIONS
+    ):
+        raise TaskEnded("failed", problem)
+    step.tell(kind, f"Your answer was not accepted: {problem}\n{advice}")

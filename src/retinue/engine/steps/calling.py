@@ -1,0 +1,162 @@
+"""One model call: within the budget, on the least loaded endpoint, retried in this layer only."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+
+from retinue.core.balance import least_loaded
+from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
+from retinue.core.images import Image
+from retinue.core.secrets import RedactedStream
+from retinue.core.text import as_json
+from retinue.core.threads import in_thread
+from retinue.engine.prompts.room import MOST_SQUEEZES, Room, briefed_window, room_in
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.step import Step
+from retinue.engine.steps.host_messages import HostMessage
+from retinue.models.connection import Connection
+from retinue.models.failures import Failure, diagnose
+from retinue.models.images import results_with_images
+from retinue.models.prompt import Prompt
+from retinue.models.replies import estimate_tokens
+from retinue.storage.blobs import Blobs
+from retinue.tracing.prompts import as_change, recorded_form
+
+
+class ModelGaveUp(TaskEnded):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__("failed", failure.message)
+        self.failure = failure
+
+
+async def call_within_window(
+    step: Step, write: Callable[[Room], Prompt], purpose: Purpose
+) -> ModelReplied:
+    """Call the task's model, and write the prompt in less room if it is found too long."""
+    while True:
+        prompt = write(room_in(briefed_window(step.task), step.task.overflows))
+        try:
+            return await call_model(step, prompt, purpose)
+        except ModelGaveUp as gave_up:
+            if not gave_up.failure.overflow or step.task.overflows > MOST_SQUEEZES:
+                raise
+
+
+async def call_model(
+    step: Step,
+    prompt: Prompt,
+    purpose: Purpose = "turn",
+    *,
+    patient: bool = True,
+) -> ModelReplied:
+    """Try each of the agent's endpoints. If the trouble may pass, wait and try them again."""
+    pool: Sequence[Connection] = step.member.models
+    prompt = _without_secrets(step, prompt)
+    if shown := results_with_images(prompt.messages):
+        prompt = replace(prompt, images=await in_thread(_read_images, step.resources.blobs, shown))
+    retries = patient and step.view.orchestration.retry_policy != "none"
+    for attempt in count(1):
+        untried, passing = list(pool), None
+        while untried:
+            connection = least_loaded(untried)
+            untried.remove(connection)
+            outcome, seconds = await _attempt(step, prompt, purpose, connection)
+            if isinstance(outcome, ModelReplied):
+                return outcome
+            passing = outcome if outcome.passing else passing
+            wait = 0 if untried else passing.wait(attempt) if passing and retries else None
+            step.add(
+                ModelFailed(
+                    model=connection.name,
+                    error=outcome.message,
+                    overflow=outcome.overflow,
+                    retry_in=wait,
+                    seconds=seconds,
+                    billed=outcome.billed,
+                ),
+            )
+            if wait is None:
+                raise ModelGaveUp(outcome)
+            await asyncio.sleep(wait)
+    raise AssertionError("unreachable")
+
+
+async def _attempt(
+    step: Step, prompt: Prompt, purpose: Purpose, connection: Connection
+) -> tuple[ModelReplied | Failure, float]:
+    size, agent_gate = estimate_tokens(prompt), step.member.workload.gate
+    shown = HostMessage.if_wanted() if purpose == "turn" else None
+    readers: list[Callable[[str], None]] = [shown.write] if shown and shown.in_chunks else []
+    if step.journal.streams_tokens and purpose == "turn":
+        readers.append(step.stream)
+    tokens = RedactedStream(step.journal.redactor, *readers)
+    has_cost_limit = step.view.limits.cost is not None
+    await connection.pricing.load(estimate=has_cost_limit)
+    step.mark_queued(agent_gate.is_full or connection.gate.is_full)
+    async with agent_gate, connection.gate:
+        called = ModelCalled(model=connection.name, purpose=purpose)
+        called.provider = None if connection.provider else connection.pricing.provider
+        async with step.budget.reserve(
+            called, size, connection.pricing, agent_gate, connection.gate
+        ):
+            step.mark_queued(False)
+            _record_call(step, prompt, called)
+        await step.journal.commit()
+        async with step.clock():
+            started = time.monotonic()
+            try:
+                reply = await connection.complete(
+                    prompt, tokens.write if readers else None, step.task.calls
+                )
+            except (AssertionError, TaskEnded):
+                raise  # from a script or a recording, not from a provider
+            except Exception as error:
+                failure = diagnose(error, connection)
+                connection.mark(healthy=failure.overflow)
+                if billed := failure.billed:
+                    billed.cost = connection.pricing.cost(billed, estimate=has_cost_limit)
+                return failure, time.monotonic() - started
+        tokens.finish()
+        connection.mark(healthy=True)
+        reply.model, reply.purpose, reply.seconds = (
+            connection.name,
+            purpose,
+            time.monotonic() - started,
+        )
+        reply.cost = connection.pricing.cost(reply, estimate=has_cost_limit)
+        step.budget.learn(size, reply)
+        reply.id = shown.id if shown else reply.id
+        step.add(reply)
+        if shown:
+            shown.finish(reply)
+        return reply, reply.seconds
+
+
+def _without_secrets(step: Step, prompt: Prompt) -> Prompt:
+    """Instructions and tools' descriptions do not come from the journal, as all the rest does."""
+    redactor, (system, *rest) = step.journal.redactor, prompt.messages
+    fixed = f"{system.content}{as_json(prompt.tools)}"
+    if redactor.text(fixed) == fixed:
+        return prompt
+    situation = replace(prompt.situation, instructions=redactor.text(prompt.situation.instructions))
+    messages = [redactor.scrub(system.model_copy()), *rest]
+    return replace(
+        prompt, messages=messages, situation=situation, tools=redactor.scrub([*prompt.tools])
+    )
+
+
+def _read_images(blobs: Blobs, shown: dict[str, list[Image]]) -> dict[str, list[dict[str, str]]]:
+    def block(image: Image) -> dict[str, str]:
+        content = base64.b64encode(blobs.path(image.digest).read_bytes()).decode()
+        return {"type": "image", "base64": content, "mime_type": image.media_type}
+
+    return {call: list(map(block, images)) for call, images in shown.items()}
+
+
+def _record_call(step: Step, prompt: Prompt, called: ModelCalled) -> None:
+    recorded = recorded_form(prompt.messages, len(prompt.situation.history)), list(prompt.tools)
+    step.add(as_change(called, recorded, step.resources.last_prompts.get(step.task.id)))
+    step.resources.last_prompts[step.task.id] = recorded

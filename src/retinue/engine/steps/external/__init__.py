@@ -1,0 +1,42 @@
+"""External agents: specialists that are graphs or remote agents, and have no model of ours.
+
+Each kind is imported only by a team that has one.
+"""
+
+import asyncio
+
+from retinue.core.record import RunRecord
+from retinue.engine.runtime.step import Step
+from retinue.engine.wiring.roster import Roster
+
+EXTERNAL_TURN = "external_turn"
+"""The key of the stand-in that takes these agents' turns in a replay."""
+
+
+async def take_external_turn(step: Step) -> None:
+    """Journal the agent's answer or its questions, or raise `TaskEnded`."""
+    agent = step.member.agent
+    if recorded := step.view.roster.stand_ins.get(EXTERNAL_TURN):
+        await recorded(step)
+    elif agent.a2a:
+        from retinue.engine.steps.external.remote import take_remote_turn
+
+        await take_remote_turn(step, agent.a2a)
+    else:
+        from retinue.engine.steps.external.graph import GraphTurn
+
+        await GraphTurn(step).take(getattr(agent.graph, "graph", agent.graph))
+
+
+async def cancel_remote_tasks(roster: Roster, record: RunRecord) -> None:
+    """End what a cancelled run has left open, also if no process was at work on it."""
+    left = [
+        (member.agent.a2a, task.remote.id)
+        for task in record.tasks.values()
+        if task.status == "cancelled" and task.remote
+        if (member := roster.members.get(task.agent)) and member.agent.a2a
+    ]
+    if left:
+        from retinue.engine.steps.external.remote import cancel_remote_task
+
+        await asyncio.gather(*(cancel_remote_task(*each) for each in left))

@@ -1,0 +1,63 @@
+"""Taking one step of a task: in a slot, and within the run's limits."""
+
+import asyncio
+
+from retinue.core.names import SUPERVISOR
+from retinue.core.views import work_so_far
+from retinue.engine.runtime.budget import OverBudget
+from retinue.engine.runtime.due import OWN_STEPS, StepName, next_step
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.step import Step
+from retinue.engine.steps.model_step import model_step
+from retinue.engine.steps.supervisor import supervise
+from retinue.engine.steps.tools_step import tools_step
+from retinue.engine.steps.verdict import settle
+from retinue.tracing.logs import current_run
+
+
+async def work_on(step: Step) -> None:
+    """Until the task ends, has to wait, or changes hands."""
+    task, holder = step.task, step.task.addressee
+    while task.addressee == holder and (name := next_step(step.view.record, task)) in OWN_STEPS:
+        await take_step(step, name)
+
+
+async def take_step(step: Step, name: StepName) -> None:
+    """Take the task's model step or tools step, unless it is no longer due."""
+    task, record, scheduler = step.task, step.view.record, step.scheduler
+    if next_step(record, task) != name:
+        return
+    current_run.set(record.id)
+    await scheduler.start(task)
+    if scheduler.is_past_deadline():
+        scheduler.halt_for_deadline()
+    try:
+        async with asyncio.timeout_at(scheduler.deadline) as timer:
+            if not record.halted:
+                await (tools_step if name == "tools" else _decide)(step)
+    except TaskEnded as ended:
+        so_far = work_so_far(task) if ended.status == "stopped" and task.parent else None
+        async with step.journal.exclusive():
+            step.finish(ended.status, error=str(ended), result=so_far)
+    except OverBudget as limit:
+        scheduler.halt(limit)
+    except TimeoutError:
+        if not timer.expired():
+            raise
+        scheduler.halt_for_deadline()
+    match next_step(record, task):
+        case "subtasks":
+            scheduler.release(task, "waiting")
+        case "questions":
+            scheduler.release(task, "needs_input")
+        case "end":
+            scheduler.release(task)
+
+
+async def _decide(step: Step) -> None:
+    if step.task.created.settle:
+        async with step.journal.exclusive():
+            settle(step)
+        if next_step(step.view.record, step.task) != "model":
+            return
+    await (supervise if step.task.agent == SUPERVISOR else model_step)(step)

@@ -1,0 +1,91 @@
+"""Checking what a person answered, before any of it is recorded."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from retinue.core.errors import InputError, Mistake
+from retinue.core.events import QuestionAnswered
+from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.run import Question
+from retinue.core.text import as_json, one_line, storable
+from retinue.core.values import check_value
+from retinue.engine.runtime.agents import RunAgents
+from retinue.models.repair import read_arguments
+
+_DECISIONS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+
+
+def read_answers(
+    questions: Sequence[Question], given: Any, by: str | None
+) -> list[QuestionAnswered]:
+    """`given` maps question ids to answers. A bare answer will do when just one is open."""
+    by_id = {question.id: question for question in questions}
+    open_ones = "; ".join(f"{q.id} ({one_line(q.text, 80)})" for q in questions[:20]) or "none"
+    if not isinstance(given, Mapping) or "decision" in given:
+        if len(questions) != 1:
+            raise InputError(f"Say which question that answers, by its id. Open: {open_ones}.")
+        given = {questions[0].id: given}
+    if unknown := [id for id in given if id not in by_id]:
+        raise InputError(f"{unknown[0]!r} is not an open question. Open: {open_ones}.")
+    return [read_answer(by_id[id], answer, by) for id, answer in given.items()]
+
+
+def check_edits(agents: RunAgents, question: Question, answer: QuestionAnswered) -> None:
+    """Refuse changed arguments that the tool would not take, while the question is still open."""
+    member = agents.get(question.agent)
+    if answer.approved and answer.arguments and member and question.tool in member.tools:
+        try:
+            member.tools[question.tool].validate((question.arguments or {}) | answer.arguments)
+        except Mistake as error:
+            raise InputError(f"{question.tool} cannot take those arguments: {error}.") from None
+
+
+def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
+    if isinstance(answer, QuestionAnswered):  # a server read it when it accepted it
+        return answer
+    if isinstance(answer, Mapping) and answer.keys() == {question.id}:
+        answer = answer[question.id]
+    if question.kind == "approval":
+        return _read_approval(question, answer, by)
+    try:
+        check_value(answer, MAX_REQUEST_CHARS)
+    except ValueError as error:
+        raise InputError(f"The answer to {question.id} cannot be taken: {error}.") from None
+    text = answer if isinstance(answer, str) else "" if answer is None else as_json(answer)
+    if not text.strip() or len(text) > MAX_REQUEST_CHARS:
+        raise InputError(
+            f"The answer to {question.id} needs 1 to {MAX_REQUEST_CHARS:,} characters."
+        )
+    is_json = not isinstance(answer, str) or None
+    return QuestionAnswered(question=question.id, text=storable(text), is_json=is_json, by=by)
+
+
+def _read_approval(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
+    try:
+        if isinstance(answer, str) and answer.lstrip().startswith("{"):
+            answer = read_arguments(answer)
+        if not isinstance(answer, Mapping):
+            word, _, reason = str(answer).replace(",", ":", 1).partition(":")
+            # "yes, but only half" is no approval of the call as it stands.
+            refuses = _DECISIONS.get(word.strip().lower()) is False
+            answer = (
+                {"decision": word, "reason": reason.strip()} if refuses else {"decision": answer}
+            )
+        if unknown := set(answer) - {"decision", "arguments", "reason"}:
+            raise ValueError(f"it has no key {min(unknown)!r}")
+        decision = str(answer.get("decision")).strip().rstrip(".!").lower()
+        if decision not in _DECISIONS:
+            raise ValueError(f"{one_line(decision, 60)!r} is neither")
+        edited = answer.get("arguments")
+        return QuestionAnswered(
+            question=question.id,
+            text=storable(str(answer.get("reason") or ""))[:MAX_REQUEST_CHARS],
+            approved=_DECISIONS[decision],
+            arguments=None if edited is None else read_arguments(edited),
+            by=by,
+        )
+    except ValueError as error:
+        raise InputError(
+            f"{question.id} is an approval, and takes yes, no or "
+            f'{{"decision", "arguments", "reason"}}: {error}.'
+        ) from None
