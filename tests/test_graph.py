@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command
 
-from retinue.engine import fanout
+from retinue.engine.nodes import edges
 from retinue.testing import ask_user, call, delegate, handoff
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -78,11 +78,11 @@ async def test_a_plain_string_answers_and_the_thread_goes_on():
 
 
 @pytest.mark.parametrize("with_store", [False, True])
-@pytest.mark.parametrize("group", [1, fanout.GROUP], ids=["in groups", "singly"])
+@pytest.mark.parametrize("group", [1, edges.GROUP], ids=["in groups", "singly"])
 def test_questions_outlive_the_team_and_are_answered_one_at_a_time(
     tmp_path, monkeypatch, with_store, group
 ):
-    monkeypatch.setattr(fanout, "GROUP", group)
+    monkeypatch.setattr(edges, "GROUP", group)
 
     def invoke(script, input):
         team, model = desk(script, tech={"delegates_to": "billing"})

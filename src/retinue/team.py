@@ -26,7 +26,8 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
-from retinue.engine.hosting import HostedGraph
+from retinue.engine.host.graphs import HostedGraph
+from retinue.engine.host.internals import as_subclass
 from retinue.engine.inputs import checked_request, checked_user
 from retinue.engine.replay.recording import Difference
 from retinue.engine.replay.rerun import replay
@@ -59,6 +60,7 @@ FilePath = str | PathLike[str]
 class TeamKeys(TypedDict, total=False):
     name: str
     routing: Mapping[str, Any]
+    state: type
     context: Mapping[str, Mapping[str, Any]]
     topics: Mapping[str, type]
     mcp: Mapping[str, Mapping[str, Any]]
@@ -149,6 +151,7 @@ class Team:
         shared = replace(
             shared or Shared(), home=opened.home, former_files=opened.former_files, memories={}
         )
+        shared.store = opened if opened.home else None
         shared.secrets.update(secrets_in("store", str(location)))
         roster = Roster(settings, shared)
         named = model if isinstance(model, str) else None
@@ -196,8 +199,7 @@ class Team:
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
         """The team as a LangGraph graph over `messages`, with no checkpointer or store."""
         if self._graph is None:
-            self._graph = build_team_graph(self._runner.roster)
-            self._graph.__class__ = HostedGraph
+            self._graph = as_subclass(build_team_graph(self._runner.roster), HostedGraph)
         return self._graph
 
     def compile(

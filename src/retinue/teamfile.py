@@ -111,6 +111,7 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(data.get("knowledge"), str):
         data["knowledge"] = folder / os.path.expanduser(data["knowledge"])  # noqa: PTH111
     data["store"] = _store(data.get("store"), folder)
+    data["state"] = _code(data.get("state"), folder, ("state",))
     data["memory"] = _code(data.get("memory"), folder, ("memory",))
     _resolve_routing(data.get("routing"), folder)
     return data

@@ -25,8 +25,8 @@ from retinue.cluster.vacancies import Vacancies
 from retinue.cluster.workflows import BATCH, DECISION_TIMEOUT, RunAttempt, RunWorkflow
 from retinue.core.errors import StoreError
 from retinue.core.events import TaskTaken
+from retinue.engine.agent_graph import advance
 from retinue.engine.runtime.session import Session
-from retinue.engine.steps.work import work_on
 from retinue.storage.postgres.shared_journal import SharedJournal
 
 logger = logging.getLogger("retinue")
@@ -90,7 +90,7 @@ class Coordinator:
         root = self._session.record.root
         async with self._journal.exclusive():
             self._session.journal.add(TaskTaken(worker=self._membership.name), root)
-        await work_on(self._session.step(root))
+        await advance(self._session, root, lambda: True)
         self._session.step(root).release()
         self._has_news = True
 

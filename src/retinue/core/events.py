@@ -54,7 +54,12 @@ class RunStarted(Event):
     """In a test, the id of one try of a case. Only its own runs recall what such a run remembers,
     and routing learns nothing from it."""
     history: list[Exchange] = []
-    """Only under a host. In Retinue's own stores, the thread's runs are its history."""
+    """Only from an earlier release, under a host. The thread now gives the history."""
+    instructions: str | None = None
+    """Under a host, the thread's system messages."""
+    turn: str | None = None
+    """Under a host, a name for the thread's turn. A run and its forks have the same one."""
+    forked_from: str | None = None
     planned: bool = False
     team: str | None = None
     model: str | None = None
@@ -78,6 +83,42 @@ class RunResumed(Event):
     limits: dict[str, Any] = {}
     team: str | None = None
     model: str | None = None
+
+
+class RecordedCall(BaseModel):
+    """A call of a user's tool, or a task for an external agent, that a fork must not repeat."""
+
+    name: str
+    arguments: dict[str, Any]
+    result: str | None = None
+    """None if it was cut short, so that its outcome is unknown."""
+    images: list[Image] | None = None
+    files: list[File] = []
+
+
+class RunForked(Event):
+    """The events before this one are those of the run that this is a fork of."""
+
+    type: Literal["run_forked"] = "run_forked"
+    calls: list[RecordedCall]
+
+
+class CallReused(Event):
+    """A fork took a recorded call's result, in place of making that call again."""
+
+    type: Literal["call_reused"] = "call_reused"
+    index: int
+
+
+class StepBegan(Event):
+    """A host began a step of the team graph. These events tell a retry from a fork."""
+
+    type: Literal["step_began"] = "step_began"
+    checkpoint: str
+    cursor: int
+    """The last event that the checkpoint's state shows."""
+    edits: dict[str, Any] | None = None
+    """The shared keys that a person has changed in that state."""
 
 
 class RunEnded(Event):
@@ -333,6 +374,8 @@ class ContextWritten(Event):
     key: str
     value: Any = None
     """What was written. Under a reducer, that is only the new part."""
+    replaces: bool | None = None
+    """Whether it is a person's edit, and so the whole value also under a reducer."""
 
 
 class FileWritten(Event):
@@ -402,7 +445,9 @@ class GraphReplied(Event):
 
 @cache
 def _any_event() -> TypeAdapter[Event]:
-    kinds: Any = reduce(or_, Event.__subclasses__())
+    kinds: Any = reduce(
+        or_, (kind for kind in Event.__subclasses__() if kind.__module__ == __name__)
+    )
     any_kind: Any = Annotated[kinds, Field(discriminator="type")]
     return TypeAdapter(any_kind)
 

@@ -30,7 +30,7 @@ def outcome_of(
     if error:
         return "cancelled", CANCELLED
     if record.halted:
-        return "stopped", record.halted
+        return "cancelled" if record.halted == CANCELLED else "stopped", record.halted
     return ("needs_input", None) if record.open_questions() else None
 
 

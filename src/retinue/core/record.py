@@ -46,6 +46,13 @@ class RunRecord:
         self.published: list[events.MessageSent] = []
         self.messages_between: Counter[frozenset[str]] = Counter()
         self.context: dict[str, list[events.ContextWritten]] = {}
+        self.context_values: dict[str, tuple[int, Any]] = {}
+        """For `ContextKeys`: each key's value after so many of its writes."""
+        self.assigned: set[str] = set()
+        """The members of pools that have had a task."""
+        self.steps: list[events.StepBegan] = []
+        self.recorded_calls: dict[int, events.RecordedCall] = {}
+        """In a fork, the calls that it has not yet come to, by their index."""
         self.inherited = set(started.files)
         self.files = {file.path: file for file in started.files}
         self.last_versions = {file.path: file.version for file in started.files}
@@ -89,6 +96,16 @@ class RunRecord:
                 return Route(agent=routed.decision.agent, by=routed.decision.by)
         return None
 
+    @property
+    def is_over(self) -> bool:
+        """Whether it has run its course, rather than been paused or cut short."""
+        return bool(self.halted and self.status == "stopped") or (
+            self.root.ended and not self.root.suspended
+        )
+
+    def unused_calls(self) -> list[events.RecordedCall]:
+        return [*self.recorded_calls.values()]
+
     def founder(self, agent: str) -> str:
         """The declared agent whose grants and workers it has: itself, or an ancestor."""
         return self.founders.get(agent, agent)
@@ -119,6 +136,12 @@ class RunRecord:
                 self._end(event)
             case events.RunHalted():
                 self.halted = self.halted or event.reason
+            case events.StepBegan():
+                self.steps.append(event)
+            case events.RunForked():
+                self._fork(event)
+            case events.CallReused():
+                del self.recorded_calls[event.index]
             case events.TaskCreated():
                 self._create(event)
             case events.ContextWritten():
@@ -148,6 +171,14 @@ class RunRecord:
         for task in self.tasks.values():
             if task.suspended or not task.ended:
                 task.reopen()
+
+    def _fork(self, event: events.RunForked) -> None:
+        """An approval is never carried over to a call that may be made again."""
+        self.recorded_calls = dict(enumerate(event.calls))
+        for task in self.tasks.values():
+            for call in task.pending_calls:
+                if (asked := call.approval) and asked.answer and asked.answer.approved:
+                    asked.answer = None
 
     def _end(self, event: events.RunEnded) -> None:
         self.status, self.reason = event.status, event.reason
@@ -193,6 +224,7 @@ class RunRecord:
             case events.Assigned():
                 task.agent = event.to
                 task.tried.add(event.to)
+                self.assigned.add(event.to)
             case events.HandedOff():
                 task.handoffs.append(event)
                 task.hops.append((task.addressee, event.to))
@@ -223,7 +255,11 @@ class RunRecord:
                 self._finish_call(task, event)
             case events.QuestionAsked():
                 asked = self.questions[event.question.id] = QuestionRecord(
-                    event.question, event.call, options=event.options, server=event.server
+                    event.question,
+                    event.call,
+                    options=event.options,
+                    server=event.server,
+                    seq=event.seq,
                 )
                 task.questions.append(asked)
                 if event.call:

@@ -83,6 +83,8 @@ class Run(_Frozen):
     """The shared context."""
     files: list[File]
     """The latest version of each file that it wrote."""
+    forked_from: str | None = None
+    """The run that it is a fork of, after time travel under a LangGraph host."""
 
     def to_frame(self) -> Any:
         """A pandas data frame with a row for each task."""

@@ -41,6 +41,8 @@ class TeamSettings:
     orchestration: Orchestration = field(default_factory=Orchestration)
     limits: Limits = field(default_factory=Limits)
     routing: Routing = field(default_factory=Routing)
+    state: Any = None
+    """A TypedDict, dataclass or Pydantic model. Its fields are shared keys, with their types."""
     context: Mapping[Text, ContextKey] = field(default_factory=dict)
     topics: Mapping[Text, type[BaseModel]] = field(default_factory=dict)
     """The type that a topic's messages must have. Other topics carry text."""

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from retinue.core.agent import Words
+from retinue.core.record import RunRecord
 from retinue.core.validation import settings
 
 Reducer = Callable[[Any, Any], Any]
@@ -40,3 +41,24 @@ class ContextKey:
             return _REDUCERS[self.reducer](writes)
         # On copies, since a reducer may change what it is given.
         return functools.reduce(self.reducer, json.loads(json.dumps(writes)))
+
+
+class ContextKeys(dict[str, ContextKey]):
+    """A team's shared keys, by name."""
+
+    def value_in(self, record: RunRecord, key: str) -> Any:
+        """The key's value in the run. Each write is combined once, however often it is read."""
+        writes = record.context.get(key, [])
+        count, value = record.context_values.get(key, (0, None))
+        if count < len(writes):
+            parts = [value] if count else []
+            for write in writes[count:]:
+                if write.replaces:
+                    parts.clear()
+                parts.append(write.value)
+            value = self.get(key, ContextKey()).value(parts)
+            record.context_values[key] = len(writes), value
+        return value
+
+    def values_in(self, record: RunRecord) -> dict[str, Any]:
+        return {key: self.value_in(record, key) for key in [*record.context]}

@@ -18,6 +18,8 @@ class QuestionRecord:
     answer: events.QuestionAnswered | None = None
     options: list[str] | None = None
     server: str | None = None
+    seq: int = 0
+    """The number of the event that asked it."""
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -32,3 +32,12 @@ def check_value(value: Any, most_characters: int) -> None:
                 raise ValueError(f"it is nested over {MAX_NESTING} deep")
             inside = [*value, *value.values()] if isinstance(value, Mapping) else value
             waiting += [(item, depth + 1) for item in inside]
+
+
+def with_small_integers(value: Any) -> Any:
+    """A copy of a JSON value with text for each integer that a LangGraph checkpoint cannot hold."""
+    if isinstance(value, dict):
+        return {key: with_small_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_small_integers(item) for item in value]
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value

@@ -1,18 +1,23 @@
 """What users and stores see of a run's record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
 
 from retinue.core.outcome import incomplete_note
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary, Task
-from retinue.core.sharing import ContextKey
+from retinue.core.sharing import ContextKeys
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
+from retinue.core.values import with_small_integers
 
 _MOST_NAMED = 50
+_EXCERPT_CHARS = 1_000
+_EXCERPT_ITEMS = 100
 
 
-def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
+def as_run(record: RunRecord, keys: ContextKeys) -> Run:
     askable = record.status in ("running", "needs_input")
     return Run(
         id=record.id,
@@ -28,11 +33,35 @@ def as_run(record: RunRecord, keys: Mapping[str, ContextKey]) -> Run:
         tasks=[_as_task(task) for task in record.tasks.values()],
         usage=record.usage,
         files=record.written_files(),
-        context={
-            key: keys.get(key, ContextKey()).value([write.value for write in writes])
-            for key, writes in record.context.items()
-        },
+        context=keys.values_in(record),
+        forked_from=record.started.forked_from,
     )
+
+
+def run_state(record: RunRecord, keys: ContextKeys) -> dict[str, Any]:
+    """The parts of a run's JSON that the team graph's state shows."""
+    route = record.route
+    return {
+        "route": route.model_dump() if route else None,
+        "tasks": [task_state(task) for task in record.tasks.values()],
+        "questions": [excerpt(question.model_dump()) for question in record.open_questions()],
+        "usage": record.usage.model_dump(),
+        "context": with_small_integers(keys.values_in(record)),
+    }
+
+
+def task_state(task: TaskRecord) -> dict[str, Any]:
+    state: dict[str, Any] = excerpt(_as_task(task).model_dump())
+    return state
+
+
+def excerpt(value: Any) -> Any:
+    """A copy of a JSON value for a checkpoint, with only the start of each long text or list."""
+    if isinstance(value, dict):
+        return {key: excerpt(item) for key, item in islice(value.items(), _EXCERPT_ITEMS)}
+    if isinstance(value, list):
+        return [excerpt(item) for item in value[:_EXCERPT_ITEMS]]
+    return clip(value, _EXCERPT_CHARS) if isinstance(value, str) else with_small_integers(value)
 
 
 def _holdup(record: RunRecord) -> str | None:

@@ -1,54 +1,33 @@
-"""The subgraph in which every agent works. It is compiled once; the agent is data.
+"""The subgraph in which every task is worked on. It is compiled once; the agent is data.
 
 START -> model <-> tools -+-> Send x N -> subtask -> tools
            |              +-> clarify (interrupt) -> tools
            +-> END
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Send
 
-from retinue.engine.clarify import clarify, send_questions
-from retinue.engine.fanout import run_subtask, send_subtasks
-from retinue.engine.host import locate
-from retinue.engine.runtime.due import next_step
-from retinue.engine.state import Nothing, SubtaskState, TaskState
-from retinue.engine.steps.work import take_step
-
-
-async def model(state: TaskState) -> None:
-    session, task = locate(state)
-    await take_step(session.step(task), "model")
-
-
-async def tools(state: TaskState) -> None:
-    session, task = locate(state)
-    await take_step(session.step(task), "tools")
-
-
-async def subtask(state: SubtaskState) -> None:
-    await run_subtask(state, agent_graph)
-
-
-async def what_next(state: TaskState) -> str | list[Send]:
-    session, task = locate(state)
-    if task.parent is None and task.addressee != state["agent"]:
-        return END  # handed off: the team graph takes it to its next specialist
-    match step := next_step(session.record, task):
-        case "subtasks":
-            return send_subtasks(session, task)
-        case "questions":
-            return send_questions(session, task)
-    return END if step == "end" else step
+from retinue.core.task_record import TaskRecord
+from retinue.engine.host.graphs import ReadOnlyGraph
+from retinue.engine.host.internals import Graph, as_subclass
+from retinue.engine.host.invocation import Invocation
+from retinue.engine.nodes.agent import model, run_agent, tools
+from retinue.engine.nodes.clarify import clarify
+from retinue.engine.nodes.edges import what_next
+from retinue.engine.nodes.fanout import run_subtask
+from retinue.engine.runtime.session import Session
+from retinue.engine.state import AgentState, Nothing, TaskInput
 
 
 @cache
-def agent_graph() -> CompiledStateGraph[Any, Any, Any, Any]:
-    graph = StateGraph(TaskState, output_schema=Nothing)
+def agent_graph() -> Graph:
+    async def subtask(state: TaskInput) -> None:
+        await run_subtask(state, agent_graph())
+
+    graph = StateGraph(AgentState, output_schema=Nothing)
     for node in (model, tools, subtask, clarify):
         graph.add_node(node)
     graph.add_conditional_edges(START, what_next, ["model", "tools", "subtask", "clarify", END])
@@ -56,4 +35,9 @@ def agent_graph() -> CompiledStateGraph[Any, Any, Any, Any]:
     graph.add_conditional_edges("tools", what_next, ["model", "subtask", "clarify", END])
     graph.add_edge("subtask", "tools")
     graph.add_edge("clarify", "tools")
-    return graph.compile(name="agent")
+    return as_subclass(graph.compile(name="agent"), ReadOnlyGraph)
+
+
+async def advance(session: Session, task: TaskRecord, keeps: Callable[[], bool]) -> None:
+    """On a cluster, run the subgraph until the task must wait, or `keeps` is no longer true."""
+    await run_agent(Invocation(session, keeps=keeps), task, agent_graph(), on_its_own=True)

@@ -12,6 +12,7 @@ from retinue.core.errors import ConfigError, InputError, choices
 from retinue.core.limits import MAX_CONTEXT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
+from retinue.core.secrets import Redactor
 from retinue.core.text import as_json, has_control_characters, storable
 from retinue.core.values import check_value
 from retinue.engine.wiring.roster import Roster
@@ -82,16 +83,28 @@ def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
     )
 
 
-def checked_context(roster: Roster, values: Mapping[str, Any]) -> dict[str, Any]:
-    keys, checked = roster.settings.context, {}
+def checked_context(
+    roster: Roster, values: Mapping[str, Any], redactor: Redactor
+) -> dict[str, Any]:
+    """The shared keys' values as they are stored, with the defaults that `state` declares."""
+    keys, checked = roster.shared_keys, {}
     for key, value in values.items():
         if key not in keys:
             raise InputError(f"The team declares no context key {key!r}. {choices(key, keys)}")
         try:
             check_value(value, MAX_CONTEXT_CHARS)  # first, so that a huge one is not converted
-            checked[key] = json.loads(storable(as_json(to_jsonable_python(value))))
+            plain = to_jsonable_python(value, by_alias=False)
+            checked[key] = json.loads(storable(as_json(plain)))
             check_value(checked[key], MAX_CONTEXT_CHARS)
             keys[key].value([checked[key]])
         except Exception as error:
             raise InputError(f"That value does not suit the context key {key!r}: {error}") from None
-    return checked
+        if redactor.scrub(checked[key]) != checked[key]:
+            raise InputError(
+                f"The context value {key!r} holds a secret, and context is stored and shown "
+                "to models. Leave it out, and let a tool read it from the environment."
+            )
+    try:
+        return keys.checked(checked)
+    except ValueError as error:
+        raise InputError(f"The shared keys do not suit the team's state: {error}.") from None

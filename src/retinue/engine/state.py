@@ -1,44 +1,97 @@
-"""What the graphs pass from node to node. It points into the journal, which holds the rest."""
+"""The graphs' typed state. It is a view of the run's journal, up to the event at `cursor`."""
 
-from typing import Annotated, NotRequired
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict  # before Python 3.12, Pydantic reads only this one
 
-from retinue.core.record import RunRecord
-from retinue.core.task_record import TaskRecord
+from retinue.core.record import ROOT
+
+Json = dict[str, Any]
+
+
+class Due(TypedDict):
+    """What comes next, as the last node found it. The conditional edges go by this."""
+
+    step: Literal["model", "tools", "subtasks", "questions", "handoff", "end"]
+    agent: NotRequired[str]
+    """Who held the root task then. If the state's `agent` differs, a person has changed it."""
+    request: NotRequired[str | None]
+    """The id of the thread's last message when the run began."""
+    ids: NotRequired[list[str]]
+    """The subtasks or the questions to send."""
+
+
+def _merge_tasks(tasks: list[Json], update: list[Json]) -> list[Json]:
+    """An update that starts with the root task is the whole list. Any other replaces by id."""
+    if update and update[0].get("id") == ROOT:
+        return update
+    return [*{task.get("id"): task for task in (*tasks, *update)}.values()]
+
+
+def _merge_questions(questions: list[Json], update: list[Json] | Json) -> list[Json]:
+    """An update is the open questions, or {"answered": id}."""
+    if isinstance(update, dict):
+        return [question for question in questions if question["id"] != update.get("answered")]
+    return update
 
 
 class Conversation(TypedDict):
-    """The team graph's input and output."""
-
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class TaskState(TypedDict):
-    run: str
-    task: str
+class TeamState(Conversation):
+    """A team's shared keys stand beside these."""
+
     agent: str
+    route: Json | None
+    tasks: Annotated[list[Json], _merge_tasks]
+    questions: Annotated[list[Json], _merge_questions]
+    usage: Json
+    context: Json
+    run: str
+    cursor: int
+    due: Due
 
 
-class SubtaskState(TaskState):
+class TeamTurn(TypedDict):
+    """What the team graph's edges read."""
+
+    agent: str
+    due: Due
+
+
+class TaskInput(TypedDict):
+    """What a `Send` carries to a subtask or a question."""
+
+    task: str
     group: NotRequired[list[str]]
     """Some of a wide plan's subtasks. Then `task` is their parent."""
+    question: NotRequired[str]
 
 
-class QuestionState(TaskState):
-    question: str
+class TaskTurn(TypedDict):
+    """What the agent subgraph's edges read."""
+
+    task: str
+    due: Due
 
 
-class TeamState(Conversation, TaskState):
-    request: str
-    """The id of the message that `run` answers."""
+class AgentState(TaskTurn, Conversation):
+    """The agent subgraph's state. Its messages are the agent's calls and their results."""
+
+    agent: str
+    run: str
+    cursor: int
 
 
 class Nothing(TypedDict):
-    """The agent graph's output: what it did is in the journal."""
+    """The agent subgraph's output. Whoever invoked it reads the journal."""
 
 
-def state_of(record: RunRecord, task: TaskRecord) -> TaskState:
-    return {"run": record.id, "task": task.id, "agent": task.addressee}
+def with_fields(base: Any, fields: Mapping[str, Any]) -> Any:
+    """The TypedDict with more fields, each of which may be left out."""
+    more = {name: NotRequired[hint] for name, hint in fields.items()}
+    return TypedDict(base.__name__, {**base.__annotations__, **more}) if more else base  # type: ignore[operator]

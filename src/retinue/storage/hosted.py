@@ -1,7 +1,7 @@
 """Journals kept in what a LangGraph host supplies, which is its checkpointer."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,63 +22,64 @@ async def thread_user(
     checkpointer: BaseCheckpointSaver[Any], thread: str, first: str | None
 ) -> tuple[str | None, list[str]]:
     """Whose thread it is, and which messages were refused. One with no user is given to `first`."""
-    if saved := await checkpointer.aget_tuple(_user_place(thread)):
+    if saved := await checkpointer.aget_tuple(_note_place(thread, "user")):
         refused = [id for _, _, ids in saved.pending_writes or () for id in ids]
         return str(saved.metadata.get("retinue_user") or "") or None, refused
-    about: Any = {"source": "update", "step": -1, "retinue_user": first or ""}
-    await checkpointer.aput(_user_place(thread), empty_checkpoint(), about, {})
+    await write_note(checkpointer, thread, "user", {"retinue_user": first or ""})
     return first, []
 
 
 async def note_refused(checkpointer: BaseCheckpointSaver[Any], thread: str, ids: list[str]) -> None:
-    if ids and (saved := await checkpointer.aget_tuple(_user_place(thread))):
+    if ids and (saved := await checkpointer.aget_tuple(_note_place(thread, "user"))):
         await checkpointer.aput_writes(saved.config, [("refused", ids)], str(uuid.uuid4()))
 
 
-def _user_place(thread: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": "retinue.user"}}
+async def write_note(
+    checkpointer: BaseCheckpointSaver[Any], thread: str, name: str, note: Mapping[str, str]
+) -> None:
+    """Keep a few texts with the thread, as the metadata of an empty checkpoint."""
+    about: Any = {"source": "update", "step": -1, **note}
+    await checkpointer.aput(_note_place(thread, name), empty_checkpoint(), about, {})
 
 
-def hosted_store(checkpointer: BaseCheckpointSaver[Any] | None, thread: str) -> JournalStore:
-    """There a journal lasts as long as its thread, and only who may read the thread can read it."""
-    return _InCheckpointer(checkpointer, thread) if checkpointer else _Nowhere()
+async def read_note(
+    checkpointer: BaseCheckpointSaver[Any], thread: str, name: str
+) -> Mapping[str, Any] | None:
+    saved = await checkpointer.aget_tuple(_note_place(thread, name))
+    return saved.metadata if saved else None
 
 
-class _Nowhere(JournalStore):
-    """Without a checkpointer, nothing can come back to a run."""
-
-    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        return
-
-    async def load(self, run: str) -> list[Event]:
-        return []
+def _note_place(thread: str, name: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": f"retinue.{name}"}}
 
 
-class InStore(JournalStore):
-    """Where an earlier release kept a journal. Each commit's key is its first event's number."""
+async def move_journal(run: str, old: BaseStore | None, new: JournalStore) -> list[Event]:
+    """Move a journal out of a host's store, where earlier releases kept it. Returns its events.
 
-    def __init__(self, store: BaseStore) -> None:
-        self._store = store
+    There each commit's key is the number of its first event.
+    """
 
-    async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
-        value = {"events": [dump_event(event) for event in events]}
-        await self._do(PutOp(("retinue", "runs", run), str(events[0].seq), value, index=False))
-
-    async def load(self, run: str) -> list[Event]:
-        stored: list[str] = []
-        while item := await self._do(GetOp(("retinue", "runs", run), str(len(stored) + 1))):
-            stored += item.value["events"]
-        return parse_journal(run, stored)
-
-    async def _do(self, operation: Op) -> Any:
+    async def do(*operations: Op) -> Any:
+        assert old
         try:
-            return (await self._store.abatch([operation]))[0]
+            return (await old.abatch(operations))[0]
         except NotImplementedError:  # a store with a blocking API only
-            return (await in_thread(self._store.batch, [operation]))[0]
+            return (await in_thread(old.batch, operations))[0]
+
+    namespace, stored, keys = ("retinue", "runs", run), list[str](), list[str]()
+    while old and (item := await do(GetOp(namespace, str(len(stored) + 1)))):
+        stored, keys = stored + item.value["events"], [*keys, item.key]
+    if journal := parse_journal(run, stored):
+        await new.append(run, journal, None)
+        await do(*(PutOp(namespace, key, None) for key in keys))
+    return journal
 
 
-class _InCheckpointer(JournalStore):
-    """Each commit is a write on one empty checkpoint, in a namespace of the run's own."""
+class InCheckpointer(JournalStore):
+    """Each commit is a write on one empty checkpoint, in a namespace of the run's own.
+
+    There a journal lasts as long as its thread, and only who may read the thread can read it.
+    """
 
     def __init__(self, checkpointer: BaseCheckpointSaver[Any], thread: str) -> None:
         self._checkpointer = checkpointer

@@ -38,14 +38,15 @@ class JournalStore(ABC):
 class Journal:
     """The record changes at once; the store follows in order, and then listeners hear of it."""
 
-    def __init__(self, store: JournalStore, record: RunRecord, redactor: Redactor) -> None:
+    def __init__(self, store: JournalStore | None, record: RunRecord, redactor: Redactor) -> None:
         self.record, self.redactor = record, redactor
         self.listeners: list[Listener] = []
         self.streams_tokens = False
         """Whether the listeners also get the models' text as it is written."""
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         """Resolves to why it can be written no further."""
-        self._store = store
+        self.store = store
+        """None under a host that keeps nothing, where nothing can come back to a run."""
         self._unwritten: list[events.Event] = []
         self._next_commit: asyncio.Future[None] | None = None
         self._last_commit: asyncio.Future[None] | None = None
@@ -126,7 +127,8 @@ class Journal:
 
     async def _write(self) -> None:
         batch = self._take_batch()
-        await self._store.append(self.record.id, batch, self._summary_after(batch))
+        if self.store:
+            await self.store.append(self.record.id, batch, self._summary_after(batch))
         for event in batch:
             self.announce(event)
 

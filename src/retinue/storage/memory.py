@@ -69,7 +69,8 @@ class MemoryStore(Store):
             and wanted.user in (None, run.user or "")
             and (wanted.since or 0) <= run.started < (wanted.before or math.inf)
         ]
-        return sorted(found, key=lambda run: run.started)[-(wanted.last or 0) :]
+        found.sort(key=lambda run: run.started)
+        return found if wanted.last is None else found[max(0, len(found) - wanted.last) :]
 
     async def delete(self, runs: Sequence[str]) -> list[str]:
         idle = [run for run in runs if run in self._journals and run not in self._claimed]

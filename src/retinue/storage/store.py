@@ -44,6 +44,8 @@ class RunFilter:
     def __post_init__(self) -> None:
         if self.user is not None:  # as `run` does, for an id that is a number
             object.__setattr__(self, "user", str(self.user))
+        if self.last is not None and self.last < 0:
+            raise InputError(f"last is how many runs to list, so it cannot be {self.last}.")
         if self.status and self.status not in (statuses := get_args(RunStatus)):
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
 

@@ -21,4 +21,4 @@ BUILT_IN_TOOLS = tuple(_WHERE)
 @cache
 def built_in_tool(name: str) -> Tool:
     tool: Tool = load_reference(_WHERE[name])
-    return replace(tool, in_order=True)  # they all use the workspace
+    return replace(tool, in_order=True, built_in=True)  # they all use the workspace

@@ -112,6 +112,8 @@ class Tool:
     """Whether a call that a crash cut short may simply be made again."""
     in_order: bool = False
     """Such calls of one turn run one after another, since each may build on the last."""
+    built_in: bool = False
+    """Whether it is Retinue's own. It changes only the workspace, so a fork runs it again."""
     validate: Callable[[dict[str, Any]], dict[str, Any]] = dict
     """Gives the arguments as the tool will get them, defaults included, or raises `Mistake`."""
     member_names: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -17,10 +17,10 @@ from retinue.core.events import TaskTaken
 from retinue.core.names import name_key
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
+from retinue.engine.agent_graph import advance
 from retinue.engine.runtime.budget import StepAside
-from retinue.engine.runtime.due import awaited_subtasks, next_step, skip_reason
+from retinue.engine.runtime.due import awaited_subtasks, skip_reason
 from retinue.engine.runtime.session import Session
-from retinue.engine.steps.work import take_step
 from retinue.storage.postgres.errors import Superseded
 from retinue.storage.postgres.shared_journal import SharedJournal
 from retinue.tracing.exports import langsmith_settings
@@ -86,7 +86,10 @@ class Activities:
         )
 
     async def _work(self, session: Session, task: TaskRecord) -> None:
-        holder = task.addressee
+        def keeps() -> bool:
+            may_start = is_due(session.record, task) and self._serves(session, task)
+            return may_start and not activity.is_worker_shutdown()
+
         try:
             if reason := skip_reason(task):
                 await _end(session, task, "skipped", reason)
@@ -95,13 +98,7 @@ class Activities:
             with langsmith_settings(
                 session.view.roster.settings.tracing, session.journal.redactor.text
             ):
-                while (
-                    is_due(session.record, task)
-                    and task.addressee == holder
-                    and self._serves(session, task)
-                    and not activity.is_worker_shutdown()
-                ):
-                    await take_step(session.step(task), next_step(session.record, task))
+                await advance(session, task, keeps)
         except StepAside:
             pass  # it is still due, so it joins the back of its queue
         except StoreError:

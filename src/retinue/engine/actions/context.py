@@ -31,7 +31,7 @@ def context_briefing(step: Step, room: Room) -> str:
         return ""
     items = []
     for key in keys:
-        about = step.view.roster.settings.context[key].description
+        about = step.view.roster.shared_keys[key].description
         heading = f"- {key}{about and f' ({about})'}: "
         items.append(Item(heading, as_json(_value(step.view, key)), _reading(key)))
     shown = zip(keys, items, share_out(items, room.result, room.result), strict=True)
@@ -55,13 +55,20 @@ async def _write(use: ToolUse) -> str:
     key = _granted(use, writable(step.view, task.agent), "write")
     if "value" not in use.arguments or len(as_json(use.arguments["value"])) > MAX_CONTEXT_CHARS:
         raise Mistake(f"give a value, of up to {MAX_CONTEXT_CHARS:,} characters")
-    value, writes = use.arguments["value"], step.view.record.context.get(key, [])
-    if step.view.roster.settings.context[key].reducer:
+    keys, record = step.view.roster.shared_keys, step.view.record
+    value, writes = use.arguments["value"], record.context.get(key, [])
+    try:
+        combined = keys[key].value([keys.value_in(record, key), value] if writes else [value])
+        json.dumps(combined)
+    except Exception as error:
+        raise Mistake(f"that value does not combine with {key}: {error}") from None
+    if key in keys.hints:
         try:
-            json.dumps(_value(step.view, key, value))
-        except Exception as error:
-            raise Mistake(f"that value does not combine with {key}: {error}") from None
-    elif task.context_seen.get(key, 0) < len(writes):
+            combined = keys.checked(keys.values_in(record) | {key: combined})[key]
+        except ValueError as error:
+            raise Mistake(f"that value does not suit {key}: {error}") from None
+        value = value if keys[key].reducer else combined
+    if not keys[key].reducer and task.context_seen.get(key, 0) < len(writes):
         step.add(ContextRead(keys=[key]))
         raise Mistake(
             f"conflict: task {writes[-1].task} wrote {key} since you saw it, so yours was not "
@@ -78,9 +85,8 @@ def _granted(use: ToolUse, keys: list[str], right: str) -> str:
     return key
 
 
-def _value(view: RunView, key: str, *more: Any) -> Any:
-    writes = [write.value for write in view.record.context.get(key, ())]
-    return view.roster.settings.context[key].value([*writes, *more])
+def _value(view: RunView, key: str) -> Any:
+    return view.roster.shared_keys.value_in(view.record, key)
 
 
 def _read_schema(view: RunView, task: TaskRecord) -> Schema:

@@ -11,9 +11,9 @@ from retinue.engine.replay.recording import Difference, Recording, diff_of
 from retinue.engine.replay.stand_ins import RecordedResources, with_stand_ins
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.live import LiveRun
-from retinue.engine.runs.opening import begin
 from retinue.engine.runtime.errors import Diverged
 from retinue.engine.runtime.session import Session
+from retinue.engine.runtime.starting import begin
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
@@ -26,6 +26,11 @@ async def replay(
 ) -> Difference | None:
     recording, store = Recording(recorded), MemoryStore()
     _check_has_agents(roster, recorded, recording.record)
+    if recording.record.started.forked_from or any(step.edits for step in recording.record.steps):
+        raise InputError(
+            f"Run {recording.record.id} is a fork or was edited, so it did not follow from its "
+            "request alone. It cannot be replayed."
+        )
     engine = InProcess(with_stand_ins(roster, recording), store)
     # With its last limits, since those are what let it get as far as it did.
     limits = {**recording.record.limits, "deadline": None, "cost": None}

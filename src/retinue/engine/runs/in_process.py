@@ -11,8 +11,8 @@ from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
 from retinue.engine.agent_graph import agent_graph
-from retinue.engine.fanout import start_side_work
-from retinue.engine.host import Host
+from retinue.engine.host.invocation import Invocation
+from retinue.engine.nodes.fanout import start_added_task
 from retinue.engine.runtime.session import Session
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.wiring.roster import Roster
@@ -43,7 +43,7 @@ class InProcess:
         return Journal(self.store, record, self.roster.redactor())
 
     def take_on(self, session: Session, task: TaskRecord) -> None:
-        start_side_work(session, task, agent_graph)
+        start_added_task(session, task, agent_graph())
 
     async def work(self, session: Session) -> None:
         started = session.record.started
@@ -52,4 +52,4 @@ class InProcess:
             "metadata": {"retinue_run": started.run, "thread_id": started.thread},
         }
         request = {"messages": [HumanMessage(started.request)]}
-        await self._graph.ainvoke(request, Host(session).config(config))
+        await self._graph.ainvoke(request, Invocation(session).config(config))

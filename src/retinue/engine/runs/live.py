@@ -11,7 +11,7 @@ from retinue.core.errors import InputError, Mistake, choices
 from retinue.core.plan import Subtask
 from retinue.core.views import as_run
 from retinue.engine.actions.messages import topic_message
-from retinue.engine.host import Host
+from retinue.engine.host.invocation import Invocation
 from retinue.engine.inputs import checked_subtask
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.nesting import current_outer
@@ -78,8 +78,8 @@ class LiveRun:
         var_child_runnable_config.set(None)
         current_outer.set(None)
         session, settings = self.session, self.session.view.roster.settings
-        progress = shown_live(lambda: as_run(session.record, settings.context))
-        async with Host(session), nullcontext() if session.record.started.trial else progress:
+        progress = shown_live(lambda: as_run(session.record, session.view.roster.shared_keys))
+        async with Invocation(session), nullcontext() if session.record.started.trial else progress:
             with langsmith_settings(settings.tracing, session.journal.redactor.text):
                 await self._engine.work(session)
 

@@ -27,11 +27,12 @@ from retinue.engine.inputs import (
 )
 from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun, not_at_work
-from retinue.engine.runs.opening import begin, difference, first_steps, run_started
+from retinue.engine.runs.opening import difference, run_started
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.runtime.plans import create_plan
 from retinue.engine.runtime.session import Session
+from retinue.engine.runtime.starting import begin, first_steps
 from retinue.engine.steps.external import cancel_remote_tasks
 from retinue.engine.user_answers import check_edits, read_answers
 from retinue.engine.wiring.roster import Roster
@@ -100,14 +101,8 @@ class Runner:
             owner=owner,
             login=self.login,
             limits=checked_limits(self.roster, limits),
-            context=checked_context(self.roster, context or {}),
+            context=checked_context(self.roster, context or {}, redactor),
         )
-        for key, value in order.context.items():
-            if redactor.scrub(value) != value:
-                raise InputError(
-                    f"The context value {key!r} holds a secret, and context is stored and shown "
-                    "to models. Leave it out, and let a tool read it from the environment."
-                )
         if not files:
             return order
         # A run that exists has its files, and a refused one must leave none in the store.
@@ -253,4 +248,4 @@ class Runner:
         return self.view(record)
 
     def view(self, record: RunRecord) -> Run:
-        return as_run(record, self.roster.settings.context)
+        return as_run(record, self.roster.shared_keys)

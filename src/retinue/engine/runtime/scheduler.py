@@ -3,9 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from retinue.core.events import RunHalted, TaskChanged
+from retinue.core.outcome import CANCELLED
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.budget import OverBudget, reached
@@ -19,6 +22,7 @@ class Scheduler:
         self._journal, self._record = journal, journal.record
         self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
         self._workloads: dict[TaskRecord, Workload] = {}
+        self._timers: set[asyncio.Timeout] = set()
         self.loop = asyncio.get_running_loop()
         spent = self._record.active_seconds + max(0, time.time() - self._record.last_time)
         self.deadline = seconds_allowed and self.loop.time() + seconds_allowed - spent
@@ -64,6 +68,38 @@ class Scheduler:
         """Let no task of the run begin another step."""
         if not self._record.halted:
             self._journal.add(RunHalted(reason=str(limit)))
+
+    def cancel(self) -> None:
+        """Halt the run, and stop the steps that are being taken."""
+        self.halt(OverBudget(CANCELLED))
+        for timer in self._timers:
+            if not timer.expired():
+                timer.reschedule(0)
+
+    @asynccontextmanager
+    async def until_deadline(self) -> AsyncIterator[None]:
+        """Stop the work inside, and halt the run, once its deadline comes."""
+        if self.is_past_deadline():
+            self.halt_for_deadline()
+        try:
+            async with asyncio.timeout_at(self.deadline) as timer:
+                self._timers.add(timer)
+                yield
+        except TimeoutError:
+            if not timer.expired():
+                raise
+            if not self._record.halted:
+                self.halt_for_deadline()
+        finally:
+            self._timers.discard(timer)
+
+    def stop_waiting_for(self, tasks: Iterable[TaskRecord]) -> None:
+        """Let nothing wait for these tasks, nor for those that cannot end before them."""
+        blocked = list(tasks)
+        for task in blocked:
+            if not self.settled[task.id].is_set():
+                self.settled[task.id].set()
+                blocked += filter(None, [task.parent, *task.dependents])
 
     def is_past_deadline(self) -> bool:
         return bool(self.deadline and self.loop.time() >= self.deadline)

@@ -32,8 +32,6 @@ class Session:
         self.scheduler = Scheduler(journal, view.orchestration.max_agents, view.limits.deadline)
         self.budget = Budget(view.limits, journal)
         self.resources = RunResources(self.record, blobs, roster.memory())
-        self.hosted = False
-        """Whether Studio or a user's graph runs it, rather than `Team.run`."""
 
     def step(self, task: TaskRecord) -> Step:
         return Step(

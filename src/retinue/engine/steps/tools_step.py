@@ -16,13 +16,9 @@ from retinue.engine.runtime.due import ready_calls
 from retinue.engine.runtime.errors import Diverged, TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.admission import admit
+from retinue.engine.steps.reuse import UNKNOWN_OUTCOME, may_repeat, reuse_call
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.exports import traced_tool
-
-_UNKNOWN_OUTCOME = (
-    "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
-    "taken effect. Find out, or ask the user, before you make it again."
-)
 
 
 async def tools_step(step: Step) -> None:
@@ -61,6 +57,8 @@ async def _carry_out(use: ToolUse) -> None:
             raise Mistake(f"you have no tool named {call.name!r}. {known}")
         tool = use.member.tools.get(call.name)
         async with use.step.journal.exclusive():
+            if tool and reuse_call(use, tool):
+                return None
             if not admit(use, tool or actions[call.name]):
                 return None
             if not tool and not actions[call.name].slow:
@@ -79,8 +77,8 @@ async def _take(use: ToolUse, action: Action) -> None:
 
 async def _use(use: ToolUse, tool: Tool) -> None:
     step, call = use.step, use.call
-    if call.started and not (tool.repeatable or tool.names & {*use.member.agent.repeatable}):
-        return use.finish(_UNKNOWN_OUTCOME, "unknown_outcome")
+    if call.started and not may_repeat(use, tool):
+        return use.finish(UNKNOWN_OUTCOME, "unknown_outcome")
     step.add(ToolStarted(call=call.id, tool=tool.name, arguments=use.arguments))
     await step.journal.commit()
     started = time.monotonic()

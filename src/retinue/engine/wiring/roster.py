@@ -25,12 +25,14 @@ from retinue.core.text import as_json
 from retinue.engine.wiring.approvals import approval_rules
 from retinue.engine.wiring.external import check_external
 from retinue.engine.wiring.member import Member, Reach, Workload
+from retinue.engine.wiring.shared_keys import SharedKeys
 from retinue.engine.wiring.subscriptions import Subscriptions
 from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
 from retinue.memory.memory import Memory, require_sqlite_store
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
 from retinue.storage.journal import Listener
+from retinue.storage.store import Store
 from retinue.tracing.logs import log_event
 from retinue.tracing.opentelemetry import spans_hold_content, wants_opentelemetry
 from retinue.tracing.spans import Spans
@@ -41,6 +43,8 @@ class Shared:
     """What a team keeps when it gains an agent and its roster is built anew."""
 
     home: Path | None = None
+    store: Store | None = None
+    """The team's store, unless that is only its memory."""
     former_files: Sequence[Path] = ()
     """See `Store.former_files`."""
     connections: Connections = field(default_factory=Connections)
@@ -90,7 +94,9 @@ class Roster:
             if settings.knowledge and not settings.knowledge.is_dir():
                 raise ConfigError(f"{settings.knowledge} is not a folder")
         self.readers, self.writers = {}, {}
-        for key, grants in settings.context.items():
+        with _about("state", "state"):
+            self.shared_keys = SharedKeys(settings.state, settings.context)
+        for key, grants in self.shared_keys.items():
             with _about(f"context key {key}", "context", key):
                 self.writers[key] = self._granted(grants.write)
                 self.readers[key] = self._granted(grants.read) | self.writers[key]

@@ -7,6 +7,7 @@ import asyncio
 
 from retinue.core.record import RunRecord
 from retinue.engine.runtime.step import Step
+from retinue.engine.steps.reuse import reuse_answer
 from retinue.engine.wiring.roster import Roster
 
 EXTERNAL_TURN = "external_turn"
@@ -16,6 +17,8 @@ EXTERNAL_TURN = "external_turn"
 async def take_external_turn(step: Step) -> None:
     """Journal the agent's answer or its questions, or raise `TaskEnded`."""
     agent = step.member.agent
+    if reuse_answer(step):
+        return
     if recorded := step.view.roster.stand_ins.get(EXTERNAL_TURN):
         await recorded(step)
     elif agent.a2a:

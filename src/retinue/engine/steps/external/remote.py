@@ -9,7 +9,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 
 from retinue.core.errors import Mistake
 from retinue.core.events import GraphReplied, RemoteTaskSeen
-from retinue.core.outcome import incomplete_note
+from retinue.core.outcome import CANCELLED, incomplete_note
 from retinue.core.services import RemoteAgent
 from retinue.core.text import one_line
 from retinue.engine.runtime.errors import TaskEnded
@@ -204,7 +204,7 @@ class _RemoteTurn:
 
 def _ends_for_good(step: Step) -> bool:
     """Whether the run is being stopped. If only this process is, another rejoins the task."""
-    if step.scheduler.is_past_deadline():
+    if step.scheduler.is_past_deadline() or step.view.record.halted == CANCELLED:
         return True
     if isinstance(step.journal, SharedJournal):
         return isinstance(step.journal.failure, RunOver)

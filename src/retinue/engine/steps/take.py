@@ -1,11 +1,9 @@
 """Taking one step of a task: in a slot, and within the run's limits."""
 
-import asyncio
-
 from retinue.core.names import SUPERVISOR
 from retinue.core.views import work_so_far
 from retinue.engine.runtime.budget import OverBudget
-from retinue.engine.runtime.due import OWN_STEPS, StepName, next_step
+from retinue.engine.runtime.due import StepName, next_step
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.model_step import model_step
@@ -15,13 +13,6 @@ from retinue.engine.steps.verdict import settle
 from retinue.tracing.logs import current_run
 
 
-async def work_on(step: Step) -> None:
-    """Until the task ends, has to wait, or changes hands."""
-    task, holder = step.task, step.task.addressee
-    while task.addressee == holder and (name := next_step(step.view.record, task)) in OWN_STEPS:
-        await take_step(step, name)
-
-
 async def take_step(step: Step, name: StepName) -> None:
     """Take the task's model step or tools step, unless it is no longer due."""
     task, record, scheduler = step.task, step.view.record, step.scheduler
@@ -29,10 +20,8 @@ async def take_step(step: Step, name: StepName) -> None:
         return
     current_run.set(record.id)
     await scheduler.start(task)
-    if scheduler.is_past_deadline():
-        scheduler.halt_for_deadline()
     try:
-        async with asyncio.timeout_at(scheduler.deadline) as timer:
+        async with scheduler.until_deadline():
             if not record.halted:
                 await (tools_step if name == "tools" else _decide)(step)
     except TaskEnded as ended:
@@ -41,10 +30,6 @@ async def take_step(step: Step, name: StepName) -> None:
             step.finish(ended.status, error=str(ended), result=so_far)
     except OverBudget as limit:
         scheduler.halt(limit)
-    except TimeoutError:
-        if not timer.expired():
-            raise
-        scheduler.halt_for_deadline()
     match next_step(record, task):
         case "subtasks":
             scheduler.release(task, "waiting")

@@ -1,0 +1,93 @@
+"""Finding what a person has changed in the state, by comparing it with the journal's view."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from retinue.core.errors import InputError, choices
+from retinue.core.names import SUPERVISOR
+from retinue.core.record import RunRecord
+from retinue.core.secrets import PLACEHOLDER, Redactor
+from retinue.core.values import with_small_integers
+from retinue.core.views import excerpt, run_state
+from retinue.engine.wiring.roster import Roster
+from retinue.engine.wiring.shared_keys import SharedKeys
+
+State = Mapping[str, Any]
+
+
+def edited_agent(roster: Roster, state: State) -> str | None:
+    """The agent that a person has put into the state. Raises `InputError` if it is unknown."""
+    agent = state.get("agent")
+    is_from_an_earlier_release = "run" in state and "due" not in state
+    if is_from_an_earlier_release or agent == state.get("due", {}).get("agent"):
+        return None
+    if not isinstance(agent, str) or (agent != SUPERVISOR and agent not in roster.everyone):
+        known = choices(str(agent), roster.everyone)
+        raise InputError(f"The state's agent is {agent!r}, who is not in the team. {known}")
+    return agent
+
+
+def edited_keys(keys: SharedKeys, state: State, shown: Mapping[str, Any]) -> dict[str, Any]:
+    """The shared keys whose values are not those `shown`, at the top level or in `context`."""
+    context = state.get("context", {})
+    if not isinstance(context, Mapping):
+        raise InputError(f"The state's context must be a dict, not a {type(context).__name__}.")
+    given = {key: state[key] for key in keys.channels if key in state}
+    edits = {}
+    for key, value in [*context.items(), *given.items()]:
+        if key not in shown or not _is_shown(value, keys.typed(key, shown[key])):
+            edits[key] = value
+    return edits
+
+
+def is_another_request(stored: str, request: str, redactor: Redactor) -> bool:
+    """The journal lacks the request's secrets, and this process may not know the same ones."""
+    pattern = ".+?".join(map(re.escape, redactor.text(stored).split(PLACEHOLDER)))
+    return not re.fullmatch(pattern, redactor.text(request), re.DOTALL)
+
+
+def check_read_only(keys: SharedKeys, state: State, shown: RunRecord, now: RunRecord) -> None:
+    """Raise `InputError` if a person has changed what only the run's own work can change."""
+    view = run_state(shown, keys)
+    questions = {question["id"]: question for question in view["questions"]}
+    unchanged = {
+        "route": _agrees(state.get("route"), view["route"]),
+        "usage": _agrees(state.get("usage"), view["usage"]),
+        "questions": all(_agrees(q, questions.get(q.get("id"))) for q in state["questions"]),
+        "tasks": all(_is_as_recorded(task, shown, now) for task in state["tasks"]),
+    }
+    if edited := [key for key, same in unchanged.items() if not same]:
+        raise InputError(
+            f"The state's {edited[0]} cannot be edited. Go back to the checkpoint before that "
+            "edit. You can change a shared key, the agent or the request."
+        )
+
+
+def _is_shown(value: Any, shown: Any) -> bool:
+    def plain(each: Any) -> Any:
+        return with_small_integers(to_jsonable_python(each, serialize_unknown=True))
+
+    return bool(value == shown or plain(value) == plain(shown))
+
+
+def _agrees(given: Any, shown: Any) -> bool:
+    """A later release may show more fields."""
+    if isinstance(given, dict) and isinstance(shown, dict):
+        return given.items() <= shown.items()
+    return bool(given == shown)
+
+
+def _is_as_recorded(given: Mapping[str, Any], shown: RunRecord, now: RunRecord) -> bool:
+    """After a fan-out the state's subtasks are further on than its cursor."""
+    if not (task := now.tasks.get(given.get("id", ""))):
+        return False
+    holders = [task.created.agent, *(handoff.to for handoff in task.handoffs)]
+    results = [None, task.result, shown.tasks.get(task.id, task).result]
+    return (
+        given.get("brief") == excerpt(task.brief)
+        and (given.get("agent") in holders or given.get("agent") in now.assigned)
+        and given.get("result") in map(excerpt, results)
+    )

@@ -1,0 +1,72 @@
+"""All that Retinue takes from LangGraph beyond its public API, each with the reason.
+
+The tests of this module fail when a LangGraph release moves any of it.
+"""
+
+import copy
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.config import get_config
+from langgraph.graph.state import CompiledStateGraph
+
+from retinue.core.threads import in_thread
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+G = TypeVar("G", bound=Graph)
+
+INVOCATION = "__pregel_retinue_host"
+"""A key of `configurable`. LangGraph leaves those with this prefix out of checkpoints."""
+
+_CHECKPOINTER = "__pregel_checkpointer"
+_READ = "__pregel_read"
+
+
+def checkpointer_in(configurable: Mapping[str, Any], own: Any = None) -> Any:
+    """The checkpointer in use, if any. A server or a parent graph passes it in the config."""
+    found = configurable.get(_CHECKPOINTER, own)
+    return found if isinstance(found, BaseCheckpointSaver) else None
+
+
+def read_state(keys: Iterable[str]) -> dict[str, Any]:
+    """The state of the current node's graph. A node that a `Send` starts is not given it."""
+    state: dict[str, Any] = get_config()["configurable"][_READ](list(keys), False)
+    return state
+
+
+def as_subclass(graph: Graph, kind: type[G]) -> G:
+    """A copy of the graph. `compile` cannot be told which class to make."""
+    return kind(**{name: value for name, value in vars(graph).items() if name != "__orig_class__"})
+
+
+def show_subgraph(graph: Graph, nodes: Iterable[str], subgraph: Graph) -> None:
+    """Say which subgraph the nodes run. LangGraph finds only one that a node's own code names."""
+    for name in nodes:
+        graph.nodes[name].subgraphs = [subgraph]
+
+
+def for_blocking_caller(graph: G, config: RunnableConfig) -> tuple[G, RunnableConfig]:
+    """Copies whose checkpointer has async methods, as the nodes are async and it may not be."""
+    configurable = dict(config.get("configurable", {}))
+    if inherited := checkpointer_in(configurable):
+        configurable[_CHECKPOINTER] = _awaitable(inherited)
+    own = graph.copy({"checkpointer": _awaitable(graph.checkpointer)})
+    return own, {**config, "configurable": configurable}
+
+
+def _awaitable(checkpointer: Any) -> Any:
+    if not isinstance(checkpointer, BaseCheckpointSaver):
+        return checkpointer
+
+    async def alist(*arguments: Any, **options: Any) -> Any:
+        for saved in await in_thread(lambda: [*checkpointer.list(*arguments, **options)]):
+            yield saved
+
+    twin: Any = copy.copy(checkpointer)
+    twin.alist = alist
+    for name in ("get_tuple", "put", "put_writes", "get_delta_channel_history"):
+        setattr(twin, f"a{name}", partial(in_thread, getattr(checkpointer, name)))
+    return twin

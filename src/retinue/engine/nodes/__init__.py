@@ -1,0 +1,1 @@
+"""The nodes and the conditional edges of the two graphs."""

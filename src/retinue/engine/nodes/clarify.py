@@ -1,0 +1,59 @@
+"""Putting a task's questions to the user, each as an interrupt of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph.config import get_config
+from langgraph.types import interrupt
+
+from retinue.core.errors import InputError
+from retinue.core.run import Question
+from retinue.core.values import with_small_integers
+from retinue.engine.host.identity import hosted_identity
+from retinue.engine.host.invocation import Invocation
+from retinue.engine.state import TaskInput
+from retinue.engine.user_answers import check_edits, read_answer
+
+_DECISIONS = {"approve": "yes", "edit": "yes", "reject": "no"}
+
+
+async def clarify(state: TaskInput) -> None:
+    invocation = Invocation.current()
+    session, problem = invocation.session, ""
+    asked = session.record.questions.get(state["question"])  # a fork may have started again
+    while asked and asked.answer is None:
+        await invocation.commit()
+        question = asked.question
+        try:
+            given = _from_review(question, interrupt(_as_interrupt(question, problem)))
+            by = None if session.outer else hosted_identity(get_config()["configurable"]).user
+            answer = read_answer(question, given, by)
+            check_edits(session.view.agents, question, answer)
+            session.journal.add(answer, session.record.tasks[question.task])
+        except InputError as error:
+            problem = f"{error} "
+    await invocation.commit()
+
+
+def _as_interrupt(question: Question, problem: str) -> dict[str, Any]:
+    """An approval also has the keys of LangChain's `HumanInTheLoopMiddleware`."""
+    value = with_small_integers(question.model_dump()) | {"text": problem + question.text}
+    if question.kind == "approval":
+        action = {"name": question.tool, "args": value["arguments"], "description": value["text"]}
+        review = {"action_name": question.tool, "allowed_decisions": [*_DECISIONS]}
+        value |= {"action_requests": [action], "review_configs": [review]}
+    return dict(value)
+
+
+def _from_review(question: Question, given: Any) -> Any:
+    """An answer in LangChain's form, as `resume` takes it. Any other is left as it is."""
+    if question.kind != "approval" or not (isinstance(given, Mapping) and "decisions" in given):
+        return given
+    match given["decisions"]:
+        case [{"type": "approve" | "reject" as kind} as decision]:
+            return {"decision": _DECISIONS[kind], "reason": decision.get("message")}
+        case [{"type": "edit", "edited_action": {"args": arguments} as action}]:
+            if action.get("name", question.tool) != question.tool:
+                raise InputError("An edit can change the arguments, but not the tool.")
+            return {"decision": "yes", "arguments": arguments}
+    raise InputError('Give one decision, of the type "approve", "edit" or "reject".')
