@@ -122,7 +122,7 @@ class _Opening:
         return await self._start(started, values, agent, await place.latest_of(started.turn))
 
     async def _go_on(self, found: Found) -> None:
-        """Carry on the run that the state shows, or fork it if the state is one that it has left."""
+        """Carry on the run that the state shows, or fork it if it has left that state behind."""
         if self._cursor is None:
             return await self._resume(found, len(found.journal), {})
         cursor, place, now = self._cursor, self._place, RunRecord.of(found.journal)
