@@ -17,19 +17,19 @@ test: .venv/.dev
 
 # The tests that lean most on libraries, with the oldest version of each that pyproject.toml allows.
 LOWEST := .venv/lowest
-LOWEST_TESTS := a2a_server approvals cases chart graph mcp_protocol memory openai_apis prices \
-	python routing_examples server sql stores tables teamfile tools wire
+LOWEST_TESTS := a2a_server approvals cases chart graph internals mcp_protocol memory openai_apis prices \
+	python routing_examples server sql stores tables time_travel tools wire
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
 	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pytest pytest-asyncio \
 		pytest-timeout pytest-xdist
-	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(LOWEST_TESTS:%=tests/test_%.py)
+	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(wildcard $(LOWEST_TESTS:%=tests/*/test_%.py)) tests/test_teamfile.py
 
 # Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]
 test-model: .venv/.dev
 	$(if $(MODEL),,$(error Name a model, as in: make test-model MODEL=provider:NAME))
-	$(BIN)/pytest tests/test_model_suite.py --model="$(MODEL)" $(if $(API),--api="$(API)")
+	$(BIN)/pytest tests/models/test_model_suite.py --model="$(MODEL)" $(if $(API),--api="$(API)")
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -37,8 +37,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# With a store, `retinue runs` and `retinue trace` find what is run in Studio.
 studio: .venv/.dev
-	$(BIN)/langgraph dev
+	RETINUE_STORE="$${RETINUE_STORE:-.retinue}" $(BIN)/langgraph dev
 
 # As in: make cluster ARGS="--team team.yaml --workers 3"
 cluster: .venv/.dev

@@ -1,4 +1,4 @@
-"""What a turn adds to a SQLite store, early and late in a long task and in a long thread."""
+"""What long tasks, long threads and wide plans add to a SQLite store and to a checkpointer."""
 
 import sys
 import tempfile
@@ -6,7 +6,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from test_storage_growth import bytes_per_turn
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/storage"))
+from test_storage_growth import bytes_per_turn, checkpointed_bytes
 
 if __name__ == "__main__":
     for long in ("task", "thread"):
@@ -15,4 +16,10 @@ if __name__ == "__main__":
         print(
             f"{long}: {early:,.0f} bytes for each of turns 11 to 20, and {late:,.0f} for each of "
             f"turns 21 to 200, {late / early:.2f} times"
+        )
+    for long, size in (("plan", 500), ("thread", 50)):
+        few, many = checkpointed_bytes(long, size), checkpointed_bytes(long, 10 * size)
+        print(
+            f"{long} under a checkpointer: {few:,.0f} bytes for each of {size}, and {many:,.0f} "
+            f"for each of {10 * size:,}, {many / few:.2f} times"
         )

@@ -6,9 +6,10 @@ from agents.care import care
 from agents.reviewer import reviewer
 from agents.technical import technical
 from agents.trader import trader
+from graph.state import GRANTS, Desk
 from retinue import Team
 
 AGENTS = [auditor, trader, analyst, technical, care, reviewer]
 
-team = Team(AGENTS)
+team = Team(AGENTS, state=Desk, context=GRANTS)
 graph = team.graph

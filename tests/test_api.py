@@ -1,4 +1,4 @@
-"""The public surface: its names, streaming, and running from anywhere. Failures 9 and 12."""
+"""The public surface: its names, streaming, and running from anywhere."""
 
 import asyncio
 import subprocess

@@ -1,12 +1,12 @@
 """The team: agents, a supervisor and their limits."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
@@ -20,8 +20,8 @@ from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError, choices
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
-from retinue.core.limits import EngineName, Orchestration, RetryPolicy
-from retinue.core.plan import Plan, Subtask
+from retinue.core.limits import Orchestration
+from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
@@ -45,6 +45,7 @@ from retinue.storage.attachments import find_file, save
 from retinue.storage.open import IN_MEMORY, open_store, store_location
 from retinue.storage.store import RunFilter, Store
 from retinue.storage.stored_runs import load_journal, load_journals, runs_before
+from retinue.team_options import FilePath, ResumeOptions, RunOptions, TeamKeys
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
 from retinue.tracing.trace import Trace
@@ -53,56 +54,6 @@ if TYPE_CHECKING:
     from retinue.cases.reading import Cases
     from retinue.cases.report import Report
     from retinue.cases.testing import Earlier
-
-FilePath = str | PathLike[str]
-
-
-class TeamKeys(TypedDict, total=False):
-    name: str
-    routing: Mapping[str, Any]
-    state: type
-    context: Mapping[str, Mapping[str, Any]]
-    topics: Mapping[str, type]
-    mcp: Mapping[str, Mapping[str, Any]]
-    python: Mapping[str, Any]
-    knowledge: FilePath
-    memory: BaseStore
-    tracing: Mapping[str, Any]
-    secrets: Sequence[str]
-    engine: EngineName
-    max_agents: int
-    timeout: float | str | None
-    retry_policy: RetryPolicy
-    cluster: str
-    worker_wait: float | str | None
-
-
-class _WorkOptions(TypedDict, total=False):
-    limits: Mapping[str, Any] | None
-    """Limits for this run in place of the team's."""
-    on_event: Callable[[Event], object] | None
-    """Called with each event once it is stored. It must not block."""
-    tokens: bool
-    """Whether `on_event` also gets the models' text as it is written."""
-
-
-class ResumeOptions(_WorkOptions, total=False):
-    by: str | None
-    """Who gives the answers. The journal keeps the name."""
-
-
-class RunOptions(_WorkOptions, total=False):
-    thread: str | None
-    """The conversation to carry on; a new one by default."""
-    user: str | None
-    """Whom the run is for. Its thread, its id and what it remembers are that user's alone."""
-    id: str | None
-    """The run's id. The same id again starts no second run."""
-    files: Iterable[FilePath] | FilePath
-    plan: Plan | None
-    """Run this, with no routing and no planning call."""
-    context: Mapping[str, Any] | None
-    """First values for the shared context."""
 
 
 class Team:
@@ -120,7 +71,14 @@ class Team:
         limits: Mapping[str, Any] | None = None,
         **other_keys: Unpack[TeamKeys],
     ) -> None:
-        """The keys of `orchestration`, such as `max_agents`, may also be given directly."""
+        """Build a team of `agents`, each an `Agent` or a dict of its keys.
+
+        `model` serves every agent that names none. `store` is a SQLite path or a PostgreSQL URL.
+        `supervisor` gives the supervisor its own instructions, model or tools, and `fallback` names
+        who takes a request that suits nobody. `limits` bound each run, and `orchestration` says how
+        its tasks are run; its keys, such as `max_agents`, may also be given directly. `other_keys`
+        are the rest of the team file's. Bad wiring raises `ConfigError`.
+        """
         keys: dict[str, Any] = {**other_keys}
         direct = {key: keys.pop(key) for key in Orchestration.__annotations__ if key in keys}
         if twice := direct.keys() & (orchestration or {}):
@@ -160,7 +118,10 @@ class Team:
 
     @classmethod
     def from_file(cls, path: FilePath, *, model: Any = None, store: FilePath | None = None) -> Self:
-        """Build the team in a YAML or JSON file. `model` and `store` replace the file's own."""
+        """Build the team in the YAML or JSON file at `path`.
+
+        `model` and `store` replace the file's own. A mistake raises `ConfigError` with its line.
+        """
         return cls._from_file(path, model, store, IN_MEMORY)
 
     @classmethod
@@ -186,10 +147,11 @@ class Team:
 
     @property
     def agents(self) -> Sequence[Agent]:
+        """The team's specialists, in the order in which they were given."""
         return self._runner.roster.settings.agents
 
     def add(self, agent: Agent) -> None:
-        """Add an agent, for the runs that start or resume from now on."""
+        """Add `agent` to the team, for the runs that start or resume from now on."""
         runner, roster = self._runner, self._runner.roster
         settings = replace(roster.settings, agents=[*self.agents, agent])
         engine = _engine(Roster(settings, roster.shared), runner.store)
@@ -197,7 +159,10 @@ class Team:
 
     @property
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:
-        """The team as a LangGraph graph over `messages`, with no checkpointer or store."""
+        """The team as a LangGraph graph, with no checkpointer or store.
+
+        It takes and returns `messages` and the fields of the team's `state`.
+        """
         if self._graph is None:
             self._graph = as_subclass(build_team_graph(self._runner.roster), HostedGraph)
         return self._graph
@@ -208,13 +173,23 @@ class Team:
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         store: BaseStore | None = None,
     ) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """Return the team's graph with a LangGraph `checkpointer` and `store`.
+
+        Questions and time travel need the checkpointer. Long-term memory goes into the store.
+        """
         return self.graph.copy({"checkpointer": checkpointer, "store": store})
 
     def run(self, request: str, **options: Unpack[RunOptions]) -> Run:
-        """Work on a request until it ends or needs an answer. Also works inside a running loop."""
+        """Work on `request` until its run ends or needs an answer, and return that run.
+
+        `options` are those of `RunOptions`, such as `thread`, `user`, `files` and `context`. A bad
+        one raises `InputError`; what goes wrong inside the run is its `status` and `reason`. It
+        also works inside a running event loop.
+        """
         return wait_for(self.arun(request, **options))
 
     async def arun(self, request: str, **options: Unpack[RunOptions]) -> Run:
+        """The same as `run`, on the caller's event loop."""
         files = options.get("files") or ()
         how = self._options(options, RunOptions)
         order = await self._runner.order(
@@ -229,24 +204,30 @@ class Team:
         return await self._runner.start(order, how, options.get("plan"))
 
     def resume(self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]) -> Run:
-        """Carry on a run that asked, is partial, stopped, failed or was cut short.
+        """Carry on the run `run_id`, which asked, is partial, stopped, failed or was cut short.
 
-        Nothing finished repeats. `answers` maps the ids of any open questions to their answers.
+        Nothing finished repeats. `answers` maps the ids of open questions to their answers; a bare
+        answer will do when one is open. `options` are those of `ResumeOptions`.
         """
         return wait_for(self.aresume(run_id, answers, **options))
 
     async def aresume(
         self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]
     ) -> Run:
+        """The same as `resume`, on the caller's event loop."""
         return await self._runner.resume(run_id, answers, self._options(options, ResumeOptions))
 
     def stream(self, request: str, **options: Unpack[RunOptions]) -> Iterator[Event]:
-        """A run's events and tokens as they happen. Leaving early cancels the run."""
+        """Work on `request`, and yield the run's events and tokens as they happen.
+
+        `options` are those of `run`. Leaving early cancels the run.
+        """
         return iterate(self.astream(request, **options))
 
     async def astream(
         self, request: str, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
+        """The same as `stream`, on the caller's event loop."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
 
         def hear(event: Event) -> None:
@@ -267,10 +248,11 @@ class Team:
                     await run
 
     def get(self, run_id: str) -> Run:
-        """A run as it stands, also while it is at work."""
+        """Return the run `run_id` as it stands, also while it is at work."""
         return wait_for(self.aget(run_id))
 
     async def aget(self, run_id: str) -> Run:
+        """The same as `get`, on the caller's event loop."""
         return await self._runner.get(run_id)
 
     def runs(
@@ -282,42 +264,52 @@ class Team:
         owner: str | None = None,
         last: int | None = 100,
     ) -> list[Run]:
-        """The latest runs in its store, oldest first."""
+        """Return the `last` so many runs in the team's store, oldest first. None means all.
+
+        `thread`, `status`, `user` and `owner` each keep only the runs that have that value.
+        """
         wanted = RunFilter(thread, status, last=last, owner=owner, user=user)
         journals = iterate(load_journals(self._runner.store, wanted))
         return [self._runner.view(RunRecord.of(journal)) for journal in journals]
 
     def forget(self, user: str, *, owner: str | None = None) -> Forgotten:
-        """Remove a user's runs, files, memories, learned examples and schedules, and report them.
+        """Remove the runs, files, memories, learned examples and schedules of `user`.
 
-        Runs that are at work are cancelled first. Where several of a server's tokens have a user
-        of that name, `owner` must say which; else it raises `InputError`.
+        Returns what went. Runs that are at work are cancelled first. Where several of a server's
+        tokens have a user of that name, `owner` must say which; else it raises `InputError`.
         """
         return wait_for(self.aforget(user, owner=owner))
 
     async def aforget(self, user: str, *, owner: str | None = None) -> Forgotten:
+        """The same as `forget`, on the caller's event loop."""
         return await forget(self._runner, user, owner)
 
     def delete(self, *run_ids: str) -> list[str]:
-        """Delete runs from its store, bar those at work. Returns the ids of those deleted."""
+        """Delete the runs `run_ids`, unless they are at work. Returns the ids that went."""
         return wait_for(self._runner.store.delete(run_ids))
 
     def events(self, run_id: str) -> list[Event]:
-        """A run's journal."""
+        """Return the journal of the run `run_id`."""
         return wait_for(load_journal(self._runner.store, run_id))
 
     def trace(self, run_id: str) -> Trace:
-        """What a run did: `print` it, save its `html()`, or let a notebook show it."""
+        """Return what the run `run_id` did. `print` it, or save its `html()`."""
         return Trace(self.events(run_id))
 
     def stats(self, *run_ids: str, user: str | None = None, owner: str | None = None) -> Stats:
-        """Metrics and findings over these runs, or over the latest thousand of a user or of all."""
+        """Return metrics and findings over the runs `run_ids`.
+
+        With none, it takes the latest thousand, or those of one `user` or `owner`.
+        """
         latest = load_journals(self._runner.store, RunFilter(last=1000, user=user, owner=owner))
         journals = map(self.events, run_ids) if run_ids else iterate(latest)
         return Stats(map(Timeline, journals))
 
     def replay(self, run_id: str) -> Difference | None:
-        """Rerun a run from its recording, calling no model or tool. None if nothing differs."""
+        """Rerun the run `run_id` from its recording, calling no model or tool.
+
+        Returns the first difference, or None if there is none.
+        """
         journal = self.events(run_id)
         earlier = wait_for(runs_before(self._runner.store, RunRecord.of(journal)))
         return wait_for(replay(self._runner.roster, journal, earlier))
@@ -364,41 +356,51 @@ class Team:
         return wait_for(answer_example(self._runner, inputs))
 
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
-        """A file of a run's workspace; its latest version by default."""
+        """Return the file at `path` in the workspace of the run `run_id`.
+
+        `version` picks an earlier version than the latest.
+        """
         file = find_file(self.events(run_id), path, version)
         return self._runner.store.blobs.path(file.digest).read_bytes()
 
     def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
-        """Copy the files that a run wrote into a folder.
+        """Copy the files that the run `run_id` wrote into `folder`, and return their paths.
 
         Raises `InputError`, and saves nothing, if that would replace a file that the run never had.
         """
         return save(self.events(run_id), self._runner.store.blobs, Path(folder).expanduser())
 
     def cancel(self, run_id: str) -> Run:
-        """Stop a run and all of its tasks. It can be resumed."""
+        """Stop the run `run_id` and all of its tasks. It can be resumed."""
         if (running := self._runner.live.get(run_id)) and running.is_on_this_loop():
             running.cancel()  # waiting here would keep it from ending
             return self.get(run_id)
         return wait_for(self.acancel(run_id))
 
     async def acancel(self, run_id: str) -> Run:
+        """The same as `cancel`, on the caller's event loop."""
         return await self._runner.cancel(run_id)
 
     def add_task(self, run_id: str, subtask: Subtask) -> str:
-        """Add a task to a run that is at work, and return its id. The answer will take it in."""
+        """Add `subtask` to the run `run_id`, which is at work, and return the task's id.
+
+        The run's answer will take its result in.
+        """
         return self._runner.at_work(run_id).add_task(subtask)
 
     def subscribe(self, topic: str, callback: Callable[[Any], object]) -> Callable[[], None]:
-        """Call back with each message event on a topic, off the run. Returns what unsubscribes."""
+        """Call `callback` with each message event on `topic`, without holding up the run.
+
+        Returns a function that unsubscribes.
+        """
         return self._runner.roster.shared.subscriptions.add(topic, callback)
 
     def publish(self, run_id: str, topic: str, message: Any) -> None:
-        """Send a message to a topic's subscribers in a run that is at work."""
+        """Send `message` to the subscribers of `topic` in the run `run_id`, which is at work."""
         self._runner.at_work(run_id).publish(topic, message)
 
     def route(self, text: str) -> Decision:
-        """Where rules and examples would send a request. Calls no chat model."""
+        """Say where rules and examples would send `text`. No chat model is called."""
         return self._router.decide(checked_request(text))
 
     @property

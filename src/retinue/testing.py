@@ -38,19 +38,25 @@ __all__ = ["ScriptedModel", "Seen", "ask_user", "assert_replays", "call", "deleg
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
+    """Return a scripted turn that calls `tool` with these `arguments`."""
     return ToolCall(name=tool, args=arguments, id=None, type="tool_call")
 
 
 def handoff(agent: str, note: str = "") -> ToolCall:
+    """Return a scripted turn that hands the task to `agent`, with a `note`."""
     return call("handoff", agent=agent, note=note)
 
 
 def ask_user(question: str) -> ToolCall:
+    """Return a scripted turn that puts `question` to the user."""
     return call("ask_user", question=question)
 
 
 def delegate(*subtasks: Mapping[str, Any] | Sequence[Any]) -> ToolCall:
-    """Each subtask is a dict, or a tuple `(id, agent, task)` or `(id, agent, task, needs)`."""
+    """Return a scripted turn that delegates a plan of `subtasks`.
+
+    Each is a dict, or a tuple `(id, agent, task)` or `(id, agent, task, needs)`.
+    """
     keys = ("id", "agent", "task", "needs")
     plan = [
         dict(s) if isinstance(s, Mapping) else dict(zip(keys, s, strict=False)) for s in subtasks
@@ -59,7 +65,7 @@ def delegate(*subtasks: Mapping[str, Any] | Sequence[Any]) -> ToolCall:
 
 
 def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
-    """Fail if the team leaves a run that `retinue replay --export` recorded.
+    """Fail if `team` departs from the `recording` that `retinue replay --export` wrote.
 
     A text names the team as `--team` does, from the recording's folder.
     """
@@ -94,6 +100,7 @@ class Seen:
 
     @property
     def last(self) -> str:
+        """The text of the last message."""
         return str(self.messages[-1].text)
 
 
@@ -125,6 +132,7 @@ class ScriptedModel(BaseChatModel):
         return self._seen
 
     def assert_finished(self) -> None:
+        """Raise `AssertionError` if the script has turns that were not used."""
         unused = {
             key: list(turns)
             for key, turns in self._scripts.items()
@@ -141,6 +149,7 @@ class ScriptedModel(BaseChatModel):
             self.assert_finished()
 
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
+        """Bind `tools`, as any chat model does. A script has no use for other `options`."""
         return self.bind(
             tools=[
                 tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools

@@ -94,9 +94,7 @@ def check_against(case: Case, roster: Roster, *at: str | int) -> None:
     with _about(*at, "files"):
         check_attachments(case.files)
     with _about(*at, "context"):
-        context = checked_context(roster, case.context)
-        if roster.redactor().scrub(context) != context:
-            raise InputError("It holds a secret. Let a tool read that from the environment.")
+        checked_context(roster, case.context, roster.redactor())
     with _about(*at, "agent"):
         names = [*roster.everyone, SUPERVISOR]
         if case.agent and name_key(case.agent) not in map(name_key, names):

@@ -94,7 +94,7 @@ class Results(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:
-        """The report in a file that `retinue test --json` wrote."""
+        """Read the report at `path`, which `retinue test --json` wrote."""
         try:
             report = cls.model_validate_json(read_text(Path(path).expanduser()))
         except ValidationError as error:
@@ -107,6 +107,7 @@ class Results(BaseModel, frozen=True):
         return report
 
     def compared_with(self, earlier: "Results") -> Self:
+        """Return a copy whose `against` says what has changed since the `earlier` report."""
         now, before = _by_title(self.cases), _by_title(earlier.cases)
         pairs = [(before[key], case) for key, case in now.items() if key in before]
         changes = {

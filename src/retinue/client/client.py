@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 from urllib.parse import quote
 
-import httpx
+import httpx2
 
 from retinue.client.wire import LONG_POLL_SECONDS, Wire
 from retinue.core.errors import Conflict, InputError, choices
@@ -54,16 +54,22 @@ class Client:
     def __init__(
         self, url: str = "http://127.0.0.1:8000", *, token: str | None = None, patience: float = 30
     ) -> None:
-        """`token` defaults to RETINUE_TOKEN. For `patience` seconds, a call is tried again while
-        the server is full or away.
+        """Make a client of the server at `url`.
+
+        `token` defaults to RETINUE_TOKEN. For `patience` seconds, a call is tried again while the
+        server is full or away.
         """
         self._wire = Wire(url, token or os.environ.get("RETINUE_TOKEN"), patience)
 
     def submit(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
-        """Queue a run, and return at once."""
+        """Queue a run of `request`, and return it at once.
+
+        `options` are those of `SubmitOptions`, such as `thread`, `user`, `files` and `key`.
+        """
         return wait_for(self.asubmit(request, **options))
 
     async def asubmit(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        """The same as `submit`, on the caller's event loop."""
         body = _checked(options, SubmitOptions)
         key, files = body.pop("key", None), body.pop("files", None) or ()
         if isinstance(at := body.get("at"), datetime):
@@ -79,17 +85,25 @@ class Client:
         return await self._post("/runs", {"request": request, **body}, key)
 
     def run(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
-        """Submit a request, and wait until its run ends or needs an answer."""
+        """Submit `request` with the `options` of `submit`, and wait for its run.
+
+        Returns once the run ends or needs an answer.
+        """
         return wait_for(self.arun(request, **options))
 
     async def arun(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
+        """The same as `run`, on the caller's event loop."""
         return await self.aresult((await self.asubmit(request, **options)).id)
 
     def result(self, run_id: str, *, timeout: float | None = None) -> Run:
-        """Wait until the run rests. On `TimeoutError`, the run goes on."""
+        """Wait until the run `run_id` ends or needs an answer, and return it.
+
+        After `timeout` seconds it raises `TimeoutError`, and the run goes on.
+        """
         return wait_for(self.aresult(run_id, timeout=timeout))
 
     async def aresult(self, run_id: str, *, timeout: float | None = None) -> Run:  # noqa: ASYNC109
+        """The same as `result`, on the caller's event loop."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
             wait = max(0, min(LONG_POLL_SECONDS, deadline - time.monotonic()))
@@ -100,10 +114,11 @@ class Client:
                 raise TimeoutError(f"Run {run_id} is still {run.status} after {timeout} s.")
 
     def get(self, run_id: str) -> Run:
-        """A run as it stands."""
+        """Return the run `run_id` as it stands."""
         return wait_for(self.aget(run_id))
 
     async def aget(self, run_id: str) -> Run:
+        """The same as `get`, on the caller's event loop."""
         return _run(await self._wire.call("GET", _path(run_id)))
 
     def runs(
@@ -114,7 +129,11 @@ class Client:
         user: str | None = None,
         last: int = 100,
     ) -> list[Run]:
-        """Your latest runs, and those that wait for your approval, oldest first."""
+        """Return your `last` so many runs, and those that wait for your approval.
+
+        The oldest is first. `thread`, `status` and `user` each keep only the runs that have that
+        value.
+        """
         return wait_for(self.aruns(thread=thread, status=status, user=user, last=last))
 
     async def aruns(
@@ -125,6 +144,7 @@ class Client:
         user: str | None = None,
         last: int = 100,
     ) -> list[Run]:
+        """The same as `runs`, on the caller's event loop."""
         wanted = {"thread": thread, "status": status, "user": user, "last": last}
         listed = await self._wire.call("GET", "/runs", params=wanted)
         runs = []
@@ -134,46 +154,63 @@ class Client:
         return runs
 
     def stats(self, *, user: str | None = None) -> dict[str, Any]:
-        """Runs, usage and cost over your latest thousand runs, as `retinue stats --json` gives."""
+        """Return the usage and cost of your latest thousand runs, or of one `user`'s.
+
+        The dict is what `retinue stats --json` prints.
+        """
         return wait_for(self.astats(user=user))
 
     async def astats(self, *, user: str | None = None) -> dict[str, Any]:
+        """The same as `stats`, on the caller's event loop."""
         return dict((await self._wire.call("GET", "/stats", params={"user": user})).json())
 
     def forget(self, user: str) -> Forgotten:
-        """Remove all that the server has stored of one of your users, and report what went."""
+        """Remove all that the server has stored of your `user`, and report what went."""
         return wait_for(self.aforget(user))
 
     async def aforget(self, user: str) -> Forgotten:
+        """The same as `forget`, on the caller's event loop."""
         reply = await self._wire.call("DELETE", f"/users/{_part(user)}")
         return Forgotten.model_validate_json(reply.content)
 
     def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[Event]:
-        """Submit a request, and follow its run with tokens. Leaving early does not cancel it."""
+        """Submit `request` with the `options` of `submit`, and yield its events and tokens.
+
+        Leaving early does not cancel the run.
+        """
         return iterate(self.astream(request, **options))
 
     async def astream(
         self, request: str, **options: Unpack[SubmitOptions]
     ) -> AsyncGenerator[Event, None]:
+        """The same as `stream`, on the caller's event loop."""
         streaming: SubmitOptions = {"tokens": True, **options}
         async with aclosing(self.afollow((await self.asubmit(request, **streaming)).id)) as events:
             async for event in events:
                 yield event
 
     def follow(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
-        """A run's events past the first so many, until it rests. A broken stream is resumed."""
+        """Yield the events of the run `run_id`, until it ends or needs an answer.
+
+        `after` is how many to skip. A broken stream is resumed.
+        """
         return iterate(self.afollow(run_id, after=after))
 
     async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+        """The same as `follow`, on the caller's event loop."""
         async with aclosing(self._wire.events(f"{_path(run_id)}/events", after)) as events:
             async for event in events:
                 yield event
 
     def answer(self, run_id: str, answers: Any, *, tokens: bool = False) -> Run:
-        """Answer open questions, by their ids, and return at once."""
+        """Give the run `run_id` its `answers`, by question id, and return it at once.
+
+        With `tokens`, `follow` also gives the models' text as it is written.
+        """
         return wait_for(self.aanswer(run_id, answers, tokens=tokens))
 
     async def aanswer(self, run_id: str, answers: Any, *, tokens: bool = False) -> Run:
+        """The same as `answer`, on the caller's event loop."""
         if not isinstance(answers, Mapping) or "decision" in answers:
             ids = [question.id for question in (await self.aget(run_id)).questions]
             if len(ids) != 1:
@@ -186,12 +223,16 @@ class Client:
     def resume(
         self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
     ) -> Run:
-        """Carry on a run that asked or did not finish, and wait until it rests."""
+        """Carry on the run `run_id`, and wait until it ends or needs an answer.
+
+        Give `answers` to its open questions, or higher `limits` to a run that stopped.
+        """
         return wait_for(self.aresume(run_id, answers, limits=limits))
 
     async def aresume(
         self, run_id: str, answers: Any = None, *, limits: Mapping[str, Any] | None = None
     ) -> Run:
+        """The same as `resume`, on the caller's event loop."""
         if answers is None:
             try:
                 await self._post(f"{_path(run_id)}/resume", {"limits": limits})
@@ -205,17 +246,22 @@ class Client:
         return await self.aresult(run_id)
 
     def cancel(self, run_id: str) -> Run:
-        """Stop a run and all of its tasks. It can be resumed."""
+        """Stop the run `run_id` and all of its tasks. It can be resumed."""
         return wait_for(self.acancel(run_id))
 
     async def acancel(self, run_id: str) -> Run:
+        """The same as `cancel`, on the caller's event loop."""
         return _run(await self._wire.call("POST", f"{_path(run_id)}/cancel"))
 
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
-        """A file of a run's workspace; its latest version by default."""
+        """Return the file at `path` in the workspace of the run `run_id`.
+
+        `version` picks an earlier version than the latest.
+        """
         return wait_for(self.aread_file(run_id, path, version))
 
     async def aread_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
+        """The same as `read_file`, on the caller's event loop."""
         place = f"{_path(run_id)}/files/{_part(path)}"
         return (await self._wire.call("GET", place, params={"version": version})).content
 
@@ -228,7 +274,10 @@ class Client:
         timezone: str = "UTC",
         **options: Unpack[WorkOptions],
     ) -> Schedule:
-        """Submit the request whenever `cron` matches. It replaces a schedule of that name."""
+        """Submit `request` whenever `cron` matches in `timezone`.
+
+        It replaces a schedule of the same `name`. `options` are those of `WorkOptions`.
+        """
         return wait_for(self.aschedule(name, request, cron=cron, timezone=timezone, **options))
 
     async def aschedule(
@@ -240,6 +289,7 @@ class Client:
         timezone: str = "UTC",
         **options: Unpack[WorkOptions],
     ) -> Schedule:
+        """The same as `schedule`, on the caller's event loop."""
         body = {
             "request": request,
             "cron": cron,
@@ -250,17 +300,21 @@ class Client:
         return Schedule.model_validate_json(reply.content)
 
     def schedules(self) -> list[Schedule]:
+        """Return your schedules."""
         return wait_for(self.aschedules())
 
     async def aschedules(self) -> list[Schedule]:
+        """The same as `schedules`, on the caller's event loop."""
         return list(
             map(Schedule.model_validate, (await self._wire.call("GET", "/schedules")).json())
         )
 
     def unschedule(self, name: str) -> None:
+        """Delete your schedule called `name`."""
         wait_for(self.aunschedule(name))
 
     async def aunschedule(self, name: str) -> None:
+        """The same as `unschedule`, on the caller's event loop."""
         await self._wire.call("DELETE", f"/schedules/{_part(name)}")
 
     async def _upload(self, name: str, path: Path) -> str:
@@ -293,5 +347,5 @@ def _part(text: str) -> str:
     return quote(text, safe="", errors="replace")
 
 
-def _run(reply: httpx.Response) -> Run:
+def _run(reply: httpx2.Response) -> Run:
     return Run.model_validate_json(reply.content)

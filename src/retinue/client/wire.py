@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
 from retinue.core.errors import ConfigError, Conflict, InputError, RetinueError
@@ -18,9 +18,9 @@ from retinue.core.threads import in_thread
 
 LONG_POLL_SECONDS = 30
 
-_TIMEOUT = httpx.Timeout(LONG_POLL_SECONDS + 30, connect=10)
+_TIMEOUT = httpx2.Timeout(LONG_POLL_SECONDS + 30, connect=10)
 _PASSING = (429, 502, 503, 504)
-_tls = cache(httpx.create_ssl_context)
+_tls = cache(httpx2.create_ssl_context)
 
 
 class _Passing(Exception):
@@ -36,7 +36,7 @@ class _Patience:
         self._seconds, self._pause = seconds, 0.05
         self._deadline: float | None = None
 
-    async def pause(self, place: str, error: httpx.TransportError | _Passing) -> None:
+    async def pause(self, place: str, error: httpx2.TransportError | _Passing) -> None:
         """Wait for the next try, or raise if there is to be none."""
         self._deadline = self._deadline or time.monotonic() + self._seconds
         if (left := self._deadline - time.monotonic()) <= 0:
@@ -56,9 +56,9 @@ class Wire:
 
     def __init__(self, url: str, token: str | None, patience: float) -> None:
         try:
-            self._url = httpx.URL(url)
-        except (httpx.InvalidURL, TypeError):
-            self._url = httpx.URL()
+            self._url = httpx2.URL(url)
+        except (httpx2.InvalidURL, TypeError):
+            self._url = httpx2.URL()
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise ConfigError("A server's address is a URL, such as http://127.0.0.1:8000.")
         if token and not (token.isascii() and token.strip().isprintable()):
@@ -75,7 +75,7 @@ class Wire:
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Mapping[str, Any] | Path | None = None,
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         """A path as the body sends that file."""
         query = {name: value for name, value in (params or {}).items() if value is not None}
         patience, headers = _Patience(self._patience), {**(headers or {})}
@@ -91,7 +91,7 @@ class Wire:
                         method, path, params=query, headers=headers, content=content
                     )
                     return await self._accepted(reply)
-            except (httpx.TransportError, _Passing) as error:
+            except (httpx2.TransportError, _Passing) as error:
                 await patience.pause(self.place, error)
 
     async def events(self, path: str, after: int) -> AsyncGenerator[Event, None]:
@@ -112,15 +112,15 @@ class Wire:
                             after = event.seq or after
                 if after == before:
                     await asyncio.sleep(0.2)
-            except (httpx.TransportError, _Passing) as error:
+            except (httpx2.TransportError, _Passing) as error:
                 await patience.pause(self.place, error)
 
-    def _connection(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(
+    def _connection(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
             base_url=self._url, headers=self._headers, timeout=_TIMEOUT, verify=_tls()
         )
 
-    async def _accepted(self, reply: httpx.Response) -> httpx.Response:
+    async def _accepted(self, reply: httpx2.Response) -> httpx2.Response:
         if reply.is_success:
             return reply
         await reply.aread()

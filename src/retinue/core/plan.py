@@ -66,13 +66,16 @@ class Plan:
 
     @classmethod
     def sequence(cls, *steps: Step) -> Self:
-        """Each step, a `Subtask` or `(agent, task)`, gets the result of the one before."""
+        """Make a plan in which each of the `steps` gets the result of the one before.
+
+        A step is a `Subtask` or `(agent, task)`.
+        """
         subtasks = _as_subtasks(steps)
         return cls(subtasks[:1] + list(map(_after, subtasks[1:], subtasks)))
 
     @classmethod
     def parallel(cls, *steps: Step, synthesis: Step | None = None) -> Self:
-        """All steps at once, and then the synthesis, which gets all their results."""
+        """Make a plan that runs all `steps` at once, and then `synthesis` on their results."""
         if synthesis is None:
             return cls(_as_subtasks(steps))
         *subtasks, last = _as_subtasks([*steps, synthesis])
@@ -80,7 +83,7 @@ class Plan:
 
     @classmethod
     def poll(cls, question: str, agents: Sequence[str], *, settle: str = "vote") -> Self:
-        """Put one question to several agents.
+        """Make a plan that puts one `question` to several `agents`.
 
         `settle` says what ends a disagreement: "vote", "ask" (the user), or a judge agent's name.
         """

@@ -57,12 +57,12 @@ class Memory:
         self._knowledge: Knowledge | None = None
 
     def notes(self, scope: str | None = None, owner: str | None = None) -> list[Note]:
-        """Everything stored, oldest first, or only that of one scope or owner."""
+        """Return everything stored, oldest first, or only that of one `scope` or `owner`."""
         notes = sorted(map(_as_note, self._shelf.items()), key=lambda note: note.time)
         return [n for n in notes if scope in (None, n.scope) and owner in (None, n.owner)]
 
     def delete(self, *ids: str) -> None:
-        """Delete all of these or, if one is unknown, none."""
+        """Delete all the notes with these `ids` or, if one is unknown, none."""
         items = {_as_note(item).id: item for item in self._shelf.items()}
         if unknown := [id for id in ids if id not in items]:
             raise InputError(f"Nothing stored has the id {unknown[0]!r}.")

@@ -67,15 +67,15 @@ class Examples:
         return self._shelf.having("accepted")
 
     def accept(self, *ids: str) -> None:
-        """Use these candidates from the next request on."""
+        """Use the candidates with these `ids` from the next request on."""
         self._shelf.mark(ids, "accepted")
 
     def drop(self, *ids: str) -> None:
-        """Forget these examples, accepted or not. They are not proposed again."""
+        """Forget the examples with these `ids`, accepted or not, and never propose them again."""
         self._shelf.mark(ids, "dropped")
 
     def correct(self, text: str, agent: str) -> Example:
-        """Say which agent a request should have gone to. That makes it a candidate."""
+        """Say that the request `text` should have gone to `agent`. That makes it a candidate."""
         return self._shelf.propose(
             text, agent, "correction", Identity(None, None), by_a_person=True
         )

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
-import httpx
+import httpx2
 
 from retinue.core.errors import ConfigError
 from retinue.core.run import Run
@@ -59,7 +59,7 @@ class Webhook:
 
     def __init__(self, url: str, key: bytes) -> None:
         self._url, self._key = url, key
-        self._tls = httpx.create_ssl_context()
+        self._tls = httpx2.create_ssl_context()
 
     async def __call__(self, delivery: Delivery) -> None:
         message = {
@@ -78,21 +78,21 @@ class Webhook:
         }
         try:
             async with (
-                httpx.AsyncClient(verify=self._tls, timeout=None, follow_redirects=False) as http,
+                httpx2.AsyncClient(verify=self._tls, timeout=None, follow_redirects=False) as http,
                 http.stream("POST", self._url, content=body, headers=headers) as reply,
             ):
                 if not reply.is_success:
                     raise Undelivered(f"it answered {reply.status_code}")
-        except httpx.HTTPError as error:  # its text may quote the URL
+        except httpx2.HTTPError as error:  # its text may quote the URL
             raise Undelivered(type(error).__name__) from None
 
 
 def _host_of(url: str) -> str:
     try:
-        parsed = httpx.URL(url)
+        parsed = httpx2.URL(url)
         if parsed.scheme in ("http", "https") and parsed.host:
             return parsed.host
-    except (httpx.InvalidURL, TypeError):
+    except (httpx2.InvalidURL, TypeError):
         pass
     raise ConfigError("A webhook is a URL such as https://example.com/hooks/retinue.")
 

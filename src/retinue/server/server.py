@@ -39,9 +39,15 @@ class Server:
         drain: float = 20,
         upload_mb: int = 100,
     ) -> None:
-        """`tokens` maps owners' names to their tokens, and `approvers` maps a token's name to the
-        owners whose approvals it may answer. They default to RETINUE_TOKENS and RETINUE_APPROVERS,
-        and `webhook_secret` to RETINUE_WEBHOOK_SECRET.
+        """Make a server for `team`, which must have a store.
+
+        `tokens` maps owners' names to their tokens, and `approvers` maps a token's name to the
+        owners whose approvals it may answer. They default to RETINUE_TOKENS and RETINUE_APPROVERS.
+        Each run that comes to rest is posted to the `webhooks`, signed with `webhook_secret` or
+        RETINUE_WEBHOOK_SECRET, and is given to the `consumers`.
+
+        `concurrency` runs work at once, and `queue` more may wait. On stopping, it gives those at
+        work `drain` seconds. `upload_mb` bounds one uploaded file.
         """
         if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
             raise missing_extra("The server", "server")
@@ -74,7 +80,10 @@ class Server:
         self._app = build_app(self._service, self._tokens)
 
     def run(self, host: str = "127.0.0.1", port: int = 8000) -> None:
-        """Serve until SIGTERM or Ctrl-C, then drain. A second signal cuts the drain short."""
+        """Serve on `host` and `port` until SIGTERM or Ctrl-C, and then drain.
+
+        A second signal cuts the drain short.
+        """
         if threading.current_thread() is not threading.main_thread():
             raise ConfigError("run() needs the main thread. Use `with server.background()`.")
         signals: list[int] = []
@@ -96,7 +105,10 @@ class Server:
 
     @contextmanager
     def background(self, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
-        """Serve from another thread while the block lasts, and give its URL."""
+        """Serve on `host` and `port` from another thread while the block lasts.
+
+        Gives the server's URL. Port 0 picks a free one.
+        """
         from retinue.server.listening import Listening, allow_many_open_files, bind, url_of
 
         allow_many_open_files()

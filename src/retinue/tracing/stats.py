@@ -74,6 +74,7 @@ class Stats:
         self.findings = [*self._findings(), *(_path_finding(path) if runs == 1 else ())]
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the figures as `retinue stats --json` prints them."""
         return {key: getattr(self, key) for key in ("team", "agents", "users", "tiers", "findings")}
 
     def to_frame(self) -> Any:

@@ -1,7 +1,7 @@
 """Finding what a person has changed in the state, by comparing it with the journal's view."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,20 +12,19 @@ from retinue.core.record import RunRecord
 from retinue.core.secrets import PLACEHOLDER, Redactor
 from retinue.core.values import with_small_integers
 from retinue.core.views import excerpt, run_state
-from retinue.engine.wiring.roster import Roster
 from retinue.engine.wiring.shared_keys import SharedKeys
 
 State = Mapping[str, Any]
 
 
-def edited_agent(roster: Roster, state: State) -> str | None:
+def edited_agent(specialists: Collection[str], state: State) -> str | None:
     """The agent that a person has put into the state. Raises `InputError` if it is unknown."""
     agent = state.get("agent")
     is_from_an_earlier_release = "run" in state and "due" not in state
     if is_from_an_earlier_release or agent == state.get("due", {}).get("agent"):
         return None
-    if not isinstance(agent, str) or (agent != SUPERVISOR and agent not in roster.everyone):
-        known = choices(str(agent), roster.everyone)
+    if not isinstance(agent, str) or (agent != SUPERVISOR and agent not in specialists):
+        known = choices(str(agent), specialists)
         raise InputError(f"The state's agent is {agent!r}, who is not in the team. {known}")
     return agent
 

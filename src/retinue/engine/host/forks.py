@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.engine.state import Due
-from retinue.engine.wiring.roster import Roster
+from retinue.engine.wiring.member import Member
 
 
 def after_fan_out(journal: Sequence[events.Event], cursor: int, due: Due) -> int:
@@ -36,24 +36,28 @@ def copied(journal: Sequence[events.Event], id: str, now: float) -> list[events.
 
 
 def forked(
-    roster: Roster, earlier: Sequence[Sequence[events.Event]], kept: Sequence[events.Event]
+    members: Mapping[str, Member],
+    earlier: Sequence[Sequence[events.Event]],
+    kept: Sequence[events.Event],
 ) -> events.RunForked:
     """The event that gives a fork the calls which the `earlier` runs made and it has not `kept`."""
     known: list[events.RecordedCall] = []
     for journal in earlier:
-        known += _without(_calls(roster, journal) + RunRecord.of(journal).unused_calls(), known)
-    finished = [call for call in _calls(roster, kept) if call.result is not None] if kept else []
+        known += _without(_calls(members, journal) + RunRecord.of(journal).unused_calls(), known)
+    finished = [call for call in _calls(members, kept) if call.result is not None] if kept else []
     return events.RunForked(calls=_without(known, finished))
 
 
-def _calls(roster: Roster, journal: Sequence[events.Event]) -> list[events.RecordedCall]:
+def _calls(
+    members: Mapping[str, Member], journal: Sequence[events.Event]
+) -> list[events.RecordedCall]:
     """The calls of users' tools that did not fail, and the answers of external agents."""
     record, calls = RunRecord.of(journal), dict[object, events.RecordedCall]()
     written: dict[tuple[str | None, str | None], list[events.FileWritten]] = {}
     for event in journal:
         match event:
             case events.ToolStarted():
-                member = roster.members.get(record.founder(event.agent or ""))
+                member = members.get(record.founder(event.agent or ""))
                 tool = member.tools.get(event.tool) if member else None
                 if not (tool and tool.built_in):
                     call = events.RecordedCall(name=event.tool, arguments=event.arguments)

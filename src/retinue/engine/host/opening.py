@@ -57,7 +57,7 @@ class _Opening:
 
     def __init__(self, roster: Roster, invocation: Invocation, node: str) -> None:
         self._roster, self._invocation, self._node = roster, invocation, node
-        self._place, self._keys = Place(roster), roster.shared_keys
+        self._place, self._keys = Place(roster.shared.store), roster.shared_keys
         self._redactor = redactor_for(roster)
         self._state = read_state([*TeamState.__annotations__, *self._keys.channels])
         self._cursor: int | None = self._state.get("cursor")
@@ -118,7 +118,7 @@ class _Opening:
             started.files = list(place.outer.step.workspace().files().values())
         elif last:
             started.files = list(RunRecord.of(last.journal).files.values())
-        agent = edits.edited_agent(self._roster, self._state)
+        agent = edits.edited_agent(self._roster.everyone, self._state)
         return await self._start(started, values, agent, await place.latest_of(started.turn))
 
     async def _go_on(self, found: Found) -> None:
@@ -128,7 +128,7 @@ class _Opening:
         cursor, place, now = self._cursor, self._place, RunRecord.of(found.journal)
         shown = RunRecord.of(found.journal[:cursor])
         edits.check_read_only(self._keys, self._state, shown, now)
-        agent = edits.edited_agent(self._roster, self._state)
+        agent = edits.edited_agent(self._roster.everyone, self._state)
         fork_id = digest_of(now.id, place.checkpoint)
         entered_before = any(step.checkpoint == place.checkpoint for step in now.steps)
         if entered_before and self._invocation.names_a_checkpoint:
@@ -246,7 +246,9 @@ class _Opening:
         started = original.journal[0]
         assert isinstance(started, events.RunStarted)
         latest = await self._place.latest_of(started.turn)
-        return forked(self._roster, [each.journal for each in (original, latest) if each], kept)
+        return forked(
+            self._roster.members, [each.journal for each in (original, latest) if each], kept
+        )
 
     def _edited_keys(
         self, journal: Sequence[events.Event], going_on: Sequence[events.Event]

@@ -14,7 +14,6 @@ from retinue.core.text import as_json
 from retinue.engine.host.identity import check_hosted_run
 from retinue.engine.host.internals import checkpointer_in
 from retinue.engine.runtime.nesting import current_outer
-from retinue.engine.wiring.roster import Roster
 from retinue.storage.hosted import InCheckpointer, move_journal, read_note, write_note
 from retinue.storage.journal import JournalStore
 
@@ -27,7 +26,7 @@ class Found(NamedTuple):
 class Place:
     """Make it inside a node of the team graph."""
 
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, teams_store: JournalStore | None) -> None:
         self.configurable: Mapping[str, Any] = get_config()["configurable"]
         self.checkpointer = checkpointer_in(self.configurable)
         self.thread = str(self.configurable.get("thread_id"))
@@ -40,7 +39,7 @@ class Place:
         self.namespace = step.checkpoint_ns.rpartition("|")[0]
         """That of the team graph. It is empty unless the team is a node of another graph."""
         # The outer run's journal keeps the journal of a team that works inside it.
-        own = None if self.outer else roster.shared.store
+        own = None if self.outer else teams_store
         in_thread = InCheckpointer(self.checkpointer, self.thread) if self.checkpointer else None
         self._stores: list[JournalStore] = [store for store in (own, in_thread) if store]
 

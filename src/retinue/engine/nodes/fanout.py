@@ -74,8 +74,8 @@ def _group_graph(agent_graph: Graph) -> Graph:
     async def send(sent: TaskInput) -> list[Send]:
         return [Send("subtask", {"task": id}) for id in sent["group"]]
 
-    async def subtask(sent: TaskInput) -> None:
-        await run_subtask(sent, agent_graph)
+    async def subtask(state: TaskInput) -> None:
+        await run_subtask(state, agent_graph)
 
     graph = StateGraph(TaskInput, output_schema=Nothing).add_node(subtask)
     return graph.add_conditional_edges(START, send, ["subtask"]).compile(name="group")

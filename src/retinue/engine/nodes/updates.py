@@ -133,4 +133,4 @@ def _streamed_id(turn: Turn) -> str | None:
 
     A provider's own ids are not used, since a repeated one would replace an earlier message.
     """
-    return id if (id := turn.reply.id or "").startswith(LC_ID_PREFIX) else None
+    return turn.reply.id if (turn.reply.id or "").startswith(LC_ID_PREFIX) else None

@@ -157,7 +157,7 @@ class Runner:
             seen = live.session.record.length
             live.cancel()
         record = await stored_runs.cancel(self.store, id, seen)
-        await cancel_remote_tasks(self.roster, record)
+        await cancel_remote_tasks(self.roster.members, record)
         return self.view(record)
 
     def at_work(self, id: str) -> LiveRun:

@@ -54,7 +54,7 @@ class SharedKeys(ContextKeys):
         fields = {key: values[key] for key in self.hints if key in values}
         if self._whole:
             try:
-                given = fields | ({"messages": []} if self._has_messages else {})
+                given: dict[str, Any] = fields | ({"messages": []} if self._has_messages else {})
                 whole = self._whole.validate_python(given, by_name=True)
             except ValidationError as error:
                 raise ValueError(describe(error)) from None

@@ -4,11 +4,12 @@ Each kind is imported only by a team that has one.
 """
 
 import asyncio
+from collections.abc import Mapping
 
 from retinue.core.record import RunRecord
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.reuse import reuse_answer
-from retinue.engine.wiring.roster import Roster
+from retinue.engine.wiring.member import Member
 
 EXTERNAL_TURN = "external_turn"
 """The key of the stand-in that takes these agents' turns in a replay."""
@@ -31,13 +32,13 @@ async def take_external_turn(step: Step) -> None:
         await GraphTurn(step).take(getattr(agent.graph, "graph", agent.graph))
 
 
-async def cancel_remote_tasks(roster: Roster, record: RunRecord) -> None:
+async def cancel_remote_tasks(members: Mapping[str, Member], record: RunRecord) -> None:
     """End what a cancelled run has left open, also if no process was at work on it."""
     left = [
         (member.agent.a2a, task.remote.id)
         for task in record.tasks.values()
         if task.status == "cancelled" and task.remote
-        if (member := roster.members.get(task.agent)) and member.agent.a2a
+        if (member := members.get(task.agent)) and member.agent.a2a
     ]
     if left:
         from retinue.engine.steps.external.remote import cancel_remote_task

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cache
 from typing import Any, Self, TypeVar
 
-import httpx
+import httpx  # the A2A SDK takes no other client
 from a2a.client import (
     A2ACardResolver,
     A2AClientError,

@@ -1,4 +1,4 @@
-"""Tasks that get nowhere, and claims that are not true. Failures 6 and 18."""
+"""Tasks that get nowhere, and claims that are not true."""
 
 import itertools
 

@@ -1,6 +1,6 @@
 """An agent's prompt starts as its last one did, so that a provider's cache pays.
 
-`pytest tests/test_prompt_caching.py -s` prints the figures.
+`pytest tests/engine/test_prompt_caching.py -s` prints the figures.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Against a strict OpenAI-compatible server. Failures 3 and 4."""
+"""Against a strict OpenAI-compatible server."""
 
 import asyncio
 import socket

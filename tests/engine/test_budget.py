@@ -1,4 +1,4 @@
-"""One budget for the whole tree. Failure 8."""
+"""One budget for the whole tree."""
 
 import pytest
 from desk import desk, forever, statuses

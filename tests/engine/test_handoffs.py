@@ -1,4 +1,4 @@
-"""Passing a task on. Failures 6 and 15."""
+"""Passing a task on."""
 
 import itertools
 

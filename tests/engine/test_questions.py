@@ -1,4 +1,4 @@
-"""Questions and approvals. Failures 2 and 16."""
+"""Questions and approvals."""
 
 import pytest
 from desk import desk, seen_by, statuses

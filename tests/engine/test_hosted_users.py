@@ -3,14 +3,11 @@
 import pytest
 from desk import desk
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from retinue import InputError
-from retinue.engine import hosting
-from retinue.storage.hosted import InStore
 from retinue.testing import ask_user, call
 
 ALICE, BOB = ({"configurable": {"thread_id": "t", "user": user}} for user in ("alice", "bob"))
@@ -51,15 +48,6 @@ def test_no_journal_lies_in_the_store_that_all_of_a_hosts_clients_can_read():
     graph = desk({"billing": ["Ok."]})[0].compile(checkpointer=InMemorySaver(), store=store)
     assert graph.invoke({"messages": "invoice"}, ALICE)["messages"][-1].text == "Ok."
     assert store.search(("retinue",)) == []
-
-
-def test_a_journal_that_a_release_left_in_the_hosts_store_goes_on(monkeypatch):
-    team, _ = desk({"billing": [ask_user("Which?"), lambda seen: seen.last]})
-    graph = team.compile(checkpointer=InMemorySaver(), store=InMemoryStore())
-    with monkeypatch.context() as earlier:
-        earlier.setattr(hosting, "_store", lambda: InStore(get_store()))
-        graph.invoke({"messages": "invoice"}, ALICE)
-    assert graph.invoke(Command(resume="42"), ALICE)["messages"][-1].text == "42"
 
 
 def test_forget_removes_the_files_that_only_that_user_wrote(tmp_path, monkeypatch):

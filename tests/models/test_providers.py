@@ -1,4 +1,4 @@
-"""Each known difference between providers, as a case on the strict server. Failures 3 and 5."""
+"""Each known difference between providers, as a case on the strict server."""
 
 import os
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from desk import desk
 from mishap import REQUEST, mishap
-from test_mcp import STDIO
 from test_properties import random_team
+from toolkit.test_mcp import STDIO
 
 from retinue import Agent, Plan, Subtask, Team
 from retinue.testing import ScriptedModel, ask_user, assert_replays, call, delegate, handoff
@@ -137,7 +137,9 @@ def test_a_run_is_exported_as_a_test_that_catches_a_change(
 def test_a_run_of_the_embedded_model_replays_with_no_model_loaded(monkeypatch):
     """After a deliberate change to the prompts: `make run`, then `retinue replay ID --export`."""
     monkeypatch.setitem(sys.modules, "retinue.models.local", None)
-    assert_replays("graph:team in ../..", Path(__file__).parent / "fixtures/compliance-run.json")
+    assert_replays(
+        "graph:team in ../..", Path(__file__).parents[1] / "fixtures/compliance-run.json"
+    )
 
 
 def test_like_approvals_keep_their_answers_and_a_guard_that_is_gone_is_a_difference(tmp_path):

@@ -147,7 +147,7 @@ def store_with(home, script):
 
 
 def test_format_1_is_still_read(tmp_path):
-    store_with(tmp_path, (Path(__file__).parent / "fixtures/examples-v1.sql").read_text())
+    store_with(tmp_path, (Path(__file__).parents[1] / "fixtures/examples-v1.sql").read_text())
     old = router(tmp_path)
     old.observe("Lovely weather", "tech", "model", who=NOBODY)
     assert noted(old.examples.accepted()) == [("My voucher was refused", "billing", "correction")]

@@ -17,7 +17,7 @@ from ways import nested
 from retinue.cluster.cards import Card, Charter, joined
 from retinue.testing import call
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def stored_team(script, store):

@@ -1,4 +1,4 @@
-"""Every store passes the same tests. Failures 19 and 20."""
+"""Every store passes the same tests."""
 
 import asyncio
 import sqlite3

@@ -1,4 +1,4 @@
-"""Who gets a request: rules, the supervisor's model, or the fallback. Failures 1, 10 and 11."""
+"""Who gets a request: rules, the supervisor's model, or the fallback."""
 
 import pytest
 from desk import desk, seen_by

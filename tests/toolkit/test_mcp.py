@@ -1,4 +1,4 @@
-"""Tools from a real MCP server, which is killed in mid-run. Failure 13."""
+"""Tools from a real MCP server, which is killed in mid-run."""
 
 import asyncio
 import subprocess

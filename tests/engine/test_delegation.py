@@ -1,4 +1,4 @@
-"""Plans: dependencies, failures and nesting. Failures 7, 10 and 11."""
+"""Plans: dependencies, failures and nesting."""
 
 import asyncio
 

@@ -123,7 +123,7 @@ def test_repeat_gives_a_pass_rate_and_against_what_changed():
 
 
 def test_a_report_of_format_1_opens():
-    earlier = Path(__file__).parent / "fixtures" / "test-report-v1.json"
+    earlier = Path(__file__).parents[1] / "fixtures" / "test-report-v1.json"
     assert desk({"billing": ["Ok."]})[0].test(["invoice"], against=earlier).against.fixed == [
         "invoice"
     ]

@@ -1,4 +1,4 @@
-"""`kill -9`, Ctrl-C and changed teams. Failures 16 and 20."""
+"""`kill -9`, Ctrl-C and changed teams."""
 
 import json
 import signal
@@ -28,7 +28,7 @@ def pay(caller: Caller):
 
 
 def test_a_short_chaos_loses_and_repeats_nothing():
-    benchmark = Path(__file__).parents[1] / "benchmarks/chaos.py"
+    benchmark = Path(__file__).parents[2] / "benchmarks/chaos.py"
     totals = json.loads(subprocess.check_output([sys.executable, benchmark, "--kills", "12"]))
     assert totals["kills"] == 12 and totals["failed calls"] > 0
     faults = (

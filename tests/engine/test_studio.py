@@ -15,7 +15,8 @@ from scripts.services import free_port, wait_for_port
 
 
 @pytest.fixture
-def studio(retinue, provider, tmp_path):
+def studio(retinue, provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("RETINUE_STORE", str(tmp_path / "store"))
     retinue("init", "app")
     port = free_port()
     command = [
@@ -51,7 +52,9 @@ def test_a_run_a_fan_out_and_a_clarification(studio, provider):
         node["id"] for node in studio.assistants.get_graph(assistant, xray=True)["nodes"]
     ]
     assert list(studio.assistants.get_schemas(assistant)["input_schema"]["properties"]) == [
-        "messages"
+        "messages",
+        "customer",
+        "notes",
     ]
     thread = studio.threads.create()["thread_id"]
 
@@ -88,3 +91,48 @@ def test_a_run_a_fan_out_and_a_clarification(studio, provider):
     assert [message["type"] for message in output["messages"]] == ["human", "ai"] * 2
     assert output["messages"][-1]["content"] == "Both done."
     assert "A Pixel" in provider.requests[-1].last and len(provider.requests) == 8
+
+
+def test_an_edit_regenerate_and_a_fork_inside_a_fan_out(studio, provider, retinue):
+    thread = studio.threads.create()["thread_id"]
+
+    def before(*nodes):
+        history = studio.threads.get_history(thread, limit=100)
+        return [each for each in history if each["next"] == [*nodes]][-1]["checkpoint"]
+
+    def run(**options):
+        last = studio.runs.wait(thread, "desk", **options)["messages"][-1]
+        return last["content"], last["response_metadata"]
+
+    def echo(request):
+        return request.last
+
+    ticket = call("open_ticket", summary="Late")
+    provider.script = {
+        "care": [ticket, "First.", ticket, echo, lambda request: str(request.messages)]
+    }
+    _, original = run(input={"messages": [("user", "A complaint")], "customer": "Ana"})
+    assert "First." in retinue("trace", original["run"]).stdout
+
+    answer, fork = run(checkpoint=before("care"))
+    assert "ticket C1" in answer and fork["forked_from"] == original["run"]
+
+    edited = studio.threads.update_state(thread, {"customer": "Bo"}, checkpoint=before("care"))
+    assert "Bo" in run(checkpoint=edited["checkpoint"])[0]
+
+    wrong = studio.threads.update_state(thread, {"agent": "nobody"}, checkpoint=before("care"))
+    with pytest.raises(Exception, match="not in the team"):
+        run(checkpoint=wrong["checkpoint"])
+    provider.script = {"technical": ["Tech."]}
+    edited = studio.threads.update_state(thread, {"agent": "technical"}, checkpoint=before("care"))
+    assert run(checkpoint=edited["checkpoint"])[0] == "Tech."
+
+    thread = studio.threads.create()["thread_id"]
+    provider.script = {
+        "supervisor": [delegate(("t", "technical", "Look"), ("c", "care", "Help")), echo, echo],
+        "technical": ["One", "Two"],
+        "care": [ticket, echo] * 2,
+    }
+    first = run(input={"messages": [("user", "An outage, and a complaint")]})[0]
+    second = run(checkpoint=before("subtask", "subtask"))[0]
+    assert "ticket C2" in first and second == first.replace("One", "Two")

@@ -1,0 +1,61 @@
+"""The keyword arguments of `Team` and of its methods."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypedDict
+
+from langgraph.store.base import BaseStore
+
+from retinue.core.events import Event
+from retinue.core.limits import EngineName, RetryPolicy
+from retinue.core.plan import Plan
+
+FilePath = str | PathLike[str]
+
+
+class TeamKeys(TypedDict, total=False):
+    name: str
+    routing: Mapping[str, Any]
+    state: type
+    context: Mapping[str, Mapping[str, Any]]
+    topics: Mapping[str, type]
+    mcp: Mapping[str, Mapping[str, Any]]
+    python: Mapping[str, Any]
+    knowledge: FilePath
+    memory: BaseStore
+    tracing: Mapping[str, Any]
+    secrets: Sequence[str]
+    engine: EngineName
+    max_agents: int
+    timeout: float | str | None
+    retry_policy: RetryPolicy
+    cluster: str
+    worker_wait: float | str | None
+
+
+class _WorkOptions(TypedDict, total=False):
+    limits: Mapping[str, Any] | None
+    """Limits for this run in place of the team's."""
+    on_event: Callable[[Event], object] | None
+    """Called with each event once it is stored. It must not block."""
+    tokens: bool
+    """Whether `on_event` also gets the models' text as it is written."""
+
+
+class ResumeOptions(_WorkOptions, total=False):
+    by: str | None
+    """Who gives the answers. The journal keeps the name."""
+
+
+class RunOptions(_WorkOptions, total=False):
+    thread: str | None
+    """The conversation to carry on; a new one by default."""
+    user: str | None
+    """Whom the run is for. Its thread, its id and what it remembers are that user's alone."""
+    id: str | None
+    """The run's id. The same id again starts no second run."""
+    files: Iterable[FilePath] | FilePath
+    plan: Plan | None
+    """Run this, with no routing and no planning call."""
+    context: Mapping[str, Any] | None
+    """First values for the shared context."""

@@ -1,0 +1,50 @@
+"""What Retinue takes from LangGraph beyond its public API is still where it was."""
+
+from typing import TypedDict
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Send
+
+from retinue.engine.host import internals
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class State(TypedDict):
+    word: str
+
+
+def graph_of(node, checkpointer=None):
+    graph = StateGraph(State).add_node("node", node)
+    graph.add_conditional_edges(START, lambda _: [Send("node", {})], ["node"])
+    return graph.compile(checkpointer=checkpointer)
+
+
+def test_a_node_that_was_sent_can_read_the_state_and_find_the_checkpointer():
+    saver, found = InMemorySaver(), []
+
+    def node(state, config):
+        found.extend(
+            [internals.read_state(["word"]), internals.checkpointer_in(config["configurable"])]
+        )
+
+    graph_of(node, saver).invoke({"word": "hello"}, THREAD)
+    assert found == [{"word": "hello"}, saver]
+
+
+def test_the_invocations_key_stays_out_of_checkpoints():
+    graph = graph_of(lambda _: None, InMemorySaver())
+    graph.invoke({"word": ""}, {"configurable": {"thread_id": "t", internals.INVOCATION: "zebra"}})
+    assert "zebra" not in str([*graph.get_state_history(THREAD)])
+
+
+def test_a_compiled_graph_can_be_given_a_class_and_a_subgraph():
+    class Mine(internals.Graph):
+        pass
+
+    graph, inner = graph_of(lambda _: {"word": "done"}), graph_of(lambda _: None)
+    internals.show_subgraph(graph, ["node"], inner)
+    mine = internals.as_subclass(graph, Mine).with_config(tags=["copied"])
+    assert isinstance(mine, Mine) and dict(mine.get_subgraphs()) == {"node": inner}
+    assert mine.invoke({"word": ""}) == {"word": "done"}
