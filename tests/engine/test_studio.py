@@ -112,7 +112,7 @@ def test_an_edit_regenerate_and_a_fork_inside_a_fan_out(studio, provider, retinu
         "care": [ticket, "First.", ticket, echo, lambda request: str(request.messages)]
     }
     _, original = run(input={"messages": [("user", "A complaint")], "customer": "Ana"})
-    assert "First." in retinue("trace", original["run"]).stdout
+    assert "First." in retinue("trace", original["run"]).out
 
     answer, fork = run(checkpoint=before("care"))
     assert "ticket C1" in answer and fork["forked_from"] == original["run"]

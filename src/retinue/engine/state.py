@@ -12,7 +12,7 @@ from retinue.core.record import ROOT
 Json = dict[str, Any]
 
 
-class Due(TypedDict):
+class NextStep(TypedDict):
     """What comes next, as the last node found it. The conditional edges go by this."""
 
     step: Literal["model", "tools", "subtasks", "questions", "handoff", "end"]
@@ -53,14 +53,14 @@ class TeamState(Conversation):
     context: Json
     run: str
     cursor: int
-    due: Due
+    due: NextStep
 
 
 class TeamTurn(TypedDict):
     """What the team graph's edges read."""
 
     agent: str
-    due: Due
+    due: NextStep
 
 
 class TaskInput(TypedDict):
@@ -76,7 +76,7 @@ class TaskTurn(TypedDict):
     """What the agent subgraph's edges read."""
 
     task: str
-    due: Due
+    due: NextStep
 
 
 class AgentState(TaskTurn, Conversation):

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from retinue.core import events
 from retinue.core.record import RunRecord
-from retinue.engine.state import Due
+from retinue.engine.state import NextStep
 from retinue.engine.wiring.member import Member
 
 
-def after_fan_out(journal: Sequence[events.Event], cursor: int, due: Due) -> int:
+def after_fan_out(journal: Sequence[events.Event], cursor: int, due: NextStep) -> int:
     """The event by which the subtasks or questions that were sent at the cursor had come back.
 
     Nodes that run side by side do not move the state's cursor.

@@ -10,7 +10,7 @@ from retinue.engine.host.internals import Graph
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.nodes.updates import agent_update, due_for
 from retinue.engine.runtime.due import OWN_STEPS, StepName, next_step
-from retinue.engine.state import AgentState, Due
+from retinue.engine.state import AgentState, NextStep
 from retinue.engine.steps.take import take_step
 
 
@@ -46,7 +46,7 @@ async def _take(state: AgentState, name: StepName) -> dict[str, Any]:
     return {**agent_update(invocation, task, state.get("cursor", 0)), "due": due}
 
 
-def _due_here(invocation: Invocation, task: TaskRecord, holder: str) -> Due:
+def _due_here(invocation: Invocation, task: TaskRecord, holder: str) -> NextStep:
     """The task's next step, or "end" if that is not for this subgraph to take."""
     step, is_root = next_step(invocation.session.record, task), task.parent is None
     if is_root and task.addressee != holder:

@@ -10,13 +10,13 @@ from langgraph.types import Send
 
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import ROOT
-from retinue.engine.state import Due, TaskTurn, TeamTurn
+from retinue.engine.state import NextStep, TaskTurn, TeamTurn
 
 # LangGraph goes over all of a step's sends each time that one ends, so a wide plan is sent in
 # groups, each of which sends its own.
 GROUP = 128
 
-_UNKNOWN: Due = {"step": "handoff"}
+_UNKNOWN: NextStep = {"step": "handoff"}
 """For a checkpoint from a release that kept no `due`. The next node finds out."""
 
 
@@ -53,7 +53,7 @@ class TeamEdges:
         return agent if isinstance(agent, str) and agent in self._specialists else SUPERVISOR
 
 
-def _sends(task: str, due: Due) -> list[Send]:
+def _sends(task: str, due: NextStep) -> list[Send]:
     ids = due.get("ids", [])
     if due["step"] == "questions":
         return [Send("clarify", {"task": task, "question": id}) for id in ids]

@@ -14,12 +14,12 @@ from retinue.core.views import excerpt, run_state, task_state, work_so_far
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.runtime.due import StepName, awaited_subtasks, next_step
 from retinue.engine.runtime.session import Session
-from retinue.engine.state import Due
+from retinue.engine.state import NextStep
 
 Update = dict[str, Any]
 
 
-def due_for(session: Session, task: TaskRecord, step: StepName) -> Due:
+def due_for(session: Session, task: TaskRecord, step: StepName) -> NextStep:
     """The step with what it sends. Subtasks go longest chain first."""
     if step == "questions":
         return {"step": step, "ids": [question.id for question in task.open_questions]}
@@ -36,7 +36,7 @@ def team_update(invocation: Invocation, state: Mapping[str, Any], *, sends: bool
     session = invocation.session
     record, root = session.record, session.record.root
     step = next_step(record, root)
-    due: Due = due_for(session, root, step) if sends else {"step": step}
+    due: NextStep = due_for(session, root, step) if sends else {"step": step}
     due |= {"agent": root.addressee, "request": invocation.request}
     now: Update = {"agent": root.addressee, "run": record.id, "due": due, "cursor": record.length}
     if not invocation.is_watched():  # `Team.run` reads all else from the journal

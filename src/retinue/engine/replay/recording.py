@@ -32,7 +32,7 @@ class Difference:
 
 
 @dataclass
-class RecordedCall:
+class ReplayedCall:
     asked: events.Event
     outcome: events.Event
     prompt: Recorded | None
@@ -44,8 +44,8 @@ class Recording:
     def __init__(self, journal: Sequence[events.Event]) -> None:
         self.journal, self.record = journal, RunRecord.of(journal)
         self.difference: Difference | None = None
-        self._steps: defaultdict[Hashable, deque[RecordedCall]] = defaultdict(deque)
-        self._moments: list[tuple[int, RecordedCall, bool]] = []
+        self._steps: defaultdict[Hashable, deque[ReplayedCall]] = defaultdict(deque)
+        self._moments: list[tuple[int, ReplayedCall, bool]] = []
         self._wake: dict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._reached = 0
         prompts = {called.seq: prompt for called, prompt in whole_prompts(journal)}
@@ -69,14 +69,14 @@ class Recording:
                         else event.task
                     )
                     if key in asked and getattr(event, "retry_in", None) is None:
-                        step = RecordedCall(asked[key], event, prompts.get(asked.pop(key).seq))
+                        step = ReplayedCall(asked[key], event, prompts.get(asked.pop(key).seq))
                         self._steps[key].append(step)
                         self._moments += [(step.asked.seq, step, False), (event.seq, step, True)]
         self._moments.sort(key=lambda moment: moment[0])
 
     async def take(
         self, task: str, call: str | None = None, prompt: Recorded | None = None
-    ) -> RecordedCall:
+    ) -> ReplayedCall:
         """The task's next model call, or the tool call with that id, once its time has come."""
         steps = self._steps[(task, call) if call else task]
         if not steps:
