@@ -8,7 +8,7 @@ from engines import on_both_engines, only_in_process
 from langchain.agents import create_agent
 from ways import nested
 
-from retinue import Endpoint, Team
+from retinue import Endpoint, InputError, Team
 from retinue.testing import ScriptedModel, ask_user, call, delegate, handoff
 
 pytestmark = on_both_engines
@@ -162,3 +162,32 @@ def test_no_secret_reaches_a_report(monkeypatch):
         [{"request": f"invoice {secret}", "contains": secret}]
     )
     assert not report and secret not in report.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    "prose", ["All items are met except item 2.", "Pass: 1. Fail: 2.", "OK, no"]
+)
+def test_a_judges_prose_is_no_pass_unless_it_says_only_that(prose):
+    team, _ = desk({"billing": ["Done."], "checker": [prose, prose]})
+    assert not team.test([{"request": "invoice", "judge": ["It is polite", "It gives a date"]}])
+
+
+@pytest.mark.parametrize(("written", "passes"), [("yes", False), ("1", False), ("no", True)])
+def test_a_flag_under_no_calls_can_be_written_as_yaml_users_do(tmp_path, written, passes):
+    def wipe(force: bool) -> str:
+        """Wipe it."""
+        return "Wiped."
+
+    team, _ = desk({"billing": [call("wipe", force=True), "Done."]}, billing={"tools": [wipe]})
+    cases = tmp_path / "cases.yaml"
+    cases.write_text(
+        f"request: invoice\nno_calls: [{{tool: wipe, arguments: {{force: {written}}}}}]"
+    )
+    assert bool(team.test(cases)) == passes
+
+
+@pytest.mark.parametrize("line", ["contains: #99", "contains: order #99 is paid"])
+def test_a_number_that_yaml_would_take_for_a_comment_is_a_mistake(tmp_path, line):
+    (cases := tmp_path / "cases.yaml").write_text(f"- request: invoice  # 1st\n  {line}\n")
+    with pytest.raises(InputError, match="line 2: YAML reads #99 as a comment"):
+        desk({})[0].test(cases)

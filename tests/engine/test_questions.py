@@ -186,6 +186,7 @@ def test_a_handoff_does_not_go_ahead_beside_a_refused_call():
         ("How much do you owe?", True),
         ("About that invoice: how much do I owe", True),
         ("Which invoice?", False),
+        ("Do you owe?", False),
         ("How much do you think you owe?", False),
     ],
 )

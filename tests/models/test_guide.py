@@ -110,3 +110,16 @@ def test_a_value_that_nobody_gave_is_sent_back_once_before_an_approval(provider,
 def test_values_that_the_user_gave_go_straight_to_the_approval(provider):
     provider.script = {"clerk": [call("pay", payee="ADA", amount=1200.5)]}
     assert payments().run("Pay Ada $1,200.50.").questions[0].kind == "approval"
+
+
+@pytest.mark.parametrize(
+    ("said", "payee", "amount"),
+    [
+        ("Pay Al 101,102,103", "Al", 102),
+        ("pay 给张三退款42", "张三", 42),
+        ("Pay Al 12,50", "\nAl", 12.5),
+    ],
+)
+def test_a_value_is_found_however_the_user_wrote_it(provider, said, payee, amount):
+    provider.script = {"clerk": [call("pay", payee=payee, amount=amount)]}
+    assert payments().run(said).questions[0].kind == "approval"

@@ -109,3 +109,21 @@ async def test_a_request_for_the_top_of_a_ranking_is_told_how_to_get_it(school, 
 async def test_finding_nothing_because_of_a_values_case_is_a_mistake(school):
     with pytest.raises(Mistake, match="'ada' is spelled 'Ada' in name"):
         await query("SELECT COUNT(*) FROM pupil WHERE name = 'ada'", school)
+
+
+async def test_a_case_that_makes_no_difference_is_no_mistake(school):
+    sql = "SELECT COUNT(*) FROM pupil WHERE name = 'ada' COLLATE NOCASE AND hid = 1"
+    assert (await query(sql, school)).endswith("\n0")
+
+
+@pytest.mark.parametrize("columns", ["(tenant, id)", ""])
+async def test_a_key_of_two_columns_joins_by_both(tmp_path, columns):
+    shop = create(
+        tmp_path / "shop.db",
+        "CREATE TABLE customers (id INT, tenant INT, name TEXT, PRIMARY KEY (tenant, id));"
+        "CREATE TABLE orders (cust INT, tenant INT, total INT,"
+        f" FOREIGN KEY (tenant, cust) REFERENCES customers {columns});",
+    )
+    condition = "orders.cust = customers.id AND orders.tenant = customers.tenant"
+    assert condition in await brief("The orders of each customer", shop)
+    assert "No rows" in await query(f"SELECT name FROM customers JOIN orders ON {condition}", shop)

@@ -122,6 +122,9 @@ def _is(expected: Call, made: Made) -> bool:
     return expected.tool in made.names and _fits(expected.arguments, made.arguments)
 
 
+_SPELLINGS = {True: ("true", "yes", "on", "1"), False: ("false", "no", "off", "0")}
+
+
 def _fits(expected: Any, given: Any) -> bool:
     """An object may have more keys. A file cannot always tell the number 42 from the text."""
     if isinstance(expected, Mapping):
@@ -134,6 +137,8 @@ def _fits(expected: Any, given: Any) -> bool:
             and len(given) == len(expected)
             and all(map(_fits, expected, given))
         )
+    if isinstance(given, bool):
+        return _folded(str(expected)) in _SPELLINGS[given]
     if not (isinstance(expected, str) and isinstance(given, str)):
         with suppress(InvalidOperation):
             return Decimal(str(expected)) == Decimal(str(given))

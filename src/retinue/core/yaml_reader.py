@@ -26,6 +26,7 @@ class YamlReader:
         """Where no key's type will read a value, it is read as JSON if it can be."""
         self._is_untyped = is_untyped
         self._lines: dict[Place, int] = {}
+        self._text: list[str] = []
         self._values = 0
 
     def read(self, content: bytes) -> Any:
@@ -39,6 +40,7 @@ class YamlReader:
             ) from None
         except yaml.YAMLError as error:
             raise ConfigError(f"save the file as UTF-8: {' '.join(str(error).split())}") from None
+        self._text = content.decode("utf-8-sig", "replace").split("\n")
         return self._value(document, ()) if document else None
 
     def line_of(self, place: Place) -> int:
@@ -60,6 +62,13 @@ class YamlReader:
             return [item for item in items if item is not None]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        end = node.end_mark
+        rest = "".join(self._text[end.line : end.line + 1])[end.column :]
+        if not getattr(node, "style", None) and (cut := re.match(r" +(#\d\S*)", rest)):
+            raise ConfigError(
+                f"YAML reads {cut[1]} as a comment. Put the text in quotes, or a space after the #",
+                at=place,
+            )
         if self._is_untyped(place) and not getattr(node, "style", None):
             with suppress(ValueError):
                 return json.loads(node.value, parse_constant=str)

@@ -7,6 +7,7 @@ an argument of `handoff`. Its reply is read back as if it had been shown the usu
 
 import re
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -37,7 +38,9 @@ class Guide:
         answers = [call for call in reply.calls if call.name == self._answer]
         reply.calls = [call for call in reply.calls if call.name != self._answer]
         if answers and not reply.calls:
-            reply.text = "\n\n".join(str(call.arguments.get("text") or "") for call in answers)
+            said = (value for call in answers for value in call.arguments.values())
+            texts = (value if isinstance(value, str) else as_json(value) for value in said)
+            reply.text = "\n\n".join(texts) or reply.text
         own = [call for call in reply.calls if call.name not in self._agents]
         passed = {call.name: call for call in reply.calls if call.name in self._agents}
         if own and self.prompt.situation.agent != SUPERVISOR:
@@ -55,14 +58,8 @@ class Guide:
         That puts it in the next prompt, so a call that the model makes again goes through.
         """
         texts = [*(message.text for message in self.prompt.messages), as_json(self.prompt.tools)]
-        known = set(_words(" ".join(texts)))
-        guessed = {
-            name: value
-            for name, value in arguments.items()
-            if type(value) in (int, float, str)
-            and len(words := _words(str(value))) == 1
-            and words[0] not in known
-        }
+        known = " ".join(texts).casefold()
+        guessed = {name: value for name, value in arguments.items() if _is_new(value, known)}
         if not guessed:
             return None
         return (
@@ -98,10 +95,15 @@ def _asked_amiss(prompt: Prompt) -> bool:
     return isinstance(last, ToolMessage) and last.tool_call_id in asked and last.status == "error"
 
 
-def _words(text: str) -> list[str]:
-    """A number is one word, and is spelled one way: $1,200.50 is 1200.5."""
-    found = re.findall(r"(\d+(?:,\d{3})*(?:\.\d+)?)|([^\W\d_]\w*)", text.casefold())
-    return [word or str(float(number.replace(",", ""))) for number, word in found]
+def _is_new(value: Any, known: str) -> bool:
+    """Whether it is a number or a single word that the text lacks. A comma has three readings."""
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[\w.@-]+", value)) and value.casefold() not in known
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    readings = " ".join([known, *(known.replace(",", instead) for instead in ("", "."))])
+    numbers = re.findall(r"\d+(?:\.\d+)?(?:e[-+]\d{1,3})?", readings)
+    return Decimal(str(abs(value))) not in map(Decimal, numbers)
 
 
 def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:

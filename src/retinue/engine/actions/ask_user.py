@@ -22,14 +22,13 @@ async def _ask_user(use: ToolUse) -> str | None:
 
 
 def _echoes(question: str, request: str) -> bool:
-    """Whether it is the request, or a part of the user's own question, but for "I" and "you"."""
-    asked, said = _words(question), _words(request)
-    return asked == said or ("?" in request and len(asked.split()) > 2 and asked in said)
+    """Whether it is the request, or a clause of the user's own question, but for "I" and "you"."""
+    clauses = re.split(r"[,.:;!?]\s+(?:and )?", request) if "?" in request else []
+    return _words(question) in map(_words, [request, *clauses])
 
 
-def _words(text: str) -> str:
-    words = re.findall(r"\w+", text.casefold())
-    return f" {' '.join('I' if word in _PERSONS else word for word in words)} "
+def _words(text: str) -> list[str]:
+    return ["I" if word in _PERSONS else word for word in re.findall(r"\w+", text.casefold())]
 
 
 def _was_refused(use: ToolUse) -> bool:
@@ -37,7 +36,7 @@ def _was_refused(use: ToolUse) -> bool:
     turns = [entry for entry in use.task.transcript if isinstance(entry, Turn)]
     return any(
         call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
-        for turn in turns[-2:-1]
+        for turn in turns
         for call in turn.calls
     )
 

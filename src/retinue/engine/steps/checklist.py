@@ -24,7 +24,9 @@ _NEGATION = re.compile(
     r"n['’]t\b|\b(no|not|never|without|avoid|nor|or|if|unless|but|un\w+ed)\b", re.I
 )
 _ALL_MET = re.compile(
-    r"\W*(yes|ok|pass(ed)?|met|verified|(all|every)\b.{0,40}\b(met|satisfied))\b", re.I
+    r"\W*(yes\W+)?(all|every)( of)?( the)?( checklist)?( items?)?( are| is| were| have been)? "
+    r"(met|satisfied)\W*",
+    re.I,
 )
 _USING = set("call calls called run runs ran use uses used using invoke invoked tool".split())
 _MAKING = set("exist exists write writes wrote written create created save saved".split())
@@ -122,7 +124,7 @@ async def judge(
     for reminder in ("", _REMINDER):
         write = partial(_case, step.task, calls, files, answer, items, reminder)
         reply = await call_within_window(step, write, "checklist")
-        if not reply.calls and _ALL_MET.match(reply.text) and not _NEGATION.search(reply.text):
+        if not reply.calls and _ALL_MET.fullmatch(reply.text):
             return []
         try:
             verdict = reply.calls[0].arguments if reply.calls else read_arguments(reply.text)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from retinue.core.errors import Mistake, choices
 from retinue.toolkit.sql import database as limits
-from retinue.toolkit.sql.database import READ_ONLY, Database
+from retinue.toolkit.sql.database import READ_ONLY, Database, QueryError
 from retinue.toolkit.sql.joins import joined
 from retinue.toolkit.sql.names import NAME, Names
 from retinue.toolkit.sql.schema import Table, column_of, literal
@@ -44,7 +44,7 @@ def explain_error(database: Database, query: str, error: Exception) -> str:
 def explain_nothing(database: Database, query: str) -> Iterator[str]:
     """Name each text that the query compares a column with, and that the column never holds.
 
-    Raises `Mistake` if it holds the text in another case, since "none" would then be wrong.
+    Raises `Mistake` if the query would find something with that text in another case.
     """
     comparisons = _COMPARISON.findall(query)[:4]
     database.allow(_ADVICE_SECONDS)
@@ -64,6 +64,8 @@ def explain_nothing(database: Database, query: str) -> Iterator[str]:
         elif not holders and (values := [value for some in held.values() for value in some]):
             lowered = {value.lower(): value for value in values[:5000]}
             if spelled := lowered.get(wanted.lower()):
+                if not _finds_something(database, query.replace(literal(wanted), literal(spelled))):
+                    continue
                 raise Mistake(
                     f"{literal(wanted)} is spelled {literal(spelled)} in {name}. "
                     "Run the query again with that spelling."
@@ -83,6 +85,13 @@ def warnings(database: Database, query: str) -> list[str]:
         and _names(query, remark.table)
         and (everything or not remark.column or _names(query, remark.column))
     ][:_WARNINGS]
+
+
+def _finds_something(database: Database, query: str) -> bool:
+    try:
+        return tuple(next(iter(database.execute(query)), ())) not in ((), (0,), (None,))
+    except QueryError:  # out of time
+        return False
 
 
 def _about_column(name: str, query: str, tables: list[Table]) -> str:

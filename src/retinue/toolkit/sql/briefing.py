@@ -124,7 +124,9 @@ def _table_line(table: Table, categories: _Categories, words: set[str]) -> str:
 def _about(column: Column, values: list[str]) -> str:
     """In SQL's own words. A model has taken `id number` for a column named id_number."""
     if column.target:
-        table, key = column.target
+        table, key, beside = column.target
+        if beside:
+            return f"REFERENCES {table}({key}) together with {' and '.join(dict(beside))}"
         return f"REFERENCES {table}" if key == column.name else f"REFERENCES {table}({key})"
     if values:
         return f"IN ({', '.join(map(literal, values))})"

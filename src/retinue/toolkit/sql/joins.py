@@ -19,7 +19,8 @@ def joined(wanted: list[Table], tables: list[Table]) -> tuple[list[Table], str]:
     for table in tables:
         for column in table.columns:
             if column.target and (parent := column.target.table) != table.name:
-                condition = f"{table.name}.{column.name} = {parent}.{column.target.column}"
+                pairs = [(column.name, column.target.column), *column.target.beside]
+                condition = " AND ".join(f"{table.name}.{a} = {parent}.{b}" for a, b in pairs)
                 links[table.name].setdefault(parent, condition)
                 links[parent].setdefault(table.name, condition)
     clauses = {table.name: f"FROM {table.name}" for table in wanted[:1]}

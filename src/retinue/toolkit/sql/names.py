@@ -32,6 +32,8 @@ class Names:
         for _ in self.tables:  # references may form a circle
             if not column.target:
                 break
+            if column.target.beside:  # by itself it names no row
+                return None
             table = self.tables[_bare(column.target.table)]
             column = _column(table, column.target.column) or column
         return table.name if column.kind == "key" else None

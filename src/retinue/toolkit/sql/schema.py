@@ -15,6 +15,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class Target(NamedTuple):
     table: str
     column: str
+    beside: tuple[tuple[str, str], ...] = ()
+    """For a key of several columns, each other one with what it points at."""
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """The tables, columns and keys that SQLite files declare."""
 
+from itertools import groupby
+
 from retinue.toolkit.sql.database import Database, QueryError
 from retinue.toolkit.sql.schema import (
     Column,
@@ -47,12 +49,18 @@ def _read_table(database: Database, schema: str, name: str) -> Table:
 
 def _link_declared(database: Database, table: Table, tables: dict[str, Table]) -> None:
     links = database.execute(
-        'SELECT "from", "table", "to" FROM pragma_foreign_key_list(?, ?)',
+        'SELECT id, "table", "from", coalesce("to", '
+        '(SELECT name FROM pragma_table_info("table", ?) WHERE pk = seq + 1)) '
+        "FROM pragma_foreign_key_list(?, ?) ORDER BY id, seq",
+        table.schema,
         table.own_name,
         table.schema,
     )
-    for source, parent_name, target in links:
-        parent = tables.get(parent_name.lower())
-        column = column_of(table, source)
-        if parent and column and (key := column_of(parent, target) if target else parent.key):
-            column.target = Target(parent.name, key.name)
+    for (_, parent_name), rows in groupby(links, lambda row: row[:2]):
+        if not (parent := tables.get(parent_name.lower())):
+            continue
+        found = [(column_of(table, own), column_of(parent, key or "")) for *_, own, key in rows]
+        pairs = [(column, key) for column, key in found if column and key]
+        for column, key in pairs if len(pairs) == len(found) else ():
+            beside = tuple((c.name, k.name) for c, k in pairs if c is not column)
+            column.target = Target(parent.name, key.name, beside)
