@@ -335,7 +335,7 @@ print(*(run.id for run in team.runs()))
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_a_team_works_on_both_sides_of_a_fork(store, in_memory, request):
     command = [sys.executable, "-c", FORKING, ":memory:" if in_memory else store]
-    printed = subprocess.check_output(command, cwd=request.path.parent, text=True, timeout=60)
+    printed = subprocess.check_output(command, cwd=request.path.parents[1], text=True, timeout=60)
     assert printed == ("first last\n" if in_memory else "first child last\n")
 
 

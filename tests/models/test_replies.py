@@ -275,6 +275,8 @@ async def test_a_hosts_stream_has_the_answer_once_with_no_reasoning_or_secret(
     graph = wired(model=endpoint(vendor)).graph
     parts = graph.astream({"messages": "invoice"}, stream_mode="messages", subgraphs=subgraphs)
     messages = [(part[1] if subgraphs else part)[0] async for part in parts]
+    results = [messages.pop(n).text for n, each in enumerate(messages) if each.type == "tool"]
+    assert results == ["order 7 refunded"] * subgraphs
     assert re.fullmatch(r"Use \[redacted:\w+\]\.", "".join(message.text for message in messages))
     calls = [made["args"] for message in messages for made in message.tool_calls]
     assert calls == [{"order": 7}] * subgraphs

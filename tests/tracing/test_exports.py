@@ -328,7 +328,7 @@ def test_the_settings_hold_for_the_teams_graph_too(collector, request, switch, c
     variables = {"LANGSMITH_TRACING": switch, "LANGCHAIN_TRACING_V2": "true"}
     variables |= {"LANGSMITH_ENDPOINT": collector.url, "LANGSMITH_API_KEY": "x"}
     command = [sys.executable, "-c", HOSTED, str(content)]
-    subprocess.run(command, cwd=request.path.parent, env=os.environ | variables, check=True)
+    subprocess.run(command, cwd=request.path.parents[1], env=os.environ | variables, check=True)
     everything = b"".join(body for *_, body in collector.posts)
     holds = any(word in everything for word in (b"REQUEST", b"order 424242", b"ANSWER"))
     assert (bool(everything), holds) == sent

@@ -216,7 +216,7 @@ class _Opening:
         record = RunRecord.of(await found.store.load(id) if is_shared else found.journal)
         RunAgents(self._roster, record).check_complete()
         journal = Journal(found.store, record, self._redactor)
-        if not record.root.ended or record.root.suspended:
+        if record.status != "done":
             journal.add(events.RunResumed())
         self._serve(journal, min(cursor, record.length), shared, agent)
 

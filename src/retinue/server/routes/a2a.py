@@ -33,5 +33,5 @@ async def _binding(request: Request) -> Any:
         raise NotFound(str(missing_extra("Serving A2A", "a2a")))
     if not hasattr(state, "a2a"):
         module = await in_thread(import_module, "retinue.server.a2a.binding")
-        state.a2a = module.Binding(state.service)
+        state.a2a = module.A2AEndpoint(state.service)
     return state.a2a
