@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.types import Send
+from langgraph.types import Command, Send, interrupt
 
 from retinue.engine.host import internals
 
@@ -17,7 +17,7 @@ class State(TypedDict):
 
 def graph_of(node, checkpointer=None):
     graph = StateGraph(State).add_node("node", node)
-    graph.add_conditional_edges(START, lambda _: [Send("node", {})], ["node"])
+    graph.add_conditional_edges(START, lambda _: [Send("node", {"word": "sent"})], ["node"])
     return graph.compile(checkpointer=checkpointer)
 
 
@@ -48,3 +48,16 @@ def test_a_compiled_graph_can_be_given_a_class_and_a_subgraph():
     mine = internals.as_subclass(graph, Mine).with_config(tags=["copied"])
     assert isinstance(mine, Mine) and dict(mine.get_subgraphs()) == {"node": inner}
     assert mine.invoke({"word": ""}) == {"word": "done"}
+
+
+async def test_a_bare_answer_that_is_dropped_does_not_reach_the_next_interrupt():
+    async def asks(_):
+        interrupt("May I?")
+        await internals.drop_bare_answer()
+
+    inner = StateGraph(State).add_sequence([("one", asks), ("two", asks)]).add_edge(START, "one")
+    graph = graph_of(inner.compile(), InMemorySaver())
+    await graph.ainvoke({"word": ""}, THREAD)
+    await graph.ainvoke(Command(resume="yes"), THREAD)
+    assert "__interrupt__" in await graph.ainvoke(None, THREAD)
+    assert "__interrupt__" not in await graph.ainvoke(Command(resume="yes"), THREAD)

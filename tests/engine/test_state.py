@@ -8,10 +8,11 @@ from typing import Annotated, TypedDict
 
 import pytest
 from desk import desk
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
 from retinue import ConfigError, Event, InputError, Team
 from retinue.core.events import _any_event
@@ -191,6 +192,7 @@ def test_a_team_shares_its_fields_with_a_parent_graph_and_no_others():
 @pytest.mark.parametrize(
     ("state", "why"),
     [
+        (TypedDict("Unsaved", {"key": Annotated[str, UntrackedValue]}), "every field is stored"),
         (dict, "give a TypedDict"),
         (TypedDict("Clash", {"tasks": int}), "has a key 'tasks'"),
         (TypedDict("Odd", {"team": Team}), "team must be one that can be stored as JSON"),
@@ -288,3 +290,24 @@ def test_the_last_none_of_the_runs_is_no_run(tmp_path, stored):
     team, _ = desk({"billing": ["Done."]}, store=tmp_path if stored else None)
     team.run("invoice")
     assert (team.runs(last=0), len(team.runs(last=5))) == ([], 1)
+
+
+def test_a_value_that_no_agent_wrote_comes_back_as_it_was_given():
+    class Kept(BaseModel, strict=True):
+        password: SecretStr
+        day: date
+        extras: dict
+
+    given = {"password": SecretStr("hunter2"), "day": date.min, "extras": {"day": date.max}}
+    team, _ = desk({"billing": ["Done."]}, state=Kept)
+    output = team.graph.invoke(INVOICE | given)
+    assert output.pop("messages") and output == given
+
+
+def test_a_validator_changes_a_value_once():
+    class Titled(BaseModel):
+        name: Annotated[str, AfterValidator(lambda name: f"Dr {name}")]
+
+    graph = desk({"billing": ["A", "B"]}, state=Titled)[0].compile(checkpointer=InMemorySaver())
+    graph.invoke(INVOICE | {"name": "Ada"}, THREAD)
+    assert graph.invoke(INVOICE, THREAD)["name"] == "Dr Ada"

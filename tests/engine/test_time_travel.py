@@ -11,8 +11,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from retinue import Agent, InputError
-from retinue.testing import ask_user, call, delegate
+from retinue import Agent, InputError, Team
+from retinue.testing import ScriptedModel, ask_user, call, delegate
 
 THREAD = {"configurable": {"thread_id": "t"}}
 INVOICE = {"messages": [("user", "invoice")]}
@@ -301,3 +301,91 @@ def test_a_parent_graph_that_runs_the_team_twice_on_the_same_messages_makes_no_f
     model_is_done = [True, False]
     parent.compile(checkpointer=team.checkpointer).invoke(INVOICE, THREAD)
     assert paid == [1, 1]
+
+
+def around(team, node=None):
+    """A parent graph whose node `desk` is the team, or this function of it and the state."""
+    inner = team.copy({"checkpointer": None})
+    parent = StateGraph(MessagesState).add_edge(START, "desk")
+    parent.add_node("desk", (lambda state: node(inner, state)) if node else inner)
+    return parent.compile(checkpointer=team.checkpointer)
+
+
+def test_an_answer_to_a_parent_graph_never_reaches_an_approval_that_nobody_has_seen(hosted):
+    team, _, paid = hosted(
+        {"billing": [REFUND, call("refund", order=2), "Ok"]}, {"approve": "refund"}
+    )
+    graph = around(team)
+    graph.invoke(INVOICE, THREAD)
+    graph.update_state(THREAD, {"messages": [("system", "Be brief.")]})
+    (asked,) = graph.invoke(Command(resume="yes"), THREAD)["__interrupt__"]
+    graph.invoke(None, THREAD)
+    assert (asked.value["arguments"]["order"], paid) == (2, [])
+    assert (answer(graph.invoke(Command(resume="yes"), THREAD)), paid) == ("Ok", [2])
+
+
+def test_after_an_edit_a_bare_answer_goes_to_neither_of_two_questions(hosted):
+    script = {"supervisor": [FAN_OUT], "a": [REFUND], "b": [ask_user("Sure?")]}
+    graph, _, paid = hosted(script, {"approve": "refund"}, context={"city": {}})
+    graph.invoke({"messages": "Go"}, THREAD)
+    graph.update_state(THREAD, {"city": "Oslo"})
+    assert (len(graph.invoke(Command(resume="yes"), THREAD)["__interrupt__"]), paid) == (2, [])
+
+
+@pytest.mark.parametrize("order", [["B1", "A1", "B2"], ["B1", "B2", "A1"], ["A1", "B1", "B2"]])
+def test_questions_in_a_fan_out_are_answered_in_any_order(hosted, order):
+    script = {"a": [ask_user("A1"), "A"], "b": [ask_user("B1"), ask_user("B2"), "B"]}
+    graph, _, _ = hosted(script | {"supervisor": [FAN_OUT, "Done."]})
+    output = graph.invoke({"messages": "Go"}, THREAD)
+    for text in order:
+        ids = {asked.value["text"]: asked.id for asked in output["__interrupt__"]}
+        output = graph.invoke(Command(resume={ids[text]: "!"}), THREAD)
+    assert answer(output) == "Done."
+
+
+def test_a_fork_of_a_node_that_writes_its_own_requests_pays_nothing_twice(hosted):
+    def twice(team, _):
+        return [team.invoke({"messages": f"invoice {order}"}) for order in (1, 2)][-1]
+
+    def billing(seen):
+        return call("refund", order=seen.last[-1]) if "invoice" in seen.last else "Done."
+
+    team, _, paid = hosted({"billing": billing})
+    graph = around(team, twice)
+    graph.invoke(INVOICE, THREAD)
+    graph.invoke(None, before(graph, "desk"))
+    assert paid == [1, 2]
+    graph.invoke(INVOICE, THREAD)
+    assert paid == [1, 2, 1, 2]
+
+
+def test_a_fork_repeats_no_call_of_a_nested_team_and_gets_a_new_answer_from_it(hosted):
+    inner, _, paid = hosted({"billing": [REFUND, ask_user("More?"), REFUND, "A", REFUND, "B"]})
+    outer = Team([Agent("branch", "All", graph=inner, keywords="invoice")], model=ScriptedModel([]))
+    graph = outer.compile(checkpointer=inner.checkpointer)
+    assert graph.invoke(INVOICE, THREAD)["__interrupt__"]
+    start = before(graph, "branch")
+    assert ([answer(graph.invoke(None, start)) for _ in range(2)], paid) == (["A", "B"], [1])
+
+
+def test_a_paused_original_repeats_no_call_that_its_fork_has_made(hosted):
+    graph, _, paid = hosted({"billing": [REFUND, "Fork.", REFUND, "Original."]})
+    graph.invoke(INVOICE, THREAD, interrupt_before=["billing"])
+    paused = graph.get_state(THREAD).config
+    graph.invoke(None, before(graph, "supervisor"))
+    assert (answer(graph.invoke(None, paused)), paid) == ("Original.", [1])
+
+
+def test_a_system_message_that_is_added_in_the_middle_of_a_run_is_read_by_that_run(hosted):
+    script = {"supervisor": [FAN_OUT, lambda seen: seen.messages[0].text], "a": ["A"], "b": ["B"]}
+    graph, _, _ = hosted(script)
+    graph.invoke({"messages": "Go"}, THREAD, interrupt_after=["join"])
+    graph.update_state(THREAD, {"messages": [("system", "Be brief.")]})
+    assert "Be brief." in answer(graph.invoke(None, THREAD))
+
+
+def test_the_agent_can_be_set_before_the_request_is_routed(hosted):
+    graph, _, _ = hosted({"tech": ["Tech."]})
+    graph.invoke(INVOICE, THREAD, interrupt_before=["supervisor"])
+    graph.update_state(THREAD, {"agent": "tech"})
+    assert answer(graph.invoke(None, THREAD)) == "Tech."

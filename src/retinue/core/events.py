@@ -97,10 +97,17 @@ class RecordedCall(BaseModel):
 
 
 class RunForked(Event):
-    """The events before this one are those of the run that this is a fork of."""
+    """The run is a fork or has been forked, and the turn's other runs have made these calls."""
 
     type: Literal["run_forked"] = "run_forked"
     calls: list[RecordedCall]
+
+
+class InnerCallFinished(Event):
+    """Under a host, a team that works inside this run made a call that a fork must not repeat."""
+
+    type: Literal["inner_call_finished"] = "inner_call_finished"
+    call: RecordedCall
 
 
 class CallReused(Event):

@@ -84,16 +84,25 @@ def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
 
 
 def checked_context(
-    roster: Roster, values: Mapping[str, Any], redactor: Redactor
+    roster: Roster,
+    values: Mapping[str, Any],
+    redactor: Redactor,
+    known: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The shared keys' values as they are stored, with the defaults that `state` declares."""
-    keys, checked = roster.shared_keys, {}
-    for key, value in values.items():
-        if key not in keys:
-            raise InputError(f"The team declares no context key {key!r}. {choices(key, keys)}")
+    """The shared keys as they are stored: those `known`, these `values`, and `state`'s defaults."""
+    keys, known = roster.shared_keys, known or {}
+    if unknown := [key for key in values if key not in keys]:
+        raise InputError(
+            f"The team declares no context key {unknown[0]!r}. {choices(unknown[0], keys)}"
+        )
+    try:
+        checked = keys.checked(values, known)
+    except ValueError as error:
+        raise InputError(f"The shared keys do not suit the team's state: {error}.") from None
+    for key in [key for key in checked if key in values or key not in known]:
         try:
-            check_value(value, MAX_CONTEXT_CHARS)  # first, so that a huge one is not converted
-            plain = to_jsonable_python(value, by_alias=False)
+            check_value(checked[key], MAX_CONTEXT_CHARS)  # so that a huge one is not converted
+            plain = to_jsonable_python(checked[key], by_alias=False)
             checked[key] = json.loads(storable(as_json(plain)))
             check_value(checked[key], MAX_CONTEXT_CHARS)
             keys[key].value([checked[key]])
@@ -104,7 +113,4 @@ def checked_context(
                 f"The context value {key!r} holds a secret, and context is stored and shown "
                 "to models. Leave it out, and let a tool read it from the environment."
             )
-    try:
-        return keys.checked(checked)
-    except ValueError as error:
-        raise InputError(f"The shared keys do not suit the team's state: {error}.") from None
+    return checked

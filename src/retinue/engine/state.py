@@ -19,7 +19,7 @@ class NextStep(TypedDict):
     agent: NotRequired[str]
     """Who held the root task then. If the state's `agent` differs, a person has changed it."""
     request: NotRequired[str | None]
-    """The id of the thread's last message when the run began."""
+    """The id of the message that the run answers."""
     ids: NotRequired[list[str]]
     """The subtasks or the questions to send."""
 

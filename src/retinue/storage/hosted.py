@@ -42,11 +42,11 @@ async def write_note(
     await checkpointer.aput(_note_place(thread, name), empty_checkpoint(), about, {})
 
 
-async def read_note(
+async def read_notes(
     checkpointer: BaseCheckpointSaver[Any], thread: str, name: str
-) -> Mapping[str, Any] | None:
-    saved = await checkpointer.aget_tuple(_note_place(thread, name))
-    return saved.metadata if saved else None
+) -> list[Mapping[str, Any]]:
+    """All the notes of that name, newest first."""
+    return [saved.metadata async for saved in checkpointer.alist(_note_place(thread, name))]
 
 
 def _note_place(thread: str, name: str) -> RunnableConfig:

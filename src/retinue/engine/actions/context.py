@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import ContextRead, ContextWritten
 from retinue.core.limits import MAX_CONTEXT_CHARS
@@ -64,10 +66,10 @@ async def _write(use: ToolUse) -> str:
         raise Mistake(f"that value does not combine with {key}: {error}") from None
     if key in keys.hints:
         try:
-            combined = keys.checked(keys.values_in(record) | {key: combined})[key]
+            combined = keys.checked({key: keys.typed(key, combined)}, keys.values_in(record))[key]
         except ValueError as error:
             raise Mistake(f"that value does not suit {key}: {error}") from None
-        value = value if keys[key].reducer else combined
+        value = value if keys[key].reducer else to_jsonable_python(combined, by_alias=False)
     if not keys[key].reducer and task.context_seen.get(key, 0) < len(writes):
         step.add(ContextRead(keys=[key]))
         raise Mistake(

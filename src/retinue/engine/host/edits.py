@@ -4,17 +4,26 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from retinue.core.errors import InputError, choices
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import RunRecord
 from retinue.core.secrets import PLACEHOLDER, Redactor
-from retinue.core.values import with_small_integers
 from retinue.core.views import excerpt, run_state
 from retinue.engine.wiring.shared_keys import SharedKeys
 
 State = Mapping[str, Any]
+
+
+def check_position(state: State, length: int | None) -> None:
+    """Raise `InputError` if the state's place in a journal of that length has been changed."""
+    cursor, due = state.get("cursor"), state.get("due")
+    if cursor is None and due is None:
+        return
+    is_in_journal = isinstance(cursor, int) and 1 < cursor <= (length or cursor)
+    if not (is_in_journal and isinstance(due, dict) and "step" in due):
+        raise InputError(
+            "The state's cursor and due cannot be edited. Go back to the checkpoint before that."
+        )
 
 
 def edited_agent(specialists: Collection[str], state: State) -> str | None:
@@ -37,7 +46,7 @@ def edited_keys(keys: SharedKeys, state: State, shown: Mapping[str, Any]) -> dic
     given = {key: state[key] for key in keys.channels if key in state}
     edits = {}
     for key, value in [*context.items(), *given.items()]:
-        if key not in shown or not _is_shown(value, keys.typed(key, shown[key])):
+        if key not in shown or not keys.is_same(value, shown[key]):
             edits[key] = value
     return edits
 
@@ -63,13 +72,6 @@ def check_read_only(keys: SharedKeys, state: State, shown: RunRecord, now: RunRe
             f"The state's {edited[0]} cannot be edited. Go back to the checkpoint before that "
             "edit. You can change a shared key, the agent or the request."
         )
-
-
-def _is_shown(value: Any, shown: Any) -> bool:
-    def plain(each: Any) -> Any:
-        return with_small_integers(to_jsonable_python(each, serialize_unknown=True))
-
-    return bool(value == shown or plain(value) == plain(shown))
 
 
 def _agrees(given: Any, shown: Any) -> bool:

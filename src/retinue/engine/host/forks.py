@@ -70,6 +70,8 @@ def _calls(
                 made.images = event.images
             case events.ToolFinished() if event.fault != "unknown_outcome":
                 calls.pop((event.task, event.call), None)
+            case events.InnerCallFinished():
+                calls[event.seq] = event.call
             case events.FileWritten():
                 written.setdefault((event.task, event.agent), []).append(event)
             case events.GraphReplied(missing=None):

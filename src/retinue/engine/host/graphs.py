@@ -10,8 +10,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command, StateUpdate
 
 from retinue.core.errors import InputError
+from retinue.core.names import SUPERVISOR
 from retinue.core.threads import iterate, wait_for
-from retinue.engine.host.identity import check_hosted_thread
+from retinue.engine.host.identity import check_hosted_thread, check_stored_thread
 from retinue.engine.host.internals import Graph, checkpointer_in, for_blocking_caller
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.wiring.roster import roster_of
@@ -65,6 +66,9 @@ class HostedGraph(_AsyncGraph):
             said = input.get("messages") if isinstance(input, dict) else None
             checkpointer = checkpointer_in(given, self.checkpointer)
             messages = said if isinstance(said, list) else []
+            roster = roster_of(self)
+            if roster and roster.shared.store and not resuming:
+                await check_stored_thread(roster.shared.store, given)
             await check_hosted_thread(checkpointer, given, messages, resuming=resuming)
             with self._filtered_tracing(inherited) as filtered:
                 chunks: Any = super().astream(input, invocation.config(filtered or {}), **options)
@@ -75,6 +79,19 @@ class HostedGraph(_AsyncGraph):
                         if (chunk := await anext(chunks, _END)) is _END:
                             return
                     yield chunk
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Supersteps
+    ) -> RunnableConfig:
+        """Before a turn's first step LangGraph takes an edit for input, and drops all other keys.
+
+        `join` leads to the supervisor too, and can write any key.
+        """
+        match supersteps:
+            case [[(dict() as values, None | "__start__", *_)]]:
+                if (await self.aget_state(config)).next == (SUPERVISOR,):
+                    supersteps = [[StateUpdate(values, "join")]]
+        return await super().abulk_update_state(config, supersteps)
 
     @contextmanager
     def _filtered_tracing(self, config: RunnableConfig | None) -> Iterator[RunnableConfig | None]:

@@ -11,6 +11,7 @@ from retinue.core.identity import Identity
 from retinue.engine.inputs import checked_user
 from retinue.engine.runtime.nesting import current_outer
 from retinue.storage.hosted import note_refused, thread_user
+from retinue.storage.store import Store
 
 
 def hosted_identity(configurable: Mapping[str, Any]) -> Identity:
@@ -43,6 +44,12 @@ async def check_hosted_thread(
         await note_refused(checkpointer, str(thread), [m.id for m in unanswered if m.id])
     who.check_thread(str(thread), [user])
     return refused
+
+
+async def check_stored_thread(store: Store, configurable: Mapping[str, Any]) -> None:
+    """Raise `Conflict` if another user began the thread in the team's store."""
+    if (thread := configurable.get("thread_id")) is not None and not current_outer.get():
+        await store.check_thread(hosted_identity(configurable), str(thread))
 
 
 def check_hosted_run(started: RunStarted, configurable: Mapping[str, Any]) -> None:

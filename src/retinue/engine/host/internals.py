@@ -23,6 +23,7 @@ INVOCATION = "__pregel_retinue_host"
 
 _CHECKPOINTER = "__pregel_checkpointer"
 _READ = "__pregel_read"
+_RESUME, _NO_TASK = "__resume__", "00000000-0000-0000-0000-000000000000"
 
 
 def checkpointer_in(configurable: Mapping[str, Any], own: Any = None) -> Any:
@@ -35,6 +36,19 @@ def read_state(keys: Iterable[str]) -> dict[str, Any]:
     """The state of the current node's graph. A node that a `Send` starts is not given it."""
     state: dict[str, Any] = get_config()["configurable"][_READ](list(keys), False)
     return state
+
+
+async def drop_bare_answer() -> None:
+    """Delete the value of a `Command(resume=value)` from the outermost graph's checkpoint.
+
+    LangGraph keeps it until that graph's step ends. `invoke(None)` would give it to the step's
+    next interrupt, and so approve a second call with the first one's yes.
+    """
+    configurable = get_config()["configurable"]
+    if checkpointer := checkpointer_in(configurable):
+        outermost = {"checkpoint_ns": "", "checkpoint_id": configurable["checkpoint_map"][""]}
+        config = {"configurable": {"thread_id": str(configurable["thread_id"]), **outermost}}
+        await checkpointer.aput_writes(config, [(_RESUME, None)], _NO_TASK)
 
 
 def as_subclass(graph: Graph, kind: type[G]) -> G:

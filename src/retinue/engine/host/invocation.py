@@ -43,8 +43,10 @@ class Invocation:
         """The team graph's checkpoint that the current step runs from."""
         self.shown: float = math.inf
         """The last event that the state at that checkpoint includes."""
+        self.answerable: float = math.inf
+        """The caller's answer can only be for a question among the first so many events."""
         self.request: str | None = None
-        """The id of the thread's last message when the run began."""
+        """The id of the user's last message."""
         self.opening = asyncio.Lock()
         self.held = AsyncExitStack()
         """What is let go of once the session has closed."""
@@ -68,18 +70,17 @@ class Invocation:
 
     def waits_for_answers(self) -> bool:
         """Whether the current step will end in an interrupt, rather than in a checkpoint."""
-        questions = self.session.record.questions.values()
-        return self.shown == math.inf or any(
-            asked.answer is None and asked.seq <= self.shown for asked in questions
-        )
+        return self.shown == math.inf or self._is_open_among_first(self.shown)
 
     def must_show_questions(self, task: TaskRecord) -> bool:
-        """Whether the task's questions wait for a checkpoint that shows them.
+        """Whether the task's new questions wait for a checkpoint whose state shows them."""
+        old = max(self.shown, self.answerable)
+        is_new = any(asked.answer is None and asked.seq > old for asked in task.questions)
+        return is_new and not self._is_open_among_first(old)
 
-        An answer that the caller gave then never reaches a question that the caller has not seen.
-        """
-        is_new = any(asked.answer is None and asked.seq > self.shown for asked in task.questions)
-        return is_new and not self.waits_for_answers()
+    def _is_open_among_first(self, events: float) -> bool:
+        questions = self.session.record.questions.values()
+        return any(asked.answer is None and asked.seq <= events for asked in questions)
 
     async def commit(self) -> None:
         """Call before a node ends. A host will not run it again, so the journal must not lag."""

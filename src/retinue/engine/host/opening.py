@@ -9,7 +9,7 @@ from langgraph.runtime import get_runtime
 
 from retinue.core import events
 from retinue.core.decision import Decision
-from retinue.core.errors import StoreError
+from retinue.core.errors import InputError, StoreError
 from retinue.core.names import SUPERVISOR, new_id
 from retinue.core.record import RunRecord
 from retinue.core.text import as_json
@@ -65,17 +65,18 @@ class _Opening:
 
     async def open(self) -> None:
         state, place, messages = self._state, self._place, self._state["messages"]
-        last_message = self._invocation.request = messages[-1].id if messages else None
         if place.namespace:
             refused = await check_hosted_thread(
                 place.checkpointer, place.configurable, messages, resuming="run" in state
             )
             messages = [message for message in messages if message.id not in refused]
         self._said = read_messages(messages)
+        self._invocation.request = [each.id for each in messages if each.type == "human"][-1]
         await prepare_spans(self._roster.settings.tracing)
         found = await place.find(state["run"]) if "run" in state else None
-        if self._is_a_new_request(found, last_message):
-            await self._begin(found, last_message)
+        edits.check_position(state, len(found.journal) if found else None)
+        if self._is_a_new_request(found):
+            await self._begin(found)
         elif found:
             await self._go_on(found)
         else:
@@ -84,15 +85,15 @@ class _Opening:
                 "Resume with the store that it began with."
             )
 
-    def _is_a_new_request(self, found: Found | None, last_message: str | None) -> bool:
+    def _is_a_new_request(self, found: Found | None) -> bool:
         if self._node != SUPERVISOR:
             return False
-        if "due" in self._state:
-            return bool(self._state["due"].get("request") != last_message)
+        if due := self._state.get("due"):
+            return bool(due["step"] == "end" or due.get("request") != self._invocation.request)
         record = RunRecord.of(found.journal) if found else None
         return not record or record.root.ended or self._has_another_request(record)
 
-    async def _begin(self, last: Found | None, last_message: str | None) -> None:
+    async def _begin(self, last: Found | None) -> None:
         """Begin the run that answers a new request. `last` is the thread's run before it."""
         place, id = self._place, self._place.step_id
         if place.outer:
@@ -102,13 +103,12 @@ class _Opening:
         if found := await place.find(id):  # a host is running this step again
             return await self._resume(found, 0, {})
         shown = self._shown_values(last.journal) if last and self._cursor else {}
-        values = {key: shown[key] for key in shown if key in self._keys}
-        values |= edits.edited_keys(self._keys, self._state, shown)
+        values = self._checked(shown, edits.edited_keys(self._keys, self._state, shown))
         started = events.RunStarted(
             run=id,
             thread=str(place.configurable.get("thread_id", id)),
             request=self._said.request,
-            turn=place.turn(self._state.get("run"), last_message),
+            turn=place.turn(self._state.get("run")),
             **asdict(hosted_identity(place.configurable)),
         )
         if place.outer:
@@ -119,7 +119,7 @@ class _Opening:
         elif last:
             started.files = list(RunRecord.of(last.journal).files.values())
         agent = edits.edited_agent(self._roster.everyone, self._state)
-        return await self._start(started, values, agent, await place.latest_of(started.turn))
+        return await self._start(started, values, agent, [])
 
     async def _go_on(self, found: Found) -> None:
         """Carry on the run that the state shows, or fork it if it has left that state behind."""
@@ -144,7 +144,7 @@ class _Opening:
                 update={"run": fork_id, "seq": 0, "request": self._said.request}
             )
             values = self._shown_values(found.journal) | shared
-            return await self._start(started, values, self._state["agent"], found)
+            return await self._start(started, values, self._state["agent"], [found.journal])
         if (has_moved_on and not is_retry) or (agent and _is_busy(found.journal)):
             return await self._fork(found, fork_id, end, shared, agent)
         return await self._resume(found, cursor, shared, agent)
@@ -172,23 +172,22 @@ class _Opening:
         started: events.RunStarted,
         values: Mapping[str, Any],
         agent: str | None,
-        original: Found | None,
+        originals: list[list[events.Event]],
     ) -> None:
-        """Start a run from its request. With an `original`, it is a fork of that."""
-        context = checked_context(self._roster, values, self._redactor)
+        """Start a run from its request. It is a fork if its turn has had other runs."""
+        originals = originals + await self._place.other_branches(started)
         started.instructions = self._said.instructions or None
-        started.forked_from = original.journal[0].run if original else None
-        calls = await self._calls_made(original, []) if original else None
+        started.forked_from = originals[0][0].run if originals else None
         await claim(self._invocation, self._place.home, started.run)
-        journal = begin(Journal(self._place.home, RunRecord(started), self._redactor), context)
-        if calls:
-            journal.add(calls)
+        journal = begin(Journal(self._place.home, RunRecord(started), self._redactor), values)
+        if originals:
+            journal.add(forked(self._roster.members, originals, []))
         if agent and agent != SUPERVISOR:
             decision = Decision(agent=agent, by="fallback", reason="The state named the agent.")
             journal.add(events.Routed(decision=decision), journal.record.root)
             journal.add(events.HandedOff(to=agent), journal.record.root)
         self._serve(journal, 0, {})
-        await self._place.note_latest(started.turn, started.run)
+        await self._place.note_run(started)
 
     async def _fork(
         self, original: Found, id: str, end: int, shared: dict[str, Any], agent: str | None
@@ -197,15 +196,15 @@ class _Opening:
         kept, store = copied(original.journal[:end], id, time.time()), original.store
         record = RunRecord.of(kept)
         RunAgents(self._roster, record).check_complete()
-        calls = await self._calls_made(original, kept)
+        originals = [original.journal, *await self._place.other_branches(record.started)]
         await claim(self._invocation, store, id)
         # Listeners have heard these events once, so they go straight to the store.
         await store.append(id, kept, as_summary(record))
         journal = Journal(store, record, self._redactor)
-        journal.add(calls)
+        journal.add(forked(self._roster.members, originals, kept))
         journal.add(events.RunResumed())
         self._serve(journal, self._cursor, shared, agent)
-        await self._place.note_latest(record.started.turn, id)
+        await self._place.note_run(record.started)
 
     async def _resume(
         self, found: Found, cursor: int, shared: dict[str, Any], agent: str | None = None
@@ -213,11 +212,17 @@ class _Opening:
         id = found.journal[0].run
         is_shared = await claim(self._invocation, found.store, id)
         # Until it was claimed, another process could add to it.
-        record = RunRecord.of(await found.store.load(id) if is_shared else found.journal)
+        stored = await found.store.load(id) if is_shared else found.journal
+        record = RunRecord.of(stored)
+        others = await self._place.other_branches(record.started)
         RunAgents(self._roster, record).check_complete()
         journal = Journal(found.store, record, self._redactor)
         if record.status != "done":
             journal.add(events.RunResumed())
+        if others:  # they may have made calls while this run was paused
+            news = forked(self._roster.members, [stored, *others], stored)
+            if news.calls != record.unused_calls():
+                journal.add(news)
         self._serve(journal, min(cursor, record.length), shared, agent)
 
     def _serve(
@@ -225,7 +230,11 @@ class _Opening:
     ) -> None:
         """Give the invocation its session, and journal the edits."""
         invocation, record = self._invocation, journal.record
-        open_session(invocation, self._roster, journal, self._said.history, cursor)
+        open_session(invocation, self._roster, journal, self._said, cursor)
+        # After an edit LangGraph cannot tell which of several questions a bare answer is for.
+        is_new_here = all(step.checkpoint != self._place.checkpoint for step in record.steps)
+        is_ambiguous = is_new_here and self._cursor and len(record.open_questions()) > 1
+        invocation.answerable = 0 if is_ambiguous and not self._place.outer else record.length
         if self._place.checkpointer:
             invocation.checkpoint, invocation.shown = self._place.checkpoint, cursor
             journal.add(
@@ -241,15 +250,6 @@ class _Opening:
         if agent and agent != record.root.addressee:
             journal.add(events.HandedOff(to=agent), record.root)
 
-    async def _calls_made(self, original: Found, kept: Sequence[events.Event]) -> events.RunForked:
-        """An earlier fork of the same turn may have made calls that the original did not."""
-        started = original.journal[0]
-        assert isinstance(started, events.RunStarted)
-        latest = await self._place.latest_of(started.turn)
-        return forked(
-            self._roster.members, [each.journal for each in (original, latest) if each], kept
-        )
-
     def _edited_keys(
         self, journal: Sequence[events.Event], going_on: Sequence[events.Event]
     ) -> dict[str, Any]:
@@ -260,10 +260,19 @@ class _Opening:
         edited = edits.edited_keys(self._keys, self._state, shown)
         if not edited and not taken:
             return {}
-        known = {key: shown[key] for key in shown if key in self._keys}
-        values = checked_context(self._roster, known | edited, self._redactor)
+        values = self._checked(shown, edited)
         now = shown | taken
         return {k: v for k, v in values.items() if k in edited | taken and now.get(k, ...) != v}
+
+    def _checked(self, shown: dict[str, Any], edited: dict[str, Any]) -> dict[str, Any]:
+        known = {key: value for key, value in shown.items() if key in self._keys}
+        try:
+            return checked_context(self._roster, edited, self._redactor, known)
+        except InputError as error:
+            if any(map(self._keys.is_reduced_by_graph, edited)):
+                hint = "To replace the value of a key that has a reducer, give it an Overwrite."
+                raise InputError(f"{error} {hint}") from None
+            raise
 
     def _shown_values(self, journal: Sequence[events.Event]) -> dict[str, Any]:
         return self._keys.values_in(RunRecord.of(journal[: self._cursor]))

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -14,7 +14,7 @@ from retinue.core.text import as_json
 from retinue.engine.host.identity import check_hosted_run
 from retinue.engine.host.internals import checkpointer_in
 from retinue.engine.runtime.nesting import current_outer
-from retinue.storage.hosted import InCheckpointer, move_journal, read_note, write_note
+from retinue.storage.hosted import InCheckpointer, move_journal, read_notes, write_note
 from retinue.storage.journal import JournalStore
 
 
@@ -71,45 +71,64 @@ class Place:
         saved = await self.checkpointer.aget_tuple(self._config(deepest, chosen[deepest]))
         return saved.checkpoint["channel_values"] if saved else None
 
-    def turn(self, last_run: str | None, last_message: str | None) -> str | None:
-        """A name for this turn of the thread, which is the same on each of its branches."""
+    def turn(self, last_run: str | None) -> str | None:
+        """A name that the runs of this turn share, on whichever branch of the thread they are.
+
+        A parent graph keeps none of the team's state, so there it names only the team's node.
+        """
         if not self.checkpointer or self.outer:
             return None
-        path = [part.partition(":")[0] for part in self.namespace.split("|")]
-        # A parent graph keeps its messages from one turn to the next, but not the team's state.
-        return digest_of(path, last_message if self.namespace else last_run)
+        return digest_of([part.partition(":")[0] for part in self.namespace.split("|")], last_run)
 
-    async def latest_of(self, turn: str | None) -> Found | None:
-        """The latest run of that turn, if the thread has left it for another branch."""
-        note = await read_note(self.checkpointer, self.thread, f"turn-{turn}") if turn else None
-        if not note or (self.namespace and not await self._has_left(note["retinue_checkpoint"])):
-            return None
-        return await self.find(note["retinue_run"])
+    async def note_run(self, started: RunStarted) -> None:
+        if started.turn:
+            note = {
+                "retinue_run": started.run,
+                "retinue_request": digest_of(started.request),
+                "retinue_checkpoint": self._outermost_checkpoint(),
+            }
+            await write_note(self.checkpointer, self.thread, f"turn-{started.turn}", note)
 
-    async def note_latest(self, turn: str | None, run: str) -> None:
-        if turn:
-            outermost = self.configurable["checkpoint_map"].get("", self.checkpoint)
-            about = {"retinue_run": run, "retinue_checkpoint": outermost}
-            await write_note(self.checkpointer, self.thread, f"turn-{turn}", about)
+    async def other_branches(self, started: RunStarted) -> list[list[Event]]:
+        """The journals of the turn's runs on the thread's other branches, newest first."""
+        was_left = await self._branches_left() if started.turn and self.namespace else None
+        if not started.turn or (self.namespace and not was_left):
+            return []
+        notes = await read_notes(self.checkpointer, self.thread, f"turn-{started.turn}")
+        notes = [note for note in notes if note["retinue_run"] != started.run]
+        if was_left:
+            notes = [note for note in notes if was_left(note["retinue_checkpoint"])]
+            # The parent may have sent the team many requests at once.
+            request = digest_of(started.request)
+            notes = [note for note in notes if note["retinue_request"] == request] or notes
+        found = [await self.find(note["retinue_run"]) for note in notes]
+        return [each.journal for each in found if each]
 
-    async def _has_left(self, checkpoint: str) -> bool:
-        """Whether the outermost graph went back or was edited, rather than going on from it.
+    async def _branches_left(self) -> Callable[[str], bool] | None:
+        """If the outermost graph went back or was edited since its input, which steps it left.
 
-        Going on, it may well run the team again on the same messages. Checkpoints' ids rise.
+        Going straight on, it may well run the team again on the same request. Ids rise with time.
         """
-        left, parent = False, None
+        taken, newest, parent = set[str](), "", ""
+        has_branched = is_at_input = False
         async for saved in self.checkpointer.alist(self._config("")):
-            id = saved.checkpoint["id"]
-            if id <= checkpoint:
-                return left or parent not in (None, id)
-            if parent in (None, id):
-                left = saved.metadata.get("source") in ("update", "fork")
+            id, source = saved.checkpoint["id"], saved.metadata.get("source")
+            if newest and id != parent:
+                has_branched = True
+            elif is_at_input:
+                break
+            else:
+                newest, is_at_input = newest or id, source == "input"
                 parent = (
                     (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id", "")
                 )
-            elif parent and parent <= checkpoint:
-                return True
-        return False
+                has_branched |= source in ("update", "fork")
+                taken |= {parent} if source == "loop" else set()
+        taken.add(self._outermost_checkpoint())
+        return (lambda id: parent < id < newest and id not in taken) if has_branched else None
+
+    def _outermost_checkpoint(self) -> str:
+        return str(self.configurable["checkpoint_map"].get("", self.checkpoint))
 
     def _config(self, namespace: str, checkpoint: str | None = None) -> RunnableConfig:
         at = {"checkpoint_id": checkpoint} if checkpoint else {}

@@ -8,7 +8,7 @@ from langgraph.runtime import get_runtime
 
 from retinue.core.events import Event
 from retinue.core.secrets import Redactor
-from retinue.core.situation import Exchange
+from retinue.engine.host.conversation import Said
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.runtime.nesting import current_outer
 from retinue.engine.runtime.session import Session
@@ -31,7 +31,7 @@ async def claim(invocation: Invocation, store: JournalStore | None, run: str) ->
 
 
 def open_session(
-    invocation: Invocation, roster: Roster, journal: Journal, history: list[Exchange], cursor: int
+    invocation: Invocation, roster: Roster, journal: Journal, said: Said, cursor: int
 ) -> None:
     """`cursor` is the last event that the state shows."""
     write, this_node = get_stream_writer(), contextvars.copy_context()
@@ -52,7 +52,8 @@ def open_session(
     session = invocation.session = Session(
         roster, journal, blobs, (), outer.step if outer else None
     )
-    session.view.history = record.started.history or journal.redactor.scrub(history)
+    session.view.history = record.started.history or journal.redactor.scrub(said.history)
+    session.view.instructions = journal.redactor.text(said.instructions)
     session.resources.memory = roster.memory(get_runtime().store)
     # The node of a task that asked after the cursor may have ended, and will then not run again.
     session.scheduler.stop_waiting_for(

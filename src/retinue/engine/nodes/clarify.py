@@ -10,6 +10,7 @@ from retinue.core.errors import InputError
 from retinue.core.run import Question
 from retinue.core.values import with_small_integers
 from retinue.engine.host.identity import hosted_identity
+from retinue.engine.host.internals import drop_bare_answer
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.state import TaskInput
 from retinue.engine.user_answers import check_edits, read_answer
@@ -24,8 +25,12 @@ async def clarify(state: TaskInput) -> None:
     while asked and asked.answer is None:
         await invocation.commit()
         question = asked.question
+        given = interrupt(_as_interrupt(question, problem))
+        await drop_bare_answer()
+        if asked.seq > invocation.answerable:
+            return  # that answer was for another question, and the graph sends this one again
         try:
-            given = _from_review(question, interrupt(_as_interrupt(question, problem)))
+            given = _from_review(question, given)
             by = None if session.outer else hosted_identity(get_config()["configurable"]).user
             answer = read_answer(question, given, by)
             check_edits(session.view.agents, question, answer)

@@ -82,10 +82,9 @@ def agent_update(invocation: Invocation, task: TaskRecord, cursor: int | None) -
 def _shared_keys(session: Session, state: Mapping[str, Any], values: Mapping[str, Any]) -> Update:
     keys, update = session.view.roster.shared_keys, {}
     for key in values.keys() & keys.channels.keys():
-        value = keys.typed(key, values[key])
-        if key in state and state[key] == value:
+        if key in state and keys.is_same(state[key], values[key]):
             continue
-        update[key] = value
+        value = update[key] = keys.typed(key, values[key])
         if key in state and keys.is_reduced_by_graph(key):
             since = (w for w in session.record.context[key] if w.seq > state.get("cursor", 0))
             writes = [with_small_integers(write.value) for write in since]

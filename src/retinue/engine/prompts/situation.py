@@ -24,7 +24,7 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
     return Situation(
         agent=task.agent,
         description=agent.description,
-        instructions="\n\n".join(filter(None, [agent.instructions, record.started.instructions])),
+        instructions="\n\n".join(filter(None, [agent.instructions, view.instructions])),
         request=record.started.request,
         task=task.id,
         colleagues=listed,

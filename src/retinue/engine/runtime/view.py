@@ -32,6 +32,8 @@ class RunView:
             Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
             for run in earlier
         ]
+        self.instructions = record.started.instructions
+        """What a host's system messages tell every agent."""
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
         self._earlier_recap = recaps[-1] if recaps else (0, "")
 

@@ -1,12 +1,22 @@
 """In a fork, taking the results of calls that the original run has made."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from retinue.core.events import CallReused, FileWritten, GraphReplied, RecordedCall, ToolStarted
+from retinue.core.events import (
+    CallReused,
+    FileWritten,
+    GraphReplied,
+    InnerCallFinished,
+    RecordedCall,
+    ToolStarted,
+)
 from retinue.engine.actions.action import ToolUse
 from retinue.engine.runtime.step import Step
 from retinue.toolkit.tool import Tool
+
+T = TypeVar("T")
 
 UNKNOWN_OUTCOME = (
     "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
@@ -19,7 +29,7 @@ def may_repeat(use: ToolUse, tool: Tool) -> bool:
     return tool.repeatable or bool(tool.names & {*use.member.agent.repeatable})
 
 
-def reuse_call(use: ToolUse, tool: Tool) -> bool:
+async def reuse_call(use: ToolUse, tool: Tool) -> bool:
     """Finish the call with a recorded result, if there is one. Returns whether there was."""
 
     def is_same(recorded: dict[str, Any]) -> bool:
@@ -32,7 +42,7 @@ def reuse_call(use: ToolUse, tool: Tool) -> bool:
 
     if use.approval and not use.approval.approved:
         return False
-    recorded = _take(use.step, tool.name, is_same)
+    recorded = await _take(use.step, tool.name, is_same)
     if not recorded or (recorded.result is None and may_repeat(use, tool)):
         return False
     use.step.add(ToolStarted(call=use.call.id, tool=tool.name, arguments=recorded.arguments))
@@ -43,10 +53,12 @@ def reuse_call(use: ToolUse, tool: Tool) -> bool:
     return True
 
 
-def reuse_answer(step: Step) -> bool:
+async def reuse_answer(step: Step) -> bool:
     """The same for an external agent's answer, since its own calls cannot be told apart."""
     task = step.task
-    recorded = _take(step, f"agent:{task.agent}", lambda given: given == {"task": task.brief})
+    if step.view.roster.is_a_team(step.member.agent):  # whose calls can be
+        return False
+    recorded = await _take(step, f"agent:{task.agent}", lambda given: given == {"task": task.brief})
     if recorded:
         for file in recorded.files:
             step.add(FileWritten(file=file.model_copy(update={"task": task.id})))
@@ -54,9 +66,42 @@ def reuse_answer(step: Step) -> bool:
     return recorded is not None
 
 
-def _take(step: Step, name: str, is_same: Callable[[dict[str, Any]], bool]) -> RecordedCall | None:
-    for index, call in step.view.record.recorded_calls.items():
-        if call.name == name and is_same(call.arguments):
-            step.add(CallReused(index=index))
-            return call
-    return None
+async def note_inner_call(step: Step, name: str, arguments: dict[str, Any], result: str) -> None:
+    """In a team that works inside another, tell the outermost run, whose journal is kept."""
+    if (outermost := _outermost(step)) is not step and outermost.view.record.started.turn:
+        call = RecordedCall(name=_full_name(step, name), arguments=arguments, result=result)
+        await _on_loop_of(outermost, lambda: outermost.add(InnerCallFinished(call=call)))
+
+
+async def _take(
+    step: Step, name: str, is_same: Callable[[dict[str, Any]], bool]
+) -> RecordedCall | None:
+    outermost, wanted = _outermost(step), _full_name(step, name)
+
+    def take() -> RecordedCall | None:
+        for index, call in outermost.view.record.recorded_calls.items():
+            if call.name == wanted and is_same(call.arguments):
+                outermost.add(CallReused(index=index))
+                if outermost is not step:
+                    outermost.add(InnerCallFinished(call=call))
+                return call
+        return None
+
+    return await _on_loop_of(outermost, take) if outermost.view.record.recorded_calls else None
+
+
+def _outermost(step: Step) -> Step:
+    return _outermost(step.outer) if step.outer else step
+
+
+def _full_name(step: Step, name: str) -> str:
+    return _full_name(step.outer, f"{step.outer.task.agent}/{name}") if step.outer else name
+
+
+async def _on_loop_of(step: Step, work: Callable[[], T]) -> T:
+    """A team that a blocking node invokes runs on another event loop."""
+
+    async def there() -> T:
+        return work()
+
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(there(), step.scheduler.loop))

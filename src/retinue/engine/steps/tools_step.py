@@ -16,7 +16,7 @@ from retinue.engine.runtime.due import ready_calls
 from retinue.engine.runtime.errors import Diverged, TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.admission import admit
-from retinue.engine.steps.reuse import UNKNOWN_OUTCOME, may_repeat, reuse_call
+from retinue.engine.steps.reuse import UNKNOWN_OUTCOME, may_repeat, note_inner_call, reuse_call
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.exports import traced_tool
 
@@ -56,9 +56,9 @@ async def _carry_out(use: ToolUse) -> None:
             known = choices(call.name, [*use.member.tools, *actions], 40)
             raise Mistake(f"you have no tool named {call.name!r}. {known}")
         tool = use.member.tools.get(call.name)
+        if tool and await reuse_call(use, tool):
+            return None
         async with use.step.journal.exclusive():
-            if tool and reuse_call(use, tool):
-                return None
             if not admit(use, tool or actions[call.name]):
                 return None
             if not tool and not actions[call.name].slow:
@@ -91,6 +91,8 @@ async def _use(use: ToolUse, tool: Tool) -> None:
             )
         use.finish(storable(result), fault, time.monotonic() - started, context.images)
         traced.append(call.outcome.result if call.outcome else "")  # as journaled, so redacted
+    if not (fault or tool.built_in):
+        await note_inner_call(step, tool.name, use.arguments, storable(result))
     return None
 
 

@@ -119,6 +119,11 @@ class Roster:
             teams += {*team._nested_teams(), *team.shared.teams_met} - {*teams}
         return teams
 
+    @staticmethod
+    def is_a_team(agent: Agent) -> bool:
+        """Whether the agent's `graph` is a team itself, rather than a graph that may have one."""
+        return roster_of(getattr(agent.graph, "graph", agent.graph)) is not None
+
     def _nested_teams(self) -> list["Roster"]:
         return [team for given in self._graphs for team in _teams_in(given)]
 

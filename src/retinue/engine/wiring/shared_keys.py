@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
-from langgraph.channels import BaseChannel, LastValue
+from langchain_core.messages import HumanMessage
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.errors import EmptyChannelError
 from langgraph.graph import StateGraph
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
@@ -15,6 +16,7 @@ from typing_extensions import is_typeddict
 from retinue.core.errors import ConfigError
 from retinue.core.sharing import ContextKey, ContextKeys
 from retinue.core.validation import describe
+from retinue.core.values import with_small_integers
 
 OWN_KEYS = ("agent", "route", "tasks", "questions", "usage", "context", "run", "cursor", "due")
 """The keys of the team graph's state, beside `messages`."""
@@ -27,19 +29,25 @@ class SharedKeys(ContextKeys):
     """The journal holds each value as JSON, and the graph's state holds it as its declared type."""
 
     def __init__(self, state: Any, context: Mapping[str, ContextKey]) -> None:
-        self.hints = _fields(state) if state is not None else {}
+        hints = _fields(state) if state is not None else {}
+        declared = StateGraph(state).channels if state is not None else {}
+        # A field with no channel, such as `RemainingSteps`, is one that LangGraph fills in.
+        self.hints = {key: hint for key, hint in hints.items() if key in declared}
         """The fields of `state`, as they were declared."""
         self._types = {key: _adapter(key, hint) for key, hint in self.hints.items()}
+        self._bare_types = {key: _adapter(key, _unannotated(h)) for key, h in self.hints.items()}
         is_a_class = state is not None and not is_typeddict(state)
         self._whole: TypeAdapter[Any] | None = TypeAdapter(state) if is_a_class else None
         self._has_messages = is_a_class and "messages" in get_type_hints(state)
-        declared = StateGraph(state).channels if state is not None else {}
         self._reducers: dict[str, BaseChannel[Any, Any, Any]] = {
             key: declared[key] for key in self.hints if not isinstance(declared[key], LastValue)
         }
         keys = dict(context)
         for key in self.hints:
             grants = context.get(key, ContextKey(read=()))
+            if not isinstance(declared[key], LastValue | BinaryOperatorAggregate | DeltaChannel):
+                kind = type(declared[key]).__name__
+                raise ConfigError(f"every field is stored, so {key} cannot be a channel {kind}")
             if grants.reducer:
                 raise ConfigError(f"{key} is a field of state, so declare its reducer there")
             fold = functools.partial(self._fold, key) if key in self._reducers else None
@@ -49,24 +57,34 @@ class SharedKeys(ContextKeys):
         self.channels = {k: Any for k in others if k not in (*OWN_KEYS, *_RESERVED)} | self.hints
         """The keys that stand at the top level of the graph's state, with their types."""
 
-    def checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The values as `state` validates them, with its defaults. Raises `ValueError`."""
-        fields = {key: values[key] for key in self.hints if key in values}
+    def checked(self, given: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+        """The `known` values, with those `given` as `state` validates them, and its defaults.
+
+        Those known are stored ones, which a validator does not change again. Raises `ValueError`.
+        """
+        fields = {key: given[key] for key in self.hints if key in given}
         if self._whole:
+            others = {key: self.typed(key, known[key]) for key in self.hints if key in known}
+            messages = {"messages": [HumanMessage("")]} if self._has_messages else {}
             try:
-                given: dict[str, Any] = fields | ({"messages": []} if self._has_messages else {})
-                whole = self._whole.validate_python(given, by_name=True)
+                whole = self._whole.validate_python({**others, **fields, **messages}, by_name=True)
             except ValidationError as error:
                 raise ValueError(describe(error)) from None
             fields = {key: getattr(whole, key) for key in self.hints}
         else:
             fields = self._empty_values() | {k: self._checked(k, v) for k, v in fields.items()}
-        return {**values, **{key: _json(value) for key, value in fields.items()}}
+        new = {key: value for key, value in fields.items() if key in given or key not in known}
+        return {**known, **given, **new}
+
+    def is_same(self, value: Any, stored: Any) -> bool:
+        """Whether a value in the graph's state is the stored one."""
+        plain = to_jsonable_python(value, by_alias=False, serialize_unknown=True)
+        return bool(with_small_integers(plain) == with_small_integers(stored))
 
     def typed(self, key: str, value: Any) -> Any:
         """A stored value as its field's type. What is added through a reducer may be of another."""
         try:
-            return self._types[key].validate_python(value, strict=False, by_name=True)
+            return self._bare_types[key].validate_python(value, strict=False, by_name=True)
         except (KeyError, ValidationError):
             return value
 
@@ -130,6 +148,10 @@ def _fields(state: Any) -> dict[str, Any]:
 
 def _bare(hint: Any) -> Any:
     return get_args(hint)[0] if get_origin(hint) in (Required, NotRequired) else hint
+
+
+def _unannotated(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
 
 
 def _adapter(key: str, hint: Any) -> TypeAdapter[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from retinue.core.record import RunRecord
 from retinue.engine.runtime.step import Step
-from retinue.engine.steps.reuse import reuse_answer
+from retinue.engine.steps.reuse import note_inner_call, reuse_answer
 from retinue.engine.wiring.member import Member
 
 EXTERNAL_TURN = "external_turn"
@@ -18,7 +18,7 @@ EXTERNAL_TURN = "external_turn"
 async def take_external_turn(step: Step) -> None:
     """Journal the agent's answer or its questions, or raise `TaskEnded`."""
     agent = step.member.agent
-    if reuse_answer(step):
+    if await reuse_answer(step):
         return
     if recorded := step.view.roster.stand_ins.get(EXTERNAL_TURN):
         await recorded(step)
@@ -30,6 +30,9 @@ async def take_external_turn(step: Step) -> None:
         from retinue.engine.steps.external.graph import GraphTurn
 
         await GraphTurn(step).take(getattr(agent.graph, "graph", agent.graph))
+    if (turn := step.task.last_turn) and not step.task.missing:
+        asked = {"task": step.task.brief}
+        await note_inner_call(step, f"agent:{step.task.agent}", asked, turn.reply.text)
 
 
 async def cancel_remote_tasks(members: Mapping[str, Member], record: RunRecord) -> None:
