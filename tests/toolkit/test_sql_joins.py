@@ -101,11 +101,6 @@ async def test_a_request_that_gives_only_a_value_is_shown_the_tables_that_belong
     assert "If it needs a join: FROM house JOIN pupil ON pupil.hid = house.hid" in briefing
 
 
-@pytest.mark.parametrize(("asked", "told"), [("Who is the oldest?", True), ("Who is in?", False)])
-async def test_a_request_for_the_top_of_a_ranking_is_told_how_to_get_it(school, asked, told):
-    assert ("ORDER BY" in await brief(asked, school)) == told
-
-
 async def test_finding_nothing_because_of_a_values_case_is_a_mistake(school):
     with pytest.raises(Mistake, match="'ada' is spelled 'Ada' in name"):
         await query("SELECT COUNT(*) FROM pupil WHERE name = 'ada'", school)

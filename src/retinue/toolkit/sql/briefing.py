@@ -1,6 +1,5 @@
 """What an agent is told about the databases before its first query. Bounded, however big."""
 
-import re
 from collections import Counter
 
 from retinue.toolkit.sql.database import Database, Remark
@@ -19,11 +18,6 @@ _CATEGORIES = 6
 _DIVISION = (
     "Note: SQLite rounds a division of whole numbers down. "
     "For a share or a ratio, write 1.0 * SUM(condition) / COUNT(*) or the like."
-)
-_SUPERLATIVE = re.compile(r"\b(?:most|least|first|last|\w{3,}est)\b", re.I)
-_RANKING = (
-    "Note: to find who or what comes top, write "
-    "SELECT its name FROM ... ORDER BY the measure DESC LIMIT 1."
 )
 
 _Categories = dict[tuple[str, str], list[str]]
@@ -54,8 +48,6 @@ def describe(database: Database, request: str) -> str:
     lines += _remark_lines(database.remarks, [t.own_name for t in ranked if t.name in shown])
     if database.dialect == "SQLite":
         lines.append(_DIVISION)
-    if _SUPERLATIVE.search(request):
-        lines.append(_RANKING)
     lines += focus_lines(words, {found[0].table for found in mentions.values()}, tables, shown)
     if mentions:
         lines.append("Values that match the request:")
