@@ -7,7 +7,8 @@ from typing import Any
 from retinue.core.errors import ConfigError
 from retinue.core.references import load_reference
 from retinue.storage.open import IN_MEMORY
-from retinue.team import FilePath, Team
+from retinue.team import Team
+from retinue.team_options import FilePath
 from retinue.teamfile import names_a_file
 
 BUILT_IN = "builtin"
