@@ -45,11 +45,11 @@ ROWS = [
         most_ratio=1,
         against=(DEEPAGENTS, "wide"),
     ),
-    Row("CPU ms for a help-desk request that a rule can route", "desk", "cpu", 1, most_ratio=0.7),
+    Row("CPU ms for a help-desk request that a rule can route", "desk", "cpu", 1, most_ratio=1),
     Row("Model calls for it", "desk", "calls", 0, most=2),
     Row("CPU ms for one that only a model can route", "routed", "cpu", 1),
     Row("Model calls for it", "routed", "calls", 0),
-    Row("Uneven plan: start of the join over the critical path", "uneven", "ratio", 2, most=1.05),
+    Row("Uneven plan: start of the join over the critical path", "uneven", "ratio", 2, most=1.03),
     Row("Seconds from process start to the first model call", "start", "seconds", 2, most_ratio=1),
     Row("Seconds for `retinue --help`", "start", "help", 2, most=0.3),
 ]

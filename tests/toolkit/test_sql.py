@@ -135,8 +135,8 @@ async def test_huge_values_are_refused(library: Path, selected: str, why: str) -
 
 
 async def test_an_endless_query_is_stopped(library: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(limits, "SECONDS", 0.05)
-    with pytest.raises(Mistake, match=r"limit of 0\.05 seconds"):
+    monkeypatch.setattr(limits, "SECONDS", 2)  # starting its process counts too
+    with pytest.raises(Mistake, match=r"limit of 2 seconds"):
         await query(ENDLESS + "SELECT COUNT(*) FROM n", library)
 
 

@@ -94,7 +94,7 @@ def check_against(case: Case, roster: Roster, *at: str | int) -> None:
     with _about(*at, "files"):
         check_attachments(case.files)
     with _about(*at, "context"):
-        checked_context(roster, case.context, roster.redactor())
+        checked_context(roster.shared_keys, case.context, roster.redactor())
     with _about(*at, "agent"):
         names = [*roster.everyone, SUPERVISOR]
         if case.agent and name_key(case.agent) not in map(name_key, names):

@@ -16,6 +16,7 @@ from retinue.core.secrets import Redactor
 from retinue.core.text import as_json, has_control_characters, storable
 from retinue.core.values import check_value
 from retinue.engine.wiring.roster import Roster
+from retinue.engine.wiring.shared_keys import SharedKeys
 
 _RUN_ID = re.compile(r"\w[\w.@+=-]{0,63}", re.ASCII)
 _LONGEST_THREAD_ID = 256
@@ -84,13 +85,13 @@ def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
 
 
 def checked_context(
-    roster: Roster,
+    keys: SharedKeys,
     values: Mapping[str, Any],
     redactor: Redactor,
     known: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """The shared keys as they are stored: those `known`, these `values`, and `state`'s defaults."""
-    keys, known = roster.shared_keys, known or {}
+    known = known or {}
     if unknown := [key for key in values if key not in keys]:
         raise InputError(
             f"The team declares no context key {unknown[0]!r}. {choices(unknown[0], keys)}"

@@ -101,7 +101,7 @@ class Runner:
             owner=owner,
             login=self.login,
             limits=checked_limits(self.roster, limits),
-            context=checked_context(self.roster, context or {}, redactor),
+            context=checked_context(self.roster.shared_keys, context or {}, redactor),
         )
         if not files:
             return order

@@ -1,0 +1,99 @@
+"""The state at which a host has entered the team graph, and how it stands to a journal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from retinue.core import events
+from retinue.core.errors import InputError
+from retinue.core.names import SUPERVISOR
+from retinue.core.record import RunRecord
+from retinue.core.secrets import Redactor
+from retinue.engine.host import edits
+from retinue.engine.host.conversation import Said, read_messages
+from retinue.engine.host.forks import after_fan_out
+from retinue.engine.host.identity import check_hosted_thread
+from retinue.engine.host.internals import read_state
+from retinue.engine.host.place import Found, Place
+from retinue.engine.inputs import checked_context
+from retinue.engine.state import TeamState
+from retinue.engine.wiring.shared_keys import SharedKeys
+
+
+class EntryState:
+    said: Said
+    request: str | None
+    """The id of the user's last message."""
+
+    def __init__(self, keys: SharedKeys, place: Place, redactor: Redactor, node: str) -> None:
+        self._keys, self._node = keys, node
+        self.place, self.redactor = place, redactor
+        self.state = read_state([*TeamState.__annotations__, *self._keys.channels])
+        self.cursor: int | None = self.state.get("cursor")
+        """None before a thread's first run, and from a release that kept none."""
+
+    async def read_thread(self) -> None:
+        """Read the messages, less those of a stranger that a parent graph has kept."""
+        place, messages = self.place, self.state["messages"]
+        if place.namespace:
+            refused = await check_hosted_thread(
+                place.checkpointer, place.configurable, messages, resuming="run" in self.state
+            )
+            messages = [message for message in messages if message.id not in refused]
+        self.said = read_messages(messages)
+        self.request = [message.id for message in messages if message.type == "human"][-1]
+
+    def is_a_new_request(self, found: Found | None) -> bool:
+        if self._node != SUPERVISOR:
+            return False
+        if due := self.state.get("due"):
+            return bool(due["step"] == "end" or due.get("request") != self.request)
+        record = RunRecord.of(found.journal) if found else None
+        return not record or record.root.ended or self.has_another_request(record)
+
+    def has_another_request(self, record: RunRecord) -> bool:
+        return edits.is_another_request(record.started.request, self.said.request, self.redactor)
+
+    def shown_values(self, journal: Sequence[events.Event]) -> dict[str, Any]:
+        """The shared keys as the journal has them at the cursor."""
+        return self._keys.values_in(RunRecord.of(journal[: self.cursor]))
+
+    def edited_keys(
+        self, journal: Sequence[events.Event], going_on: Sequence[events.Event]
+    ) -> dict[str, Any]:
+        """The checked edits of shared keys, less those that the run `going_on` has taken."""
+        shown = self.shown_values(journal)
+        steps = (step for step in RunRecord.of(going_on).steps if step.cursor == self.cursor)
+        taken = {key: value for step in steps for key, value in (step.edits or {}).items()}
+        edited = edits.edited_keys(self._keys, self.state, shown)
+        if not edited and not taken:
+            return {}
+        values = self.checked(shown, edited)
+        now = shown | taken
+        return {k: v for k, v in values.items() if k in edited | taken and now.get(k, ...) != v}
+
+    def checked(self, shown: dict[str, Any], edited: dict[str, Any]) -> dict[str, Any]:
+        """All shared keys, with the edits laid over them. Raises `InputError` for a wrong one."""
+        known = {key: value for key, value in shown.items() if key in self._keys}
+        try:
+            return checked_context(self._keys, edited, self.redactor, known)
+        except InputError as error:
+            if any(map(self._keys.is_reduced_by_graph, edited)):
+                hint = "To replace the value of a key that has a reducer, give it an Overwrite."
+                raise InputError(f"{error} {hint}") from None
+            raise
+
+    async def fork_point(self, journal: Sequence[events.Event], now: RunRecord) -> tuple[int, bool]:
+        """The last event that a fork would keep, and whether the run has gone past that step."""
+        assert self.cursor
+        end, due = self.cursor, self.state["due"]
+        has_moved_on = any(step.cursor > end for step in now.steps) or now.is_over
+        inner = await self.place.chosen_subgraph_state()
+        if inner and inner.get("cursor", 0) > end:
+            end = inner["cursor"]
+            work = (events.ModelReplied, events.ToolFinished)
+            has_moved_on |= any(
+                isinstance(event, work) and event.task == inner["task"] for event in journal[end:]
+            )
+        elif self._node in ("join", SUPERVISOR) and due.get("ids"):
+            end = after_fan_out(journal, end, due)
+        return end, has_moved_on
