@@ -1,4 +1,4 @@
-"""Retinue as a LangGraph host runs it, with each step of a task a node of the agent's subgraph."""
+"""Retinue as a LangGraph host runs it, which also fills in the graph's state."""
 
 from teams.with_retinue import serve_with
 
