@@ -17,7 +17,7 @@ from retinue.core.task_record import TaskRecord
 from retinue.engine.host.internals import Graph
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.nodes.agent import run_agent
-from retinue.engine.runtime.due import skip_reason
+from retinue.engine.runtime.due import OWN_STEPS, next_step, skip_reason
 from retinue.engine.runtime.session import Session
 from retinue.engine.state import Nothing, TaskInput
 
@@ -60,6 +60,8 @@ async def _advance(
         if reason := skip_reason(task):
             session.step(task).finish("skipped", error=reason)
         elif all(need.ended for need in task.needs):
+            if next_step(session.record, task) in OWN_STEPS:
+                await session.scheduler.start(task)  # waiting inside a subgraph takes more memory
             await run_agent(invocation, task, agent_graph, on_its_own=on_its_own)
         elif invocation.waits_for_answers():
             # A need waits for a person. Ending like this, the subtask is sent again on resume.
