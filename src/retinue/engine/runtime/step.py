@@ -39,6 +39,11 @@ class Step:
         """The agent that holds the task."""
         return self.view.agents[self.task.agent]
 
+    @property
+    def outermost(self) -> "Step":
+        """The step of the top-level run: this one, unless its team works inside another."""
+        return self.outer.outermost if self.outer else self
+
     def add(self, event: events.Event) -> None:
         self.journal.add(event, self.task)
 

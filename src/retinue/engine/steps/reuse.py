@@ -68,7 +68,7 @@ async def reuse_answer(step: Step) -> bool:
 
 async def note_inner_call(step: Step, name: str, arguments: dict[str, Any], result: str) -> None:
     """In a team that works inside another, tell the outermost run, whose journal is kept."""
-    if (outermost := _outermost(step)) is not step and outermost.view.record.started.turn:
+    if (outermost := step.outermost) is not step and outermost.view.record.started.turn:
         call = RecordedCall(name=_full_name(step, name), arguments=arguments, result=result)
         await _on_loop_of(outermost, lambda: outermost.add(InnerCallFinished(call=call)))
 
@@ -76,7 +76,7 @@ async def note_inner_call(step: Step, name: str, arguments: dict[str, Any], resu
 async def _take(
     step: Step, name: str, is_same: Callable[[dict[str, Any]], bool]
 ) -> RecordedCall | None:
-    outermost, wanted = _outermost(step), _full_name(step, name)
+    outermost, wanted = step.outermost, _full_name(step, name)
 
     def take() -> RecordedCall | None:
         for index, call in outermost.view.record.recorded_calls.items():
@@ -88,10 +88,6 @@ async def _take(
         return None
 
     return await _on_loop_of(outermost, take) if outermost.view.record.recorded_calls else None
-
-
-def _outermost(step: Step) -> Step:
-    return _outermost(step.outer) if step.outer else step
 
 
 def _full_name(step: Step, name: str) -> str:

@@ -80,10 +80,7 @@ class BudgetCallbacks(AsyncCallbackHandler):
             await self._on_the_loop(self._tell_the_outermost_run(called))
 
     async def _tell_the_outermost_run(self, called: GraphCalledTool) -> None:
-        step = self._step
-        while step.outer:
-            step = step.outer
-        step.add(called)
+        self._step.outermost.add(called)
 
     async def _on_the_loop(self, work: Coroutine[Any, Any, None]) -> None:
         """A graph's blocking nodes call back from other threads."""
