@@ -1,5 +1,6 @@
 """The team as an A2A agent, called by the SDK's own client."""
 
+import gc
 import logging
 import uuid
 from contextlib import asynccontextmanager
@@ -187,7 +188,15 @@ async def test_each_token_gets_lists_and_cancels_only_its_own_tasks(tmp_path):
             assert await listed(status_timestamp_after=busy.status.timestamp) == ([busy.id], "")
 
 
-async def test_no_request_names_a_url_and_mistakes_stay_out_of_the_log(tmp_path, caplog):
+@pytest.fixture
+def no_garbage():
+    """A client that another test has left would be closed, and complain, on this test's loop."""
+    gc.collect()
+
+
+async def test_no_request_names_a_url_and_mistakes_stay_out_of_the_log(
+    no_garbage, tmp_path, caplog
+):
     with served(desk({}, store=tmp_path)[0]) as server:
         hook = a2a.TaskPushNotificationConfig(url=f"{server.url}/health")
         async with calling(server) as client:

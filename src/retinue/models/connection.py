@@ -29,10 +29,12 @@ from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
+from retinue.models.closing import close_with
 from retinue.models.complaints import read_complaint
 from retinue.models.echo import Reader, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
 from retinue.models.guide import Guide
+from retinue.models.hooks import http_clients
 from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.providers import adopt, build_model, family_of, split_name
@@ -118,10 +120,9 @@ class Connection(Candidate):
 
     async def _build(self) -> BaseChatModel:
         model = await in_thread(build_model, self.endpoint)
-        if self.provider == "openai" and "http_async_client" not in self.endpoint.settings:
-            from retinue.models.transport import close_with
-
-            await close_with(model, model.http_async_client)  # type: ignore[attr-defined]
+        for client in http_clients(model):
+            if client not in self.endpoint.settings.values():  # a user closes their own
+                await close_with(model, client)
         return model
 
     async def complete(

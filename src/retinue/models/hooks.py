@@ -30,6 +30,11 @@ def http_clients(model: object) -> list[Any]:
     return list({id(client): client for client in _search(model, "async_client", _DEPTH)}.values())
 
 
+def transports_of(client: Any) -> list[Any]:
+    """The client's own transport and those of its proxies."""
+    return [each for each in (client._transport, *client._mounts.values()) if each]
+
+
 def watch_clients(model: object) -> None:
     """Bound the replies to Retinue's calls, and keep a forked child off these connections."""
     for client in http_clients(model):
@@ -104,7 +109,7 @@ def _leave_connections_to_the_parent() -> None:
     """A pool has no public way to forget its connections without closing them."""
     for client in _watched:
         with suppress(AttributeError):
-            for transport in [client._transport, *client._mounts.values()]:
+            for transport in transports_of(client):
                 if pool := getattr(transport, "_pool", None):
                     _parents_connections.append((pool._connections, pool._requests))
                     pool._connections, pool._requests = [], []
