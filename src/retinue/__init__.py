@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from retinue.core.importing import collector_paused
+from retinue.core.collector import collector_paused
 
 if TYPE_CHECKING:
     from retinue.client.client import Client

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from retinue.core.collector import collector_paused
 from retinue.core.errors import ConfigError, InputError, RetinueError
-from retinue.core.importing import collector_paused
 
 if TYPE_CHECKING:
     from retinue.core.events import Event

@@ -10,8 +10,8 @@ from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
+from retinue.core.collector import collector_paused
 from retinue.core.errors import ConfigError, missing_extra
-from retinue.core.importing import collector_paused
 from retinue.models.hooks import http_clients, watch_clients, withhold_credentials
 from retinue.models.openai_models import base_url, build_chat, prepared
 from retinue.models.settings import check_settings

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from retinue.core.agent import Endpoint
+from retinue.core.collector import collector_paused
 from retinue.core.errors import ConfigError, choices
-from retinue.core.importing import collector_paused
 from retinue.core.validation import describe
 
 _CLASSES = {

@@ -13,6 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
+from retinue.core.collector import rare_full_collections
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host.internals import Graph
 from retinue.engine.host.invocation import Invocation
@@ -24,7 +25,8 @@ from retinue.engine.state import Nothing, TaskInput
 
 async def run_subtask(sent: TaskInput, agent_graph: Graph) -> None:
     if sent.get("group"):
-        await _group_graph(agent_graph).ainvoke(sent)
+        with rare_full_collections:
+            await _group_graph(agent_graph).ainvoke(sent)
         return
     invocation = Invocation.current()
     # A fork that starts again from an edited request has none of the original's subtasks.
