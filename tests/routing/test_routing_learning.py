@@ -1,5 +1,6 @@
 """Candidates for examples: how they arise, and how they are kept."""
 
+import json
 import sqlite3
 import subprocess
 import sys
@@ -14,11 +15,13 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from retinue import Agent, InputError, StoreError, Team
 from retinue.core.identity import Identity
 from retinue.core.routing import Routing
-from retinue.routing import learning
+from retinue.routing import example_store
 from retinue.routing.router import Router
+from retinue.storage.items import ItemStore
 from retinue.testing import ScriptedModel, ask_user, handoff
 
 AGENTS = [Agent("billing", "Money", examples=["Refund me"]), Agent("tech", "Bugs")]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FAKE = DeterministicFakeEmbedding(size=64)
 
 
@@ -117,7 +120,7 @@ def test_a_wrong_id_or_agent_changes_nothing():
 
 
 def test_the_oldest_of_the_models_candidates_make_room(monkeypatch):
-    monkeypatch.setattr(learning, "MAX_CANDIDATES", 2)
+    monkeypatch.setattr(example_store, "MAX_CANDIDATES", 2)
     learner = router()
     for text, source in [("first", "correction"), ("second", "model"), ("third", "model")]:
         learner.observe(text, "tech", source, who=NOBODY)
@@ -147,25 +150,63 @@ def store_with(home, script):
 
 
 def test_format_1_is_still_read(tmp_path):
-    store_with(tmp_path, (Path(__file__).parents[1] / "fixtures/examples-v1.sql").read_text())
+    store_with(tmp_path, (FIXTURES / "examples-v1.sql").read_text())
     old = router(tmp_path)
     old.observe("Lovely weather", "tech", "model", who=NOBODY)
     assert noted(old.examples.accepted()) == [("My voucher was refused", "billing", "correction")]
     assert noted(old.examples.candidates()) == [("The screen flickers", "tech", "model")]
+    assert not (tmp_path / "examples.sqlite").exists()
+
+
+def items_with(home, **changes):
+    with ItemStore(home).open() as store:
+        for item in json.loads((FIXTURES / "examples-v3.json").read_text()):
+            store.put(tuple(item["namespace"]), item["key"], item["value"] | changes)
+
+
+def test_format_3_is_read(tmp_path):
+    items_with(tmp_path)
+    assert router(tmp_path).decide("My voucher was refused").reason == "It is an accepted example."
+    assert noted(router(tmp_path).examples.candidates()) == [
+        ("The screen flickers", "tech", "model")
+    ]
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    store_with(tmp_path, "PRAGMA user_version = 3")
-    with pytest.raises(StoreError, match="has format 3"):
+    items_with(tmp_path, version=4)
+    with pytest.raises(StoreError, match="A newer Retinue"):
         router(tmp_path).examples.candidates()
 
 
-def test_a_damaged_store_does_not_stop_routing(tmp_path, caplog):
-    (tmp_path / "examples.sqlite").write_text("not a database, " * 20)
+def test_all_the_candidates_that_there_is_room_for_are_moved_and_accepted_at_once(tmp_path):
+    rows = ", ".join(f"('{n}', 'Fault {n}', 'tech', 'model', 'candidate')" for n in range(4_999))
+    store_with(tmp_path, (FIXTURES / "examples-v1.sql").read_text())
+    store_with(tmp_path, f"INSERT INTO examples (id, text, agent, source, status) VALUES {rows}")
+    examples = router(tmp_path).examples
+    waiting = examples.candidates()
+    assert [each.id for each in waiting[1:]] == [str(n) for n in range(4_999)]
+    examples.accept(*(each.id for each in waiting))
+    assert (examples.candidates(), examples.accepted()[1:]) == ([], waiting)
+
+
+@pytest.mark.parametrize("file", ["examples.sqlite", "memory.sqlite"])
+def test_a_damaged_store_does_not_stop_routing(tmp_path, caplog, file):
+    (tmp_path / file).write_text("not a database, " * 20)
     damaged = router(tmp_path)
     damaged.observe("It froze", "tech", "model", who=NOBODY)
     assert damaged.decide("Refund me").agent == "billing"
     assert caplog.text.count("move the file away") == 1
+
+
+def test_without_the_extra_a_run_ends_well_and_the_log_says_what_to_install(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("retinue.storage.items.find_spec", lambda _: None)
+    team, _ = desk(
+        {"supervisor": [handoff("tech")], "tech": ["Ok."]}, routing={"learn": True}, store=tmp_path
+    )
+    assert team.run("The screen flickers").answer == "Ok."
+    assert 'pip install "retinue[routing]"' in caplog.text
 
 
 def test_runs_propose_no_follow_up_and_nothing_that_was_dropped():

@@ -18,8 +18,8 @@ PLACE = ("knowledge",)
 
 
 class Knowledge:
-    def __init__(self, folder: Path, shelf: MemoryItems, meanings: Meanings) -> None:
-        self._folder, self._shelf, self._meanings = folder, shelf, meanings
+    def __init__(self, folder: Path, items: MemoryItems, meanings: Meanings) -> None:
+        self._folder, self._items, self._meanings = folder, items, meanings
         self._lock = threading.Lock()
         self._stamps: dict[str, list[int]] | None = None
         self._index = Index([], meanings)
@@ -41,9 +41,9 @@ class Knowledge:
             if stamps == self._stamps:
                 self._left_out = sorted([*others, *self._unreadable])
                 return []
-            stored = {item.key: item for item in self._shelf.items(*PLACE)}
+            stored = {item.key: item for item in self._items.items(*PLACE)}
             for gone in stored.keys() - stamps.keys():
-                self._shelf.remove(stored[gone])
+                self._items.remove(stored[gone])
             read, passages, self._unreadable = [], [], []
             for name, stamp in stamps.items():
                 known = stored[name].value if name in stored else {}
@@ -87,7 +87,7 @@ class Knowledge:
             logger.warning("The knowledge base leaves out %s: %s", name, error)
             return {}
         entry = {"stamp": stamp, "digest": digest, "encoder": encoder, "passages": passages}
-        self._shelf.put(PLACE, name, entry)
+        self._items.put(PLACE, name, entry)
         return entry
 
     def _read(self, path: Path) -> list[list[str | None]]:

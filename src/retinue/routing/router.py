@@ -11,7 +11,8 @@ from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import Declared
-from retinue.routing.learning import MAX_LENGTH, Examples, ExampleStore, Source
+from retinue.routing.example_store import MAX_LENGTH, ExampleStore, Source
+from retinue.routing.learning import Examples
 from retinue.routing.phrasing import is_follow_up
 from retinue.routing.rules import Rules
 from retinue.routing.tier import ExampleTier
@@ -35,15 +36,15 @@ class Router:
         self.settings = settings
         self._rules = Rules(agents)
         self._declared = Declared(agents)
-        self.shelf = ExampleStore(self.names, home)
-        self._tier = ExampleTier(agents, self._declared.examples, self.shelf, settings)
+        self.learned = ExampleStore(self.names, home)
+        self._tier = ExampleTier(agents, self._declared.examples, self.learned, settings)
         self._on_disk = home is not None
-        self.examples = Examples(self.shelf)
+        self.examples = Examples(self.learned)
 
     @property
     def may_block(self) -> bool:
         """Whether a call may touch the disk, the encoder or a slow pattern."""
-        taught = bool(self._declared.examples) or self.settings.learn or self.shelf.in_use
+        taught = bool(self._declared.examples) or self.settings.learn or self.learned.is_written
         return taught or self._on_disk or self._rules.may_block
 
     @property
@@ -90,7 +91,7 @@ class Router:
         ):
             return
         try:
-            self.shelf.propose(text, agent, source, who)
+            self.learned.propose(text, agent, source, who)
         except InputError:
             pass  # a blank request, or an agent made at run time
         except StoreError as error:

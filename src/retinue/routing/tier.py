@@ -12,7 +12,7 @@ from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
-from retinue.routing.learning import MAX_LENGTH, ExampleStore
+from retinue.routing.example_store import MAX_LENGTH, ExampleStore
 from retinue.routing.words import fold
 
 if TYPE_CHECKING:
@@ -29,17 +29,17 @@ log = logging.getLogger("retinue")
 
 class ExampleTier:
     def __init__(
-        self, agents: Sequence[Agent], declared: Labelled, shelf: ExampleStore, settings: Routing
+        self, agents: Sequence[Agent], declared: Labelled, store: ExampleStore, settings: Routing
     ) -> None:
-        self._agents, self._declared, self._shelf = agents, declared, shelf
+        self._agents, self._declared, self._store = agents, declared, store
         self._embeddings = settings.embeddings
         self._lock = threading.RLock()
-        self._revision = (0, 0)
+        self._revision: str | None = None
         self._examples = declared
         self._matcher: Matcher | None = None
         self._directory: Directory | None = None
         self._retry_at = 0.0
-        self._accepted: tuple[object, dict[str, str]] = None, {}
+        self._accepted: tuple[str | None, dict[str, str]] = None, {}
         self.troubles: dict[str, str] = {}
         """What has been warned of, by the part that failed."""
 
@@ -47,7 +47,7 @@ class ExampleTier:
         """The declared examples and the accepted ones, as of now."""
         with self._lock:
             try:
-                if (revision := self._shelf.revision()) != self._revision:
+                if (revision := self._store.revision()) != self._revision:
                     self._examples = self._with_accepted()
                     self._revision, self._matcher, self._directory = revision, None, None
             except StoreError as error:
@@ -61,9 +61,9 @@ class ExampleTier:
         """
         read_at, agents = self._accepted
         try:
-            if (revision := self._shelf.revision()) != read_at:
+            if (revision := self._store.revision()) != read_at:
                 agents = {
-                    _wording(each.text): each.agent for each in self._shelf.having("accepted")
+                    _wording(each.text): each.agent for each in self._store.having("accepted")
                 }
                 self._accepted = revision, agents
         except StoreError as error:
@@ -110,7 +110,7 @@ class ExampleTier:
     def _with_accepted(self) -> Labelled:
         """The latest word on a text replaces earlier ones. Past the limit, the newest are kept."""
         room = MAX_EXAMPLES - len(self._declared)
-        accepted = self._shelf.having("accepted")[-room:] if room else []
+        accepted = self._store.having("accepted")[-room:] if room else []
         learned = {fold(example.text): (example.text, example.agent) for example in accepted}
         return [*(row for row in self._declared if fold(row[0]) not in learned), *learned.values()]
 

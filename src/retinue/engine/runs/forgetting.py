@@ -1,10 +1,9 @@
 """Removing all that is stored of one user."""
 
-import sqlite3
 from collections.abc import Collection
 from contextlib import suppress
 
-from retinue.core.errors import InputError, StoreError
+from retinue.core.errors import InputError
 from retinue.core.events import dump_event
 from retinue.core.identity import Forgotten, Identity, sole_owner
 from retinue.core.threads import in_thread
@@ -12,7 +11,9 @@ from retinue.engine.inputs import checked_id
 from retinue.engine.runs.runner import Runner
 from retinue.engine.wiring.roster import Roster
 from retinue.memory import memory
-from retinue.routing import cache, learning
+from retinue.routing import cache
+from retinue.routing.example_store import ExampleStore, forget_in_old_file
+from retinue.storage import items
 from retinue.storage.hosted_blobs import HostedBlobs
 from retinue.storage.store import RunFilter, Unreadable, digests_in
 
@@ -87,15 +88,12 @@ class _Learned:
         """Returns how many memories went, and how many examples."""
         memories, examples = self._places()
         former = {file for team in self._teams() for file in team.shared.former_files}
-        try:
-            for file in former:
-                if file.name == memory.FILE_NAME:
-                    memory.UserMemories.in_file(file).forget(who, runs)
-                else:
-                    learning.ExampleStore([], file.parent).forget(who, requests)
-            gone = sum(place.forget(who, runs) for place in memories)
-        except sqlite3.Error as error:
-            raise StoreError(f"Cannot delete {who.user}'s memories: {error}.") from error
+        for file in former:
+            if file.name == items.FILE_NAME:
+                memory.UserMemories.in_folder(file.parent).forget(who, runs)
+            else:
+                forget_in_old_file(file, who, requests)
+        gone = sum(place.forget(who, runs) for place in memories)
         if dropped := sum(place.forget(who, requests) for place in examples):
             cache.clear()
         return gone, dropped
@@ -103,6 +101,6 @@ class _Learned:
     def _teams(self) -> list[Roster]:
         return self._roster.with_nested_teams()
 
-    def _places(self) -> tuple[list[memory.UserMemories], list[learning.ExampleStore]]:
+    def _places(self) -> tuple[list[memory.UserMemories], list[ExampleStore]]:
         memories = [m for t in self._teams() for m in {t.memory(), *t.shared.memories.values()}]
-        return [m._by_user() for m in memories], [team.router.shelf for team in self._teams()]
+        return [m._by_user() for m in memories], [team.router.learned for team in self._teams()]

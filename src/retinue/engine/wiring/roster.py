@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from retinue.core.agent import Agent
 from retinue.core.balance import least_loaded
 from retinue.core.credentials import looks_like_a_key, secrets_in_environment, secrets_in_settings
-from retinue.core.errors import ConfigError, choices
+from retinue.core.errors import ConfigError, choices, missing_extra
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
@@ -28,9 +28,10 @@ from retinue.engine.wiring.member import Member, Reach, Workload
 from retinue.engine.wiring.shared_keys import SharedKeys
 from retinue.engine.wiring.subscriptions import Subscriptions
 from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
-from retinue.memory.memory import Memory, require_sqlite_store
+from retinue.memory.memory import Memory
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
+from retinue.storage.items import has_sqlite_store
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
 from retinue.tracing.logs import log_event
@@ -193,8 +194,9 @@ class Roster:
     def _wire(self, name: str, agent: Agent, *at: str | int) -> Member:
         with _about(name, *at, "tools"):
             kit = self.shared.toolbox.kit(agent.tools, self.settings)
-            if self.shared.home and not self.settings.memory and {*kit.actions} & {*MEMORY_ACTIONS}:
-                require_sqlite_store()
+            on_disk = self.shared.home and not self.settings.memory
+            if on_disk and {*kit.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
+                raise missing_extra("Keeping memory on disk", "memory")
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
                 self._model if agent.model is None else agent.model

@@ -1,0 +1,91 @@
+"""The LangGraph store that holds a team's memory and its learned examples."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import filelock
+from langgraph.store.base import BaseStore, Item
+from langgraph.store.memory import InMemoryStore
+
+from retinue.core.errors import StoreError, missing_extra
+from retinue.core.private_files import compact, private_file
+
+FILE_NAME = "memory.sqlite"
+
+_PAGE = 5_000
+
+
+class ItemStore:
+    """The `given` store, or else a SQLite file in `home`, or else memory. Its methods block."""
+
+    def __init__(self, home: Path | None, given: BaseStore | None = None) -> None:
+        self.file = home / FILE_NAME if home and not given else None
+        self._kept = given or InMemoryStore()
+        self._lock = threading.Lock()
+
+    @property
+    def exists(self) -> bool:
+        """Whether it can be opened without creating a file."""
+        return not self.file or self.file.exists()
+
+    @contextmanager
+    def open(self, *, alone: bool = False) -> Iterator[BaseStore]:
+        """Of the callers that ask for it `alone`, one at a time has it, across all processes."""
+        if not self.file:
+            with self._lock if alone else nullcontext():
+                yield self._kept
+            return
+        if not has_sqlite_store():
+            raise StoreError(str(missing_extra(f"Using {self.file}", "routing")))
+        from langgraph.store.sqlite import SqliteStore
+
+        lock = filelock.FileLock(self.file.with_suffix(".lock"), mode=0o600)
+        with self._connect(self.file) as database:
+            database.execute("PRAGMA secure_delete = ON")
+            store = SqliteStore(database)
+            with lock:
+                store.setup()
+            with lock if alone else nullcontext():
+                yield store
+
+    def erase_deleted(self) -> None:
+        """Leave nothing of what has been deleted in the file."""
+        if self.file and self.exists:
+            with self._connect(self.file) as database:
+                compact(database)
+
+    @contextmanager
+    def _connect(self, file: Path) -> Iterator[sqlite3.Connection]:
+        """Opened for each use, so that no connection is carried into a forked process."""
+        try:
+            with closing(sqlite3.connect(private_file(file), 30, isolation_level=None)) as database:
+                yield database
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(
+                f"The memory and learned examples in {file} cannot be used: {error}. "
+                "Check its permissions, or move the file away to start afresh."
+            ) from None
+
+
+def has_sqlite_store() -> bool:
+    return find_spec("langgraph.store.sqlite") is not None
+
+
+def items_in(store: BaseStore, namespace: tuple[str, ...], **fields: Any) -> list[Item]:
+    """All items in the namespace and below it, or those whose values have these `fields`."""
+    found = list[Item]()
+    while page := store.search(namespace, filter=fields or None, limit=_PAGE, offset=len(found)):
+        found += page
+    # Some stores match a prefix letter by letter, which would give "ann" Anna's items.
+    return [item for item in found if tuple(item.namespace[: len(namespace)]) == namespace]
+
+
+def check_version(items: list[Item], known: int, what: str) -> list[Item]:
+    if any(item.value["version"] > known for item in items):
+        raise StoreError(f"A newer Retinue wrote this team's {what}. Upgrade Retinue.")
+    return items
