@@ -20,6 +20,7 @@ from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError, choices
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
+from retinue.core.internals import as_subclass
 from retinue.core.limits import Orchestration
 from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
@@ -27,7 +28,6 @@ from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
 from retinue.engine.host.graphs import HostedGraph
-from retinue.engine.host.internals import as_subclass
 from retinue.engine.inputs import checked_request, checked_user
 from retinue.engine.replay.recording import Difference
 from retinue.engine.replay.rerun import replay

@@ -8,9 +8,11 @@ from typing import Annotated, TypedDict
 
 import pytest
 from desk import desk
+from langchain_core.messages import AnyMessage
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.message import add_messages
 from langgraph.types import Command
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
@@ -311,3 +313,16 @@ def test_a_validator_changes_a_value_once():
     graph = desk({"billing": ["A", "B"]}, state=Titled)[0].compile(checkpointer=InMemorySaver())
     graph.invoke(INVOICE | {"name": "Ada"}, THREAD)
     assert graph.invoke(INVOICE, THREAD)["name"] == "Dr Ada"
+
+
+def test_a_second_list_of_messages_takes_dicts_and_keeps_their_ids():
+    class Logged(TypedDict):
+        log: Annotated[list[AnyMessage], add_messages]
+
+    write = call("write_context", key="log", value=[{"role": "user", "content": "Hello"}])
+    script = {"billing": [write, ask_user("Which?"), write, "Done."]}
+    team, _ = desk(script, state=Logged, context={"log": {"write": "billing"}})
+    graph, thread = team.compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    [first] = graph.invoke({"messages": "invoice"}, thread)["log"]
+    log = graph.invoke(Command(resume="That"), thread)["log"]
+    assert (log[0], [message.text for message in log]) == (first, ["Hello", "Hello"])

@@ -245,6 +245,12 @@ def test_an_edit_while_an_approval_waits_keeps_that_approval(hosted):
         ({"context": 5}, "must be a dict"),
         ({"route": {"agent": "tech", "by": "rule"}}, "route cannot be edited"),
         ({"tasks": [{"id": "root", "brief": "Other"}]}, "tasks cannot be edited"),
+        (
+            {"tasks": [{"id": "root", "brief": "invoice", "agent": "billing", "status": "done"}]},
+            "tasks",
+        ),
+        ({"tasks": "none"}, "tasks cannot be edited"),
+        ({"usage": {}}, "usage cannot be edited"),
     ],
 )
 def test_an_edit_that_makes_no_sense_is_refused_and_the_run_is_unharmed(hosted, edit, why):
@@ -257,6 +263,14 @@ def test_an_edit_that_makes_no_sense_is_refused_and_the_run_is_unharmed(hosted, 
     last = graph.invoke(None, sound.config)["messages"][-1]
     assert (last.text, last.response_metadata["run"]) == ("Done.", sound.values["run"])
     assert len(model.seen) == 1
+
+
+def test_an_open_question_cannot_be_edited_away(hosted):
+    graph, _, _ = hosted({"billing": [ask_user("Which?"), echo]})
+    graph.invoke(INVOICE, THREAD)
+    graph.update_state(THREAD, {"questions": []})
+    with pytest.raises(InputError, match="questions cannot be edited"):
+        graph.invoke(None, THREAD)
 
 
 def test_a_refused_edit_can_be_put_right(hosted):
@@ -374,6 +388,35 @@ def test_a_paused_original_repeats_no_call_that_its_fork_has_made(hosted):
     paused = graph.get_state(THREAD).config
     graph.invoke(None, before(graph, "supervisor"))
     assert (answer(graph.invoke(None, paused)), paid) == ("Original.", [1])
+
+
+def test_an_original_that_python_resumes_repeats_no_call_that_its_fork_has_made(tmp_path):
+    paid = []
+
+    def refund(order: int) -> str:
+        """Refund an order."""
+        paid.append(order)
+        return "Refunded."
+
+    billing = {"tools": [refund], "approve": "refund"}
+    team, _ = desk({"billing": [REFUND, REFUND, echo, echo]}, billing=billing, store=tmp_path)
+    graph = team.compile(checkpointer=InMemorySaver())
+    graph.invoke(INVOICE, THREAD)
+    graph.invoke(None, before(graph, "supervisor"))
+    graph.invoke(Command(resume="yes"), THREAD)
+    assert (team.resume(team.runs()[0].id, "yes").answer, paid) == ("Refunded.", [1])
+
+
+def test_a_thread_goes_on_in_python_without_the_answers_that_were_regenerated(tmp_path):
+    script = {"billing": ["First.", "Follows.", "Second.", "Third.", lambda seen: seen.text]}
+    team, _ = desk(script, store=tmp_path)
+    graph = team.compile(checkpointer=InMemorySaver())
+    for request in (INVOICE, INVOICE):
+        graph.invoke(request, THREAD)
+    for _ in range(2):
+        graph.invoke(None, before(graph, "supervisor"))
+    shown = team.run("invoice", thread="t").answer
+    assert [word in shown for word in ("First", "Follows", "Second", "Third")] == [0, 0, 0, 1]
 
 
 def test_a_system_message_that_is_added_in_the_middle_of_a_run_is_read_by_that_run(hosted):

@@ -382,7 +382,7 @@ class ContextWritten(Event):
     value: Any = None
     """What was written. Under a reducer, that is only the new part."""
     replaces: bool | None = None
-    """Whether it is a person's edit, and so the whole value also under a reducer."""
+    """Whether it is the whole value also under a reducer, as a person's edit is."""
 
 
 class FileWritten(Event):

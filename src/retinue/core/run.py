@@ -113,6 +113,7 @@ class RunSummary(_Frozen):
     """When it last wrote or deleted each path."""
     recap: tuple[int, str] | None = None
     """A summary of the thread up to so many runs before this one; see `Summarised`."""
+    forked_from: str | None = None
 
 
 def _as_html(run: Run) -> str:

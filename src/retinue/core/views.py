@@ -101,6 +101,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         files=list(record.files.values()),
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
+        forked_from=record.started.forked_from,
     )
 
 

@@ -10,9 +10,9 @@ from functools import cache
 
 from langgraph.graph import END, START, StateGraph
 
+from retinue.core.internals import Graph, as_subclass
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host.graphs import ReadOnlyGraph
-from retinue.engine.host.internals import Graph, as_subclass
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.nodes.agent import model, run_agent, tools
 from retinue.engine.nodes.clarify import clarify

@@ -26,6 +26,7 @@ class NextStep(TypedDict):
 
 def _merge_tasks(tasks: list[Json], update: list[Json]) -> list[Json]:
     """An update that starts with the root task is the whole list. Any other replaces by id."""
+    update = _as_items(update)
     if update and update[0].get("id") == ROOT:
         return update
     return [*{task.get("id"): task for task in (*tasks, *update)}.values()]
@@ -35,7 +36,13 @@ def _merge_questions(questions: list[Json], update: list[Json] | Json) -> list[J
     """An update is the open questions, or {"answered": id}."""
     if isinstance(update, dict):
         return [question for question in questions if question["id"] != update.get("answered")]
-    return update
+    return _as_items(update)
+
+
+def _as_items(update: Any) -> list[Json]:
+    """A wrong edit is kept, to be refused later. Raising here would make the thread unreadable."""
+    is_sound = isinstance(update, list) and all(isinstance(each, dict) for each in update)
+    return update if is_sound else [{"id": repr(update)}]
 
 
 class Conversation(TypedDict):

@@ -13,9 +13,9 @@ from typing import Any
 
 from langgraph.graph import END, START, StateGraph
 
+from retinue.core.internals import Graph, show_subgraph
 from retinue.core.names import SUPERVISOR
 from retinue.engine.agent_graph import agent_graph
-from retinue.engine.host.internals import Graph, show_subgraph
 from retinue.engine.nodes.edges import TeamEdges
 from retinue.engine.nodes.team import TeamNodes
 from retinue.engine.state import Conversation, TaskInput, TeamState, with_fields

@@ -28,12 +28,12 @@ def open_store(where: object) -> Store:
             f"store= takes a SQLite path or a PostgreSQL URL, not a {type(where).__name__}. "
             "For a LangGraph store or checkpointer, use team.compile(store=, checkpointer=)."
         )
-    text = str(where).removeprefix("sqlite:///")
+    text = str(where)
     if text == IN_MEMORY:
         return MemoryStore()
     from retinue.storage.adoption import adopt
 
-    if text.startswith(("postgresql://", "postgres://")):
+    if text.startswith(("postgresql://", "postgres://")):  # libpq takes both, and hosts give either
         if not find_spec("psycopg"):
             raise missing_extra("A store in PostgreSQL", "postgres")
         from retinue.storage.postgres.store import PostgresStore

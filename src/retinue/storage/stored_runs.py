@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator, Sequence
-from itertools import takewhile
 
 from retinue.core.errors import InputError
 from retinue.core.events import Event, RunEnded, RunResumed
@@ -54,7 +53,27 @@ async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
 
 
 def before(thread: Sequence[RunSummary], id: str) -> list[RunSummary]:
-    return list(takewhile(lambda run: run.id != id, thread))
+    """The runs that lead up to this one, which need not have begun.
+
+    A fork stands in place of its original, and of all that followed that.
+    """
+    line, places = list[RunSummary](), dict[str | None, int]()
+    for run in thread:
+        del line[places.get(run.forked_from, len(line)) :]
+        if run.id == id:
+            break
+        places[run.id] = len(line)
+        line.append(run)
+    return line
+
+
+async def other_forks(store: Store, thread: Sequence[RunSummary], id: str) -> list[list[Event]]:
+    """The journals of the runs that stem from the same original as this one, newest first."""
+    origins: dict[str, str] = {}
+    for run in thread:
+        origins[run.id] = origins.get(run.forked_from or "", run.forked_from or run.id)
+    others = [other for other in origins if other != id and origins[other] == origins.get(id)]
+    return [journal for other in reversed(others) if (journal := await store.load(other))]
 
 
 async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:

@@ -59,9 +59,12 @@ async def _write(use: ToolUse) -> str:
         raise Mistake(f"give a value, of up to {MAX_CONTEXT_CHARS:,} characters")
     keys, record = step.view.roster.shared_keys, step.view.record
     value, writes = use.arguments["value"], record.context.get(key, [])
+    parts = [keys.value_in(record, key), value] if writes else [value]
     try:
-        combined = keys[key].value([keys.value_in(record, key), value] if writes else [value])
+        combined = keys[key].value(parts)
         json.dumps(combined)
+        # A reducer that makes up ids, as `add_messages` does, would differ each time that it ran.
+        whole = None if keys[key].value(parts) == combined else combined
     except Exception as error:
         raise Mistake(f"that value does not combine with {key}: {error}") from None
     if key in keys.hints:
@@ -76,7 +79,10 @@ async def _write(use: ToolUse) -> str:
             f"conflict: task {writes[-1].task} wrote {key} since you saw it, so yours was not "
             f"written. It is now {as_json(writes[-1].value)}. Write again to replace that."
         )
-    step.add(ContextWritten(key=key, value=value))
+    if whole is None:
+        step.add(ContextWritten(key=key, value=value))
+    else:
+        step.add(ContextWritten(key=key, value=whole, replaces=True))
     return f"Wrote {key}."
 
 

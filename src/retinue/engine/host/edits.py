@@ -1,10 +1,11 @@
 """Finding what a person has changed in the state, by comparing it with the journal's view."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from retinue.core.errors import InputError, choices
+from retinue.core.events import Event
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import RunRecord
 from retinue.core.secrets import PLACEHOLDER, Redactor
@@ -57,15 +58,30 @@ def is_another_request(stored: str, request: str, redactor: Redactor) -> bool:
     return not re.fullmatch(pattern, redactor.text(request), re.DOTALL)
 
 
-def check_read_only(keys: SharedKeys, state: State, shown: RunRecord, now: RunRecord) -> None:
-    """Raise `InputError` if a person has changed what only the run's own work can change."""
+def check_read_only(
+    keys: SharedKeys, state: State, since: Sequence[Event], shown: RunRecord, now: RunRecord
+) -> None:
+    """Raise `InputError` if a person has changed what only the run's own work can change.
+
+    `shown` is the run at the state's cursor, and `now` is that with the events `since`.
+    """
     view = run_state(shown, keys)
     questions = {question["id"]: question for question in view["questions"]}
+    given = {question.get("id") for question in state["questions"]}
+    dropped = [id for id in questions.keys() - given if now.questions[id].answer is None]
+    moved_on = {event.task for event in since}
+    tasks = {task["id"]: task for task in view["tasks"] if task["id"] not in moved_on}
     unchanged = {
         "route": _agrees(state.get("route"), view["route"]),
         "usage": _agrees(state.get("usage"), view["usage"]),
-        "questions": all(_agrees(q, questions.get(q.get("id"))) for q in state["questions"]),
-        "tasks": all(_is_as_recorded(task, shown, now) for task in state["tasks"]),
+        "questions": not dropped
+        and all(_agrees(q, questions.get(q.get("id"))) for q in state["questions"]),
+        "tasks": all(
+            _agrees(task, tasks[task["id"]])
+            if task.get("id") in tasks
+            else _is_as_recorded(task, shown, now)
+            for task in state["tasks"]
+        ),
     }
     if edited := [key for key, same in unchanged.items() if not same]:
         raise InputError(
@@ -77,7 +93,7 @@ def check_read_only(keys: SharedKeys, state: State, shown: RunRecord, now: RunRe
 def _agrees(given: Any, shown: Any) -> bool:
     """A later release may show more fields."""
     if isinstance(given, dict) and isinstance(shown, dict):
-        return given.items() <= shown.items()
+        return bool(given) and given.items() <= shown.items()
     return bool(given == shown)
 
 

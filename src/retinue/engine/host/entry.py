@@ -5,6 +5,7 @@ from typing import Any
 
 from retinue.core import events
 from retinue.core.errors import InputError
+from retinue.core.internals import read_state
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
@@ -12,7 +13,6 @@ from retinue.engine.host import edits
 from retinue.engine.host.conversation import Said, read_messages
 from retinue.engine.host.forks import after_fan_out
 from retinue.engine.host.identity import check_hosted_thread
-from retinue.engine.host.internals import read_state
 from retinue.engine.host.place import Found, Place
 from retinue.engine.inputs import checked_context
 from retinue.engine.state import TeamState

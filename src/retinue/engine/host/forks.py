@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from retinue.core import events
 from retinue.core.record import RunRecord
+from retinue.core.task_record import ENDED
 from retinue.engine.state import NextStep
 from retinue.engine.wiring.member import Member
+from retinue.storage.journal import Journal
 
 
 def after_fan_out(journal: Sequence[events.Event], cursor: int, due: NextStep) -> int:
@@ -21,7 +23,7 @@ def after_fan_out(journal: Sequence[events.Event], cursor: int, due: NextStep) -
             return event.seq - 1
         if isinstance(event, events.QuestionAnswered):
             waiting.discard(event.question)
-        elif isinstance(event, events.TaskChanged) and event.status in ("done", "failed"):
+        elif isinstance(event, events.TaskChanged) and event.status in ENDED:
             waiting.discard(event.task or "")
     return len(journal)
 
@@ -46,6 +48,19 @@ def forked(
         known += _without(_calls(members, journal) + RunRecord.of(journal).unused_calls(), known)
     finished = [call for call in _calls(members, kept) if call.result is not None] if kept else []
     return events.RunForked(calls=_without(known, finished))
+
+
+def add_calls_of(
+    others: Sequence[Sequence[events.Event]],
+    journal: Journal,
+    stored: Sequence[events.Event],
+    members: Mapping[str, Member],
+) -> None:
+    """Give a run that is resumed the calls which other forks have made while it was paused."""
+    if others:
+        news = forked(members, [stored, *others], stored)
+        if news.calls != journal.record.unused_calls():
+            journal.add(news)
 
 
 def _calls(

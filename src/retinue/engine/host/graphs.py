@@ -10,10 +10,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command, StateUpdate
 
 from retinue.core.errors import InputError
+from retinue.core.internals import Graph, checkpointer_in, for_blocking_caller
 from retinue.core.names import SUPERVISOR
 from retinue.core.threads import iterate, wait_for
 from retinue.engine.host.identity import check_hosted_thread, check_stored_thread
-from retinue.engine.host.internals import Graph, checkpointer_in, for_blocking_caller
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.wiring.roster import roster_of
 from retinue.tracing.exports import langsmith_settings

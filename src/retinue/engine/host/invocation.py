@@ -12,8 +12,8 @@ from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
 from retinue.core.callbacks import inherited_handlers
+from retinue.core.internals import INVOCATION
 from retinue.core.task_record import TaskRecord
-from retinue.engine.host.internals import INVOCATION
 from retinue.engine.runtime.session import Session
 
 # The team's limits bound a run, so LangGraph's own count of steps must not end it first.

@@ -10,15 +10,15 @@ from langgraph.runtime import get_runtime
 from retinue.core import events
 from retinue.core.decision import Decision
 from retinue.core.errors import StoreError
+from retinue.core.internals import read_state
 from retinue.core.names import SUPERVISOR, new_id
 from retinue.core.record import RunRecord
 from retinue.core.text import as_json
 from retinue.core.views import as_summary
 from retinue.engine.host import edits
 from retinue.engine.host.entry import EntryState
-from retinue.engine.host.forks import copied, forked
+from retinue.engine.host.forks import add_calls_of, copied, forked
 from retinue.engine.host.identity import hosted_identity
-from retinue.engine.host.internals import read_state
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.host.place import Found, Place, digest_of
 from retinue.engine.host.sessions import claim, open_session, redactor_for
@@ -108,7 +108,7 @@ class _Opening:
             return await self._resume(found, len(found.journal), {})
         cursor, place, now = self._entry.cursor, self._place, RunRecord.of(found.journal)
         shown = RunRecord.of(found.journal[:cursor])
-        edits.check_read_only(self._keys, self._state, shown, now)
+        edits.check_read_only(self._keys, self._state, found.journal[cursor:], shown, now)
         agent = edits.edited_agent(self._roster.everyone, self._state)
         fork_id = digest_of(now.id, place.checkpoint)
         entered_before = any(step.checkpoint == place.checkpoint for step in now.steps)
@@ -184,10 +184,7 @@ class _Opening:
         journal = Journal(found.store, record, self._entry.redactor)
         if record.status != "done":
             journal.add(events.RunResumed())
-        if others:  # they may have made calls while this run was paused
-            news = forked(self._roster.members, [stored, *others], stored)
-            if news.calls != record.unused_calls():
-                journal.add(news)
+        add_calls_of(others, journal, stored, self._roster.members)
         self._serve(journal, min(cursor, record.length), shared, agent)
 
     def _serve(

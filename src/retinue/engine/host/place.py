@@ -10,9 +10,9 @@ from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
 from retinue.core.events import Event, RunStarted
+from retinue.core.internals import checkpointer_in
 from retinue.core.text import as_json
 from retinue.engine.host.identity import check_hosted_run
-from retinue.engine.host.internals import checkpointer_in
 from retinue.engine.runtime.nesting import current_outer
 from retinue.storage.hosted import InCheckpointer, move_journal, read_notes, write_note
 from retinue.storage.journal import JournalStore

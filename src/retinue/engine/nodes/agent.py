@@ -4,9 +4,9 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from retinue.core.internals import Graph
 from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import TaskRecord
-from retinue.engine.host.internals import Graph
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.nodes.updates import agent_update, due_for
 from retinue.engine.runtime.due import OWN_STEPS, StepName, next_step

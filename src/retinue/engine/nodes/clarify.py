@@ -7,10 +7,10 @@ from langgraph.config import get_config
 from langgraph.types import interrupt
 
 from retinue.core.errors import InputError
+from retinue.core.internals import drop_bare_answer
 from retinue.core.run import Question
 from retinue.core.values import with_small_integers
 from retinue.engine.host.identity import hosted_identity
-from retinue.engine.host.internals import drop_bare_answer
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.state import TaskInput
 from retinue.engine.user_answers import check_edits, read_answer

@@ -14,8 +14,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
 from retinue.core.collector import rare_full_collections
+from retinue.core.internals import Graph
 from retinue.core.task_record import TaskRecord
-from retinue.engine.host.internals import Graph
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.nodes.agent import run_agent
 from retinue.engine.runtime.due import OWN_STEPS, next_step, skip_reason

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from retinue.core.internals import Graph
 from retinue.core.names import SUPERVISOR
-from retinue.engine.host.internals import Graph
 from retinue.engine.host.opening import enter_node
 from retinue.engine.nodes.agent import run_agent
 from retinue.engine.nodes.clarify import clarify

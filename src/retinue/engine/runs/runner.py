@@ -17,6 +17,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
+from retinue.engine.host.forks import add_calls_of
 from retinue.engine.inputs import (
     checked_context,
     checked_id,
@@ -40,7 +41,7 @@ from retinue.storage import stored_runs
 from retinue.storage.attachments import changes_since, identify, keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
-from retinue.storage.stored_runs import before, load_record, thread_of
+from retinue.storage.stored_runs import before, load_record, other_forks, thread_of
 from retinue.tracing.opentelemetry import prepare_spans
 
 
@@ -118,7 +119,7 @@ class Runner:
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
                 return await self._rejoin(RunRecord.of(stored), order, plan, options)
-            earlier = await thread_of(self.store, order.identity, order.thread)
+            earlier = await self._earlier(order)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
             journal = self._open(order, earlier, planned=plan is not None)
@@ -138,8 +139,7 @@ class Runner:
         with suppress(RunBusy):
             async with self.store.claim(order.id):
                 if not await self.store.load(order.id):
-                    earlier = await thread_of(self.store, order.identity, order.thread)
-                    journal = self._open(order, earlier)
+                    journal = self._open(order, await self._earlier(order))
                     journal.add(events.RunEnded(status="cancelled", reason=CANCELLED))
                     await journal.commit()
         return await self.cancel(order.id, seen)
@@ -167,6 +167,9 @@ class Runner:
 
     async def get(self, id: str) -> Run:
         return self.view(await load_record(self.store, id))
+
+    async def _earlier(self, order: Order) -> list[RunSummary]:
+        return before(await thread_of(self.store, order.identity, order.thread), order.id)
 
     def _open(self, order: Order, earlier: Sequence[RunSummary], planned: bool = False) -> Journal:
         started = run_started(
@@ -216,11 +219,14 @@ class Runner:
         earlier = before(thread, record.id)
         resumed.files, resumed.deleted = changes_since(record, thread)
         journal = self.engine.journal(record)
+        forks = await other_forks(self.store, thread, record.id)
+        own = await self.store.load(record.id) if forks else []
         has_news = limits or given or resumed.files or resumed.deleted
         rejoins = self.engine.works_elsewhere and record.status == "running" and not has_news
         async with journal.exclusive():
             if not rejoins:
                 journal.add(resumed)
+                add_calls_of(forks, journal, own, roster.members)
             session = Session(roster, journal, self.store.blobs, earlier)
             for answer in given:
                 journal.add(answer, record.tasks[record.questions[answer.question].question.task])

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from retinue.core.events import RunHalted, TaskChanged
 from retinue.core.outcome import CANCELLED
@@ -15,6 +15,8 @@ from retinue.engine.runtime.budget import OverBudget, reached
 from retinue.engine.runtime.slots import Slots
 from retinue.engine.wiring.member import Workload
 from retinue.storage.journal import Journal
+
+T = TypeVar("T")
 
 
 class Scheduler:
@@ -100,6 +102,10 @@ class Scheduler:
             if not self.settled[task.id].is_set():
                 self.settled[task.id].set()
                 blocked += filter(None, [task.parent, *task.dependents])
+
+    async def on_its_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await work on the run from any loop. A graph's blocking nodes have loops of their own."""
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
     def is_past_deadline(self) -> bool:
         return bool(self.deadline and self.loop.time() >= self.deadline)

@@ -47,6 +47,15 @@ class Step:
     def add(self, event: events.Event) -> None:
         self.journal.add(event, self.task)
 
+    async def add_to_outermost(self, event: events.Event) -> None:
+        """Journal it in the top-level run, which may be on another event loop."""
+        outermost = self.outermost
+
+        async def add() -> None:
+            outermost.add(event)
+
+        await outermost.scheduler.on_its_loop(add())
+
     def tell(self, kind: events.Notice, text: str) -> None:
         """Say something to the task's agent, in its next prompt."""
         self.add(events.Told(kind=kind, text=text))

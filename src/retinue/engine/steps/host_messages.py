@@ -6,12 +6,8 @@ from typing import Any, Self
 from langchain_core.messages import LC_ID_PREFIX, AIMessage, AIMessageChunk
 from langgraph.graph.message import push_message
 
-from retinue.core.callbacks import inherited_handlers
 from retinue.core.events import ModelReplied
-
-# LangGraph has no public way to ask which streams are being read.
-_READS_CHUNKS = "StreamMessagesHandler"
-_READS_WHOLE_MESSAGES = "StreamMessagesHandlerV2"
+from retinue.core.internals import streamed_messages
 
 
 class HostMessage:
@@ -20,10 +16,8 @@ class HostMessage:
 
     @classmethod
     def if_wanted(cls) -> Self | None:
-        readers = {type(handler).__name__ for handler in inherited_handlers() or ()}
-        if readers.isdisjoint((_READS_CHUNKS, _READS_WHOLE_MESSAGES)):
-            return None
-        return cls(in_chunks=_READS_WHOLE_MESSAGES not in readers)
+        form = streamed_messages()
+        return cls(in_chunks=form == "chunks") if form else None
 
     def write(self, text: str) -> None:
         push_message(AIMessageChunk(content=text, id=self.id), state_key=None)

@@ -1,8 +1,7 @@
 """In a fork, taking the results of calls that the original run has made."""
 
-import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from retinue.core.events import (
     CallReused,
@@ -15,8 +14,6 @@ from retinue.core.events import (
 from retinue.engine.actions.action import ToolUse
 from retinue.engine.runtime.step import Step
 from retinue.toolkit.tool import Tool
-
-T = TypeVar("T")
 
 UNKNOWN_OUTCOME = (
     "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
@@ -70,7 +67,7 @@ async def note_inner_call(step: Step, name: str, arguments: dict[str, Any], resu
     """In a team that works inside another, tell the outermost run, whose journal is kept."""
     if (outermost := step.outermost) is not step and outermost.view.record.started.turn:
         call = RecordedCall(name=_full_name(step, name), arguments=arguments, result=result)
-        await _on_loop_of(outermost, lambda: outermost.add(InnerCallFinished(call=call)))
+        await step.add_to_outermost(InnerCallFinished(call=call))
 
 
 async def _take(
@@ -78,7 +75,7 @@ async def _take(
 ) -> RecordedCall | None:
     outermost, wanted = step.outermost, _full_name(step, name)
 
-    def take() -> RecordedCall | None:
+    async def take() -> RecordedCall | None:
         for index, call in outermost.view.record.recorded_calls.items():
             if call.name == wanted and is_same(call.arguments):
                 outermost.add(CallReused(index=index))
@@ -87,17 +84,9 @@ async def _take(
                 return call
         return None
 
-    return await _on_loop_of(outermost, take) if outermost.view.record.recorded_calls else None
+    has_any = outermost.view.record.recorded_calls
+    return await outermost.scheduler.on_its_loop(take()) if has_any else None
 
 
 def _full_name(step: Step, name: str) -> str:
     return _full_name(step.outer, f"{step.outer.task.agent}/{name}") if step.outer else name
-
-
-async def _on_loop_of(step: Step, work: Callable[[], T]) -> T:
-    """A team that a blocking node invokes runs on another event loop."""
-
-    async def there() -> T:
-        return work()
-
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(there(), step.scheduler.loop))

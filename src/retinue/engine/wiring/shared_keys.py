@@ -85,7 +85,7 @@ class SharedKeys(ContextKeys):
         """A stored value as its field's type. What is added through a reducer may be of another."""
         try:
             return self._bare_types[key].validate_python(value, strict=False, by_name=True)
-        except (KeyError, ValidationError):
+        except (KeyError, TypeError, ValidationError):  # a discriminator may raise TypeError
             return value
 
     def is_reduced_by_graph(self, key: str) -> bool:

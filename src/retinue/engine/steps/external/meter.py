@@ -1,9 +1,7 @@
 """Holding a graph specialist's model calls to the run's budget, through LangChain's callbacks."""
 
-import asyncio
 import json
 import time
-from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any, Self
 from uuid import UUID
@@ -64,27 +62,20 @@ class BudgetCallbacks(AsyncCallbackHandler):
         pricing = current_pricing.get() or Pricing(
             str(name), str(about.get("ls_provider", "")), address=""
         )
-        await self._on_the_loop(self._start(run_id, pricing, messages[0]))
+        await self._step.scheduler.on_its_loop(self._start(run_id, pricing, messages[0]))
 
     async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
-        await self._on_the_loop(self._end(run_id, message))
+        await self._step.scheduler.on_its_loop(self._end(run_id, message))
 
     async def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        await self._on_the_loop(self._end(run_id, None))
+        await self._step.scheduler.on_its_loop(self._end(run_id, None))
 
     async def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
         if self._step.view.record.started.trial:
             arguments = json.loads(storable(as_text(more.get("inputs") or {})))
             called = GraphCalledTool(tool=str(serialized.get("name")), arguments=arguments)
-            await self._on_the_loop(self._tell_the_outermost_run(called))
-
-    async def _tell_the_outermost_run(self, called: GraphCalledTool) -> None:
-        self._step.outermost.add(called)
-
-    async def _on_the_loop(self, work: Coroutine[Any, Any, None]) -> None:
-        """A graph's blocking nodes call back from other threads."""
-        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._step.scheduler.loop))
+            await self._step.add_to_outermost(called)
 
     async def _start(self, id: UUID, pricing: Pricing, messages: list[BaseMessage]) -> None:
         prompt = Prompt(messages, Situation(self._step.task.agent, "", "", ""))

@@ -6,13 +6,14 @@ The tests of this module fail when a LangGraph release moves any of it.
 import copy
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.graph.state import CompiledStateGraph
 
+from retinue.core.callbacks import inherited_handlers
 from retinue.core.threads import in_thread
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -36,6 +37,14 @@ def read_state(keys: Iterable[str]) -> dict[str, Any]:
     """The state of the current node's graph. A node that a `Send` starts is not given it."""
     state: dict[str, Any] = get_config()["configurable"][_READ](list(keys), False)
     return state
+
+
+def streamed_messages() -> Literal["chunks", "whole"] | None:
+    """How the host's stream of `messages` is read, if it is. There is no public way to ask."""
+    readers = {type(handler).__name__ for handler in inherited_handlers() or ()}
+    if "StreamMessagesHandlerV2" in readers:
+        return "whole"
+    return "chunks" if "StreamMessagesHandler" in readers else None
 
 
 async def drop_bare_answer() -> None:
