@@ -7,7 +7,7 @@ from desk import desk
 from retinue.testing import delegate
 
 
-def test_full_collections_are_rarer_only_while_a_wide_plan_is_at_work():
+def test_collections_are_rarer_only_while_a_wide_plan_is_at_work():
     usual, seen = gc.get_threshold(), set()
     plan = delegate(*((f"t{n}", "tech", f"Job {n}") for n in range(300)))
     script = {
@@ -16,4 +16,4 @@ def test_full_collections_are_rarer_only_while_a_wide_plan_is_at_work():
     }
     team, _ = desk(script, limits={"subtasks": 300, "model_calls": 400})
     assert team.run("Do all of it").answer == "Done."
-    assert (seen, gc.get_threshold()) == ({(*usual[:2], usual[2] * 20)}, usual)
+    assert (seen, gc.get_threshold()) == ({(50_000, *usual[1:])}, usual)

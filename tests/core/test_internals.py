@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from retinue.engine.host import internals
+from retinue.core import internals
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -31,6 +31,13 @@ def test_a_node_that_was_sent_can_read_the_state_and_find_the_checkpointer():
 
     graph_of(node, saver).invoke({"word": "hello"}, THREAD)
     assert found == [{"word": "hello"}, saver]
+
+
+def test_a_node_can_tell_whether_messages_are_streamed():
+    graph = graph_of(lambda _: {"word": str(internals.streamed_messages())})
+    assert graph.invoke({"word": ""}) == {"word": "None"}
+    *_, (_, last) = graph.stream({"word": ""}, stream_mode=["messages", "values"])
+    assert last == {"word": "chunks"}
 
 
 def test_the_invocations_key_stays_out_of_checkpoints():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
-_RARER = 20
+_BUSY_THRESHOLD = 50_000
 
 
 @contextmanager
@@ -23,11 +23,11 @@ def collector_paused() -> Iterator[None]:
         gc.enable()
 
 
-class _RareFullCollections:
-    """While any thread is inside, full collections are rarer. Young objects are collected as ever.
+class _RareCollections:
+    """While any thread is inside, garbage is collected only after many more objects than usual.
 
-    Each subtask in flight holds hundreds of objects. As a wide plan starts, they would set off one
-    full collection after another, none of which finds any garbage.
+    Each subtask in flight holds hundreds of objects, which its end frees. As a wide plan starts,
+    they would set off one collection after another, none of which finds any garbage.
     """
 
     def __init__(self) -> None:
@@ -36,16 +36,15 @@ class _RareFullCollections:
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
-            if self._inside == 1:
-                young, middle, self._usual = gc.get_threshold()
-                gc.set_threshold(young, middle, self._usual * _RARER)
+            if 0 < (threshold := gc.get_threshold()[0]) < _BUSY_THRESHOLD:
+                self._usual = threshold
+                gc.set_threshold(_BUSY_THRESHOLD)
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._inside -= 1
-            young, middle, old = gc.get_threshold()
-            if not self._inside and old == self._usual * _RARER:  # else the application has set it
-                gc.set_threshold(young, middle, self._usual)
+            if not self._inside and self._usual and gc.get_threshold()[0] == _BUSY_THRESHOLD:
+                gc.set_threshold(self._usual)
 
 
-rare_full_collections = _RareFullCollections()
+rare_collections = _RareCollections()

@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
-from retinue.core.collector import rare_full_collections
+from retinue.core.collector import rare_collections
 from retinue.core.internals import Graph
 from retinue.core.task_record import TaskRecord
 from retinue.engine.host.invocation import Invocation
@@ -25,7 +25,7 @@ from retinue.engine.state import Nothing, TaskInput
 
 async def run_subtask(sent: TaskInput, agent_graph: Graph) -> None:
     if sent.get("group"):
-        with rare_full_collections:
+        with rare_collections:
             await _group_graph(agent_graph).ainvoke(sent)
         return
     invocation = Invocation.current()
