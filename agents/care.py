@@ -1,11 +1,12 @@
 from retinue import Agent
+from tools.customers import account_details
 from tools.service import fees_paid, open_ticket
 
 care = Agent(
     "care",
     "Fees, complaints and other account service",
     instructions="Be warm and brief. Open a ticket for anything that a person must follow up.",
-    tools=[fees_paid, open_ticket],
+    tools=[account_details, fees_paid, open_ticket],
     keywords=["complaint", "fee", "fees", "commission"],
     examples=[
         "How much do you charge per trade?",

@@ -17,7 +17,7 @@ from retinue.testing import ScriptedModel, ask_user, call, delegate
 
 def test_the_exported_names_are_these():
     assert " ".join(retinue.__all__) == (
-        "Agent Caller Client ConfigError Decision Endpoint Event InputError Plan Question "
+        "Agent Caller Client ConfigError Decision Endpoint Event InputError Plan Question Refused "
         "RetinueError Run Server StoreError Subtask Task Team"
     )
     assert [getattr(retinue, name).__name__ for name in retinue.__all__] == retinue.__all__

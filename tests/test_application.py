@@ -4,10 +4,11 @@ from datetime import date, timedelta
 
 import pytest
 
-from graph import AGENTS, patterns
+from graph import AGENTS, GUARDS, patterns
 from retinue import Plan, Team
 from retinue.testing import ScriptedModel, call, delegate
 from tools.compliance import breaches, check_compliance
+from tools.customers import customer_of
 from tools.ledger import Trade, cash, holdings, read_trades
 from tools.orders import place_order
 from tools.portfolio import positions, profit_and_loss
@@ -89,6 +90,14 @@ def test_an_order_waits_for_approval():
     run = team.run("Buy 2 CIRQ", plan=Plan.sequence(("trader", "Buy 2 CIRQ")))
     assert (run.questions[0].kind, len(read_trades())) == ("approval", 32)
     assert team.resume(run.id, "yes").answer.startswith("Filled")
+
+
+def test_the_desk_knows_its_customer_and_masks_account_numbers():
+    script = {"care": [call("account_details", customer="another"), lambda seen: seen.text]}
+    team = Team(AGENTS, model=ScriptedModel(script), deps=customer_of, guards=GUARDS)
+    run = team.run("A fee went to 9999 1184 9062", user="premium")
+    assert "premium tier, account ****-****-5518" in run.answer
+    assert run.request == "A fee went to ****-****-9062"
 
 
 def test_the_three_patterns():

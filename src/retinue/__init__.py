@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from retinue.core.agent import Agent, Endpoint
     from retinue.core.caller import Caller
     from retinue.core.decision import Decision
-    from retinue.core.errors import ConfigError, InputError, RetinueError, StoreError
+    from retinue.core.errors import ConfigError, InputError, Refused, RetinueError, StoreError
     from retinue.core.events import Event
     from retinue.core.plan import Plan, Subtask
     from retinue.core.run import Question, Run, Task
@@ -28,6 +28,7 @@ __all__ = [
     "InputError",
     "Plan",
     "Question",
+    "Refused",
     "RetinueError",
     "Run",
     "Server",
@@ -48,6 +49,7 @@ _MODULES = {
     "InputError": "core.errors",
     "Plan": "core.plan",
     "Question": "core.run",
+    "Refused": "core.errors",
     "RetinueError": "core.errors",
     "Run": "core.run",
     "Server": "server.server",

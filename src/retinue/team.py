@@ -107,7 +107,11 @@ class Team:
             model = default_model()
         settings = settings if model is None else replace(settings, model=model)
         shared = replace(
-            shared or Shared(), home=opened.home, former_files=opened.former_files, memories={}
+            shared or Shared(),
+            home=opened.home,
+            former_files=opened.former_files,
+            memories={},
+            tools_store=None,
         )
         shared.store = opened if opened.home else None
         shared.secrets.update(secrets_in("store", str(location)))
@@ -200,6 +204,8 @@ class Team:
             files=[files] if isinstance(files, str | PathLike) else files,
             context=options.get("context"),
             limits=options.get("limits"),
+            result_type=how.result_type,
+            deps=how.deps,
         )
         return await self._runner.start(order, how, options.get("plan"))
 
@@ -230,10 +236,9 @@ class Team:
         """The same as `stream`, on the caller's event loop."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
 
-        def hear(event: Event) -> None:
+        def hear(event: Event) -> object:
             events.put_nowait(event)
-            if listener := options.get("on_event"):
-                listener(event)
+            return listener(event) if (listener := options.get("on_event")) else None
 
         streaming: RunOptions = {"tokens": True, **options, "on_event": hear}
         run = asyncio.create_task(self.arun(request, **streaming))
@@ -422,8 +427,8 @@ class Team:
             raise TypeError(
                 f"Unknown option {unknown[0]!r}. {choices(unknown[0], kind.__annotations__)}"
             )
-        by = checked_user(given.get("by"))
-        return Options(given.get("limits"), given.get("on_event"), given.get("tokens", False), by)
+        shared = {key: given[key] for key in given.keys() & ResumeOptions.__annotations__.keys()}
+        return replace(Options(**shared), by=checked_user(given.get("by")))
 
     def _repr_html_(self) -> str:
         members = (self._runner.roster.members[agent.name] for agent in self.agents)

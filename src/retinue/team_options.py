@@ -6,7 +6,9 @@ from typing import Any, TypedDict
 
 from langgraph.store.base import BaseStore
 
+from retinue.core.caller import Caller
 from retinue.core.events import Event
+from retinue.core.guards import Guard
 from retinue.core.limits import EngineName, RetryPolicy
 from retinue.core.plan import Plan
 
@@ -16,6 +18,9 @@ FilePath = str | PathLike[str]
 class TeamKeys(TypedDict, total=False):
     name: str
     routing: Mapping[str, Any]
+    deps: Callable[[Caller], Any]
+    middleware: Sequence[Any]
+    guards: Mapping[str, Sequence[Guard]]
     state: type
     context: Mapping[str, Mapping[str, Any]]
     topics: Mapping[str, type]
@@ -37,9 +42,13 @@ class _WorkOptions(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     """Limits for this run in place of the team's."""
     on_event: Callable[[Event], object] | None
-    """Called with each event once it is stored. It must not block."""
+    """Called with each event once it is stored. It may be async, and must not block."""
     tokens: bool
     """Whether `on_event` also gets the models' text as it is written."""
+    deps: Any
+    """Any object that tools and hooks need. It is never stored, so give it to each resume too."""
+    result_type: Any
+    """The type of the run's answer. A resume needs it only if it cannot be imported."""
 
 
 class ResumeOptions(_WorkOptions, total=False):

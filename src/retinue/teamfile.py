@@ -44,14 +44,14 @@ def store_in(file: str | PathLike[str]) -> Any:
             path = Path(file).expanduser()
             if entry := _STORE_ENTRY.search(_bytes(path)):
                 return _store(
-                    YamlReader(_is_a_model_setting).read(entry[0])["store"], path.resolve().parent
+                    YamlReader(_is_for_a_provider).read(entry[0])["store"], path.resolve().parent
                 )
         raise
 
 
 @contextmanager
 def _data_of(file: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]:
-    path, reader = Path(file).expanduser(), YamlReader(_is_a_model_setting)
+    path, reader = Path(file).expanduser(), YamlReader(_is_for_a_provider)
     try:
         if not isinstance(data := reader.read(_bytes(path)), dict):
             raise ConfigError(
@@ -66,8 +66,8 @@ def _data_of(file: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]
         ) from error.__cause__
 
 
-def _is_a_model_setting(place: Place) -> bool:
-    return "settings" in place and "model" in place
+def _is_for_a_provider(place: Place) -> bool:
+    return ("settings" in place and "model" in place) or "tools" in place[:-2]
 
 
 def _store(given: Any, folder: Path) -> Any:
@@ -112,6 +112,8 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
         data["knowledge"] = folder / os.path.expanduser(data["knowledge"])  # noqa: PTH111
     data["store"] = _store(data.get("store"), folder)
     data["state"] = _code(data.get("state"), folder, ("state",))
+    data["deps"] = _code(data.get("deps"), folder, ("deps",))
+    _resolve_hooks(data, folder, ())
     data["memory"] = _code(data.get("memory"), folder, ("memory",))
     _resolve_routing(data.get("routing"), folder)
     return data
@@ -122,6 +124,11 @@ def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
         return
     for key in agent.keys() & {"result_type", "graph", "handoff_filter"}:
         agent[key] = _code(agent[key], folder, (*at, key))
+    _resolve_hooks(agent, folder, at)
+    if isinstance(given := agent.get("instructions"), dict) and given.keys() == {"from"}:
+        agent["instructions"] = _reference(given["from"], folder, (*at, "instructions"))
+    if agent.get("skills"):
+        agent["skills"] = [folder / Path(str(each)).expanduser() for each in _list(agent["skills"])]
     if isinstance(agent.get("tools"), str):
         agent["tools"] = [tool.strip() for tool in agent["tools"].split(",")]
     if agent.get("tools"):
@@ -134,6 +141,18 @@ def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
             entry[tool] = _code(rule, folder, (*at, "approve")) if is_code else rule
     if agent.get("examples"):
         agent["examples"] = [_example(example, folder) for example in _list(agent["examples"])]
+
+
+def _resolve_hooks(owner: dict[str, Any], folder: Path, at: Place) -> None:
+    def listed(given: Any, *place: str) -> list[Any]:
+        names = given.split(",") if isinstance(given, str) else _list(given or [])
+        found = (_reference(name, folder, (*at, *place)) for name in names)
+        return [each for one_or_many in found for each in _list(one_or_many)]
+
+    if "middleware" in owner:
+        owner["middleware"] = listed(owner["middleware"], "middleware")
+    for kind, guards in _items(owner.get("guards")):
+        owner["guards"][kind] = listed(guards, "guards", kind)
 
 
 def _resolve_routing(routing: Any, folder: Path) -> None:
@@ -157,8 +176,12 @@ def _example(example: Any, folder: Path) -> Any:
 def _code(value: Any, folder: Path, at: Place) -> Any:
     if not isinstance(value, str) or ":" not in value or value.startswith("mcp:"):
         return value
+    return _reference(value, folder, at)
+
+
+def _reference(value: Any, folder: Path, at: Place) -> Any:
     try:
-        return load_reference(value, folder)
+        return load_reference(str(value), folder)
     except ConfigError as error:
         raise ConfigError(str(error), at=at) from error.__cause__
 

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from retinue.core.agent import Endpoint
+from retinue.core.schemas import lean_schema
 from retinue.core.settings import TeamSettings
-from retinue.toolkit.schemas import lean_schema
 
 _CODE = {"type": "string", "description": '"module:name", found beside the team file'}
 

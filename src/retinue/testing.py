@@ -150,11 +150,9 @@ class ScriptedModel(BaseChatModel):
 
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
         """Bind `tools`, as any chat model does. A script has no use for other `options`."""
-        return self.bind(
-            tools=[
-                tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools
-            ]
-        )
+        is_a_schema = [not isinstance(t, dict) or t.get("type") == "object" for t in tools]
+        pairs = zip(tools, is_a_schema, strict=True)
+        return self.bind(tools=[convert_to_openai_tool(t) if schema else t for t, schema in pairs])
 
     @property
     def _llm_type(self) -> str:
@@ -197,7 +195,8 @@ class ScriptedModel(BaseChatModel):
         self, messages: list[BaseMessage], tools: Sequence[Any] = (), **_: Any
     ) -> AIMessage:
         situation = current_situation.get()
-        offered = {tool["function"]["name"]: tool["function"].get("parameters") for tool in tools}
+        described = (tool.get("function", tool) for tool in tools)  # or a provider's own tool
+        offered = {t.get("name") or t.get("type"): t.get("parameters") for t in described}
         seen = Seen(
             situation.agent if situation else "",
             situation.task if situation else "",

@@ -2,8 +2,12 @@
 
 from typing import TypedDict
 
+import pytest
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command, Send, interrupt
 
 from retinue.core import internals
@@ -38,6 +42,19 @@ def test_a_node_can_tell_whether_messages_are_streamed():
     assert graph.invoke({"word": ""}) == {"word": "None"}
     *_, (_, last) = graph.stream({"word": ""}, stream_mode=["messages", "values"])
     assert last == {"word": "chunks"}
+
+
+def test_interrupt_and_the_runtime_work_outside_a_node():
+    def ask(_):
+        return [get_runtime().context, interrupt("First?"), interrupt("Second?")]
+
+    def given(*answers):
+        return {"configurable": internals.as_in_a_node(Runtime(context="deps"), answers)}
+
+    assert RunnableLambda(ask).invoke(None, given("a", "b")) == ["deps", "a", "b"]
+    assert internals.runtime_in(given()["configurable"]).context == "deps"
+    with pytest.raises(GraphInterrupt, match="Second"):
+        RunnableLambda(ask).invoke(None, given("a"))
 
 
 def test_the_invocations_key_stays_out_of_checkpoints():

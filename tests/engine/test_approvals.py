@@ -13,9 +13,7 @@ from typing import Annotated, Literal
 import pytest
 from desk import desk
 from langchain.agents import create_agent
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, tool
-from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+from langchain_core.tools import InjectedToolCallId, StructuredTool, tool
 from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr, field_validator
 from ways import nested
 
@@ -294,37 +292,17 @@ def test_a_person_can_approve_other_content_for_a_file_that_they_refused():
     assert team.read_file(run.id, "a.md") == b"y"
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, tool])
-@pytest.mark.parametrize(
-    "hint",
-    [
-        Annotated[str, InjectedState("user")],
-        Annotated[str, InjectedToolArg],
-        Annotated[str, InjectedToolArg()] | None,
-        Annotated[object, InjectedStore],
-        ToolRuntime,
-    ],
-)
-def test_a_tool_whose_argument_no_model_may_give_is_refused(wrap, hint):
-    def balance(user: hint) -> str:
-        """Tell the balance."""
-        return user
-
-    with pytest.raises(ConfigError, match="user of balance is meant to be injected"):
-        guarded((), tools=[wrap(balance)])
-
-
-def test_a_model_supplies_neither_the_caller_nor_a_config():
-    def whoami(caller: Caller | None = None) -> str:
+def test_an_approval_neither_shows_nor_takes_an_injected_argument():
+    def whoami(note: str, caller: Caller | None = None) -> str:
         return caller.user
 
-    def configured(config: RunnableConfig) -> str:
-        return ""
-
-    turns = call("whoami", caller={"user": "bob"}), call("whoami"), echo
-    assert guarded((), *turns, tools=[whoami])[0].run("invoice", user="alice").answer == "alice"
-    with pytest.raises(ConfigError, match="meant to be injected"):
-        guarded((), tools=[configured])
+    team, _ = guarded(
+        "whoami", call("whoami", note="a", caller={"user": "bob"}), echo, tools=[whoami]
+    )
+    run = team.run("invoice", user="alice")
+    assert run.questions[0].arguments == {"note": "a"}
+    edit = {"decision": "yes", "arguments": {"caller": {"user": "bob"}}}
+    assert team.resume(run.id, edit).answer.endswith("alice")
 
 
 NUMBERS, WORDS = [-1, 0, 5, 1000, 1001, 10**20 + 1], ["eu", "us", "prod", "5"]

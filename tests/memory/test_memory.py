@@ -4,9 +4,8 @@ import os
 
 import pytest
 from desk import desk
+from documents import pdf_of
 from langgraph.store.memory import InMemoryStore
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from serving import TOKENS, served
 
 from retinue import ConfigError, InputError, Plan
@@ -101,26 +100,6 @@ async def test_under_a_host_it_is_kept_in_the_hosts_store():
     assert "Likes tea" in recalled("tea", user="ana", memory=store)
 
 
-def pdf(text):
-    def names(**entries):
-        return DictionaryObject(
-            {
-                NameObject(f"/{key}"): NameObject(v) if isinstance(v, str) else v
-                for key, v in entries.items()
-            }
-        )
-
-    writer, content = PdfWriter(), DecodedStreamObject()
-    writer.add_blank_page(300, 300)
-    page = writer.add_blank_page(300, 300)
-    page[NameObject("/Resources")] = names(
-        Font=names(F=names(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica"))
-    )
-    content.set_data(f"BT /F 12 Tf 10 150 Td ({text}) Tj ET".encode())
-    page.replace_contents(content)
-    return writer
-
-
 @pytest.fixture
 def library(tmp_path):
     folder = tmp_path / "docs"
@@ -130,7 +109,7 @@ def library(tmp_path):
     )
     (folder / "staff/café.txt").write_text("The café opens at seven.\r\n", "utf-16")
     (folder / "broken.pdf").write_text("no PDF")
-    pdf("The warranty covers water damage.").write(folder / "warranty.pdf")
+    (folder / "warranty.pdf").write_bytes(pdf_of("", "The warranty covers water damage."))
     return folder
 
 

@@ -10,7 +10,7 @@ from test_mcp_protocol import SERVERS
 from vendors import VENDORS
 
 from retinue import Agent, Team
-from retinue.core.images import MAX_IMAGES
+from retinue.core.media import MAX_IN_RESULTS
 from retinue.testing import call
 
 PICTURE = b"\x89PNG\r\n\x1a\nshop"
@@ -62,16 +62,16 @@ def test_it_is_stored_once_outlives_a_restart_and_is_forgotten(tmp_path):
 
 
 def test_a_prompt_holds_only_the_latest_ones():
-    turns = [call("picture", take=number) for number in range(MAX_IMAGES + 2)]
+    turns = [call("picture", take=number) for number in range(MAX_IN_RESULTS + 2)]
     team, model = desk({"billing": [*turns, "Ok."]}, billing=SHOP, mcp=SERVERS)
     team.run("invoice")
     held = [sum(ENCODED in str(message.content) for message in s.messages) for s in model.seen]
-    assert held == [*range(MAX_IMAGES + 1), 1, 2]
+    assert held == [*range(MAX_IN_RESULTS + 1), 1, 2]
 
 
 def test_of_too_many_in_one_turn_the_model_is_told_which_are_left_out():
-    turn = [call("picture", take=number) for number in range(MAX_IMAGES + 1)]
+    turn = [call("picture", take=number) for number in range(MAX_IN_RESULTS + 1)]
     team, model = desk({"billing": [turn, "Ok."]}, billing=SHOP, mcp=SERVERS)
     team.run("invoice")
-    assert sum(ENCODED in str(m.content) for m in model.seen[-1].messages) == MAX_IMAGES
+    assert sum(ENCODED in str(m.content) for m in model.seen[-1].messages) == MAX_IN_RESULTS
     assert "Not shown here" in model.seen[-1].last

@@ -9,6 +9,8 @@ STREAM = SSE
 _FIELDS = {
     "text": {"text", "citations"},
     "thinking": {"thinking", "signature"},
+    "image": {"source"},
+    "document": {"source", "title"},
     "tool_use": {"id", "name", "input"},
     "tool_result": {"tool_use_id", "content", "is_error"},
 }
@@ -60,6 +62,9 @@ def whole(reply):
     body = reply.request.body
     content = [{"type": "thinking", "thinking": reply.thought, "signature": _signature(body, None)}]
     content += [{"type": "text", "text": reply.text}] if reply.text else []
+    for title, url in reply.raw.message.get("sources", ()):
+        cited = {"type": "web_search_result_location", "title": title, "url": url}
+        content[-1]["citations"] = [cited | {"cited_text": "Sunny", "encrypted_index": "a"}]
     for id, name, arguments in reply.calls:
         content.append({"type": "tool_use", "id": id, "name": name, "input": json.loads(arguments)})
     return {
@@ -79,7 +84,7 @@ def stream(reply):
     begun = message | {"content": [], "stop_reason": None}
     events = [{"type": "message_start", "message": begun}, {"type": "ping"}]
     for index, block in enumerate(message["content"]):
-        said = block.keys() & {"thinking", "signature", "text", "input"}
+        said = block.keys() & {"thinking", "signature", "text", "input", "citations"}
         empty = block | {key: type(block[key])() for key in said}
         events.append({"type": "content_block_start", "index": index, "content_block": empty})
         for delta in _deltas(block, reply.split):
@@ -118,6 +123,7 @@ def _deltas(block, split):
         yield from ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
         return
     kind = block["type"]
+    yield from ({"type": "citations_delta", "citation": c} for c in block.get("citations", ()))
     yield from ({"type": f"{kind}_delta", kind: piece} for piece in split(block[kind]))
     if kind == "thinking":
         yield {"type": "signature_delta", "signature": block["signature"]}

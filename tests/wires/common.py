@@ -97,7 +97,7 @@ def problem_with(messages, tools):
                 return "a call's arguments are no object"
             seen.add(call["id"])
             owed.append(call["id"])
-    names = [tool["name"] for tool in tools]
+    names = [tool["name"] for tool in tools if "name" in tool]  # some of a provider's own have none
     if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,64}", n) for n in names):
         return "a tool's name is repeated or invalid"
     if owed or messages[-1]["role"] == "assistant":

@@ -125,13 +125,18 @@ def _items(reply):
         ("refusal", None),
     ]:
         if text := message.get(key):
-            said = {"type": "output_text", "text": text, "annotations": []}
+            said = {"type": "output_text", "text": text, "annotations": [*_citations(message)]}
             content = [said if phase else {"type": "refusal", "refusal": text}]
             head = {"type": "message", "id": f"msg_{number}_{key}", "role": "assistant"}
             yield head | {"status": "completed", "phase": phase, "content": content}
     for n, (id, name, arguments) in enumerate(reply.calls):
         head = {"type": "function_call", "id": f"fc_{number}_{n}", "status": "completed"}
         yield head | {"call_id": id, "name": name, "arguments": arguments}
+
+
+def _citations(message):
+    for title, url in message.get("sources", ()):
+        yield {"type": "url_citation", "title": title, "url": url, "start_index": 0, "end_index": 1}
 
 
 def _pieces(item, split):
@@ -144,4 +149,7 @@ def _pieces(item, split):
         key = "refusal" if part["type"] == "refusal" else "text"
         for piece in split(part[key]):
             yield f"{part['type']}.delta", {"content_index": 0, "delta": piece}
+        for place, note in enumerate(part.get("annotations", ())):
+            about = {"content_index": 0, "annotation_index": place, "annotation": note}
+            yield "output_text.annotation.added", about
         yield f"{part['type']}.done", {"content_index": 0, key: part[key]}

@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Field
 from retinue.core.errors import ConfigError, InputError, Mistake, choices
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.run import Run
+from retinue.core.schemas import refuse_unknown
 from retinue.core.validation import CommasOrMany, OneOrMany, settings
 from retinue.engine.inputs import checked_context, checked_request, checked_user
 from retinue.engine.wiring.roster import Roster
 from retinue.engine.wiring.toolbox import OTHER_ACTIONS
 from retinue.storage.attachments import check_attachments
-from retinue.toolkit.schemas import refuse_unknown
 
 ANY_TOOL = "*"
 

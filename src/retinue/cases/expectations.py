@@ -39,8 +39,8 @@ def calls_made(journal: Sequence[events.Event], roster: Roster) -> list[Made]:
     made = []
     for event in journal:
         match event:
-            case events.ModelReplied():
-                asked |= {(event.task, call.id): call for call in event.calls}
+            case (events.ModelReplied() as reply) | events.TurnTaken(reply=reply):
+                asked |= {(event.task, call.id): call for call in reply.calls}
             case events.ToolStarted():
                 asked.pop((event.task, event.call), None)
                 made.append(_with_defaults(event, roster))

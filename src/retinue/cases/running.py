@@ -124,7 +124,8 @@ class Trial:
     async def _judge(self, record: RunRecord, criteria: list[str]) -> list[str]:
         runner = Runner(Judging(self.runner, record, criteria))
         asked = clip("\n\n".join(run.request for run in self.runs), MAX_REQUEST_CHARS)
-        order = await runner.order(asked, id=f"{record.id}-judge", user=self.case.user)
+        id = f"{record.id}-judge"  # its request has met the guards already
+        order = Order(id=id, thread=id, request=asked, user=self.case.user)
         self.judgements.append(verdict := await self._start(runner, order))
         if verdict.status != "done":
             return [self.allowance.spent_up(verdict) or f"The judge failed: {verdict.reason}"]

@@ -63,7 +63,7 @@ class Progress:
                 self._writing[event.task] = (self._writing.get(event.task, "") + event.text)[-200:]
             elif isinstance(event, events.RunStarted):
                 self._record = RunRecord(event)
-            elif self._record:
+            elif self._record and event.seq:
                 self._record.apply(event)
                 self._writing.pop(event.task, None)
         if line and not isinstance(event, _SHOWN_BY_THE_TREE):

@@ -18,6 +18,7 @@ from retinue.cli.options import (
 )
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
+from retinue.core.references import load_reference
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ def run(
     id: Annotated[str | None, typer.Option("--id", metavar="RUN_ID", help="Name the run.")] = None,
     user: UserOption = None,
     limit: LimitOption = None,
+    result_type: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="The type that the answer must have.")
+    ] = None,
     out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -73,6 +77,7 @@ def run(
         "user": user,
         "files": file or (),
         "limits": limits,
+        "result_type": result_type and load_reference(result_type, Path.cwd()),
     }
     raise typer.Exit(report(loaded, watch(loaded, id, loaded.run, request, **options), json, out))
 

@@ -17,7 +17,8 @@ from retinue.client.wire import LONG_POLL_SECONDS, Wire
 from retinue.core.errors import Conflict, InputError, choices
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
-from retinue.core.run import Run
+from retinue.core.result_types import as_result_type
+from retinue.core.run import Run, is_a_bare_answer
 from retinue.core.text import clip
 from retinue.core.threads import in_thread, iterate, wait_for
 from retinue.storage.attachments import check_attachments
@@ -40,6 +41,8 @@ class WorkOptions(TypedDict, total=False):
 class SubmitOptions(WorkOptions, total=False):
     files: Iterable[FilePath] | FilePath
     """Local files, which are uploaded."""
+    result_type: Any
+    """The type of the answer. The server is sent its JSON Schema, without its validators."""
     at: datetime | None
     """Start no sooner than this. Without a time zone, it is this machine's time."""
     key: str | None
@@ -74,6 +77,8 @@ class Client:
         key, files = body.pop("key", None), body.pop("files", None) or ()
         if isinstance(at := body.get("at"), datetime):
             body["at"] = at.astimezone()
+        if body.get("result_type") is not None:
+            body["result_type"] = as_result_type(body["result_type"]).schema
         if files:
             listed = [files] if isinstance(files, str | PathLike) else files
             named = await in_thread(check_attachments, listed)
@@ -211,8 +216,8 @@ class Client:
 
     async def aanswer(self, run_id: str, answers: Any, *, tokens: bool = False) -> Run:
         """The same as `answer`, on the caller's event loop."""
-        if not isinstance(answers, Mapping) or "decision" in answers:
-            ids = [question.id for question in (await self.aget(run_id)).questions]
+        if is_a_bare_answer(answers, questions := (await self.aget(run_id)).questions):
+            ids = [question.id for question in questions]
             if len(ids) != 1:
                 raise InputError(
                     f"Say which question that answers, by its id. Open: {', '.join(ids) or 'none'}."

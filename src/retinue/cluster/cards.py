@@ -39,6 +39,8 @@ class Charter(BaseModel):
     """Those that Python callbacks subscribe to."""
     supervisor: str = ""
     """Its `Roster.supervisor_key`."""
+    is_guarded: bool = False
+    """Whether it has answer guards, which a worker's own team must then have too."""
 
 
 def cards_of(roster: Roster, names: Container[str]) -> list[Card]:
@@ -63,6 +65,7 @@ def charter_of(roster: Roster, topics: Sequence[str]) -> Charter:
         limits=asdict(roster.settings.limits),
         topics=list(topics),
         supervisor=roster.supervisor_key,
+        is_guarded=bool(roster.settings.guards.answer),
     )
 
 

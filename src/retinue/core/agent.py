@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     Field,
     PositiveInt,
@@ -16,6 +15,7 @@ from pydantic import (
 
 from retinue.core.errors import Mistake
 from retinue.core.files import workspace_path
+from retinue.core.guards import Guards
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.services import RemoteAgent, remote_agent
 from retinue.core.text import has_control_characters
@@ -51,11 +51,24 @@ def _usable_folder(folder: str) -> str:
         raise ValueError(str(error)) from None
 
 
+def _text_or_function(given: Any) -> Any:
+    if callable(given):
+        return given
+    if isinstance(given, bool) or not isinstance(given, str | int | float):
+        raise ValueError("give a text or a function; in a file, {from: module:function}")
+    if len(str(given)) > MAX_INSTRUCTION_CHARS:
+        raise ValueError(f"they can have at most {MAX_INSTRUCTION_CHARS:,} characters")
+    return str(given)
+
+
 Folders = Annotated[Sequence[Annotated[str, AfterValidator(_usable_folder)]], OneOrMany]
 Name = Annotated[str, AfterValidator(_usable_name)]
 Rate = Annotated[str, AfterValidator(_usable_rate)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
-Instructions = Annotated[str, StringConstraints(max_length=200_000)]
+MAX_INSTRUCTION_CHARS = 200_000
+Instructions = Annotated[
+    Any, BeforeValidator(_text_or_function, json_schema_input_type=str | dict[Literal["from"], str])
+]
 Words = Annotated[Sequence[Text], CommasOrMany]
 Approval = str | Mapping[str, str | Callable[..., bool]]
 
@@ -69,15 +82,21 @@ class Agent:
     """What it is for. The supervisor and its colleagues choose by this."""
     _: KW_ONLY
     instructions: Instructions = ""
-    """Goes into the system message word for word."""
+    """A text for the system message, or `f(caller)`, which gives one for each task."""
     model: Any = None
     """A LangChain chat model, "provider:NAME", "local", an `Endpoint`, or a list of those."""
     tools: Annotated[Sequence[Any], CommasOrMany] = ()
-    """Functions, LangChain tools, names of built-in tools, or "module:function"."""
+    """Functions, LangChain tools, names of built-in tools, "module:function", or a dict that
+    describes a provider's own tool."""
+    skills: Annotated[Sequence[Path], OneOrMany] = ()
+    """A folder of skills in the Agent Skills format, or one skill's folder."""
+    middleware: Annotated[Sequence[Any], CommasOrMany] = ()
+    """LangChain middleware that wraps its model calls or its tool calls."""
+    guards: Guards = field(default_factory=Guards)
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
     """The tools whose calls a person must approve."""
     repeatable: Words = ()
-    """The tools that are safe to call again when a crash cut a call short."""
+    """The tools that are safe to call again when a crash cut a call short, and may be polled."""
     reads: Folders = ("",)
     """The folders of the workspace that it may read; all by default."""
     writes: Folders = ("",)
@@ -91,7 +110,8 @@ class Agent:
     hands_off_to: Words = ("all",)
     handoff_filter: Literal["findings", "note"] | Callable[[str, Sequence[str]], str] = "findings"
     """What goes along when it hands off: note and findings, the note, or `f(note, findings)`."""
-    result_type: type[BaseModel] | None = None
+    result_type: Any = None
+    """The type of its answers: any that Pydantic can validate."""
     subscribes: Words = ()
     """The topics whose messages it gets."""
     pool: Name | None = None

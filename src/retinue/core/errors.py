@@ -36,6 +36,10 @@ class StoreError(RetinueError):
     """The store cannot be read or written."""
 
 
+class Refused(Exception):
+    """A guard raises it to stop a task. For the root task, its message is the run's answer."""
+
+
 class Mistake(Exception):
     """A model asked for something that cannot be done. The message goes back to that model."""
 

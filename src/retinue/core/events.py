@@ -3,14 +3,15 @@
 import json
 from functools import cache, reduce
 from operator import or_
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from retinue.core.decision import Decision
 from retinue.core.files import File
+from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
-from retinue.core.images import Image
+from retinue.core.media import Media
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange
 
@@ -23,7 +24,7 @@ class Event(BaseModel):
     type: str
     run: str = ""
     seq: int = 0
-    """Its place in the journal, from 1. Tokens are not journaled and have 0."""
+    """Its place in the journal, from 1. Tokens and progress are not journaled, and have 0."""
     time: float = 0
     task: str | None = None
     parent: str | None = None
@@ -33,6 +34,18 @@ class Event(BaseModel):
 class Token(Event):
     type: Literal["token"] = "token"
     text: str
+
+
+class Progress(Event):
+    """A tool wrote to its stream, or dispatched a custom event. Like a token, it is not stored."""
+
+    type: Literal["progress"] = "progress"
+    data: Any = None
+    name: str | None = None
+    """That of a custom event."""
+
+
+Fleeting = Token | Progress
 
 
 class RunStarted(Event):
@@ -60,6 +73,14 @@ class RunStarted(Event):
     turn: str | None = None
     """Under a host, a name for the thread's turn. A run and its forks have the same one."""
     forked_from: str | None = None
+    linked: list[Media] | None = None
+    """Under a host, the images and files that the thread's messages name by URL or by id."""
+    result_type: str | None = None
+    """The type that its answer must have; see `ResultType.reference`."""
+    has_deps: bool | None = None
+    """Whether it was given dependencies, which a resume must then give again."""
+    stop: GuardStop | None = None
+    """Set if a guard did not pass the request."""
     planned: bool = False
     team: str | None = None
     model: str | None = None
@@ -80,9 +101,27 @@ class RunResumed(Event):
     """What the other runs of its thread have written or attached since it last looked."""
     deleted: list[str] = []
     """The paths that they have deleted."""
+    has_deps: bool | None = None
     limits: dict[str, Any] = {}
     team: str | None = None
     model: str | None = None
+
+
+class ToolEffects(BaseModel):
+    """What a tool's result does to the run, beside giving its model a text."""
+
+    update: list[tuple[str, Any]] = []
+    """Writes of shared keys."""
+    goto: str | None = None
+    ends_task: bool = False
+
+
+class Checkpoints(BaseModel):
+    """Some of what a specialist's graph has saved, as one text."""
+
+    snapshot: str
+    gaps: list[tuple[int, int, int]] = []
+    """Where secrets were left out of it: each one's start, length and hint."""
 
 
 class RecordedCall(BaseModel):
@@ -92,8 +131,12 @@ class RecordedCall(BaseModel):
     arguments: dict[str, Any]
     result: str | None = None
     """None if it was cut short, so that its outcome is unknown."""
-    images: list[Image] | None = None
+    images: list[Media] | None = None
+    effects: ToolEffects | None = None
+    inputs: dict[str, str] | None = None
     files: list[File] = []
+    checkpoints: list[Checkpoints] | None = None
+    """How far a graph that has not answered has got."""
 
 
 class RunForked(Event):
@@ -202,6 +245,13 @@ class Briefed(Event):
     shortlist: list[str] | None = None
     window: int | None = None
     """The tokens that its model reads at once. It is briefed again if that changes."""
+    instructions: str | None = None
+    """Those that the agent's function gave."""
+    replaced: dict[Literal["request", "brief"], str] | None = None
+    """The texts that the agent's own request guards have replaced."""
+    media: list[Media] | None = None
+    guarded: bool | None = None
+    """Whether the agent has answer guards, so that no other text may pass for its answer."""
 
 
 Notice = Literal[
@@ -235,7 +285,8 @@ class ToolCall(BaseModel):
     """Why it cannot be run as the model wrote it."""
 
 
-Purpose = Literal["turn", "checklist", "summary", "graph"]
+Purpose = Literal["turn", "wrapped", "middleware", "checklist", "summary", "graph"]
+"""A call is "wrapped" if it is for a turn, but middleware has the last word on its reply."""
 
 
 class PromptMessage(BaseModel):
@@ -287,6 +338,27 @@ class ModelReplied(Event):
     seconds: float = 0
 
 
+class TurnTaken(Event):
+    """A turn that is no model's own reply: middleware's, or a tool's that ends the task."""
+
+    type: Literal["turn_taken"] = "turn_taken"
+    reply: ModelReplied
+    by: Literal["middleware", "tool"]
+
+
+class OutcomeKept(Event):
+    """What a call under middleware gave. If that middleware runs again, it is given this."""
+
+    type: Literal["outcome_kept"] = "outcome_kept"
+    call: str | None = None
+    """The tool call that the middleware wraps; None for a model call."""
+    key: str
+    outcome: Any
+
+    OF_THE_TOOL: ClassVar[str] = "tool:"
+    """Begins the key of the wrapped tool's own result."""
+
+
 class ModelFailed(Event):
     type: Literal["model_failed"] = "model_failed"
     model: str
@@ -314,7 +386,10 @@ class ToolFinished(Event):
     call: str
     tool: str
     result: str
-    images: list[Image] | None = None
+    images: list[Media] | None = None
+    effects: ToolEffects | None = None
+    inputs: dict[str, str] | None = None
+    """A short digest of each injected value that the tool was given, for a fork to compare."""
     fault: Fault | None = None
     seconds: float = 0
 
@@ -327,6 +402,8 @@ class QuestionAsked(Event):
     """The choices that its text numbers, from 1."""
     server: str | None = None
     """For an approval, the MCP server whose tool it is."""
+    interrupts: Literal["tool", "middleware"] | None = None
+    """Which of them called `interrupt`, which will return the answer."""
 
 
 class QuestionAnswered(Event):
@@ -343,6 +420,8 @@ class QuestionAnswered(Event):
     """Who answered: a token's name, or what `resume(by=)` was given."""
     queued: bool = False
     """Whether it came through a server's queue, where it counted from when it was accepted."""
+    stop: GuardStop | None = None
+    """Set if a guard did not pass it. Then its task stops, and it is not journaled."""
 
     def as_given(self) -> Any:
         """The answer in the form that `resume` takes."""
@@ -409,13 +488,18 @@ class GraphCalledTool(Event):
     arguments: dict[str, Any]
 
 
-class GraphPaused(Event):
-    """An agent that is a graph asked something or was cut short. It goes on from here."""
+class GraphSaved(Event, Checkpoints):
+    """An agent that is a graph has finished a node or a step."""
+
+    type: Literal["graph_saved"] = "graph_saved"
+
+
+class GraphPaused(Event, Checkpoints):
+    """An agent that is a graph asked something or must go back. It goes on from here."""
 
     type: Literal["graph_paused"] = "graph_paused"
-    snapshot: str
-    gaps: list[tuple[int, int, int]] = []
-    """Where secrets were left out of the snapshot: each one's start, length and hint."""
+    snapshot: str = ""
+    """Unless it is empty, it stands in place of all that the graph has saved."""
     interrupts: dict[str, str]
     """Question id to the graph's own id for it."""
     reviews: list[str] = []
@@ -444,6 +528,7 @@ class GraphReplied(Event):
     """The answer of an external agent: a graph or a remote agent."""
 
     type: Literal["graph_replied"] = "graph_replied"
+    id: str | None = None
     text: str
     missing: str | None = None
     """What the answer lacks, if it is that of a team whose run was partial."""

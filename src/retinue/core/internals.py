@@ -4,14 +4,18 @@ The tests of this module fail when a LangGraph release moves any of it.
 """
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import Any, Literal, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
 
 from retinue.core.callbacks import inherited_handlers
 from retinue.core.threads import in_thread
@@ -24,6 +28,7 @@ INVOCATION = "__pregel_retinue_host"
 
 _CHECKPOINTER = "__pregel_checkpointer"
 _READ = "__pregel_read"
+_RUNTIME, _SCRATCHPAD, _SEND = "__pregel_runtime", "__pregel_scratchpad", "__pregel_send"
 _RESUME, _NO_TASK = "__resume__", "00000000-0000-0000-0000-000000000000"
 
 
@@ -45,6 +50,24 @@ def streamed_messages() -> Literal["chunks", "whole"] | None:
     if "StreamMessagesHandlerV2" in readers:
         return "whole"
     return "chunks" if "StreamMessagesHandler" in readers else None
+
+
+def as_in_a_node(runtime: Runtime[Any], answers: Sequence[Any]) -> dict[str, Any]:
+    """The keys of `configurable` with which `get_runtime` and `interrupt` work outside a node.
+
+    Each `interrupt` returns the next of the answers, and raises once there is none.
+    """
+    counters = {f"{of}_counter": count().__next__ for of in ("call", "interrupt", "subgraph")}
+    pad = PregelScratchpad(
+        step=0, stop=0, get_null_resume=lambda _: None, resume=[*answers], **counters
+    )
+    return {_RUNTIME: runtime, _SCRATCHPAD: pad, _SEND: lambda _: None, "checkpoint_ns": ""}
+
+
+def runtime_in(configurable: Mapping[str, Any]) -> Runtime[Any]:
+    """That of the graph whose node has this config. `get_runtime` reads only the current one."""
+    found: Runtime[Any] = configurable.get(_RUNTIME) or Runtime()
+    return found
 
 
 async def drop_bare_answer() -> None:
@@ -81,7 +104,7 @@ def for_blocking_caller(graph: G, config: RunnableConfig) -> tuple[G, RunnableCo
 
 
 def _awaitable(checkpointer: Any) -> Any:
-    if not isinstance(checkpointer, BaseCheckpointSaver):
+    if isinstance(checkpointer, InMemorySaver) or not isinstance(checkpointer, BaseCheckpointSaver):
         return checkpointer
 
     async def alist(*arguments: Any, **options: Any) -> Any:

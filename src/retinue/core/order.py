@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from retinue.core.files import File
+from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 
 
@@ -26,6 +27,10 @@ class Order(BaseModel):
     """Their contents are in the store already."""
     context: dict[str, Any] = {}
     limits: dict[str, Any] = {}
+    result_type: str | None = None
+    """See `ResultType.reference`."""
+    stop: GuardStop | None = None
+    """Set if a guard did not pass the request, which is then not kept."""
 
     @property
     def identity(self) -> Identity:

@@ -39,7 +39,7 @@ def what_is_missing(task: TaskRecord) -> str | None:
     missing = missing_under(task)
     unfinished = [each for each in missing if each.status != "done"]
     parts = [
-        f"{each.agent} finished only a part: {each.missing}"
+        f"{each.agent} finished only a part" + ("" if _is_guarded(each) else f": {each.missing}")
         for each in missing
         if each.status == "done"
     ]
@@ -76,8 +76,14 @@ def incomplete_note(missing: str) -> str:
 def _named(tasks: Iterable[TaskRecord]) -> Iterator[str]:
     for place, task in enumerate(tasks):
         why = f"{task.status}: {one_line(task.error or '', 200)}"
-        yield (
-            f'{task.id} ({why}), which was "{one_line(task.brief, 80)}"'
-            if place < _MOST_EXPLAINED
-            else task.id
-        )
+        if place >= _MOST_EXPLAINED:
+            yield task.id
+        elif _is_guarded(task):
+            yield f"{task.id} ({task.status})"
+        else:
+            yield f'{task.id} ({why}), which was "{one_line(task.brief, 80)}"'
+
+
+def _is_guarded(task: TaskRecord) -> bool:
+    """Then no answer may quote its brief or its error, which no guard has seen."""
+    return any(each.guarded for each in task.lineage())

@@ -58,6 +58,19 @@ def takes_only_structures(schema: Any, definitions: dict[str, Any], depth: int =
     return bool(parts) and all(takes_only_structures(p, definitions, depth + 1) for p in parts)
 
 
+def takes_null(schema: Any, definitions: dict[str, Any], depth: int = 0) -> bool:
+    if not isinstance(schema, dict) or depth > _MOST_INDIRECTIONS:
+        return True
+    if given := schema.get("type"):
+        return "null" in given
+    parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
+    if reference := schema.get("$ref"):
+        parts.append(definitions.get(reference.rpartition("/")[2]))
+    if parts:
+        return any(takes_null(part, definitions, depth + 1) for part in parts)
+    return None in schema.get("enum", [schema.get("const")])
+
+
 def _widen(kind: ParameterType, schema: Any, definitions: dict[str, Any], seen: set[str]) -> None:
     """Add what the schema allows to `kind`."""
     schema = schema if isinstance(schema, dict) else {}

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from retinue.core.errors import ConfigError, choices
 from retinue.core.limits import MAX_PLAN_SUBTASKS, MAX_REQUEST_CHARS
 from retinue.core.names import SUPERVISOR
+from retinue.core.result_types import as_result_type
 from retinue.core.validation import OneOrMany, settings
 
 Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -22,6 +23,11 @@ HOW_TO_REDO = (
     "A new subtask that redoes one that did not finish should name its id under `replaces`."
 )
 """Ends the outcome of a plan in which a subtask failed, stopped or was skipped."""
+
+
+def _usable_type(kind: Any) -> Any:
+    as_result_type(kind)
+    return kind
 
 
 @settings
@@ -37,7 +43,7 @@ class Subtask:
     """What must be true before it counts as done."""
     replaces: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of earlier subtasks that did not finish, and whose work it does instead."""
-    result_type: type[BaseModel] | None = None
+    result_type: Annotated[Any, AfterValidator(_usable_type)] = None
     settle: Literal["vote", "ask", "judge"] | None = None
     """How it picks among the answers of its needs; see `Plan.poll`."""
 

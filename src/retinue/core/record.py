@@ -10,7 +10,7 @@ from retinue.core.files import File
 from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
 from retinue.core.situation import Exchange
-from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord, Turn
+from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord
 
 ROOT = "root"
 
@@ -34,6 +34,7 @@ class RunRecord:
         """How many times it has been started or resumed."""
         self.limits = dict(started.limits)
         self.team, self.model = started.team, started.model
+        self.has_deps = bool(started.has_deps)
         self.routes: list[events.Routed] = []
         self.tasks: dict[str, TaskRecord] = {}
         self.questions: dict[str, QuestionRecord] = {}
@@ -160,6 +161,7 @@ class RunRecord:
         self.status, self.reason, self.halted = "running", None, None
         self.reserved, self.attempt = Reservations(), self.attempt + 1
         self.limits |= event.limits
+        self.has_deps |= bool(event.has_deps)
         self.team, self.model = event.team or self.team, event.model or self.model
         self.inherited.update(event.files)
         for file in event.files:
@@ -212,6 +214,8 @@ class RunRecord:
             case events.TaskChanged():
                 task.status, task.error = event.status, event.error
                 task.result, task.data = event.result, event.data
+                if task.ended:  # another attempt must not meet the same replies
+                    task.kept.pop(None, None)
                 if task.ended or event.error:
                     self.reserved.release_all(task.id)
             case events.TaskTaken():
@@ -231,6 +235,7 @@ class RunRecord:
                 task.pass_to(event.to)
             case events.Briefed():
                 task.briefed, task.answers_heard = event, len(self.answered)
+                task.guarded |= bool(event.guarded)
             case events.Told():
                 self._tell(task, event)
             case events.Summarised(of="task"):
@@ -239,6 +244,13 @@ class RunRecord:
                 self.recap = event
             case events.ModelReplied():
                 self._reply(task, event)
+            case events.TurnTaken():
+                stamps = event.model_dump(include={"run", "seq", "time", "task", "parent", "agent"})
+                task.add_turn(event.reply.model_copy(update=stamps))
+            case events.OutcomeKept():
+                task.kept.setdefault(event.call, []).append(event)
+                if event.call and event.key.startswith(event.OF_THE_TOOL):
+                    task.calls[event.call].started = False
             case events.ModelCalled():
                 self.unanswered += 1
                 self.reserved.hold(task.id, event)
@@ -254,26 +266,9 @@ class RunRecord:
             case events.ToolFinished():
                 self._finish_call(task, event)
             case events.QuestionAsked():
-                asked = self.questions[event.question.id] = QuestionRecord(
-                    event.question,
-                    event.call,
-                    options=event.options,
-                    server=event.server,
-                    seq=event.seq,
-                )
-                task.questions.append(asked)
-                if event.call:
-                    task.calls[event.call].questions.append(asked)
+                self._ask(task, event)
             case events.QuestionAnswered():
-                asked = self.questions[event.question]
-                asked.answer = event
-                task.hops.clear()
-                if asked.question.kind == "question":
-                    self.answered.append(asked)
-                elif not event.approved:
-                    self.refusals.append(asked)
-                if asked.call is None:
-                    task.unheard = event
+                self._answer(task, event)
             case events.AgentAdded():
                 self.agents.append(event)
                 self.founders[event.name] = self.founder(task.agent)
@@ -292,22 +287,49 @@ class RunRecord:
             case events.FileDeleted():
                 self.files.pop(event.path, None)
                 self.files_changed[event.path] = event.time
+            case events.GraphSaved():
+                task.checkpoints.append(event)
             case events.GraphPaused():
-                task.paused = event
+                task.checkpoints = [event] if event.snapshot else task.checkpoints
+                task.paused, task.saved_at_pause = event, len(task.checkpoints)
                 task.lack(event.missing)
             case events.RemoteTaskSeen():
                 task.remote = event
                 task.worked += event.seconds
             case events.GraphReplied():
-                task.paused = task.remote = None
+                task.remote = None
+                task.reset_graph()
                 task.lack(event.missing)
-                task.transcript.append(Turn(events.ModelReplied(text=event.text), []))
-                task.turns += 1
+                task.add_turn(events.ModelReplied(id=event.id, text=event.text))
                 task.worked += event.seconds
+
+    def _ask(self, task: TaskRecord, event: events.QuestionAsked) -> None:
+        about = event.options, event.server, event.seq, event.interrupts
+        asked = QuestionRecord(event.question, event.call, None, *about)
+        self.questions[event.question.id] = asked
+        task.questions.append(asked)
+        if event.call:
+            task.calls[event.call].questions.append(asked)
+            task.calls[event.call].started &= event.interrupts != "tool"  # it was not cut short
+        elif event.interrupts:
+            task.turn_interrupts.append(asked)
+
+    def _answer(self, task: TaskRecord, event: events.QuestionAnswered) -> None:
+        asked = self.questions[event.question]
+        asked.answer = event
+        task.hops.clear()
+        if asked.interrupts:  # that answer is for code, and no model is shown it
+            return
+        if asked.question.kind == "question":
+            self.answered.append(asked)
+        elif not event.approved:
+            self.refusals.append(asked)
+        if asked.call is None:
+            task.unheard = event
 
     def _tell(self, task: TaskRecord, event: events.Told) -> None:
         if task.last_turn and event.kind != "outcomes":
-            task.paused = None  # a graph whose answer is sent back starts anew
+            task.reset_graph()  # a graph whose answer is sent back starts anew
         task.transcript.append(event)
         if event.kind == "messages":
             task.inbox.clear()
@@ -340,16 +362,14 @@ class RunRecord:
         self.unanswered -= 1
         self.reserved.release_one(task.id)
         task.cut_short = 0
-        task.worked += event.seconds if event.purpose != "graph" else 0
+        task.worked += event.seconds if event.purpose not in ("graph", "middleware") else 0
         if event.purpose == "turn":
-            calls = [CallRecord(c.id, c.name, c.arguments, c.problem) for c in event.calls]
-            task.calls |= {call.id: call for call in calls}
-            task.transcript.append(Turn(event, calls))
-            task.turns += 1
+            task.add_turn(event)
 
     def _finish_call(self, task: TaskRecord, event: events.ToolFinished) -> None:
         call = task.calls[event.call]
         call.outcome, task.cut_short = event, 0
+        task.kept.pop(call.id, None)
         sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
         call.repeats = task.sightings.count(sighting, task.turns, succeeded=event.fault is None)
         if call.subtasks:

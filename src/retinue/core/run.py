@@ -1,16 +1,20 @@
 """A run as its users see it: the same in Python, from `--json` and over HTTP."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
 from retinue.core.decision import Tier
+from retinue.core.errors import InputError
 from retinue.core.files import File
 from retinue.core.frames import data_frame
 from retinue.core.text import clip, count, one_line
+
+T = TypeVar("T")
 
 RunStatus = Literal[
     "queued", "running", "needs_input", "done", "partial", "failed", "stopped", "cancelled"
@@ -37,6 +41,8 @@ class Question(_Frozen):
     text: str
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    value: Any = None
+    """What a tool or a graph gave to LangGraph's `interrupt`."""
 
 
 class Task(_Frozen):
@@ -85,6 +91,25 @@ class Run(_Frozen):
     """The latest version of each file that it wrote."""
     forked_from: str | None = None
     """The run that it is a fork of, after time travel under a LangGraph host."""
+
+    @overload
+    def data_as(self, kind: type[T]) -> T: ...
+    @overload
+    def data_as(self, kind: Any) -> Any: ...
+    def data_as(self, kind: Any) -> Any:
+        """Return the typed answer as an instance of `kind`, the `result_type` that was asked for.
+
+        Raises `InputError` if the run has no answer of that type.
+        """
+        from retinue.core.result_types import as_result_type
+
+        result = self.tasks[0].result if self.tasks and self.tasks[0].status == "done" else None
+        if result is None:
+            raise InputError(f"Run {self.id} is {self.status}, and has no typed answer.")
+        try:  # from the model's own JSON, since a validator may not take its own output again
+            return as_result_type(kind).instance(result)
+        except ValidationError as error:
+            raise InputError(f"The answer of run {self.id} is of another type: {error}") from None
 
     def to_frame(self) -> Any:
         """A pandas data frame with a row for each task."""
@@ -154,3 +179,11 @@ def _task_rows(
             f"{escape(task.agent)} {faint(f'[{task.id}] {detail}')}</div>"
         )
         yield from _task_rows(below, task.id, depth + 1)
+
+
+def is_a_bare_answer(given: Any, questions: Sequence[Question]) -> bool:
+    """Whether it is an answer itself, rather than answers by their questions' ids."""
+    if not isinstance(given, Mapping) or "decision" in given:
+        return True
+    is_for_code = len(questions) == 1 and questions[0].value is not None
+    return is_for_code and not any(re.fullmatch(r"q\d+", str(key)) for key in given)

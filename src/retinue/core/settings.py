@@ -1,6 +1,6 @@
 """Everything that defines a team. The team file has the same keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +8,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field
 
 from retinue.core.agent import Agent, Supervisor, Text
+from retinue.core.guards import Guards
 from retinue.core.limits import Limits, Orchestration
 from retinue.core.python import Python
 from retinue.core.routing import Routing
 from retinue.core.services import McpServer, Tracing
 from retinue.core.sharing import ContextKey
-from retinue.core.validation import OneOrMany, settings
+from retinue.core.validation import CommasOrMany, OneOrMany, settings
 
 MAX_AGENTS = 10_000
 
@@ -41,6 +42,11 @@ class TeamSettings:
     orchestration: Orchestration = field(default_factory=Orchestration)
     limits: Limits = field(default_factory=Limits)
     routing: Routing = field(default_factory=Routing)
+    deps: Callable[..., Any] | None = None
+    """`f(caller)`, which makes a run's dependencies in each process that works on it."""
+    middleware: Annotated[Sequence[Any], CommasOrMany] = ()
+    """LangChain middleware for every agent, outside each one's own."""
+    guards: Guards = field(default_factory=Guards)
     state: Any = None
     """A TypedDict, dataclass or Pydantic model. Its fields are shared keys, with their types."""
     context: Mapping[Text, ContextKey] = field(default_factory=dict)

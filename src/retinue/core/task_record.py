@@ -20,6 +20,7 @@ class QuestionRecord:
     server: str | None = None
     seq: int = 0
     """The number of the event that asked it."""
+    interrupts: str | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -50,6 +51,12 @@ class CallRecord:
     @property
     def approval(self) -> QuestionRecord | None:
         return next((asked for asked in self.questions if asked.question.kind == "approval"), None)
+
+    @property
+    def own_result(self) -> str:
+        """Its result without the line that tells the model of a person's changes."""
+        result = self.outcome.result if self.outcome else ""
+        return result.partition("\n")[2] if self.approval and self.approval.is_edited else result
 
     @property
     def ready(self) -> bool:
@@ -130,6 +137,16 @@ class TaskRecord:
     context_seen: dict[str, int] = field(default_factory=dict)
     files_seen: dict[str, int] = field(default_factory=dict)
     paused: events.GraphPaused | None = None
+    checkpoints: list[events.Checkpoints] = field(default_factory=list)
+    """What its agent's graph has saved, oldest first."""
+    saved_at_pause: int = 0
+    """How many of those it had when it last paused."""
+    kept: dict[str | None, list[events.OutcomeKept]] = field(default_factory=dict)
+    """For each unfinished tool call, and for the turn under None, what middleware has got."""
+    turn_interrupts: list[QuestionRecord] = field(default_factory=list)
+    """Those that middleware has raised for the turn that it has not yet finished."""
+    guarded: bool = False
+    """Whether an agent with answer guards has held it."""
     remote: events.RemoteTaskSeen | None = None
     missing: str | None = None
     """For a team that works as one agent, what its answer lacks."""
@@ -259,9 +276,22 @@ class TaskRecord:
         self.sightings = Sightings()
         self.hops.clear()
 
+    def reset_graph(self) -> None:
+        self.paused, self.checkpoints = None, []
+
+    def add_turn(self, reply: events.ModelReplied) -> None:
+        calls = [CallRecord(c.id, c.name, c.arguments, c.problem) for c in reply.calls]
+        self.calls |= {call.id: call for call in calls}
+        self.transcript.append(Turn(reply, calls))
+        self.turns += 1
+        self.kept.clear()
+        self.turn_interrupts.clear()
+
     def pass_to(self, agent: str) -> None:
         self.agent = self.addressee = agent
-        self.briefed = self.summary = self.paused = self.unheard = self.missing = None
+        self.briefed = self.summary = self.unheard = self.missing = None
+        self.reset_graph()
+        self.kept.clear()
         self.transcript, self.fresh_from, self.published_heard = [], 0, 0
         self.tried.clear()
         self.context_seen.clear()
@@ -296,3 +326,10 @@ def _reachable(
             found[task] = None
             waiting += onward(task)
     return list(found)
+
+
+def recorded_call(call: CallRecord, arguments: dict[str, Any]) -> events.RecordedCall:
+    """The finished call, as a fork is given it."""
+    assert call.outcome
+    rest = {key: getattr(call.outcome, key) for key in ("images", "effects", "inputs")}
+    return events.RecordedCall(name=call.name, arguments=arguments, result=call.own_result, **rest)

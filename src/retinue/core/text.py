@@ -30,6 +30,14 @@ def one_line(text: str, size: int) -> str:
     return clip(" ".join(text[: size * 4].split()), size)
 
 
+def unfenced(text: str) -> str:
+    """The text without a Markdown code fence around it."""
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        return text[3:-3].removeprefix("json").strip()
+    return text
+
+
 def as_json(value: Any) -> str:
     return _ENCODER.encode(value)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import inspect
 import os
 import sys
 import threading
@@ -45,6 +46,13 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
     """Run blocking code on a thread of its own."""
     context = contextvars.copy_context()
     return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
+
+
+async def call_either(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, which may be async or may block."""
+    is_async = inspect.iscoroutinefunction(function)
+    result = function(*args, **kwargs) if is_async else await in_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
 
 
 @cache

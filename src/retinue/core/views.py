@@ -109,10 +109,14 @@ def answer_of(record: RunRecord) -> str | None:
     """The answer or, for a stopped run, the work so far. A partial one stands until a better."""
     if partial := record.partial:
         return partial.result + incomplete_note(partial.missing)
-    return work_so_far(record.root) if record.status == "stopped" else record.root.result
+    root = record.root
+    return root.result or work_so_far(root) if record.status == "stopped" else root.result
 
 
 def work_so_far(task: TaskRecord) -> str | None:
+    """What a task that stopped has found. None under an answer guard, which has not seen that."""
+    if task.guarded:
+        return None
     notes = [f"{handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note]
     calls = [
         call

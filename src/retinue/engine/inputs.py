@@ -9,9 +9,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from retinue.core.errors import ConfigError, InputError, choices
+from retinue.core.events import RunStarted
 from retinue.core.limits import MAX_CONTEXT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
+from retinue.core.result_types import as_result_type
 from retinue.core.secrets import Redactor
 from retinue.core.text import as_json, has_control_characters, storable
 from retinue.core.values import check_value
@@ -64,7 +66,13 @@ def checked_limits(roster: Roster, given: Mapping[str, Any] | None) -> dict[str,
     return {name: getattr(limits, name) for name in given}
 
 
-def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any]) -> Plan:
+def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any], *, is_typed: bool) -> Plan:
+    needed = {need for subtask in plan.subtasks for need in subtask.needs}
+    if is_typed and len(plan.subtasks) - len(needed) > 1:
+        raise InputError(
+            "A plan whose run has a result_type must end in one subtask, which gives the answer. "
+            "Add one that needs the others."
+        )
     most = replace(roster.settings.limits, **limits).subtasks
     if len(plan.subtasks) > most:
         raise InputError(
@@ -115,3 +123,29 @@ def checked_context(
                 "to models. Leave it out, and let a tool read it from the environment."
             )
     return checked
+
+
+def checked_result_type(roster: Roster, kind: Any) -> str | None:
+    """The reference under which the journal and the roster have it."""
+    if isinstance(kind, str):
+        raise InputError("A result_type is a type or a JSON Schema, not a text.")
+    try:
+        return None if kind is None else roster.remember_type(as_result_type(kind))
+    except ConfigError as error:
+        raise InputError(f"{error}.") from None
+
+
+def check_result_type(roster: Roster, started: RunStarted, given: Any) -> None:
+    """For a resume. Raises `InputError` unless the run's own type is given, known or imported."""
+    if (reference := checked_result_type(roster, given)) and not started.result_type:
+        raise InputError(f"Run {started.run} was asked for no result_type. Start another run.")
+    if started.result_type and reference:
+        roster.shared.result_types[started.result_type] = roster.result_type(reference)
+    try:
+        if started.result_type:
+            roster.result_type(started.result_type)
+    except ConfigError as error:
+        raise InputError(
+            f"The result type of run {started.run} cannot be found: {error}. "
+            "Give it again, as result_type=."
+        ) from None

@@ -6,7 +6,7 @@ from typing import Any
 from retinue.core.errors import InputError, Mistake
 from retinue.core.events import QuestionAnswered
 from retinue.core.limits import MAX_REQUEST_CHARS
-from retinue.core.run import Question
+from retinue.core.run import Question, is_a_bare_answer
 from retinue.core.text import as_json, one_line, storable
 from retinue.core.values import check_value
 from retinue.engine.runtime.agents import RunAgents
@@ -21,7 +21,7 @@ def read_answers(
     """`given` maps question ids to answers. A bare answer will do when just one is open."""
     by_id = {question.id: question for question in questions}
     open_ones = "; ".join(f"{q.id} ({one_line(q.text, 80)})" for q in questions[:20]) or "none"
-    if not isinstance(given, Mapping) or "decision" in given:
+    if is_a_bare_answer(given, questions):
         if len(questions) != 1:
             raise InputError(f"Say which question that answers, by its id. Open: {open_ones}.")
         given = {questions[0].id: given}
@@ -52,6 +52,8 @@ def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnsw
     except ValueError as error:
         raise InputError(f"The answer to {question.id} cannot be taken: {error}.") from None
     text = answer if isinstance(answer, str) else "" if answer is None else as_json(answer)
+    if question.value is not None and not text.strip():  # code may wait for no more than a signal
+        return QuestionAnswered(question=question.id, text=as_json(answer), is_json=True, by=by)
     if not text.strip() or len(text) > MAX_REQUEST_CHARS:
         raise InputError(
             f"The answer to {question.id} needs 1 to {MAX_REQUEST_CHARS:,} characters."

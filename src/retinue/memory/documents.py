@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from retinue.core.errors import missing_extra
+from retinue.core.pdf import pages_of
 
 SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".pdf")
 
@@ -23,14 +23,8 @@ def read_passages(path: Path) -> list[tuple[str, str]]:
         except UnicodeDecodeError:
             text = str(from_bytes(content).best() or "")
         return [(f"line {line}", passage) for line, passage in split(text)]
-    try:
-        from pypdf import PdfReader
-    except ImportError:
-        raise missing_extra("Reading PDF files", "memory") from None
-    pages = enumerate(PdfReader(path).pages, 1)
-    return [
-        (f"page {n}", passage) for n, page in pages for _, passage in split(page.extract_text())
-    ]
+    pages = enumerate(pages_of(path), 1)
+    return [(f"page {n}", passage) for n, page in pages for _, passage in split(page)]
 
 
 def split(text: str) -> Iterator[tuple[int, str]]:

@@ -16,12 +16,13 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import ensure_config, merge_configs
+from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
 from pydantic import SecretStr
 
 from retinue.core.agent import Endpoint
 from retinue.core.balance import Candidate
+from retinue.core.callbacks import without_streams
 from retinue.core.credentials import secrets_in_settings
 from retinue.core.errors import ConfigError
 from retinue.core.events import ModelReplied
@@ -29,6 +30,7 @@ from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
+from retinue.models.citations import with_sources
 from retinue.models.closing import close_with
 from retinue.models.complaints import read_complaint
 from retinue.models.echo import Reader, current_exchange, sign
@@ -50,6 +52,7 @@ logger = logging.getLogger("retinue")
 
 _PIECES_IN_A_ROW = 100  # a stream that never has to wait would keep timers from firing
 _WORDS_FOR = {
+    "pdfs": "pdf|file|document|content|must be a string",
     "images": "image|vision|multi-?modal|must be a string",
     "schema": "schema|format|mime|output_?config",
 }
@@ -140,7 +143,7 @@ class Connection(Candidate):
                 logger.warning(
                     "%s cannot call tools, so it can neither hand off nor ask.", self.name
                 )
-            self._warned, prompt = True, replace(prompt, tools=[])
+            self._warned, prompt = True, replace(prompt, tools=[], provider_tools=())
         guide = Guide(prompt) if self._guided and prompt.acts else None
         prompt, must_call = guide.prompt if guide else prompt, self._guided and prompt.call_is_due
         build = partial(build_request, model, reader, prompt, self._binding.options, must_call)
@@ -148,7 +151,9 @@ class Connection(Candidate):
         stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
         while True:
-            request = build(without=without)
+            request = (
+                await in_thread(build, without=without) if prompt.media else build(without=without)
+            )
             try:
                 message = await self._send(request, prompt, stream)
                 break
@@ -156,8 +161,8 @@ class Connection(Candidate):
                 if not (refused := _refused(request.features, error)):
                     raise
                 without |= refused
-        # One bad image says nothing of the next.
-        self._lacks |= without - {"images"}
+        # One bad image or PDF says nothing of the next.
+        self._lacks |= without & {"schema"}
         must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
             raise BrokenReply(
@@ -168,6 +173,8 @@ class Connection(Candidate):
         reply = read_reply(message, prompt, used_ids, tags)
         if guide:
             guide.read_back(reply)
+        if prompt.provider_tools and not (reply.calls or reply.flaw or prompt.result_schema):
+            reply.text = with_sources(reply.text, message)
         if stream and reply.flaw != "refusal":
             stream.release(reply.text)
         sign(reply.echo, reader, request.prefix)
@@ -183,6 +190,9 @@ class Connection(Candidate):
         about = {"retinue_agent": situation.agent, "retinue_task": situation.task}
         # A host's stream of messages would get the raw text, with its reasoning and its secrets.
         config = RunnableConfig(run_name=situation.agent, metadata=about, tags=[TAG_NOSTREAM])
+        if prompt.is_private and (callbacks := ensure_config().get("callbacks")):
+            # Not in `config`, with which a bound model would merge the inherited ones again.
+            var_child_runnable_config.set(ensure_config({"callbacks": without_streams(callbacks)}))
         if self._binding.config:
             config = merge_configs(config, _only_own(self._binding.config))
         if stream is None:
@@ -243,7 +253,7 @@ def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
     """A server may lack a feature, or one of a schema's keywords."""
     complaint = read_complaint(error)
     if trouble_of(complaint) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
-        features = [f for f in features if f == "images" and complaint.status in (404, 500)]
+        features = [f for f in features if f != "schema" and complaint.status in (404, 500)]
     named = (f for f in features if re.search(_WORDS_FOR[f], complaint.text, re.IGNORECASE))
     return {*islice(named, 1)}
 

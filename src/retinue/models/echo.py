@@ -106,6 +106,13 @@ def echo_of(message: AIMessage) -> dict[str, Any]:
     return json.loads(storable(as_json(echo))) if echo else {}
 
 
+def without_text(echo: dict[str, Any]) -> dict[str, Any]:
+    """The echo without what the model said. Its reasoning stays, for its provider."""
+    if "content" not in echo:
+        return echo
+    return echo | {"content": [block for block in echo["content"] if _type(block) != "text"]}
+
+
 def as_message(reply: ModelReplied) -> AIMessage:
     """The reply as any model can read it. Its echo rides along unseen, for `for_model`."""
     return AIMessage(

@@ -35,6 +35,8 @@ class Failure:
     overflow: bool = False
     """The prompt was longer than the model reads."""
     billed: ModelReplied | None = None
+    error: Exception | None = None
+    """What the model's class raised."""
 
     def wait(self, attempt: int) -> float | None:
         """Seconds until the next attempt, or None if there should be none."""

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_NESTING
-from retinue.core.parameter_types import takes_only_structures
-from retinue.core.text import as_json, storable
+from retinue.core.parameter_types import takes_null, takes_only_structures
+from retinue.core.text import as_json, storable, unfenced
 from retinue.core.values import check_value
 
 _LONGEST_REPAIRED = 50_000
@@ -38,12 +38,15 @@ def read_arguments(written: Any) -> dict[str, Any]:
     return arguments
 
 
-def with_structures(arguments: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Some models write a list or an object as JSON text. It is read where text is not taken."""
+def as_meant(arguments: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+    """Some models write a list as JSON text, or null for an argument that they leave out."""
     schemas, definitions = parameters.get("properties", {}), parameters.get("$defs", {})
     read = dict(arguments)
     for name, value in arguments.items():
-        if isinstance(value, str) and takes_only_structures(schemas.get(name), definitions):
+        is_optional = name in schemas and name not in parameters.get("required", ())
+        if value is None and is_optional and not takes_null(schemas[name], definitions):
+            del read[name]
+        elif isinstance(value, str) and takes_only_structures(schemas.get(name), definitions):
             with suppress(ValueError, RecursionError):  # the tool will say what it takes
                 read |= read_arguments({name: _DECODER.decode(value)})
     return read
@@ -79,14 +82,6 @@ def _is_a_call(value: Any) -> bool:
         and bool(value.keys() & {"arguments", "parameters"})
         and value.keys() <= {"name", "arguments", "parameters", "id", "type"}
     )
-
-
-def unfenced(text: str) -> str:
-    """The text without a Markdown code fence around it."""
-    text = text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        return text[3:-3].removeprefix("json").strip()
-    return text
 
 
 def _parse(text: str) -> Any:

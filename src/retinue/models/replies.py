@@ -125,7 +125,7 @@ def estimate_tokens(prompt: Prompt) -> int:
         size += len(str(message.content)) + 16
         if isinstance(message, AIMessage) and message.tool_calls:
             size += len(as_json(message.tool_calls))
-    return size // _CHARS_PER_TOKEN + 1 + _IMAGE_TOKENS * sum(map(len, prompt.images.values()))
+    return size // _CHARS_PER_TOKEN + 1 + _IMAGE_TOKENS * sum(map(len, prompt.media.values()))
 
 
 def _reasoning(message: AIMessage) -> str:

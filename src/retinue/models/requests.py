@@ -8,13 +8,14 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
 from retinue.models.echo import Prefix, Reader, WireFields, for_model
-from retinue.models.images import with_images
+from retinue.models.media import feature_of, with_media
 from retinue.models.prompt import Prompt
 from retinue.models.structured import SUPPORT, allows_tools
 
 _CACHE = {"type": "ephemeral"}
+_TAKE_NO_FILES = ("ollama", "groq", "deepseek")
 
-Feature = Literal["schema", "images"]
+Feature = Literal["schema", "images", "pdfs"]
 """What a request can do without, if a server refuses it."""
 
 
@@ -40,8 +41,10 @@ def build_request(
     """`bound` is what a user bound to the model. `without` is what its server has refused."""
     kind = "responses" if getattr(model, "use_responses_api", False) else reader.family
     profile = getattr(model, "profile", None) or {}
-    tools, options, asked = list(prompt.tools), {**bound}, None
-    if "schema" not in without and prompt.result_schema and kind in SUPPORT:
+    tools, options, asked = list(prompt.tools), {**bound, **prompt.options}, None
+    # Providers hold only an object to a schema.
+    is_an_object = prompt.result_schema and prompt.result_schema.get("type") == "object"
+    if "schema" not in without and prompt.result_schema and is_an_object and kind in SUPPORT:
         beside_tools = allows_tools(kind, reader.model, profile)
         if (beside_tools or prompt.mends_result) and (
             asked := SUPPORT[kind].options(prompt.result_schema)
@@ -54,9 +57,9 @@ def build_request(
                 options[key] = (
                     own | value if key in ("extra_body", "text", "output_config") and own else value
                 )
-    sees = "images" not in without and profile.get("image_inputs", True)
-    messages = for_model(with_images(prompt, kind, sees=sees), tools, reader)
-    used: dict[Feature, object] = {"images": sees and prompt.images, "schema": asked}
+    media = _media_taken(prompt, kind, profile, without)
+    messages = for_model(with_media(prompt, kind, media), tools, reader)
+    features: list[Feature] = [*media, "schema"] if asked else media
     prefix = Prefix(tools, messages)
     exchange = WireFields([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
     if reader.is_claude:
@@ -65,11 +68,25 @@ def build_request(
         exchange.body = bytearray()
     if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
-    if tools and kind in ("openai", "responses"):  # they are in its form already
+    if prompt.provider_tools or prompt.tool_choice:
+        choice = prompt.tool_choice or ("any" if must_call else None)
+        model = model.bind_tools([*tools, *prompt.provider_tools], tool_choice=choice)
+    elif tools and kind in ("openai", "responses"):  # they are in its form already
         options |= {"tools": tools, **({"tool_choice": "required"} if must_call else {})}
     elif tools:
         model = model.bind_tools(tools, **({"tool_choice": "any"} if must_call else {}))
-    return Request(model, messages, options, exchange, [f for f in used if used[f]], prefix)
+    return Request(model, messages, options, exchange, features, prefix)
+
+
+def _media_taken(
+    prompt: Prompt, kind: str, profile: dict[str, Any], without: Container[Feature]
+) -> list[Feature]:
+    """The kinds of media that the prompt has and the model takes, as far as is known."""
+    present = {feature_of(each.media) for media in prompt.media.values() for each in media}
+    sees = profile.get("image_inputs", True)
+    reads = profile.get("pdf_inputs", sees and kind not in _TAKE_NO_FILES)
+    taken: dict[Feature, bool] = {"pdfs": reads, "images": sees}
+    return [each for each in taken if taken[each] and each in present and each not in without]
 
 
 def _with_cache_marks(

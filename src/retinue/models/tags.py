@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from retinue.core.text import storable
+from retinue.core.text import storable, unfenced
 from retinue.models.echo import Reader
-from retinue.models.repair import unfenced
 
 Tags = Literal["none", "paired", "any"]
 """What a model's text may hold. With "any", a lone `</think>` also ends its reasoning.

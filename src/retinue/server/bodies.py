@@ -51,6 +51,8 @@ class Submission(_Work):
 
     files: Annotated[list[UploadId], Field(max_length=MAX_FILES_PER_RUN)] = []
     """The ids of uploads, to copy into the run's workspace."""
+    result_type: dict[str, Any] | None = None
+    """A JSON Schema that the answer must have. The run's `data` then holds it."""
     at: AwareDatetime | None = None
     """Start no sooner than this."""
     tokens: bool = False

@@ -22,7 +22,12 @@ def pending_answers(record: RunRecord, jobs: Sequence[Job]) -> dict[str, Questio
         for asked in record.open_questions()
         if (job := first.get(asked.id))
     )
-    return {answer.question: answer.model_copy(update={"queued": True}) for answer in answers}
+    return {
+        each.question: each.model_copy(
+            update={"queued": True, "stop": first[each.question].stops.get(each.question)}
+        )
+        for each in answers
+    }
 
 
 def check_unanswered(record: RunRecord, jobs: Sequence[Job], ids: Iterable[str]) -> None:

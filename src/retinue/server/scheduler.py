@@ -63,6 +63,8 @@ class ScheduleRunner:
                 f"{name[:80]!r} cannot name a schedule. Use up to 64 letters, digits and . _ -"
             )
         order = await self._order(owner, id_from(name), wanted)
+        if order.stop:
+            raise InputError(f"That request cannot be scheduled, since {order.stop.reason}")
         if wanted.thread is not None:
             await self._backend.store.check_thread(order.identity, order.thread)
         schedule = Schedule(

@@ -99,7 +99,7 @@ class Service(Backend):
         receipt = _receipt(key, id, wanted)
         if not await self._repeats(receipt):
             order = await self.order(owner, id, wanted)
-            if wanted.files:
+            if wanted.files and not order.stop:
                 files = await self.uploads.files(owner, wanted.files)
                 order = order.model_copy(update={"files": files})
             job = Job.to_start(
@@ -114,6 +114,7 @@ class Service(Backend):
     async def order(self, owner: str | None, id: str, wanted: Submission | Recurrence) -> Order:
         given = {name: getattr(wanted, name) for name in ("thread", "user", "context")}
         limits = self._limits(wanted.limits)
+        given["result_type"] = getattr(wanted, "result_type", None)
         return await self.runner.order(wanted.request, id=id, owner=owner, limits=limits, **given)
 
     async def get(self, owner: str | None, id: str, wait: float = 0) -> Run:
@@ -151,8 +152,10 @@ class Service(Backend):
         staff, redactor = RunAgents(self.runner.roster, record), self.runner.roster.redactor()
         for answer in checked:
             check_edits(staff, record.questions[answer.question].question, answer)
+        checked = await self.runner.guarded(record, checked)
+        stops = {each.question: each.stop for each in checked if each.stop}
         answers = {each.question: redactor.scrub(each).as_given() for each in checked}
-        job = _next_job(now.owner, now.run, given, answers=answers, by=caller)
+        job = _next_job(now.owner, now.run, given, answers=answers, stops=stops, by=caller)
         await self._accept(job, receipt, _checking(record, check_unanswered, answers))
         return await self.get(caller, id)
 

@@ -2,18 +2,19 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import filelock
-from langgraph.store.base import BaseStore, Item
+from langgraph.store.base import BaseStore, Item, Op, Result
 from langgraph.store.memory import InMemoryStore
 
 from retinue.core.errors import StoreError, missing_extra
 from retinue.core.private_files import compact, private_file
+from retinue.core.threads import in_thread
 
 FILE_NAME = "memory.sqlite"
 
@@ -23,8 +24,10 @@ _PAGE = 5_000
 class ItemStore:
     """The `given` store, or else a SQLite file in `home`, or else memory. Its methods block."""
 
-    def __init__(self, home: Path | None, given: BaseStore | None = None) -> None:
-        self.file = home / FILE_NAME if home and not given else None
+    def __init__(
+        self, home: Path | None, given: BaseStore | None = None, name: str = FILE_NAME
+    ) -> None:
+        self.file = home / name if home and not given else None
         self._kept = given or InMemoryStore()
         self._lock = threading.Lock()
 
@@ -67,9 +70,23 @@ class ItemStore:
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise StoreError(
-                f"The memory and learned examples in {file} cannot be used: {error}. "
+                f"{file} cannot be used: {error}. "
                 "Check its permissions, or move the file away to start afresh."
             ) from None
+
+
+class StoreForTools(BaseStore):
+    """What tools get if the team names no store. It is apart from memory, which has its users."""
+
+    def __init__(self, home: Path | None) -> None:
+        self._items = ItemStore(home, name="tools.sqlite")
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with self._items.open() as store:
+            return store.batch(ops)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await in_thread(self.batch, ops)
 
 
 def has_sqlite_store() -> bool:

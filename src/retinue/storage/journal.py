@@ -1,10 +1,12 @@
 """Writing a run's journal. Tasks that commit at the same moment share one write."""
 
 import asyncio
+import inspect
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from retinue.core import events
@@ -51,6 +53,8 @@ class Journal:
         self._next_commit: asyncio.Future[None] | None = None
         self._last_commit: asyncio.Future[None] | None = None
         self._writer: asyncio.Task[None] | None = None
+        self._unheard: deque[tuple[events.Event, Awaitable[object]]] = deque()
+        self._hearing: asyncio.Task[None] | None = None
         self._change = asyncio.Event()
         if not record.started.seq:  # a new run
             record.started.seq, record.started.time = 1, time.time()
@@ -92,9 +96,26 @@ class Journal:
     def announce(self, event: events.Event) -> None:
         for listener in self.listeners:
             try:
-                listener(event)
+                if inspect.isawaitable(heard := listener(event)):
+                    self._unheard.append((event, heard))
+                    self._hearing = self._hearing or asyncio.create_task(self._await_listeners())
             except Exception:
-                logger.exception("A listener failed on %s.", event.type, extra={"run": event.run})
+                _log_failure(event)
+
+    async def all_heard(self) -> None:
+        """Return once the listeners that are async have finished with every event so far."""
+        if self._hearing:
+            await self._hearing
+
+    async def _await_listeners(self) -> None:
+        """One event after another, and without holding up the run."""
+        while self._unheard:
+            event, heard = self._unheard.popleft()
+            try:
+                await heard
+            except Exception:
+                _log_failure(event)
+        self._hearing = None
 
     def _apply(self, event: events.Event) -> None:
         self.record.apply(event)
@@ -139,3 +160,7 @@ class Journal:
     def _summary_after(self, batch: Sequence[events.Event]) -> RunSummary | None:
         changed = any(isinstance(event, _CHANGE_THE_SUMMARY) for event in batch)
         return as_summary(self.record) if changed else None
+
+
+def _log_failure(event: events.Event) -> None:
+    logger.exception("A listener failed on %s.", event.type, extra={"run": event.run})

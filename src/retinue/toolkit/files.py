@@ -11,6 +11,8 @@ from pydantic import AfterValidator, Field
 
 from retinue.core.errors import Mistake
 from retinue.core.files import File, within, workspace_path
+from retinue.core.media import PDF, media_type_at, most_bytes
+from retinue.core.pdf import text_for_a_model
 from retinue.core.text import count, one_line, some_of
 from retinue.core.threads import in_thread
 from retinue.toolkit.adapters import built_in
@@ -28,10 +30,14 @@ Page = Annotated[int, Field(ge=1)]
 
 @built_in(repeatable=True)
 async def read_file(context: ToolContext, path: FilePath, page: Page = 1) -> str:
-    """Read a text file of the workspace."""
+    """Read a file of the workspace."""
     file = context.workspace.find(path)
     context.workspace.mark_seen(file)
-    text, more = await in_thread(_read_page, file, await context.workspace.content_of(file), page)
+    content = await context.workspace.content_of(file)
+    media_type = await in_thread(media_type_at, content)
+    if media_type and file.size <= most_bytes(media_type):
+        return await context.show(await in_thread(content.read_bytes), media_type, file.path)
+    text, more = await in_thread(_read_page, file, content, page, media_type == PDF)
     if not text and page > 1:
         raise Mistake(f"{file.path} has fewer than {page} pages")
     if more:
@@ -128,9 +134,10 @@ def _open_text(content: Path) -> TextIO | None:
     return content.open(encoding="utf-8-sig", errors="replace")
 
 
-def _read_page(file: File, content: Path, page: int) -> tuple[str, bool]:
+def _read_page(file: File, content: Path, page: int, is_a_pdf: bool) -> tuple[str, bool]:
+    other = f"({file.path} is not text. It has {file.size:,} bytes.)"
     with _open_text(content) or io.StringIO(
-        f"({file.path} is not text. It has {file.size:,} bytes.)"
+        text_for_a_model(content) if is_a_pdf else other
     ) as text:
         pages = iter(lambda: text.read(_PAGE), "")
         return next(islice(pages, min(page - 1, file.size), None), ""), bool(text.read(1))

@@ -1,17 +1,19 @@
 """The one shape that every tool has inside Retinue."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from retinue.core.events import Fault
-from retinue.core.images import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, Image
+from retinue.core.errors import Mistake
+from retinue.core.events import Fault, ToolEffects
+from retinue.core.media import MAX_IN_RESULTS, MEDIA_TYPES, PDF, Media, most_bytes
 from retinue.core.parameter_types import MEMBER_NAMES
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import in_thread
+from retinue.toolkit.injection import Injected
 from retinue.toolkit.workspace import Workspace
 
 T = TypeVar("T")
@@ -23,6 +25,15 @@ class Failed(Exception):
     def __init__(self, result: str, fault: Fault) -> None:
         super().__init__(result)
         self.fault = fault
+
+    @staticmethod
+    def of(error: Exception) -> tuple[str, Fault]:
+        """What the model is told of an error that a tool has raised."""
+        if isinstance(error, Failed):
+            return str(error), error.fault
+        if isinstance(error, Mistake):
+            return f"Error: {error}", "mistake"
+        return f"Error: {type(error).__name__}: {error}", "error"
 
 
 class ToolResources:
@@ -68,11 +79,12 @@ class ToolContext:
     """The files that the task may read: name to where its bytes lie, never to be changed."""
     call: str = ""
     """The id of this call, which is unique in its task."""
-    user: str | None = None
-    thread: str = ""
     offered: Services | None = field(default=None, repr=False)
-    images: list[Image] = field(default_factory=list, repr=False)
-    """Those that go to the model with this call's result."""
+    injected: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The values of the tool's injected parameters."""
+    media: dict[str, Media] = field(default_factory=dict, repr=False)
+    """The images and PDFs of this call's result, by the words that stand for them in its text."""
+    effects: ToolEffects = field(default_factory=ToolEffects, repr=False)
 
     @property
     def services(self) -> Services:
@@ -83,19 +95,23 @@ class ToolContext:
     def workspace(self) -> Workspace:
         return self.services.workspace
 
-    async def show(self, content: bytes, media_type: str) -> str:
-        """Add an image to the call's result. Returns the words that stand for it in the text."""
-        about = f"{media_type}, {len(content):,} bytes"
-        if media_type not in IMAGE_TYPES:
+    async def show(self, content: bytes, media_type: str, name: str | None = None) -> str:
+        """Add an image or a PDF to the call's result. Returns the words that stand for it."""
+        about, kind = (
+            f"{media_type}, {len(content):,} bytes",
+            "PDF" if media_type == PDF else "Image",
+        )
+        if media_type not in MEDIA_TYPES:
             return f"[Content that a model cannot be shown: {about}]"
-        if len(content) > MAX_IMAGE_BYTES or len(self.images) >= MAX_IMAGES:
+        if len(content) > most_bytes(media_type) or len(self.media) >= MAX_IN_RESULTS:
             return (
-                f"[An image that is not shown: {about}. A result can show {MAX_IMAGES} images "
-                f"of up to {MAX_IMAGE_BYTES:,} bytes]"
+                f"[{kind} that is not shown: {about}. A result can show {MAX_IN_RESULTS}, "
+                f"of up to {most_bytes(media_type):,} bytes each]"
             )
         digest, _ = await in_thread(self.workspace.contents.put, content)
-        self.images.append(Image(digest=digest, media_type=media_type))
-        return f"[Image {len(self.images)}: {about}]"
+        label = f"[{kind} {len(self.media) + 1}: {about}]"
+        self.media[label] = Media(digest=digest, media_type=media_type, name=name)
+        return label
 
 
 @dataclass(frozen=True)
@@ -122,6 +138,12 @@ class Tool:
     """What an agent that has used it is told when its run is resumed."""
     server: str | None = None
     """The MCP server that offers it."""
+    injected: Mapping[str, Injected] = field(default_factory=dict)
+    """The parameters that Retinue fills in."""
+    withheld: Collection[str] = ()
+    """The parameters whose values are never taken from a model."""
+    source: Any = None
+    """The LangChain tool that it was made of, which is what middleware expects."""
     aliases: Sequence[str] = ()
     """Its other names, by which a rule or another agent may know it."""
 

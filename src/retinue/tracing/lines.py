@@ -37,6 +37,9 @@ def describe_event(event: events.Event) -> str | None:
             return f"{who} tries again in {event.retry_in:.1f} s: {one_line(event.error, 200)}"
         case events.Told() if event.kind not in ("messages", "outcomes", "answer"):
             return f"{who} is told: {one_line(event.text, 200)}"
+        case events.Progress():
+            said = event.data if isinstance(event.data, str) else as_json(event.data)
+            return f"{who} reports: {one_line(said, 200)}"
         case events.FileWritten():
             return f"{who} wrote {event.file.path}"
         case events.AgentAdded():

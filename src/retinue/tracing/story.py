@@ -60,6 +60,8 @@ def entries(event: events.Event) -> Iterator[Entry]:
                         f"{who} calls {call.name}",
                         as_json(call.arguments) if call.arguments else "",
                     )
+        case events.TurnTaken():
+            yield from entries(event.reply.model_copy(update={"agent": who, "purpose": "turn"}))
         case events.GraphReplied():
             yield Entry("reply", f"{who} says", event.text)
         case events.ModelFailed():

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from retinue.cluster.cards import Charter, joined
 from retinue.cluster.workflows import RunAttempt
+from retinue.core.errors import ConfigError
 from retinue.core.names import name_key
 from retinue.core.record import RunRecord
 from retinue.core.threads import in_thread
@@ -91,7 +92,10 @@ class Sessions:
     async def _roster_under(self, digest: str) -> Roster:
         def build() -> Roster:
             charter = Charter.model_validate_json(self._store.blobs.path(digest).read_bytes())
-            roster = joined(self._roster, charter.agents, limits=charter.limits)
+            guards = self._roster.settings.guards
+            if charter.is_guarded and not guards.answer:
+                guards = replace(guards, answer=[_lacking_on_this_worker])
+            roster = joined(self._roster, charter.agents, limits=charter.limits, guards=guards)
             roster.served_here = {roster.by_key.get(name_key(name)) for name in self._services}
             roster.topics_elsewhere, roster.supervisor_key = charter.topics, charter.supervisor
             return roster
@@ -99,3 +103,7 @@ class Sessions:
         roster = self._rosters.pop(digest, None) or await in_thread(build)
         self._rosters = dict([*self._rosters.items(), (digest, roster)][-_ROSTERS_KEPT:])
         return roster
+
+
+def _lacking_on_this_worker(_: str) -> None:
+    raise ConfigError("The run's team has answer guards. Give this worker's team the same.")

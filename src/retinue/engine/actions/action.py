@@ -6,14 +6,13 @@ from typing import Any
 
 from retinue.core.errors import Mistake
 from retinue.core.events import Fault, QuestionAnswered, ToolFinished
-from retinue.core.images import Image
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
-from retinue.models.repair import with_structures
+from retinue.models.repair import as_meant
 
 Schema = dict[str, Any]
 
@@ -27,6 +26,8 @@ class ToolUse:
 
     step: Step
     call: CallRecord
+    changed: dict[str, Any] | None = None
+    """The arguments that middleware has put in place of the model's."""
 
     @property
     def task(self) -> TaskRecord:
@@ -47,10 +48,15 @@ class ToolUse:
     @property
     def arguments(self) -> dict[str, Any]:
         """As the model wrote them or, once a person was asked, as that person approved them."""
-        if asked := self.call.approval:
-            return asked.arguments
-        tool, written = self.member.tools.get(self.call.name), self.call.arguments
-        return with_structures(written, tool.parameters) if tool else written
+        return asked.arguments if (asked := self.call.approval) else self.as_written
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        written = self.call.arguments if self.changed is None else self.changed
+        if not (tool := self.member.tools.get(self.call.name)):
+            return written
+        given = {name: value for name, value in written.items() if name not in tool.withheld}
+        return as_meant(given, tool.parameters)
 
     def text(self, name: str, *, optional: bool = False) -> str:
         value = self.arguments.get(name)
@@ -65,24 +71,15 @@ class ToolUse:
         value = self.arguments.get(name) or []
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
-    def finish(
-        self,
-        result: str,
-        fault: Fault | None = None,
-        seconds: float = 0,
-        images: Sequence[Image] = (),
-    ) -> None:
-        if (asked := self.call.approval) and asked.is_edited:
-            result = f"(The user changed the arguments to {as_json(self.arguments)}.)\n{result}"
-        call = self.call
-        finished = ToolFinished(
-            call=call.id,
-            tool=call.name,
-            result=result,
-            images=[*images] or None,
-            fault=fault,
-            seconds=seconds,
+    def finish(self, result: str, fault: Fault | None = None) -> None:
+        self.finish_with(
+            ToolFinished(call=self.call.id, tool=self.call.name, result=result, fault=fault)
         )
+
+    def finish_with(self, finished: ToolFinished) -> None:
+        if (asked := self.call.approval) and asked.is_edited:
+            changes = f"(The user changed the arguments to {as_json(self.arguments)}.)"
+            finished.result = f"{changes}\n{finished.result}"
         self.step.add(finished)
 
 

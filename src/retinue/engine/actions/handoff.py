@@ -26,9 +26,7 @@ async def _handoff(use: ToolUse) -> str | None:
     step, task = use.step, use.task
     if use.call.subtasks:
         return digest.outcomes(use.call.subtasks, use.call.id, room_of(step.view, task))
-    to = step.view.agents.resolve(
-        use.text("agent"), step.view.agents.handoff_targets(task), *_back(task)
-    )
+    to = handoff_target(use, use.text("agent"))
     note = use.text("note", optional=True).strip()
     if splits_work(task):
         start_plan(step, Plan([Subtask(to, to, note or _OWN_PART)]), use.call)
@@ -39,10 +37,23 @@ async def _handoff(use: ToolUse) -> str | None:
         return "Not made: the user refused another call of this turn, so your note may be wrong."
     if task.brief == _OWN_PART and task.parent and to in (t.agent for t in task.parent.subtasks):
         raise Mistake(f"{to} is already doing its part. Do yours, with your own tools")
+    pass_on(use, to, note)
+    return None
+
+
+def handoff_target(use: ToolUse, written: str) -> str:
+    agents = use.view.agents
+    return agents.resolve(written, agents.handoff_targets(use.task), *_back(use.task))
+
+
+def pass_on(use: ToolUse, to: str, note: str) -> None:
+    """Hand the task off, for a call of `handoff` or for a tool's `Command(goto=)`."""
+    step, task = use.step, use.task
     if loop := monitor.handoff_loop(task, to):
         raise TaskEnded("stopped", loop)
     note = _filtered(use, note)
-    use.finish(f"Handed off to {to}.")
+    if not use.call.outcome:
+        use.finish(f"Handed off to {to}.")
     for other in task.pending_calls:
         lost = f"Not made: a task has one holder, and this one went to {to}."
         ToolUse(step, other).finish(lost, "refused")
@@ -57,7 +68,6 @@ async def _handoff(use: ToolUse) -> str | None:
         note = note or "This is outside my role."
     step.resources.close_tools(task)
     step.add(HandedOff(to=to, note=note))
-    return None
 
 
 def _back(task: TaskRecord) -> list[str]:

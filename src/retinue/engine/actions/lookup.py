@@ -1,17 +1,24 @@
 """`read_result` and `find_agents`: reaching what a lean prompt leaves out."""
 
 from retinue.core.errors import Mistake
+from retinue.core.pdf import text_for_a_model
 from retinue.core.text import one_line
+from retinue.core.threads import in_thread
 from retinue.engine.actions.action import STRING, Action, ToolUse, function
 from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.cutting import page, pointer
+from retinue.engine.prompts.media import pdfs_of
 from retinue.engine.prompts.readable import whole_text
 from retinue.engine.prompts.room import room_of
 
 
 async def _read_result(use: ToolUse) -> str:
     id, offset = use.text("id").strip(), use.text("offset", optional=True) or "0"
-    text = whole_text(use.view, use.task, id)
+    if pdf := pdfs_of(use.task).get(id):
+        content = await use.step.resources.blobs.fetch(pdf.digest)
+        text = use.step.journal.redactor.text(await in_thread(text_for_a_model, content))
+    else:
+        text = whole_text(use.view, use.task, id)
     if not (offset.isdecimal() and len(offset) < 12 and int(offset) <= len(text)):
         raise Mistake(f"offset must be a whole number from 0 to {len(text)}")
     return page(text, int(offset), room_of(use.view, use.task).result, pointer(id))
@@ -32,6 +39,7 @@ READ_RESULT = Action(
         id=STRING,
         offset={"type": "integer"},
     ),
+    slow=True,
 )
 FIND_AGENTS = Action(
     _find_agents,

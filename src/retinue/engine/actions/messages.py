@@ -8,8 +8,9 @@ from retinue.core.errors import Mistake, choices
 from retinue.core.events import MessageSent
 from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.names import name_key
+from retinue.core.schemas import lean_schema
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json
+from retinue.core.text import as_json, unfenced
 from retinue.core.validation import describe
 from retinue.core.values import check_value
 from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
@@ -19,9 +20,7 @@ from retinue.engine.prompts.room import room_of
 from retinue.engine.prompts.wording import message_heading
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
-from retinue.models.repair import unfenced
-from retinue.toolkit.adapters import as_text
-from retinue.toolkit.schemas import lean_schema
+from retinue.toolkit.values import as_text
 
 MOST_BETWEEN_TWO = 12
 LONGEST_MESSAGE = 12_000

@@ -1,15 +1,22 @@
 """Reading a thread's messages as a request, the exchanges before it, and instructions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
 
 from retinue.core.errors import InputError
+from retinue.core.guards import GuardStop
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.situation import Exchange
 from retinue.core.text import storable
 from retinue.engine.inputs import checked_request
+
+GUARD_STOP = "retinue_guard_stop"
+"""In the `additional_kwargs` of a message whose text a guard did not pass, why."""
+
+_ONLY_ATTACHED = "(See what is attached.)"
+_ATTACHMENTS = ("image", "file", "audio", "video", "text-plain")
 
 
 class Said(NamedTuple):
@@ -18,15 +25,22 @@ class Said(NamedTuple):
     history: list[Exchange]
     instructions: str
     """The system messages, each once."""
+    blocks: list[dict[str, Any]]
+    """The images and files in the user's messages, oldest first."""
+    stop: GuardStop | None
 
 
 def read_messages(messages: Sequence[AnyMessage]) -> Said:
     if not messages:
         raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
     turns: list[tuple[str, list[str]]] = []
+    blocks, stop = list[Any](), None
     for message in messages:
         if message.type == "human":
-            turns.append((storable(str(message.text)), []))
+            attached = [block for block in message.content_blocks if block["type"] in _ATTACHMENTS]
+            blocks, stop = blocks + attached, message.additional_kwargs.get(GUARD_STOP)
+            text = storable(str(message.text))
+            turns.append((_ONLY_ATTACHED if attached and not text.strip() else text, []))
         elif message.type == "ai" and message.text and turns:
             turns[-1][1].append(storable(str(message.text)))
     *earlier, (request, replies) = turns or [("", [])]
@@ -40,4 +54,4 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             f"The system messages have {len(instructions):,} characters, and the limit is "
             f"{MAX_REQUEST_CHARS:,}. Remove some from the thread."
         )
-    return Said(checked_request(request), history, instructions)
+    return Said(checked_request(request), history, instructions, blocks, stop and GuardStop(**stop))

@@ -3,10 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from retinue.core import events
+from retinue.core.files import File
 from retinue.core.record import RunRecord
-from retinue.core.task_record import ENDED
+from retinue.core.task_record import ENDED, recorded_call
 from retinue.engine.state import NextStep
 from retinue.engine.wiring.member import Member
 from retinue.storage.journal import Journal
@@ -68,35 +70,58 @@ def _calls(
 ) -> list[events.RecordedCall]:
     """The calls of users' tools that did not fail, and the answers of external agents."""
     record, calls = RunRecord.of(journal), dict[object, events.RecordedCall]()
-    written: dict[tuple[str | None, str | None], list[events.FileWritten]] = {}
+    # A graph's writes, and those that a tool makes through its `Caller`, come before its result.
+    files: dict[str | None, list[File]] = {}
+    writes: dict[str | None, list[tuple[str, Any]]] = {}
     for event in journal:
         match event:
             case events.ToolStarted():
                 member = members.get(record.founder(event.agent or ""))
                 tool = member.tools.get(event.tool) if member else None
                 if not (tool and tool.built_in):
-                    call = events.RecordedCall(name=event.tool, arguments=event.arguments)
+                    # A fork finds a call by what the model wrote, which middleware may change.
+                    asked = record.tasks[event.task or ""].calls[event.call]
+                    is_wrapped = member and member.hooks.tool_middleware
+                    arguments = asked.arguments if is_wrapped else event.arguments
+                    call = events.RecordedCall(name=asked.name, arguments=arguments)
                     calls[event.task, event.call] = call
-            case events.ToolFinished(fault=None) if made := calls.get((event.task, event.call)):
-                asked = record.tasks[event.task or ""].calls[event.call].approval
-                # The line that tells the model of a person's changes is no part of the result.
-                edited = asked and asked.is_edited
-                made.result = event.result.partition("\n")[2] if edited else event.result
-                made.images = event.images
-            case events.ToolFinished() if event.fault != "unknown_outcome":
+            case events.QuestionAsked(interrupts="tool"):
                 calls.pop((event.task, event.call), None)
+            case events.ToolFinished():
+                written, made = files.pop(event.task, []), calls.get((event.task, event.call))
+                if made and not event.fault:
+                    finished = record.tasks[event.task or ""].calls[event.call]
+                    calls[event.task, event.call] = recorded_call(finished, made.arguments)
+                    calls[event.task, event.call].files = written
+                elif event.fault != "unknown_outcome":
+                    calls.pop((event.task, event.call), None)
             case events.InnerCallFinished():
                 calls[event.seq] = event.call
             case events.FileWritten():
-                written.setdefault((event.task, event.agent), []).append(event)
+                files.setdefault(event.task, []).append(event.file)
+            case events.ContextWritten():
+                value = {"__overwrite__": event.value} if event.replaces else event.value
+                writes.setdefault(event.task, []).append((event.key, value))
+            case events.Briefed():
+                writes.pop(event.task, None)
             case events.GraphReplied(missing=None):
-                calls[event.seq] = events.RecordedCall(
-                    name=f"agent:{event.agent}",
-                    arguments={"task": record.tasks[event.task or ""].brief},
+                calls[event.seq] = _of_an_agent(
+                    event.agent,
+                    record.tasks[event.task or ""].brief,
                     result=event.text,
-                    files=[each.file for each in written.pop((event.task, event.agent), [])],
+                    files=files.pop(event.task, []),
+                    effects=events.ToolEffects(update=writes.pop(event.task, [])),
                 )
+    for task in (task for task in record.tasks.values() if task.checkpoints and not task.last_turn):
+        saved = [each.model_dump(include={"snapshot", "gaps"}) for each in task.checkpoints]
+        calls[task] = _of_an_agent(
+            task.agent, task.brief, checkpoints=saved, files=files.get(task.id, [])
+        )
     return [*calls.values()]
+
+
+def _of_an_agent(agent: str | None, brief: str, **outcome: Any) -> events.RecordedCall:
+    return events.RecordedCall(name=f"agent:{agent}", arguments={"task": brief}, **outcome)
 
 
 def _without(
@@ -105,7 +130,7 @@ def _without(
     """A call that was made three times, and is twice among the others, is left once."""
 
     def key(call: events.RecordedCall) -> str:
-        return json.dumps([call.name, call.arguments], sort_keys=True)
+        return json.dumps([call.name, call.arguments, call.inputs], sort_keys=True)
 
     counts, left = Counter(map(key, others)), []
     for call in calls:

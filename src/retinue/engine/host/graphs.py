@@ -1,6 +1,6 @@
 """The compiled graphs as a host gets them. Only public methods are overridden."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from functools import cache
 from typing import Any
@@ -10,12 +10,18 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command, StateUpdate
 
 from retinue.core.errors import InputError
-from retinue.core.internals import Graph, checkpointer_in, for_blocking_caller
+from retinue.core.internals import Graph, checkpointer_in, for_blocking_caller, runtime_in
 from retinue.core.names import SUPERVISOR
 from retinue.core.threads import iterate, wait_for
-from retinue.engine.host.identity import check_hosted_thread, check_stored_thread
+from retinue.engine.host.guarding import guarded_input
+from retinue.engine.host.identity import check_hosted_thread, check_stored_thread, hosted_identity
 from retinue.engine.host.invocation import Invocation
+from retinue.engine.host.sessions import redactor_for
+from retinue.engine.host.surroundings import hosted_deps
+from retinue.engine.request_guards import RequestGuards
+from retinue.engine.runtime.dependencies import run_caller
 from retinue.engine.wiring.roster import roster_of
+from retinue.toolkit.results import pairs_of
 from retinue.tracing.exports import langsmith_settings
 
 Supersteps = Sequence[Sequence[StateUpdate]]
@@ -70,6 +76,7 @@ class HostedGraph(_AsyncGraph):
             if roster and roster.shared.store and not resuming:
                 await check_stored_thread(roster.shared.store, given)
             await check_hosted_thread(checkpointer, given, messages, resuming=resuming)
+            input = await self._guarded(input, given, options.get("context"))
             with self._filtered_tracing(inherited) as filtered:
                 chunks: Any = super().astream(input, invocation.config(filtered or {}), **options)
             async with aclosing(chunks):
@@ -87,11 +94,36 @@ class HostedGraph(_AsyncGraph):
 
         `join` leads to the supervisor too, and can write any key.
         """
+        given = config.get("configurable", {})
+        supersteps = [
+            [StateUpdate(await self._guarded(each[0], given), *each[1:]) for each in updates]
+            for updates in supersteps
+        ]
         match supersteps:
             case [[(dict() as values, None | "__start__", *_)]]:
                 if (await self.aget_state(config)).next == (SUPERVISOR,):
                     supersteps = [[StateUpdate(values, "join")]]
         return await super().abulk_update_state(config, supersteps)
+
+    async def _guarded(
+        self, given: Any, configurable: Mapping[str, Any], context: Any = None
+    ) -> Any:
+        roster = roster_of(self)
+        if not (roster and roster.settings.guards.request):
+            return given
+        is_inherited = context is None and bool(configurable.get("checkpoint_ns"))
+        context = runtime_in(configurable).context if context is None else context
+        deps = hosted_deps(roster.settings, configurable, context, is_inherited=is_inherited)
+        shared = {
+            key: value
+            for key, value in pairs_of(given.update if isinstance(given, Command) else given)
+            if key in roster.shared_keys
+        }
+        thread = str(configurable.get("thread_id", ""))
+        who = run_caller("", hosted_identity(configurable).user, thread, shared)
+        return await guarded_input(
+            given, RequestGuards(roster.settings, redactor_for(roster), who, deps)
+        )
 
     @contextmanager
     def _filtered_tracing(self, config: RunnableConfig | None) -> Iterator[RunnableConfig | None]:

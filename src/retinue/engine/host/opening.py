@@ -14,15 +14,19 @@ from retinue.core.internals import read_state
 from retinue.core.names import SUPERVISOR, new_id
 from retinue.core.record import RunRecord
 from retinue.core.text import as_json
+from retinue.core.threads import in_thread
 from retinue.core.views import as_summary
 from retinue.engine.host import edits
+from retinue.engine.host.attachments import attach
 from retinue.engine.host.entry import EntryState
 from retinue.engine.host.forks import add_calls_of, copied, forked
 from retinue.engine.host.identity import hosted_identity
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.host.place import Found, Place, digest_of
-from retinue.engine.host.sessions import claim, open_session, redactor_for
+from retinue.engine.host.sessions import blobs_for, claim, open_session, redactor_for
+from retinue.engine.inputs import check_result_type, checked_result_type
 from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.runtime.dependencies import check_given_again
 from retinue.engine.runtime.starting import begin
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
@@ -53,7 +57,7 @@ class _Opening:
 
     def __init__(self, roster: Roster, invocation: Invocation, node: str) -> None:
         self._roster, self._invocation, self._keys = roster, invocation, roster.shared_keys
-        self._place = Place(roster.shared.store)
+        self._place = Place(roster.settings, roster.shared.store)
         self._entry = EntryState(self._keys, self._place, redactor_for(roster), node)
         self._state = self._entry.state
 
@@ -67,12 +71,26 @@ class _Opening:
         if self._entry.is_a_new_request(found):
             await self._begin(found)
         elif found:
+            self._check_can_go_on(found.journal)
             await self._go_on(found)
         else:
             raise StoreError(
                 f"The journal of run {state.get('run')} is gone. "
                 "Resume with the store that it began with."
             )
+
+    def _check_can_go_on(self, journal: Sequence[events.Event]) -> None:
+        started = journal[0]
+        assert isinstance(started, events.RunStarted)
+        check_given_again(RunRecord(started), self._place.deps, self._roster.settings.deps)
+        check_result_type(self._roster, started, self._place.configurable.get("result_type"))
+
+    @property
+    def _has_deps(self) -> bool | None:
+        """A parent graph's context may well be only for its own nodes."""
+        place, members = self._place, self._roster.members.values()
+        is_meant = not place.namespace or any(member.may_use_deps for member in members)
+        return (place.deps is not None and not place.outer and is_meant) or None
 
     async def _begin(self, last: Found | None) -> None:
         """Begin the run that answers a new request. `last` is the thread's run before it."""
@@ -90,6 +108,8 @@ class _Opening:
             thread=str(place.configurable.get("thread_id", id)),
             request=self._entry.said.request,
             turn=place.turn(self._state.get("run")),
+            result_type=checked_result_type(self._roster, place.configurable.get("result_type")),
+            has_deps=self._has_deps,
             **asdict(hosted_identity(place.configurable)),
         )
         if place.outer:
@@ -142,6 +162,11 @@ class _Opening:
         """Start a run from its request. It is a fork if its turn has had other runs."""
         originals = originals + await self._place.other_branches(started)
         started.instructions = self._entry.said.instructions or None
+        started.stop = self._entry.said.stop
+        if blocks := self._entry.said.blocks:
+            await in_thread(
+                attach, blocks, started, blobs_for(self._roster, self._place.home, started)
+            )
         started.forked_from = originals[0][0].run if originals else None
         await claim(self._invocation, self._place.home, started.run)
         journal = begin(Journal(self._place.home, RunRecord(started), self._entry.redactor), values)
@@ -192,7 +217,7 @@ class _Opening:
     ) -> None:
         """Give the invocation its session, and journal the edits."""
         invocation, record = self._invocation, journal.record
-        open_session(invocation, self._roster, journal, self._entry.said, cursor)
+        open_session(invocation, self._roster, journal, self._entry.said, cursor, self._place.deps)
         # After an edit LangGraph cannot tell which of several questions a bare answer is for.
         is_new_here = all(step.checkpoint != self._place.checkpoint for step in record.steps)
         is_ambiguous = is_new_here and self._entry.cursor and len(record.open_questions()) > 1

@@ -11,8 +11,10 @@ from langgraph.runtime import get_runtime
 
 from retinue.core.events import Event, RunStarted
 from retinue.core.internals import checkpointer_in
+from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
 from retinue.engine.host.identity import check_hosted_run
+from retinue.engine.host.surroundings import hosted_deps
 from retinue.engine.runtime.nesting import current_outer
 from retinue.storage.hosted import InCheckpointer, move_journal, read_notes, write_note
 from retinue.storage.journal import JournalStore
@@ -26,7 +28,7 @@ class Found(NamedTuple):
 class Place:
     """Make it inside a node of the team graph."""
 
-    def __init__(self, teams_store: JournalStore | None) -> None:
+    def __init__(self, settings: TeamSettings, teams_store: JournalStore | None) -> None:
         self.configurable: Mapping[str, Any] = get_config()["configurable"]
         self.checkpointer = checkpointer_in(self.configurable)
         self.thread = str(self.configurable.get("thread_id"))
@@ -38,6 +40,9 @@ class Place:
         """It is the same when a host runs the step again."""
         self.namespace = step.checkpoint_ns.rpartition("|")[0]
         """That of the team graph. It is empty unless the team is a node of another graph."""
+        self.deps = hosted_deps(
+            settings, self.configurable, get_runtime().context, is_inherited=bool(self.namespace)
+        )
         # The outer run's journal keeps the journal of a team that works inside it.
         own = None if self.outer else teams_store
         in_thread = InCheckpointer(self.checkpointer, self.thread) if self.checkpointer else None

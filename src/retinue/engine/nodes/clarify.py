@@ -12,6 +12,7 @@ from retinue.core.run import Question
 from retinue.core.values import with_small_integers
 from retinue.engine.host.identity import hosted_identity
 from retinue.engine.host.invocation import Invocation
+from retinue.engine.request_guards import RequestGuards
 from retinue.engine.state import TaskInput
 from retinue.engine.user_answers import check_edits, read_answer
 
@@ -34,7 +35,12 @@ async def clarify(state: TaskInput) -> None:
             by = None if session.outer else hosted_identity(get_config()["configurable"]).user
             answer = read_answer(question, given, by)
             check_edits(session.view.agents, question, answer)
-            session.journal.add(answer, session.record.tasks[question.task])
+            if session.view.roster.settings.guards.request:
+                deps, settings = await session.resources.deps.get(), session.view.roster.settings
+                guards = RequestGuards(settings, session.journal.redactor, session.caller(), deps)
+                (answer,) = await guards.answers([answer])
+            session.add_answer(answer)
+            break
         except InputError as error:
             problem = f"{error} "
     await invocation.commit()

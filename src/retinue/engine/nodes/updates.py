@@ -122,6 +122,8 @@ def _answer(record: RunRecord, messages: list[AnyMessage]) -> AIMessage | None:
     id = _streamed_id(root.last_turn) if root.last_turn and status == "done" else None
     data = with_small_integers(root.data)
     about = {"run": record.id, "status": status, "reason": reason, "data": data}
+    if status == "stopped" and root.result:
+        about["refusal"] = root.result
     if original := record.started.forked_from:
         about["forked_from"] = original
     return AIMessage(text, id=id, name=root.agent, response_metadata=about)

@@ -1,5 +1,6 @@
 """What an agent knows as it starts on a task, read from the run's record."""
 
+from retinue.core.events import Briefed
 from retinue.core.files import within
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord, Turn
@@ -9,10 +10,14 @@ from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.view import RunView
 
 _MOST_FILES = 50
+_NOT_BRIEFED = Briefed()
 
 
 def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
     record, agent = view.record, view.agents[task.agent].agent
+    briefed, skills = task.briefed or _NOT_BRIEFED, view.agents[task.agent].skills
+    own_words = briefed.instructions if callable(agent.instructions) else agent.instructions
+    replaced = briefed.replaced or {}
     listed, unlisted = colleagues(view, task)
     own = {
         asked
@@ -24,12 +29,12 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
     return Situation(
         agent=task.agent,
         description=agent.description,
-        instructions="\n\n".join(filter(None, [agent.instructions, view.instructions])),
-        request=record.started.request,
+        instructions="\n\n".join(filter(None, [own_words, view.instructions, skills])),
+        request=replaced.get("request", record.started.request),
         task=task.id,
         colleagues=listed,
         unlisted=unlisted,
-        brief=task.brief if task.parent else None,
+        brief=replaced.get("brief", task.brief) if task.parent else None,
         checklist=task.created.checklist,
         results=digest.results(task.needs, task.id, room, room.several) if task.needs else {},
         handoffs=[
@@ -38,7 +43,7 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
         answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
         history=thread.so_far(view, room),
         files=_attached(view, task),
-        briefings=task.briefed.briefings if task.briefed else {},
+        briefings=briefed.briefings,
     )
 
 

@@ -31,16 +31,18 @@ class RecordedExternalAgents:
                     step.ask(**asked.model_dump(exclude={"id", "task", "agent"}))
                 case events.GraphPaused() | events.RemoteTaskSeen() if task.open_questions:
                     return None
-                case events.FileWritten():
+                case events.FileWritten() | events.ContextWritten():
                     step.add(event.model_copy())
                 case events.GraphReplied():
                     return step.add(event.model_copy())
                 case events.TaskChanged(status="failed" | "stopped"):
-                    raise TaskEnded(event.status, event.error or "")
+                    raise TaskEnded(event.status, event.error or "", event.result)
         recorded = self._recording.record.tasks.get(task.id)
         if recorded and recorded.status != "done":  # the recording breaks off here too
             raise TaskEnded(
-                recorded.status if recorded.ended else "stopped", recorded.error or "not recorded"
+                recorded.status if recorded.ended else "stopped",
+                recorded.error or "not recorded",
+                recorded.result,
             )
         raise self._recording.diverge(
             recorded.created if recorded else self._recording.journal[-1],

@@ -14,6 +14,7 @@ from retinue.engine.runtime.errors import Diverged, TaskEnded
 from retinue.tracing.prompts import Recorded, whole_prompts
 
 _STALLED_SECONDS = 5
+_NOT_REPLAYED = ("graph", "wrapped", "middleware")
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,16 @@ class Recording:
         turns: Counter[str | None] = Counter()
         for event in journal:
             turns[event.task] += isinstance(event, events.ModelReplied) and event.purpose == "turn"
+            turns[event.task] += isinstance(event, events.TurnTaken)
             match event:
+                case events.TurnTaken(by="middleware"):
+                    # No middleware runs in a replay, so what it made of the prompt is not compared.
+                    step = ReplayedCall(event, event.reply, None)
+                    self._steps[event.task].append(step)
+                    self._moments += [(event.seq, step, False), (event.seq, step, True)]
                 case events.Told(kind="restart"):
                     self.restarts[event.task, turns[event.task]].append(event.text)
-                case events.ModelCalled() if event.purpose != "graph":
+                case events.ModelCalled() if event.purpose not in _NOT_REPLAYED:
                     asked[event.task] = event
                 case events.ToolStarted():
                     asked[event.task, event.call] = event
@@ -83,7 +90,9 @@ class Recording:
             ended = self.record.tasks.get(task)
             if ended and ended.status != "done":  # the recording breaks off here too
                 raise TaskEnded(
-                    ended.status if ended.ended else "stopped", ended.error or "not recorded"
+                    ended.status if ended.ended else "stopped",
+                    ended.error or "not recorded",
+                    ended.result,
                 )
             raise self.diverge(
                 ended.created if ended else self.journal[-1],
@@ -97,7 +106,7 @@ class Recording:
         while not step.given:
             reached = self._reached
             try:
-                await asyncio.wait_for(self._wake[step.outcome.seq].wait(), _STALLED_SECONDS)
+                await asyncio.wait_for(self._wake[id(step)].wait(), _STALLED_SECONDS)
             except TimeoutError:
                 if reached == self._reached:
                     self.check_all_were_made()
@@ -114,12 +123,12 @@ class Recording:
 
     def _advance(self) -> None:
         while self._reached < len(self._moments):
-            seq, step, is_outcome = self._moments[self._reached]
+            _, step, is_outcome = self._moments[self._reached]
             if not step.requested:
                 return
             if is_outcome:
                 step.given = True
-                self._wake[seq].set()
+                self._wake[id(step)].set()
             self._reached += 1
 
 

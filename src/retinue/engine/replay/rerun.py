@@ -1,5 +1,6 @@
 """Rerunning a recorded run on today's team, with the recording in place of the outside world."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -30,6 +31,11 @@ async def replay(
         raise InputError(
             f"Run {recording.record.id} is a fork or was edited, so it did not follow from its "
             "request alone. It cannot be replayed."
+        )
+    if wrapped := _with_wrapped_tools(roster, recorded, recording.record):
+        raise InputError(
+            f"Middleware asked about or changed a call of {wrapped} in run {recording.record.id}. "
+            "No middleware runs in a replay, so it cannot be replayed."
         )
     engine = InProcess(with_stand_ins(roster, recording), store)
     # With its last limits, since those are what let it get as far as it did.
@@ -70,6 +76,26 @@ def _check_has_agents(roster: Roster, recorded: Sequence[events.Event], record: 
             f"A worker brought {', '.join(brought)} to run {record.id}. "
             "Replay it with a team that has all of its agents."
         )
+
+
+def _with_wrapped_tools(
+    roster: Roster, recorded: Sequence[events.Event], record: RunRecord
+) -> str | None:
+    """An agent whose calls middleware may have changed, made again or not made at all."""
+    started = Counter((e.task, e.call) for e in recorded if isinstance(e, events.ToolStarted))
+    for event in recorded:
+        member = roster.members.get(record.founder(event.agent or ""))
+        if isinstance(event, events.QuestionAsked) and event.interrupts == "middleware":
+            return event.agent
+        if isinstance(event, events.ToolFinished) and member and member.hooks.tool_middleware:
+            call = record.tasks[event.task or ""].calls[event.call]
+            is_unmade = call.name in member.tools and not started[event.task, event.call]
+            shown = call.approval and call.approval.question.arguments
+            is_changed = shown and not call.arguments.items() <= shown.items()
+            is_unmade = is_unmade and event.fault != "refused"
+            if is_changed or (is_unmade and not call.problem):
+                return event.agent
+    return None
 
 
 def _resumes(recorded: Sequence[events.Event]) -> list[tuple[events.RunResumed, Answers]]:

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 from langchain_core.exceptions import ContextOverflowError
+from langgraph.types import interrupt
 
 from retinue.core import events
 from retinue.core.agent import Endpoint
@@ -21,7 +23,9 @@ from retinue.engine.prompts.wording import server_heading
 from retinue.engine.replay.external import RecordedExternalAgents
 from retinue.engine.replay.recording import Recording
 from retinue.engine.runtime.resources import RunResources
+from retinue.engine.steps.briefing import FROM_OUTSIDE
 from retinue.engine.steps.external import EXTERNAL_TURN
+from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
 from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
@@ -34,7 +38,9 @@ from retinue.tracing.prompts import recorded_form
 
 def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     routing = roster.settings.routing.model_copy(update={"learn": False})
-    settings = replace(roster.settings, routing=routing, tracing=Tracing(opentelemetry=False))
+    settings = replace(
+        roster.settings, routing=routing, deps=None, tracing=Tracing(opentelemetry=False)
+    )
     copy = _RecordedRoster(
         settings, Shared(roster.shared.home, result_types=roster.shared.result_types)
     )
@@ -45,6 +51,7 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
         (*MEMORY_ACTIONS, "search_results"), partial(_recorded_action, recording)
     )
     copy.stand_ins[WINDOW] = _recorded_windows(recording)
+    copy.stand_ins[FROM_OUTSIDE] = _recorded_briefings(recording)
     copy.stand_ins[EXTERNAL_TURN] = RecordedExternalAgents(recording).take_turn
     copy.members = {
         name: _member(member, copy.connections, recording) for name, member in copy.members.items()
@@ -58,7 +65,7 @@ def _recorded_windows(recording: Recording) -> Callable[[TaskRecord], int]:
     windows: defaultdict[tuple[str | None, str | None], list[tuple[int, int]]] = defaultdict(list)
     for event in recording.journal:
         match event:
-            case events.ModelReplied(purpose="turn") | events.GraphReplied():
+            case events.ModelReplied(purpose="turn") | events.GraphReplied() | events.TurnTaken():
                 turns[event.task] += 1
             case events.Briefed(window=int(window)):
                 windows[event.task, event.agent].append((turns[event.task], window))
@@ -68,6 +75,21 @@ def _recorded_windows(recording: Recording) -> Callable[[TaskRecord], int]:
         return had[-1] if had else DEFAULT_WINDOW
 
     return window_at
+
+
+def _recorded_briefings(recording: Recording) -> Callable[[TaskRecord], events.Briefed]:
+    """Gives what hooks and files gave an agent when it took up a task."""
+    briefed = [event for event in recording.journal if isinstance(event, events.Briefed)]
+
+    def from_outside(task: TaskRecord) -> events.Briefed:
+        recorded = recording.record.tasks.get(task.id)
+        handoffs = recorded.handoffs[: len(task.handoffs)] if recorded else []
+        since = handoffs[-1].seq if handoffs else 0
+        found = next((e for e in briefed if e.task == task.id and e.seq > since), events.Briefed())
+        kept = found.model_dump(include={"instructions", "replaced", "media", "guarded"})
+        return events.Briefed(**kept, briefings={"media": found.briefings.get("media", "")})
+
+    return from_outside
 
 
 class _RecordedRoster(Roster):
@@ -85,7 +107,7 @@ class RecordedResources(RunResources):
     """Tells of restarts where the recording had them, since a replay has no crashes of its own."""
 
     def __init__(self, record: RunRecord, real: RunResources, recording: Recording) -> None:
-        super().__init__(record, real.blobs, real.memory)
+        super().__init__(record, real.blobs, real.memory, real.store, real.deps)
         self._recording = recording
 
     def restart_notices(self, task: TaskRecord, member: Member) -> list[str]:
@@ -97,6 +119,7 @@ def _member(member: Member, models: Sequence[Connection], recording: Recording) 
     return replace(
         member,
         agent=agent,
+        hooks=Hooks(),
         models=models,
         workload=Workload(agent),
         tools={
@@ -133,17 +156,23 @@ class _RecordedModel(Connection):
 
 def _tool(tool: Tool, recording: Recording) -> Tool:
     async def call(_: dict[str, Any], context: ToolContext) -> str:
+        task = recording.record.tasks.get(context.task)
+        recorded = task.calls.get(context.call) if task else None
+        for asked in recorded.questions if recorded else ():
+            if asked.interrupts == "tool":
+                interrupt(asked.question.value)
         step = await recording.take(context.task, context.call)
         for event in recording.journal[step.asked.seq : step.outcome.seq]:
             if event.task == context.task and isinstance(event, events.FileWritten):
                 context.workspace.journal(event.model_copy())
-        assert isinstance(step.outcome, events.ToolFinished)
-        result = step.outcome.result
-        if (asked := context.workspace.task.calls[context.call].approval) and asked.is_edited:
-            result = result.partition("\n")[2]  # the line on the user's changes is added again
-        if step.outcome.fault:
-            raise Failed(result, step.outcome.fault)
-        return result
+        outcome = step.outcome
+        assert recorded and isinstance(outcome, events.ToolFinished)
+        if outcome.fault:
+            raise Failed(recorded.own_result, outcome.fault)
+        context.media.update({str(place): each for place, each in enumerate(outcome.images or ())})
+        for field, value in deepcopy(outcome.effects) or ():
+            setattr(context.effects, field, value)
+        return recorded.own_result
 
     async def brief(context: ToolContext) -> str:
         briefed = (e for e in recording.journal if isinstance(e, events.Briefed))
@@ -156,7 +185,7 @@ def _tool(tool: Tool, recording: Recording) -> Tool:
             "",
         )
 
-    return replace(tool, call=call, brief=tool.brief and brief)
+    return replace(tool, call=call, brief=tool.brief and brief, injected={})
 
 
 async def _recorded_action(recording: Recording, use: ToolUse) -> str:

@@ -13,7 +13,7 @@ def run_started(order: Order, **more: Any) -> RunStarted:
     about = order.model_dump(
         include={"thread", "request", "limits", "user", "owner", "login", "trial"}
     )
-    return RunStarted(run=order.id, **about, **more)
+    return RunStarted(run=order.id, result_type=order.result_type, stop=order.stop, **about, **more)
 
 
 def difference(
@@ -25,6 +25,7 @@ def difference(
     briefs = {(task.created.label, task.brief) for task in record.root.subtasks}
     same = {
         "another request": started.request == order.request,
+        "another result type": started.result_type == order.result_type,
         "another thread": started.thread == order.thread,
         "other files": _has_files(started, order),
         "other context": context == order.context,

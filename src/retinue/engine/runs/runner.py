@@ -9,6 +9,7 @@ from typing import Any
 from retinue.core import events
 from retinue.core.agent import Agent
 from retinue.core.errors import Conflict, InputError
+from retinue.core.guards import WITHHELD
 from retinue.core.names import new_id
 from retinue.core.order import Order
 from retinue.core.outcome import CANCELLED
@@ -19,18 +20,22 @@ from retinue.core.threads import in_thread
 from retinue.core.views import as_run
 from retinue.engine.host.forks import add_calls_of
 from retinue.engine.inputs import (
+    check_result_type,
     checked_context,
     checked_id,
     checked_limits,
     checked_plan,
     checked_request,
+    checked_result_type,
     checked_user,
 )
+from retinue.engine.request_guards import RequestGuards
 from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun, not_at_work
 from retinue.engine.runs.opening import difference, run_started
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.agents import RunAgents
+from retinue.engine.runtime.dependencies import caller_of, check_given_again, run_caller
 from retinue.engine.runtime.plans import create_plan
 from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.starting import begin, first_steps
@@ -54,6 +59,8 @@ class Options:
     tokens: bool = False
     by: str | None = None
     """Who gives the answers."""
+    deps: Any = field(default=None, repr=False)
+    result_type: Any = None
 
 
 @dataclass
@@ -90,8 +97,10 @@ class Runner:
         files: Iterable[str | PathLike[str]] = (),
         context: Mapping[str, Any] | None = None,
         limits: Mapping[str, Any] | None = None,
+        result_type: Any = None,
+        deps: Any = None,
     ) -> Order:
-        """Check all that a caller gave. What comes back holds no secret."""
+        """Check all that a caller gave. What comes back holds no secret, and has met the guards."""
         redactor = self.roster.redactor()
         id = checked_id(id, "run") if id is not None else new_id()
         order = Order(
@@ -103,8 +112,18 @@ class Runner:
             login=self.login,
             limits=checked_limits(self.roster, limits),
             context=checked_context(self.roster.shared_keys, context or {}, redactor),
+            result_type=checked_result_type(self.roster, result_type),
         )
-        if not files:
+        if self.roster.settings.guards.request:
+            who = run_caller(id, order.user, order.thread, order.context)
+            said = await RequestGuards(self.roster.settings, redactor, who, deps).text(
+                order.request
+            )
+            passed = (
+                {"request": said} if isinstance(said, str) else {"request": WITHHELD, "stop": said}
+            )
+            order = order.model_copy(update=passed)
+        if not files or order.stop:
             return order
         # A run that exists has its files, and a refused one must leave none in the store.
         if await self.store.load(id):
@@ -115,16 +134,17 @@ class Runner:
     async def start(self, order: Order, options: Options, plan: Plan | None = None) -> Run:
         await self.prepare()
         roster = await self.engine.roster_for(None)
-        plan = plan and checked_plan(roster, plan, order.limits)
+        plan = plan and checked_plan(roster, plan, order.limits, is_typed=bool(order.result_type))
+        self._check_deps_can_reach(options)
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
                 return await self._rejoin(RunRecord.of(stored), order, plan, options)
             earlier = await self._earlier(order)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
-            journal = self._open(order, earlier, planned=plan is not None)
-            session = Session(roster, journal, self.store.blobs, earlier)
-            if plan:
+            journal = self._open(order, earlier, plan is not None, options.deps is not None)
+            session = Session(roster, journal, self.store.blobs, earlier, deps=options.deps)
+            if plan and not order.stop:
                 create_plan(session.step(session.record.root), plan, None)
             return await self._drive(session, options)
 
@@ -168,15 +188,37 @@ class Runner:
     async def get(self, id: str) -> Run:
         return self.view(await load_record(self.store, id))
 
+    async def guarded(
+        self, record: RunRecord, answers: Sequence[events.QuestionAnswered], deps: Any = None
+    ) -> list[events.QuestionAnswered]:
+        """The answers as the team's request guards leave them."""
+        roster = self.roster
+        who = caller_of(record, roster.shared_keys)
+        return await RequestGuards(roster.settings, roster.redactor(), who, deps).answers(answers)
+
+    def _check_deps_can_reach(self, options: Options) -> None:
+        if options.deps is not None and self.engine.works_elsewhere:
+            raise InputError(
+                "deps= is never stored or sent, so no worker could have it. "
+                "Let each process make its own, with Team(deps=f)."
+            )
+
     async def _earlier(self, order: Order) -> list[RunSummary]:
         return before(await thread_of(self.store, order.identity, order.thread), order.id)
 
-    def _open(self, order: Order, earlier: Sequence[RunSummary], planned: bool = False) -> Journal:
+    def _open(
+        self,
+        order: Order,
+        earlier: Sequence[RunSummary],
+        planned: bool = False,
+        has_deps: bool = False,
+    ) -> Journal:
         started = run_started(
             order,
             files=starting_files(order.files, earlier),
             attached=[file.path for file in order.files],
             planned=planned,
+            has_deps=has_deps or None,
             team=self.source,
             model=self.model,
         )
@@ -204,7 +246,11 @@ class Runner:
             if answers:
                 raise InputError(f"Run {record.id} is done, and has no open question.")
             return self.view(record)
+        self._check_deps_can_reach(options)
+        check_given_again(record, options.deps, self.roster.settings.deps)
+        check_result_type(self.roster, record.started, options.result_type)
         resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
+        resumed.has_deps = options.deps is not None or None
         roster = await self.engine.roster_for(record)
         # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
         trial = await load_record(self.store, record.id)
@@ -214,6 +260,7 @@ class Runner:
         given = [] if answers is None else read_answers(trial.open_questions(), answers, options.by)
         for answer in given:
             check_edits(RunAgents(roster, trial), trial.questions[answer.question].question, answer)
+        given = await self.guarded(trial, given, options.deps)
         await self.prepare()
         thread = await thread_of(self.store, record.started.identity, record.started.thread)
         earlier = before(thread, record.id)
@@ -227,9 +274,9 @@ class Runner:
             if not rejoins:
                 journal.add(resumed)
                 add_calls_of(forks, journal, own, roster.members)
-            session = Session(roster, journal, self.store.blobs, earlier)
+            session = Session(roster, journal, self.store.blobs, earlier, deps=options.deps)
             for answer in given:
-                journal.add(answer, record.tasks[record.questions[answer.question].question.task])
+                session.add_answer(answer)
         if not record.started.planned:
             for added in record.root.unreported:
                 self.engine.take_on(session, added)
@@ -247,6 +294,7 @@ class Runner:
             await live.wait()
         finally:
             del self.live[record.id]
+        await journal.all_heard()
         if self.roster.settings.routing.learn and not record.started.trial:
             await in_thread(
                 learn_from, record, session.view.roster.router, bool(session.view.history)

@@ -100,6 +100,9 @@ class RunAgents:
             actions=[action for action in creator.actions if action in added.tools],
             toolset=creator.toolset and _Narrowed(creator.toolset, added.tools),
             delegates_to=reach,
+            provider_tools=(),
+            skills=creator.skills if "read_skill" in added.tools else "",
+            result_type=None,
         )
         self._by_key[name_key(added.name)] = added.name
         self._creations.setdefault(creator.name, {})[added.name] = added.description

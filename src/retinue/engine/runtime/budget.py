@@ -47,7 +47,9 @@ class Budget:
             await pricing.load(estimate=True)
         while True:
             while not self._fits(call, prompt_tokens, pricing):
-                await self._a_change(None if call.purpose == "graph" else self.patience)
+                await self._a_change(
+                    self.patience if call.purpose not in ("graph", "middleware") else None
+                )
             for rate in rates:
                 await rate.pace()
             async with self._journal.exclusive():

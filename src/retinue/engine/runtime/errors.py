@@ -6,9 +6,14 @@ from retinue.core.run import TaskStatus
 class TaskEnded(Exception):
     """The task cannot go on. Its siblings do."""
 
-    def __init__(self, status: TaskStatus, reason: str) -> None:
+    def __init__(self, status: TaskStatus, reason: str, answer: str | None = None) -> None:
+        """`answer` is the message of a guard that has refused."""
         super().__init__(reason)
-        self.status = status
+        self.status, self.answer = status, answer
+
+
+class CallWaits(Exception):
+    """A call has no more to do now: it has asked a question, or the gate has finished it."""
 
 
 class Diverged(AssertionError):

@@ -1,12 +1,12 @@
 """Noticing, in code, that a task is getting nowhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
 from retinue.core.names import SUPERVISOR
-from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.task_record import CallRecord, TaskRecord, Turn
 
 CORRECTIONS = 2
 _WARN_AT_REPEAT = 3
@@ -21,18 +21,19 @@ class Finding:
     text: str = ""
 
 
-def review(task: TaskRecord, turn_limit: int) -> Finding | None:
-    """What to do about the task before its next turn."""
+def review(task: TaskRecord, turn_limit: int, polled: Container[str] = ()) -> Finding | None:
+    """What to do about the task before its next turn. The tools `polled` may repeat themselves."""
     if task.agent == SUPERVISOR and not task.subtasks and streak(task, _names_nobody) > CORRECTIONS:
         return Finding("fall_back")
     turn = task.last_turn if len(task.transcript) > task.fresh_from else None
-    repeated = max(turn.calls, key=lambda call: call.repeats, default=None) if turn else None
+    calls = [call for call in turn.calls if not _is_a_poll(call, polled)] if turn else []
+    repeated = max(calls, key=lambda call: call.repeats, default=None)
     if repeated and repeated.repeats >= _STOP_AT_REPEAT:
         return Finding(
             "stop",
             f"it repeated one {repeated.name} call, with one result, {repeated.repeats} times",
         )
-    if streak(task, _fruitless) >= _STALLED_AFTER_TURNS:
+    if streak(task, lambda turn: _fruitless(turn, polled)) >= _STALLED_AFTER_TURNS:
         return Finding("stop", f"it stalled: {_STALLED_AFTER_TURNS} turns brought nothing new")
     if task.turns >= turn_limit:
         return Finding("stop", f"it reached its limit of {turn_limit} turns")
@@ -88,8 +89,13 @@ def _names_nobody(turn: Turn) -> bool:
     )
 
 
-def _fruitless(turn: Turn) -> bool:
+def _is_a_poll(call: CallRecord, polled: Container[str]) -> bool:
+    return call.name in polled and call.outcome is not None and not call.outcome.fault
+
+
+def _fruitless(turn: Turn, polled: Container[str]) -> bool:
     return bool(turn.calls) and all(
-        call.repeats > 1 or (call.outcome and call.outcome.fault in ("mistake", "unknown_agent"))
+        (call.repeats > 1 and not _is_a_poll(call, polled))
+        or (call.outcome and call.outcome.fault in ("mistake", "unknown_agent"))
         for call in turn.calls
     )

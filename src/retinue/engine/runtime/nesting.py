@@ -1,7 +1,9 @@
 """What a team that works as a specialist of another takes from the outer run."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from retinue.core.record import RunRecord
 from retinue.engine.runtime.step import Step
@@ -12,12 +14,21 @@ class Outer:
     """The outer run's task, for one turn of its graph."""
 
     step: Step
+    deps: Any
     earlier: list[tuple[str, str]]
     """The teams that began a run in an earlier attempt at this turn, each with the run's id."""
+    position: Callable[[], int]
+    """Gives how much the graph has saved so far."""
+    first_at: int = 0
+    """How much that was when the first of the `records` was opened."""
     begun: list[tuple[str, str]] = field(default_factory=list)
     """The same for this attempt."""
     records: list[RunRecord] = field(default_factory=list)
     """Every inner run that this attempt began or carried on."""
+
+    def note_opened(self, record: RunRecord) -> None:
+        self.first_at = self.first_at if self.records else self.position()
+        self.records.append(record)
 
     def run_id(self, team: str, new: str) -> str:
         """The run that the team began in an earlier attempt, so that it repeats nothing of it."""

@@ -5,7 +5,7 @@ from itertools import chain, count
 
 from retinue.core.events import TaskCreated
 from retinue.core.plan import Plan, Subtask, chain_lengths
-from retinue.core.references import reference_to
+from retinue.core.result_types import as_result_type
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.step import Step
@@ -36,9 +36,8 @@ def create_task(
     call: CallRecord | None = None,
 ) -> TaskRecord:
     id, result_type = _unique_id(subtask.id, parent.task, parent.view.record.tasks), None
-    if subtask.result_type:
-        result_type = reference_to(subtask.result_type)
-        parent.view.roster.shared.result_types[result_type] = subtask.result_type
+    if subtask.result_type is not None:
+        result_type = parent.view.roster.remember_type(as_result_type(subtask.result_type))
     created = TaskCreated(
         task=id,
         parent=parent.task.id,

@@ -2,9 +2,13 @@
 
 import asyncio
 import logging
+from typing import Any
+
+from langgraph.store.base import BaseStore
 
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
+from retinue.engine.runtime.dependencies import Dependencies
 from retinue.engine.wiring.member import Member
 from retinue.memory.memory import Memory
 from retinue.storage.blobs import Blobs
@@ -15,8 +19,14 @@ logger = logging.getLogger("retinue")
 
 
 class RunResources:
-    def __init__(self, record: RunRecord, blobs: Blobs, memory: Memory) -> None:
-        self.blobs, self.memory = blobs, memory
+    def __init__(
+        self, record: RunRecord, blobs: Blobs, memory: Memory, store: BaseStore, deps: Dependencies
+    ) -> None:
+        self.blobs, self.memory, self.deps = blobs, memory, deps
+        self.store = store
+        """The LangGraph store that users' tools and graphs are given."""
+        self.configurable: dict[str, Any] = {}
+        """What a host's caller has configured."""
         self.last_prompts: dict[str, Recorded] = {}
         """Each task's latest prompt, so that the journal need hold only what the next one adds."""
         self.summarising = asyncio.Lock()

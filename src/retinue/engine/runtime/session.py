@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
-from retinue.core.events import RunEnded
+from retinue.core.caller import Caller
+from retinue.core.events import QuestionAnswered, RunEnded
 from retinue.core.outcome import outcome_of
 from retinue.core.run import RunSummary
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.budget import Budget
+from retinue.engine.runtime.dependencies import Dependencies, caller_of
 from retinue.engine.runtime.resources import RunResources
 from retinue.engine.runtime.scheduler import Scheduler
 from retinue.engine.runtime.step import Step
@@ -25,13 +28,28 @@ class Session:
         blobs: Blobs,
         earlier: Sequence[RunSummary] = (),
         outer: Step | None = None,
+        deps: Any = None,
     ) -> None:
         """`earlier` are the thread's earlier runs. `outer` is for a team inside another team."""
         self.journal, self.record, self.outer = journal, journal.record, outer
         self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
         self.scheduler = Scheduler(journal, view.orchestration.max_agents, view.limits.deadline)
         self.budget = Budget(view.limits, journal)
-        self.resources = RunResources(self.record, blobs, roster.memory())
+        made = Dependencies(deps, roster.settings.deps, self.caller)
+        self.resources = RunResources(
+            self.record, blobs, roster.memory(), roster.store_for_tools(), made
+        )
+
+    def caller(self) -> Caller:
+        return caller_of(self.record, self.view.roster.shared_keys)
+
+    def add_answer(self, answer: QuestionAnswered) -> None:
+        """One that a guard has not passed stops its task, and leaves the question for a resume."""
+        task = self.record.tasks[self.record.questions[answer.question].question.task]
+        if stop := answer.stop:
+            self.step(task).finish("stopped", error=stop.reason, result=stop.answer)
+        else:
+            self.journal.add(answer, task)
 
     def step(self, task: TaskRecord) -> Step:
         return Step(

@@ -1,15 +1,18 @@
 """What one step of a task may touch."""
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from retinue.core import events
+from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
+from retinue.core.text import as_json, clip, storable
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources
@@ -18,6 +21,7 @@ from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
 from retinue.storage.journal import Journal
 from retinue.toolkit.tool import Services, ToolContext
+from retinue.toolkit.values import as_plain
 from retinue.toolkit.workspace import NestedWorkspace, Workspace, refused_paths
 
 
@@ -66,6 +70,7 @@ class Step:
         call: CallRecord | None = None,
         options: list[str] | None = None,
         server: str | None = None,
+        interrupts: Literal["tool", "middleware"] | None = None,
         **more: Any,
     ) -> str:
         """Put a question to the user, and return its id. `more` are fields of the `Question`."""
@@ -73,7 +78,13 @@ class Step:
         question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
         call_id = call.id if call else None
         self.add(
-            events.QuestionAsked(question=question, call=call_id, options=options, server=server)
+            events.QuestionAsked(
+                question=question,
+                call=call_id,
+                options=options,
+                server=server,
+                interrupts=interrupts,
+            )
         )
         return id
 
@@ -81,6 +92,18 @@ class Step:
         """Give the run's listeners a piece of a reply that is still being written."""
         token = events.Token(text=text, run=self.view.record.id, time=time.time())
         self.journal.announce(self.task.stamped(token))
+
+    def report(self, data: Any, name: str | None = None) -> None:
+        """Give the outermost run's listeners a tool's progress. Any thread may call it."""
+        step, plain = self.outermost, json.loads(storable(as_json(as_plain(data))))
+        data = step.journal.redactor.scrub(plain)
+        if len(text := as_json(data)) > MAX_PROGRESS_CHARS:
+            data = clip(text, MAX_PROGRESS_CHARS)
+        progress = events.Progress(data=data, name=name, run=step.view.record.id, time=time.time())
+        with suppress(RuntimeError):  # a tool that was abandoned may outlive the loop
+            step.scheduler.loop.call_soon_threadsafe(
+                step.journal.announce, step.task.stamped(progress)
+            )
 
     def workspace(self, *, approved: bool = False) -> Workspace:
         """The files that the task may use. Earlier refusals do not bind an `approved` call."""
@@ -103,8 +126,6 @@ class Step:
             text=self.task.brief,
             files={path: await workspace.content_of(f) for path, f in workspace.files().items()},
             call=call,
-            user=started.user,
-            thread=started.thread,
             offered=Services(workspace, kept, self.view.roster.settings),
         )
 

@@ -51,14 +51,14 @@ def admit(use: ToolUse, target: Tool | Action) -> bool:
             return False
     if not any(_covers(rule, values, _parameters(use, target)) for rule in rules):
         return True
-    shown = _shown(use, target, values)
-    text = f"Approve {use.call.name} with {as_json(shown)}?"
+    shown, name = _shown(use, target, values), getattr(target, "name", use.call.name)
+    text = f"Approve {name} with {as_json(shown)}?"
     use.step.ask(
         text,
         use.call,
         server=server,
         kind="approval",
-        tool=use.call.name,
+        tool=name,
         arguments=shown,
     )
     return False

@@ -1,20 +1,14 @@
 """Deciding whether a reply in plain text ends the task."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
-
-from pydantic import BaseModel, ValidationError
 
 from retinue.core.errors import ConfigError
 from retinue.core.events import Notice, Told
-from retinue.core.limits import MAX_RESULT_CHARS
 from retinue.core.names import SUPERVISOR
-from retinue.core.references import load_reference
+from retinue.core.result_types import ResultType
 from retinue.core.task_record import TaskRecord, Turn
 from retinue.core.text import as_json, one_line
-from retinue.core.validation import describe
-from retinue.core.values import check_value
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.cutting import Item, listed
@@ -26,8 +20,6 @@ from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.checklist import unmet_items
 from retinue.engine.steps.verdict import finish_poll, lacks_a_choice
 from retinue.models.prompt import Prompt
-from retinue.models.repair import unfenced
-from retinue.toolkit.schemas import lean_schema
 
 
 async def weigh_answer(step: Step, turn: Turn) -> None:
@@ -50,13 +42,7 @@ async def weigh_answer(step: Step, turn: Turn) -> None:
     data: Any = None
     if result_type := result_type_of(step.view, task):
         try:
-            result = result_type.model_validate_json(unfenced(text))
-        except ValidationError as error:
-            problem = f"not a valid {result_type.__name__}: {describe(error)}"
-            return _send_back(step, "result", problem, "Reply with the mended JSON alone.")
-        data, text = result.model_dump(mode="json", by_alias=True), unfenced(text)
-        try:
-            check_value(data, MAX_RESULT_CHARS)
+            text, data = result_type.read(text)
         except ValueError as error:
             return _send_back(step, "result", str(error), "Reply with the mended JSON alone.")
     elif lacks_a_choice(task, text):
@@ -75,11 +61,17 @@ async def weigh_answer(step: Step, turn: Turn) -> None:
         return step.finish("done", result=text, data=data)
 
 
-def result_type_of(view: RunView, task: TaskRecord) -> type[BaseModel] | None:
-    if not (reference := task.created.result_type):
-        return view.agents[task.agent].agent.result_type
+def result_type_of(view: RunView, task: TaskRecord) -> ResultType | None:
+    """That of its subtask, or the run's if its answer is the run's, or else its agent's."""
+    record, parent = view.record, task.parent
+    is_the_plans_end = record.started.planned and parent is record.root and not task.dependents
+    gives_the_answer = not parent or (is_the_plans_end and not task.created.settle)
+    if not (
+        reference := task.created.result_type or (gives_the_answer and record.started.result_type)
+    ):
+        return view.agents[task.agent].result_type
     try:
-        return view.roster.shared.result_types.get(reference) or load_reference(reference)
+        return view.roster.result_type(reference)
     except ConfigError as error:
         raise TaskEnded("failed", f"its result type cannot be found: {error}") from None
 
@@ -87,7 +79,7 @@ def result_type_of(view: RunView, task: TaskRecord) -> type[BaseModel] | None:
 def result_briefing(view: RunView, task: TaskRecord) -> str:
     if not (result_type := result_type_of(view, task)):
         return ""
-    schema = as_json(_schema_of(result_type))
+    schema = as_json(result_type.schema)
     return f"Give your final answer as JSON alone, in this schema: {schema}"
 
 
@@ -97,13 +89,7 @@ def with_result_schema(view: RunView, task: TaskRecord, prompt: Prompt) -> Promp
         return prompt
     last = task.transcript[-1] if task.transcript else None
     mends = isinstance(last, Told) and last.kind == "result"
-    return replace(prompt, result_schema=_schema_of(result_type), mends_result=mends)
-
-
-@lru_cache(maxsize=256)
-def _schema_of(result_type: type[BaseModel]) -> dict[str, Any]:
-    schema: dict[str, Any] = lean_schema(result_type.model_json_schema())
-    return schema
+    return replace(prompt, result_schema=result_type.schema, mends_result=mends)
 
 
 def _ask_again(step: Step, flaw: str) -> None:

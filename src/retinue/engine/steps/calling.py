@@ -1,7 +1,6 @@
 """One model call: within the budget, on the least loaded endpoint, retried in this layer only."""
 
 import asyncio
-import base64
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,20 +8,20 @@ from itertools import count
 
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelCalled, ModelFailed, ModelReplied, Purpose
-from retinue.core.images import Image
+from retinue.core.names import new_id
 from retinue.core.secrets import RedactedStream
 from retinue.core.text import as_json
-from retinue.core.threads import in_thread
+from retinue.engine.prompts.media import shown_in
 from retinue.engine.prompts.room import MOST_SQUEEZES, Room, briefed_window, room_in
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.host_messages import HostMessage
+from retinue.engine.steps.replies import add_whole, only_usage
+from retinue.engine.steps.user_code import UserCode
 from retinue.models.connection import Connection
 from retinue.models.failures import Failure, diagnose
-from retinue.models.images import results_with_images
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens
-from retinue.storage.blobs import Blobs
 from retinue.tracing.prompts import as_change, recorded_form
 
 
@@ -51,12 +50,14 @@ async def call_model(
     purpose: Purpose = "turn",
     *,
     patient: bool = True,
+    pool: Sequence[Connection] | None = None,
 ) -> ModelReplied:
     """Try each of the agent's endpoints. If the trouble may pass, wait and try them again."""
-    pool: Sequence[Connection] = step.member.models
-    prompt = _without_secrets(step, prompt)
-    if shown := results_with_images(prompt.messages):
-        prompt = replace(prompt, images=await in_thread(_read_images, step.resources.blobs, shown))
+    pool, prompt = pool or step.member.models, _without_secrets(step, prompt)
+    if media := shown_in(prompt.messages, step.view, step.task, step.resources.blobs):
+        prompt = replace(prompt, media=media)
+    if step.member.hooks.answer_guards:
+        prompt = replace(prompt, is_private=True)
     retries = patient and step.view.orchestration.retry_policy != "none"
     for attempt in count(1):
         untried, passing = list(pool), None
@@ -88,9 +89,10 @@ async def _attempt(
     step: Step, prompt: Prompt, purpose: Purpose, connection: Connection
 ) -> tuple[ModelReplied | Failure, float]:
     size, agent_gate = estimate_tokens(prompt), step.member.workload.gate
-    shown = HostMessage.if_wanted() if purpose == "turn" else None
+    is_streamed = purpose in ("turn", "wrapped") and not prompt.is_private
+    shown = HostMessage.if_wanted(step) if is_streamed else None
     readers: list[Callable[[str], None]] = [shown.write] if shown and shown.in_chunks else []
-    if step.journal.streams_tokens and purpose == "turn":
+    if step.journal.streams_tokens and is_streamed:
         readers.append(step.stream)
     tokens = RedactedStream(step.journal.redactor, *readers)
     has_cost_limit = step.view.limits.cost is not None
@@ -114,7 +116,7 @@ async def _attempt(
             except (AssertionError, TaskEnded):
                 raise  # from a script or a recording, not from a provider
             except Exception as error:
-                failure = diagnose(error, connection)
+                failure = replace(diagnose(error, connection), error=error)
                 connection.mark(healthy=failure.overflow)
                 if billed := failure.billed:
                     billed.cost = connection.pricing.cost(billed, estimate=has_cost_limit)
@@ -129,7 +131,13 @@ async def _attempt(
         reply.cost = connection.pricing.cost(reply, estimate=has_cost_limit)
         step.budget.learn(size, reply)
         reply.id = shown.id if shown else reply.id
-        step.add(reply)
+        if purpose == "wrapped":
+            reply.id = reply.id or new_id()  # by which it is known after the middleware
+            step.add(only_usage(step.journal.redactor.scrub(reply)))
+        elif purpose == "turn" and prompt.is_private:
+            await add_whole(UserCode(step), reply, reply)
+        else:
+            step.add(reply)
         if shown:
             shown.finish(reply)
         return reply, reply.seconds
@@ -146,14 +154,6 @@ def _without_secrets(step: Step, prompt: Prompt) -> Prompt:
     return replace(
         prompt, messages=messages, situation=situation, tools=redactor.scrub([*prompt.tools])
     )
-
-
-def _read_images(blobs: Blobs, shown: dict[str, list[Image]]) -> dict[str, list[dict[str, str]]]:
-    def block(image: Image) -> dict[str, str]:
-        content = base64.b64encode(blobs.path(image.digest).read_bytes()).decode()
-        return {"type": "image", "base64": content, "mime_type": image.media_type}
-
-    return {call: list(map(block, images)) for call, images in shown.items()}
 
 
 def _record_call(step: Step, prompt: Prompt, called: ModelCalled) -> None:

@@ -8,6 +8,7 @@ from langgraph.graph.message import push_message
 
 from retinue.core.events import ModelReplied
 from retinue.core.internals import streamed_messages
+from retinue.engine.runtime.step import Step
 
 
 class HostMessage:
@@ -15,8 +16,9 @@ class HostMessage:
         self.id, self.in_chunks = f"{LC_ID_PREFIX}-{uuid.uuid4()}", in_chunks
 
     @classmethod
-    def if_wanted(cls) -> Self | None:
-        form = streamed_messages()
+    def if_wanted(cls, step: Step) -> Self | None:
+        """A team inside another is one agent there, so its subtasks' words are left out."""
+        form = None if step.outer and step.task.parent else streamed_messages()
         return cls(in_chunks=form == "chunks") if form else None
 
     def write(self, text: str) -> None:

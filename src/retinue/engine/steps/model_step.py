@@ -1,23 +1,22 @@
 """The model step: bring the agent up to date, ask its model, and weigh any answer."""
 
-from retinue.core.events import Assigned, Briefed
+from retinue.core.events import Assigned
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions.context import context_briefing
 from retinue.engine.actions.messages import deliver_messages
-from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
-from retinue.engine.prompts.room import MOST_SQUEEZES, briefed_window, current_window, room_in
-from retinue.engine.prompts.wording import server_heading
+from retinue.engine.prompts.room import MOST_SQUEEZES, briefed_window, current_window
 from retinue.engine.runtime import monitor
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
-from retinue.engine.steps.answer import result_briefing, weigh_answer, with_result_schema
+from retinue.engine.steps.answer import weigh_answer, with_result_schema
+from retinue.engine.steps.briefing import brief
 from retinue.engine.steps.calling import ModelGaveUp, call_model
+from retinue.engine.steps.effects import follow_results
 from retinue.engine.steps.external import take_external_turn
 from retinue.engine.steps.prompt import build_prompt
 from retinue.engine.steps.routing import fall_back
 from retinue.engine.steps.summary import summarise_if_long
-from retinue.toolkit.tool import Offer
+from retinue.engine.steps.user_code import UserCode
 
 
 async def model_step(step: Step) -> None:
@@ -29,12 +28,16 @@ async def model_step(step: Step) -> None:
     offer = await step.resources.fetch_tools(member)
     window = await current_window(step.view, task)
     if task.briefed is None:
-        await _brief(step, offer, window)
+        await brief(UserCode(step), offer, window)
     elif window != briefed_window(task):  # it was resumed on another model, or failed over to one
         async with step.journal.exclusive():
             step.add(task.briefed.model_copy(update={"window": window}))
+    if task.last_turn and await follow_results(UserCode(step)):
+        return None
     if task.last_turn is None or task.last_turn.calls:
-        match monitor.review(task, step.view.limits.turns):
+        listed = {*member.agent.repeatable}
+        polled = [name for name, tool in member.tools.items() if listed and listed & tool.names]
+        match monitor.review(task, step.view.limits.turns, polled):
             case monitor.Finding("fall_back"):
                 return await fall_back(step)
             case monitor.Finding("stop", reason):
@@ -58,7 +61,12 @@ async def _take_turn(step: Step) -> None:
     can_fail_over = bool(_untried(step.view, task))
     try:
         prompt = with_result_schema(step.view, task, build_prompt(step.view, task))
-        await call_model(step, prompt, patient=not can_fail_over)
+        if step.member.hooks.model_middleware:
+            from retinue.engine.steps.middleware.models import WrappedTurn
+
+            await WrappedTurn(UserCode(step), prompt, patient=not can_fail_over).take()
+        else:
+            await call_model(step, prompt, patient=not can_fail_over)
     except ModelGaveUp as gave_up:
         if gave_up.failure.overflow and task.overflows <= MOST_SQUEEZES:
             return  # the next step's prompt is shorter
@@ -76,23 +84,3 @@ def _untried(view: RunView, task: TaskRecord) -> list[str]:
 
 def _assign(step: Step) -> None:
     step.add(Assigned(to=step.view.roster.pick(step.task.id, _untried(step.view, step.task))))
-
-
-async def _brief(step: Step, offer: Offer, window: int) -> None:
-    member, briefings = step.member, {"unavailable": "\n".join(offer.problems)}
-    for server, text in offer.instructions.items():
-        briefings[f"mcp:{server}"] = f"{server_heading(server)}{text}"
-    for tool in list(member.tools.values()):
-        if tool.brief:
-            try:
-                briefings[tool.name] = await tool.brief(await step.tool_context())
-            except Exception as error:
-                briefings[tool.name] = f"The {tool.name} tool reports a problem: {error}"
-    shortlist = None
-    if member.delegates and len(reach := declared_reach(step.view, step.task)) > MOST_LISTED:
-        shortlist = await likeliest(step.view, step.task.brief, reach, SHORTLIST)
-    async with step.journal.exclusive():
-        briefings["read_context"] = context_briefing(step, room_in(window))
-        briefings["result_type"] = result_briefing(step.view, step.task)
-        given = {key: text for key, text in briefings.items() if text}
-        step.add(Briefed(briefings=given, shortlist=shortlist, window=window))

@@ -11,11 +11,13 @@ from retinue.core.text import as_json
 from retinue.engine.actions import offered
 from retinue.engine.prompts import digest, thread, wording
 from retinue.engine.prompts.cutting import READ_ON, cut, fair_share, pointer, without_pointers
+from retinue.engine.prompts.media import pdfs_of
 from retinue.engine.prompts.readable import opening_id
 from retinue.engine.prompts.room import Room, room_of
 from retinue.engine.prompts.situation import situation_of
 from retinue.engine.prompts.turns import OwnTurns, size_of, text_of
 from retinue.engine.runtime.view import RunView
+from retinue.models.media import OPENING
 from retinue.models.prompt import Prompt
 
 
@@ -40,15 +42,23 @@ def build_prompt(view: RunView, task: TaskRecord) -> Prompt:
                 turns = OwnTurns(view, task, room).within(for_turns)
             texts = [text_of(message) for message in (*start, *turns)]
     clipped = any(READ_ON in text for text in texts)
+    if task.briefed and task.briefed.media:
+        start[-1].response_metadata[OPENING] = task.briefed.media
     messages = [SystemMessage(system), *start, *turns]
     if clipped and member.is_external:  # it has none of our tools
         for message in messages:
             message.content = without_pointers(str(message.content))
-    tools = offered(view, task, situation, clipped)
+    tools = offered(view, task, situation, clipped or bool(pdfs_of(task)))
     acts = bool(member.tools or member.actions or member.delegates)
     due = acts and not _has_acted(task)
     return Prompt(
-        messages, situation, tools, acts=acts, call_is_due=due, need_approval=member.approvals
+        messages,
+        situation,
+        tools,
+        acts=acts,
+        call_is_due=due,
+        need_approval=member.approvals,
+        provider_tools=member.provider_tools,
     )
 
 

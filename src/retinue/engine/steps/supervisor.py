@@ -3,11 +3,14 @@
 from retinue.core.outcome import what_is_missing
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
+from retinue.engine.steps.answer import result_type_of
 from retinue.engine.steps.model_step import model_step
 from retinue.engine.steps.routing import hear_clarification, route
 
 
 async def supervise(step: Step) -> None:
+    if stop := step.view.record.started.stop:
+        raise TaskEnded("stopped", stop.reason, stop.answer)
     if step.view.record.started.planned:
         _answer_from_plan(step)
     elif not step.view.record.routes:
@@ -24,7 +27,13 @@ def _answer_from_plan(step: Step) -> None:
     done = [subtask for subtask in last if subtask.status == "done"]
     if not done:
         raise TaskEnded("failed", what_is_missing(step.task) or "")
-    if len(last) == 1:
+    if result_type := result_type_of(step.view, step.task):
+        try:
+            result, data = result_type.read(done[0].result or "")
+        except ValueError as error:
+            raise TaskEnded("failed", f"the result of {done[0].id} is {error}") from None
+        step.finish("done", result=result, data=data)
+    elif len(last) == 1:
         step.finish("done", result=done[0].result, data=done[0].data)
     else:
         data = {subtask.id: subtask.data for subtask in done if subtask.data is not None}

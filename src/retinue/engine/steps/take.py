@@ -27,7 +27,7 @@ async def take_step(step: Step, name: StepName) -> None:
     except TaskEnded as ended:
         so_far = work_so_far(task) if ended.status == "stopped" and task.parent else None
         async with step.journal.exclusive():
-            step.finish(ended.status, error=str(ended), result=so_far)
+            step.finish(ended.status, error=str(ended), result=ended.answer or so_far)
     except OverBudget as limit:
         scheduler.halt(limit)
     match next_step(record, task):

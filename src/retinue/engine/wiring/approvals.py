@@ -20,7 +20,8 @@ def approval_rules(approve: Any, kit: Kit) -> dict[str, Sequence[ApprovalRule]]:
     for entry in approve:
         for tool, given in entry.items() if isinstance(entry, Mapping) else [(entry, True)]:
             written = getattr(tool, "name", None) or getattr(tool, "__name__", str(tool))
-            name = re.split("[:/]", written)[-1]
+            is_known = any(written in each.names for each in kit.tools.values())
+            name = written if is_known else re.split("[:/]", written)[-1]
             parameters = kit.parameters_of(name)
             listed = given if given and isinstance(given, list | tuple) else [given]
             rules[name] = [*rules.get(name, ()), *(_rule(each, parameters) for each in listed)]

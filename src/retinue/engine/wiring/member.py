@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
+from retinue.core.result_types import ResultType
 from retinue.engine.wiring.approvals import ApprovalRule
+from retinue.engine.wiring.hooks import Hooks
 from retinue.models.connection import Connection
 from retinue.toolkit.tool import Tool, Toolset
 
@@ -39,6 +42,16 @@ class Member:
     hands_off_to: Reach
     models: Sequence[Connection]
     workload: Workload
+    hooks: Hooks
+    provider_tools: Sequence[dict[str, Any]]
+    skills: str
+    """Their names and descriptions, for the system message."""
+    result_type: ResultType | None
+
+    @property
+    def may_use_deps(self) -> bool:
+        has_hooks = self.hooks != Hooks() or callable(self.agent.instructions)
+        return has_hooks or any(tool.injected for tool in self.tools.values())
 
     @property
     def is_external(self) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 from weakref import WeakSet
 
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from retinue.core.agent import Agent
 from retinue.core.balance import least_loaded
@@ -19,11 +18,13 @@ from retinue.core.credentials import looks_like_a_key, secrets_in_environment, s
 from retinue.core.errors import ConfigError, choices, missing_extra
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
+from retinue.core.result_types import ResultType, as_result_type, load_result_type
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
 from retinue.engine.wiring.approvals import approval_rules
 from retinue.engine.wiring.external import check_external
+from retinue.engine.wiring.hooks import check_middleware, hooks_of, tools_of
 from retinue.engine.wiring.member import Member, Reach, Workload
 from retinue.engine.wiring.shared_keys import SharedKeys
 from retinue.engine.wiring.subscriptions import Subscriptions
@@ -31,7 +32,7 @@ from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
 from retinue.memory.memory import Memory
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
-from retinue.storage.items import has_sqlite_store
+from retinue.storage.items import StoreForTools, has_sqlite_store
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
 from retinue.tracing.logs import log_event
@@ -53,7 +54,9 @@ class Shared:
     toolbox: Toolbox = field(default_factory=Toolbox)
     memories: dict[BaseStore | None, Memory] = field(default_factory=dict)
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
-    result_types: dict[str, type[BaseModel]] = field(default_factory=dict)
+    result_types: dict[str, ResultType] = field(default_factory=dict)
+    """Those that runs and subtasks were asked for, by their references."""
+    tools_store: BaseStore | None = None
     secrets: set[str] = field(default_factory=set)
     """Those that were given in Python, such as a server's tokens."""
     teams_met: WeakSet["Roster"] = field(default_factory=WeakSet)
@@ -76,6 +79,8 @@ class Roster:
         for place, agent in enumerate(settings.agents):
             with _about(agent.name, "agents", place, "name"):
                 self._enrol(agent)
+        with _about("middleware", "middleware"):
+            check_middleware(settings.middleware)
         with _about("model", "model"):
             shared.connections.pool(self._model)
         self.members = {
@@ -133,6 +138,21 @@ class Roster:
         if hosts_store not in memories:
             memories[hosts_store] = Memory(self.settings, self.shared.home, hosts_store)
         return memories[hosts_store]
+
+    def store_for_tools(self, hosts_store: BaseStore | None = None) -> BaseStore:
+        self.shared.tools_store = self.shared.tools_store or StoreForTools(self.shared.home)
+        return self.settings.memory or hosts_store or self.shared.tools_store
+
+    def remember_type(self, kind: ResultType) -> str:
+        """Returns the reference under which `result_type` finds it."""
+        self.shared.result_types[kind.reference] = kind
+        return kind.reference
+
+    def result_type(self, reference: str) -> ResultType:
+        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        if reference not in self.shared.result_types:
+            self.shared.result_types[reference] = load_result_type(reference)
+        return self.shared.result_types[reference]
 
     def redactor(self) -> Redactor:
         """For the secrets that this process knows now."""
@@ -192,16 +212,29 @@ class Roster:
         )
 
     def _wire(self, name: str, agent: Agent, *at: str | int) -> Member:
+        with _about(name, *at, "middleware"):
+            check_middleware(agent.middleware)
+        # The supervisor only routes, and an external agent has its own tools.
+        works = name != SUPERVISOR and agent.graph is None and not agent.a2a
+        brought = tools_of([*self.settings.middleware, *agent.middleware]) if works else []
         with _about(name, *at, "tools"):
-            kit = self.shared.toolbox.kit(agent.tools, self.settings)
+            kit = self.shared.toolbox.kit([*agent.tools, *brought], self.settings)
             on_disk = self.shared.home and not self.settings.memory
             if on_disk and {*kit.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
                 raise missing_extra("Keeping memory on disk", "memory")
+        with _about(name, *at, "skills"):
+            skills = kit.add_skills(agent.skills) if agent.skills else ""
+        with _about(name, *at, "result_type"):
+            result_type = None if agent.result_type is None else as_result_type(agent.result_type)
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
                 self._model if agent.model is None else agent.model
             )
-            if agent.tools and (unable := [m.name for m in models if not m.calls_tools]):
+            if kit.provider_tools and any(model.embedded for model in models):
+                raise ConfigError("the embedded model has no provider's tools. Name another model")
+            if (agent.tools or kit.tools) and (
+                unable := [m.name for m in models if not m.calls_tools]
+            ):
                 raise ConfigError(f"{unable[0]} has no bind_tools, so it cannot use tools")
         with _about(name, *at, "delegates_to"):
             delegates_to = self._reach(agent.delegates_to)
@@ -225,6 +258,10 @@ class Roster:
             hands_off_to=hands_off_to,
             models=models,
             workload=self.shared.workloads.setdefault(name, Workload(agent)),
+            hooks=hooks_of(agent, self.settings),
+            provider_tools=kit.provider_tools,
+            skills=skills,
+            result_type=result_type,
         )
 
     def _declared(self, name: str) -> str:

@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import HumanMessage
 from langgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.errors import EmptyChannelError
 from langgraph.graph import StateGraph
+from langgraph.types import Overwrite
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
@@ -101,6 +103,20 @@ class SharedKeys(ContextKeys):
         except Exception:  # not every reducer can combine two writes
             return None
         return update if reduced == _json(after) else None
+
+    def write_between(self, key: str, before: Any, after: Any) -> Any:
+        """The write that turns `before` into `after`. Under a reducer it is only what was added."""
+        if not self[key].reducer:
+            return after
+        old, new = _json(before), _json(after)
+        with suppress(Exception):  # the reducer may not take what is tried
+            is_a_sequence = isinstance(old, list | str)
+            added = (
+                new[len(old) :] if is_a_sequence else new if isinstance(old, dict) else new - old
+            )
+            if self[key].value([old, added]) == new:
+                return added
+        return Overwrite(after)
 
     def _fold(self, key: str, value: Any, write: Any) -> Any:
         channel = self._reducers[key].from_checkpoint(self.typed(key, value))

@@ -1,8 +1,9 @@
 """From what an agent lists under `tools` to tools that can be called."""
 
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from retinue.core.errors import ConfigError, choices
@@ -34,8 +35,19 @@ OTHER_ACTIONS = (
 class Kit:
     tools: dict[str, Tool] = field(default_factory=dict)
     actions: list[str] = field(default_factory=list)
+    provider_tools: list[dict[str, Any]] = field(default_factory=list)
     servers: dict[McpConnection, list[str]] = field(default_factory=dict)
     """The patterns that it lists for each MCP server."""
+
+    def add_skills(self, folders: Sequence[Path]) -> str:
+        """Add the tools that read them. Returns what the system message says of them."""
+        from retinue.toolkit.skill_tools import skill_tools
+        from retinue.toolkit.skills import listing, load_skills
+
+        skills = load_skills(folders)
+        for tool in skill_tools(skills, has_sandbox="exec_python" in self.tools):
+            _add_tool(self.tools, tool)
+        return listing([*skills.values()])
 
     def toolset(self, guarded: Collection[str]) -> Toolset | None:
         taken = [*self.tools, *LISTED_ACTIONS, *OTHER_ACTIONS]
@@ -43,14 +55,25 @@ class Kit:
 
     def parameters_of(self, tool: str) -> dict[str, Any] | None:
         """A tool's schema, or None if it is not known yet. Raises if there is no such tool."""
-        if tool in self.tools:
-            return self.tools[tool].rule_parameters
+        if own := self.tools.get(tool) or next(
+            (t for t in self.tools.values() if tool in t.names), None
+        ):
+            return own.rule_parameters
         others = [*self.actions, "delegate", "handoff"]
         if tool in others or self.servers:
             return None
         raise ConfigError(
             f"{tool!r} is not one of its tools. {choices(tool, [*self.tools, *others])}"
         )
+
+
+def _provider_tool(described: Mapping[str, Any]) -> dict[str, Any]:
+    if not described or described.keys() & {"function", "parameters", "input_schema", "properties"}:
+        raise ConfigError(
+            'a dict describes a tool that the provider runs, such as {"type": "web_search"}. '
+            "For one of your own, give its function"
+        )
+    return dict(described)
 
 
 def _add_tool(tools: dict[str, Tool], tool: Tool) -> None:
@@ -64,7 +87,7 @@ class Toolbox:
     """A tool or an MCP server that several agents list is set up once."""
 
     def __init__(self) -> None:
-        self._tools: dict[int, Tool] = {}
+        self._tools: dict[int, tuple[Any, Tool]] = {}
         self._servers: dict[str, McpConnection] = {}
 
     def kit(self, listed: Sequence[Any], settings: TeamSettings) -> Kit:
@@ -75,6 +98,8 @@ class Toolbox:
             elif isinstance(entry, str) and entry.startswith("mcp:"):
                 name, _, pattern = entry.removeprefix("mcp:").partition("/")
                 kit.servers.setdefault(self._server(name, settings), []).append(pattern or "*")
+            elif isinstance(entry, Mapping):
+                kit.provider_tools.append(_provider_tool(entry))
             else:
                 _add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
         if "search_knowledge" in kit.actions and settings.knowledge is None:
@@ -83,8 +108,8 @@ class Toolbox:
 
     def _tool(self, source: Any) -> Tool:
         if id(source) not in self._tools:
-            self._tools[id(source)] = as_tool(source)
-        return self._tools[id(source)]
+            self._tools[id(source)] = source, as_tool(source)  # kept, so that its id stays its own
+        return self._tools[id(source)][1]
 
     def _server(self, name: str, settings: TeamSettings) -> McpConnection:
         if name not in settings.mcp:

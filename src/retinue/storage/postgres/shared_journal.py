@@ -34,8 +34,8 @@ class SharedJournal(Journal):
         self._locked = asyncio.Event()
         self._inside = 0
         self._left = asyncio.Event()
-        self._tokens_out: list[events.Token] = []
-        self._tokens_in: deque[tuple[int, events.Token]] = deque()
+        self._tokens_out: list[events.Fleeting] = []
+        self._tokens_in: deque[tuple[int, events.Fleeting]] = deque()
         super().__init__(store, record, redactor)
 
     @asynccontextmanager
@@ -65,13 +65,13 @@ class SharedJournal(Journal):
             yield
 
     def announce(self, event: events.Event) -> None:
-        if isinstance(event, events.Token) and not self.relays:
+        if isinstance(event, events.Fleeting) and not self.relays:
             self._tokens_out.append(event)
             self._queue()
         else:
             super().announce(event)
 
-    def _notice(self, seq: int, token: events.Token | None) -> None:
+    def _notice(self, seq: int, token: events.Fleeting | None) -> None:
         if token and self.relays:
             self._tokens_in.append((seq, token))
             self._relay_tokens()

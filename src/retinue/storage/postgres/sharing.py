@@ -14,16 +14,17 @@ from typing import Any, TypeVar
 import psycopg
 
 from retinue.core.errors import StoreError
-from retinue.core.events import Event, Token
+from retinue.core.events import Event, Fleeting, Progress, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
+from retinue.core.text import as_json, clip
 from retinue.storage.postgres.errors import RunOver
 from retinue.storage.postgres.link import Link, execute
 from retinue.storage.rows import Execute, read_events, write_events, write_key
 
 T = TypeVar("T")
-Append = Callable[[Sequence[Token], Sequence[Event], RunSummary | None], Awaitable[None]]
-Follower = Callable[[int, Token | None], object]
+Append = Callable[[Sequence[Fleeting], Sequence[Event], RunSummary | None], Awaitable[None]]
+Follower = Callable[[int, Fleeting | None], object]
 
 _CONNECTIONS = 4
 # A process that stalls while it holds a run's lock loses its connection, and with it the lock.
@@ -46,7 +47,7 @@ class Sharing:
         async with self._begun(lambda execute: read_events(execute, run, after)) as (news, _):
             return news
 
-    async def send_tokens(self, run: str, after: int, tokens: Sequence[Token]) -> None:
+    async def send_tokens(self, run: str, after: int, tokens: Sequence[Fleeting]) -> None:
         async with self._begun(lambda execute: _send_tokens(execute, run, after, tokens)):
             return
 
@@ -61,7 +62,7 @@ class Sharing:
             return read_events(execute, run, after)
 
         def commit(
-            tokens: Sequence[Token], batch: Sequence[Event], summary: RunSummary | None
+            tokens: Sequence[Fleeting], batch: Sequence[Event], summary: RunSummary | None
         ) -> None:
             _send_tokens(execute, run, after + len(news), tokens)
             write_events(execute, run, batch, summary)
@@ -141,17 +142,27 @@ class Sharing:
     def _tell(self, run: str, seq: int, token: dict[str, Any] | None) -> None:
         for follower in list(self._followers.get(run, {}).values()):
             with suppress(RuntimeError):  # its loop has closed
-                follower(seq, Token(**token) if token else None)
+                follower(seq, _fleeting(token) if token else None)
 
 
-def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[Token]) -> None:
-    """Tokens are not journaled, so they travel in the notices themselves."""
-    pieces = (
-        {**token.model_dump(exclude_none=True), "text": token.text[at : at + _TOKEN_PIECE]}
-        for token in tokens
-        for at in range(0, len(token.text), _TOKEN_PIECE)
-    )
+def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[Fleeting]) -> None:
+    """Tokens and progress are not journaled, so they travel in the notices themselves."""
+    pieces = (piece for token in tokens for piece in _pieces(token))
     # Numbered, since PostgreSQL drops a notice that equals another of its transaction.
     notices = [json.dumps([run, after, piece, n]) for n, piece in enumerate(pieces)]
     if fitting := [notice for notice in notices if len(notice) <= _LARGEST_NOTICE]:
         execute("SELECT pg_notify('retinue', notice) FROM unnest(?::text[]) AS notice", fitting)
+
+
+def _pieces(event: Fleeting) -> list[dict[str, Any]]:
+    """A token is split to fit into notices, and progress that is too long for one is cut."""
+    whole = event.model_dump(exclude_none=True)
+    if isinstance(event, Token):
+        starts = range(0, len(event.text), _TOKEN_PIECE)
+        return [whole | {"text": event.text[at : at + _TOKEN_PIECE]} for at in starts]
+    fits = len(json.dumps(whole)) < _LARGEST_NOTICE - 200
+    return [whole if fits else whole | {"data": clip(as_json(event.data), _TOKEN_PIECE)}]
+
+
+def _fleeting(piece: dict[str, Any]) -> Fleeting:
+    return Token(**piece) if piece["type"] == "token" else Progress(**piece)

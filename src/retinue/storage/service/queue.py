@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from retinue.core.errors import RetinueError
 from retinue.core.events import Event
+from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.order import Order
 from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_key
@@ -46,6 +47,8 @@ class Job(BaseModel):
     tokens: bool = False
     order: Order | None = None
     answers: dict[str, Any] = {}
+    stops: dict[str, GuardStop] = {}
+    """For each answer that a guard did not pass, why."""
     by: str | None = None
     """The name of the token that gave the answers."""
     resume_at: int | None = None

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from retinue.core.errors import choices
+from retinue.core.schemas import portable_parameters, refuse_unknown
 from retinue.toolkit.mcp.connection import McpConnection
 from retinue.toolkit.mcp.results import shown
-from retinue.toolkit.schemas import portable_parameters, refuse_unknown
 from retinue.toolkit.tool import Offer, Tool, ToolContext
 
 _LONGEST_NAME = 64

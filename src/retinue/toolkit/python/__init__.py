@@ -21,16 +21,16 @@ async def _brief(context: ToolContext) -> str:
 @built_in(brief=_brief, after_resume=_AFTER_RESUME)
 async def exec_python(context: ToolContext, code: str) -> str:
     """Run Python in the workspace's folder. Variables last between calls."""
-    return await (await _session(context)).execute(code, context.workspace)
+    return await (await session_of(context)).execute(code, context.workspace)
 
 
 @built_in(after_resume=_AFTER_RESUME)
 async def python_input(context: ToolContext, text: str) -> str:
     """Answer the input() that your Python code is waiting on."""
-    return await (await _session(context)).answer(text, context.workspace)
+    return await (await session_of(context)).answer(text, context.workspace)
 
 
-async def _session(context: ToolContext) -> PythonSession:
+async def session_of(context: ToolContext) -> PythonSession:
     services = context.services
     return await services.resources.keep(
         "python", lambda: aclosing(PythonSession(services.settings.python))

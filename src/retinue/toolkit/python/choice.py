@@ -25,7 +25,7 @@ _probing = threading.Lock()
 
 
 def new_interpreter(settings: Python) -> Interpreter:
-    sandbox = _chosen(settings.sandbox)
+    sandbox = chosen_sandbox(settings.sandbox)
     if sandbox == "monty":
         from retinue.toolkit.python.monty import Monty
 
@@ -34,7 +34,7 @@ def new_interpreter(settings: Python) -> Interpreter:
 
 
 def briefing(settings: Python) -> str:
-    sandbox = _chosen(settings.sandbox)
+    sandbox = chosen_sandbox(settings.sandbox)
     time = f" A call may take {settings.timeout:g} s." if settings.timeout else ""
     if sandbox == "monty":
         return (
@@ -50,7 +50,7 @@ def briefing(settings: Python) -> str:
     )
 
 
-def _chosen(wanted: Sandbox) -> Sandbox:
+def chosen_sandbox(wanted: Sandbox) -> Sandbox:
     with _probing:
         if wanted == "bubblewrap" and (problem := bubblewrap_problem()):
             raise ConfigError(f"python.sandbox is bubblewrap, which does not work here: {problem}")

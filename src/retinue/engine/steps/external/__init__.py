@@ -6,9 +6,11 @@ Each kind is imported only by a team that has one.
 import asyncio
 from collections.abc import Mapping
 
+from retinue.core.events import RecordedCall
 from retinue.core.record import RunRecord
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.reuse import note_inner_call, reuse_answer
+from retinue.engine.steps.user_code import UserCode
 from retinue.engine.wiring.member import Member
 
 EXTERNAL_TURN = "external_turn"
@@ -29,10 +31,13 @@ async def take_external_turn(step: Step) -> None:
     else:
         from retinue.engine.steps.external.graph import GraphTurn
 
-        await GraphTurn(step).take(getattr(agent.graph, "graph", agent.graph))
+        await GraphTurn(UserCode(step), getattr(agent.graph, "graph", agent.graph)).take()
     if (turn := step.task.last_turn) and not step.task.missing:
         asked = {"task": step.task.brief}
-        await note_inner_call(step, f"agent:{step.task.agent}", asked, turn.reply.text)
+        call = RecordedCall(
+            name=f"agent:{step.task.agent}", arguments=asked, result=turn.reply.text
+        )
+        await note_inner_call(step, call)
 
 
 async def cancel_remote_tasks(members: Mapping[str, Member], record: RunRecord) -> None:

@@ -1,141 +1,209 @@
 """A specialist that is a graph of its own: a LangGraph graph, a LangChain agent or another team."""
 
+import base64
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command
 from pydantic import BaseModel
 
-from retinue.core.events import GraphPaused, GraphReplied
+from retinue.core.events import GraphReplied, ModelReplied
 from retinue.core.outcome import missing_from
 from retinue.core.situation import Situation
 from retinue.core.text import one_line, storable
+from retinue.core.threads import in_thread
 from retinue.core.views import answer_of
+from retinue.engine.prompts.media import shown_in
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.nesting import Outer, current_outer
-from retinue.engine.runtime.step import Step
+from retinue.engine.steps.answer import result_type_of
+from retinue.engine.steps.effects import must_write
 from retinue.engine.steps.external import interrupts
 from retinue.engine.steps.external.guard import GraphChecks
-from retinue.engine.steps.external.meter import BudgetCallbacks
-from retinue.engine.steps.external.snapshot import from_snapshot, to_snapshot, with_journals
+from retinue.engine.steps.external.progress import GraphProgress
+from retinue.engine.steps.external.streams import GraphStreams
+from retinue.engine.steps.meter import CallMeter
 from retinue.engine.steps.prompt import build_prompt
+from retinue.engine.steps.replies import passed, show_whole
+from retinue.engine.steps.user_code import CustomEvents, UserCode
+from retinue.models.media import with_media
 from retinue.models.prompt import Prompt
 from retinue.models.replies import read_reply
-from retinue.toolkit.adapters import as_text
+from retinue.toolkit.values import as_plain, as_text
 
 
 class GraphTurn:
     """One invocation of the graph. Its interrupts become the run's questions."""
 
-    def __init__(self, step: Step) -> None:
-        self._step, self._task, self._paused = step, step.task, step.task.paused
-        self._started = step.view.record.started
-        self._thread = "/".join(filter(None, [self._started.owner, self._started.thread]))
-        self._outer = Outer(step, [*self._paused.team_runs] if self._paused else [])
-        self._saver = self._starting_point()
+    def __init__(self, code: UserCode, graph: Any) -> None:
+        self._code, self._graph, self._step, self._task = code, graph, code.step, code.step.task
+        self._paused, started = code.step.task.paused, code.step.view.record.started
+        self._thread = "/".join(filter(None, [started.owner, started.thread]))
+        self._streams = GraphStreams(code)
+        self._before_last_call = 0
+        fields = getattr(graph.builder, "schemas", {}) if hasattr(graph, "builder") else {}
+        self._takes = fields.get(graph.builder.input_schema, {}) if fields else {}
+        self._keys = code.step.view.roster.shared_keys
 
-    async def take(self, graph: Any) -> None:
+    async def take(self) -> None:
         step, task, started = self._step, self._task, time.monotonic()
+        self._progress = progress = GraphProgress(self._code, self._thread, await self._media())
+        earlier = [*self._paused.team_runs] if self._paused else []
+        outer = Outer(step, await step.resources.deps.get(), earlier, progress.position)
         await step.journal.commit()
+        has_ended = False
         try:
-            output = await self._invoke(graph.copy({"checkpointer": self._saver}))
-            if isinstance(output, dict) and (raised := output.get("__interrupt__")):
-                return await self._ask(raised)
-            text = storable(_answer(output))
+            meter = await self._invoke(outer)
+            has_ended = not self._streams.interrupts
+            meter.raise_refusal()
+            if not has_ended:
+                return await self._ask(outer)
+            text = await self._answer(outer)
         except BaseException:
-            self._keep_inner_runs()
+            if any(record.status != "done" for record in outer.records):
+                self._keep_inner_runs(outer)
+            elif has_ended:  # from its end it would only give the same again
+                progress.go_back(self._before_last_call, [*outer.begun, *outer.earlier])
             raise
-        partial = [record for record in self._outer.records if record.status == "partial"]
-        for record in partial:  # the outer run's answer names what is missing
-            text = text.replace(answer_of(record) or "", record.root.result or "")
-        missing = missing_from(self._outer.records)
+        finally:
+            progress.close()
+        missing = missing_from(outer.records)
         # Carrying these runs on would not make good what an earlier turn left out.
         can_carry_on = missing and not task.missing
-        step.add(GraphReplied(text=text, missing=missing, seconds=time.monotonic() - started))
-        return self._keep_inner_runs() if can_carry_on else None
+        is_shown, id = self._streams.has_shown(text)
+        id = id if is_shown else show_whole(self._code, ModelReplied(text=text))
+        async with step.journal.exclusive():
+            must_write(self._code, self._update(), "graph")
+            seconds = time.monotonic() - started
+            step.add(GraphReplied(id=id, text=text, missing=missing, seconds=seconds))
+        return self._keep_inner_runs(outer) if can_carry_on else None
 
-    async def _invoke(self, graph: Any) -> Any:
-        step, task, meter = self._step, self._task, BudgetCallbacks(self._step)
-        whose = {"user": self._started.user, "owner": self._started.owner}
+    async def _invoke(self, outer: Outer) -> CallMeter:
+        step, code, graph = self._step, self._code, self._graph
+        meter = CallMeter(code, "graph", self._note_call)
+        events = CustomEvents(step, relay_to=var_child_runnable_config.get())
+        own: dict[str, Any] = {"thread_id": self._thread, "caller": await code.caller()}
+        if step.view.roster.is_a_team(step.member.agent):  # so that it mends its own answer
+            own["result_type"] = result_type_of(step.view, step.task)
         config: RunnableConfig = {
-            "configurable": {"thread_id": self._thread, **{k: v for k, v in whose.items() if v}},
-            "callbacks": [meter, GraphChecks(step)],
-            "metadata": {"retinue_task": task.id},
+            "configurable": code.configurable() | own,
+            "callbacks": [*meter.handlers, GraphChecks(code), events],
+            "metadata": {"retinue_task": step.task.id},
         }
+        store = graph.store or step.resources.store
+        graph = graph.copy({"checkpointer": self._progress.saver, "store": store})
+        given = await self._input()
         # As a subgraph of the node that this runs in, it would use the host's checkpointer.
-        apart, inside = var_child_runnable_config.set(None), current_outer.set(self._outer)
+        apart, inside = var_child_runnable_config.set(None), current_outer.set(outer)
         try:
             async with step.member.workload.gate, step.clock(), meter:
-                output = await graph.ainvoke(self._input(), config)
+                await self._streams.read(graph, given, config, outer.deps)
         except (TaskEnded, AssertionError):
             raise
         except Exception as error:
             meter.raise_refusal()
-            raise TaskEnded(
-                "failed", f"its graph raised {type(error).__name__}: {error}"
-            ) from error
+            if step.journal.failure:
+                raise step.journal.failure from None
+            said = "" if code.is_guarded else f": {error}"
+            raise TaskEnded("failed", f"its graph raised {type(error).__name__}{said}") from error
         finally:
             current_outer.reset(inside)
             var_child_runnable_config.reset(apart)
-        meter.raise_refusal()
+        return meter
+
+    def _note_call(self) -> None:
+        self._before_last_call = self._progress.position()
+
+    async def _media(self) -> dict[str, bytes]:
+        blobs, media = self._step.resources.blobs, self._task.briefed and self._task.briefed.media
+
+        def encoded(digest: str) -> bytes:
+            return base64.b64encode(blobs.path(digest).read_bytes())
+
+        return {m.digest: await in_thread(encoded, m.digest) for m in media or () if m.digest}
+
+    async def _input(self) -> Any:
+        if self._paused and self._paused.interrupts:
+            return Command(resume=interrupts.answers_to(self._paused, self._step.view.record))
+        if self._progress.has_begun:
+            return None
+        shared = {key: self._code.shared[key] for key in self._code.shared if key in self._takes}
+        return shared | {"messages": await self._messages()}
+
+    async def _messages(self) -> list[BaseMessage]:
+        step = self._step
+        prompt = build_prompt(step.view, step.task)
+        if media := shown_in(prompt.messages, step.view, step.task, step.resources.blobs):
+            whole = await in_thread(
+                with_media, replace(prompt, media=media), "", ("images", "pdfs")
+            )
+            return [*whole[1:]]
+        return [*prompt.messages[1:]]
+
+    @property
+    def _output(self) -> Any:
+        output = self._streams.output
         return dict(output) if isinstance(output, BaseModel) else output
 
-    def _input(self) -> Any:
-        if not (self._paused and self._paused.interrupts):
-            return {"messages": build_prompt(self._step.view, self._task).messages[1:]}
-        return Command(resume=interrupts.answers_to(self._paused, self._step.view.record))
+    def _update(self) -> list[tuple[str, Any]]:
+        """The writes that take the shared keys from what the graph was given to what it gave."""
+        output = self._output if isinstance(self._output, Mapping) else {}
+        first = self._progress.first_input()
+        return [
+            (
+                key,
+                self._keys.write_between(key, first[key], output[key])
+                if key in first
+                else output[key],
+            )
+            for key in self._keys.channels.keys() & output.keys()
+            if key not in first or not self._keys.is_same(output[key], as_plain(first[key]))
+        ]
 
-    def _starting_point(self) -> InMemorySaver:
-        return from_snapshot(self._paused, self._thread, self._step.journal.redactor)
+    async def _answer(self, outer: Outer) -> str:
+        text = storable(_answer(self._output, quotes=not self._code.is_guarded))
+        for record in outer.records:
+            if record.status == "partial":  # the outer run's answer names what is missing
+                text = text.replace(answer_of(record) or "", record.root.result or "")
+        return await passed(self._code, text)
 
-    async def _ask(self, raised: Sequence[Interrupt[Any]]) -> None:
-        step = self._step
-        async with step.journal.exclusive():
-            self._pause(
-                self._saver.list(None),
-                interrupts={q: i.id for i in raised for q in interrupts.ask(step, i)},
+    async def _ask(self, outer: Outer) -> None:
+        raised = self._streams.interrupts.values()
+        async with self._step.journal.exclusive():
+            self._progress.pause(
+                interrupts={q: i.id for i in raised for q in interrupts.ask(self._code, i)},
                 reviews=[each.id for each in raised if interrupts.is_a_review(each)],
-                team_runs=self._outer.earlier,
-                missing=missing_from(self._outer.records),
+                team_runs=outer.earlier,
+                missing=missing_from(outer.records),
             )
 
-    def _keep_inner_runs(self) -> None:
+    def _keep_inner_runs(self, outer: Outer) -> None:
         """So that the next attempt carries the teams' runs on, and repeats none of their calls."""
-        if self._outer.records:
-            self._pause(
-                with_journals(self._starting_point(), self._saver),
-                interrupts=self._paused.interrupts if self._paused else {},
-                reviews=self._paused.reviews if self._paused else [],
-                team_runs=[*self._outer.begun, *self._outer.earlier],
-            )
-
-    def _pause(self, checkpoints: Iterable[CheckpointTuple], **about: Any) -> None:
-        snapshot, gaps = to_snapshot(checkpoints, self._step.journal.redactor)
-        self._step.add(GraphPaused(snapshot=snapshot, gaps=gaps, **about))
+        self._progress.go_back(outer.first_at, [*outer.begun, *outer.earlier], self._paused)
 
 
-def _answer(output: Any) -> str:
+def _answer(output: Any, *, quotes: bool) -> str:
+    """With `quotes`, the reason why it is no answer may quote it."""
     if isinstance(output, dict) and output.get("structured_response") is not None:
         return as_text(output["structured_response"])
     if not isinstance(output, dict) or not output.get("messages"):
         return as_text(output)
     (last,) = convert_to_messages(output["messages"][-1:])
     about = last.response_metadata
-    if "run" in about and about.get("status", "done") not in (
-        "done",
-        "partial",
-    ):  # another team's last word
-        raise TaskEnded("stopped" if about["status"] == "stopped" else "failed", str(last.text))
+    if "run" in about and (status := about.get("status", "done")) not in ("done", "partial"):
+        # It is another team's last word.
+        said = str(last.text) if quotes else f"the run of its team is {status}"
+        raise TaskEnded("stopped" if status == "stopped" else "failed", said, about.get("refusal"))
     if "run" in about or not (isinstance(last, AIMessage) and about):
         return str(last.text)
     reply = read_reply(last, Prompt([], Situation("", "", "", "")), ())  # it came from a model
     if reply.flaw:
         flaw = "was cut off" if reply.flaw == "cut_off" else "is a refusal"
-        raise TaskEnded("failed", f"its graph's answer {flaw}: {one_line(reply.text, 200)}")
+        said = f": {one_line(reply.text, 200)}" if quotes else ""
+        raise TaskEnded("failed", f"its graph's answer {flaw}{said}")
     return reply.text

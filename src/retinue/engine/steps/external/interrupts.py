@@ -12,13 +12,12 @@ from retinue.core.task_record import QuestionRecord
 from retinue.core.text import as_json
 from retinue.core.values import check_value
 from retinue.engine.runtime.errors import TaskEnded
-from retinue.engine.runtime.step import Step
-from retinue.toolkit.adapters import as_text
+from retinue.engine.steps.user_code import UserCode
 
 
-def ask(step: Step, interrupt: Interrupt[Any]) -> list[str]:
+def ask(code: UserCode, interrupt: Interrupt[Any]) -> list[str]:
     """Returns the ids of the questions."""
-    value = interrupt.value
+    step, value = code.step, interrupt.value
     try:
         check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
     except ValueError as error:
@@ -41,9 +40,9 @@ def ask(step: Step, interrupt: Interrupt[Any]) -> list[str]:
         and value.get("kind") in ("question", "approval")
         and "text" in value
     ):
-        about = {key: value.get(key) for key in ("kind", "tool", "arguments")}
+        about = {key: value.get(key) for key in ("kind", "tool", "arguments", "value")}
         return [step.ask(value["text"], **about)]
-    return [step.ask(as_text(value))]
+    return [code.ask(value)]
 
 
 def is_a_review(interrupt: Interrupt[Any]) -> bool:

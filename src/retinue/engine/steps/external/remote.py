@@ -8,7 +8,7 @@ from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 
 from retinue.core.errors import Mistake
-from retinue.core.events import GraphReplied, RemoteTaskSeen
+from retinue.core.events import GraphReplied, ModelReplied, RemoteTaskSeen
 from retinue.core.outcome import CANCELLED, incomplete_note
 from retinue.core.services import RemoteAgent
 from retinue.core.text import one_line
@@ -23,6 +23,8 @@ from retinue.engine.steps.external.link import (
     UnknownTask,
     Unreachable,
 )
+from retinue.engine.steps.replies import passed, show_whole
+from retinue.engine.steps.user_code import UserCode
 from retinue.storage.postgres.errors import RunOver
 from retinue.storage.postgres.shared_journal import SharedJournal
 
@@ -157,8 +159,9 @@ class _RemoteTurn:
         text, notes = messages.text_of(parts, typed=typed), await self._keep_files(parts)
         text = text.removesuffix(incomplete_note(missing)) if missing else text
         text = text if typed else "\n\n".join(filter(None, [text, *notes]))
-        seconds = time.monotonic() - self._started
-        return step.add(GraphReplied(text=text, missing=missing, seconds=seconds))
+        text = await passed(code := UserCode(step), text)
+        id, seconds = show_whole(code, ModelReplied(text=text)), time.monotonic() - self._started
+        return step.add(GraphReplied(id=id, text=text, missing=missing, seconds=seconds))
 
     async def _keep_files(self, parts: list[a2a.Part]) -> list[str]:
         """Write them to the workspace, and say what became of each."""

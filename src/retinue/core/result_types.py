@@ -1,0 +1,144 @@
+"""The type of an answer: its schema, reading a reply as it, and finding it again by reference."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+
+from retinue.core.errors import ConfigError
+from retinue.core.hints import for_pydantic
+from retinue.core.limits import MAX_RESULT_CHARS
+from retinue.core.references import load_reference, reference_to
+from retinue.core.schemas import lean_schema
+from retinue.core.text import as_json, one_line, unfenced
+from retinue.core.validation import describe
+from retinue.core.values import check_value
+
+_JSON_START = re.compile(r"(?m)(?:^|:|```(?:json)?)[ \t]*([\[{])")
+_JSON_END = re.compile(r"(?m)[ \t]*(?:[.`]|\r?$)")
+_SURELY_JSON = re.compile(r'[\[\s]*\{\s*"')
+_MOST_TRIED = 100
+
+
+class ResultType:
+    """Any type that Pydantic can validate, or a JSON Schema."""
+
+    def __init__(self, kind: Any) -> None:
+        self.name = getattr(kind, "__name__", "answer") if not get_args(kind) else "answer"
+        try:
+            if isinstance(kind, Mapping):
+                from retinue.core.json_schema import checked_type
+
+                self.schema, self._adapter = dict(kind), TypeAdapter(checked_type(kind))
+            else:
+                self._adapter = TypeAdapter(for_pydantic(kind))
+                self.schema = lean_schema(self._adapter.json_schema())
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise ConfigError(
+                f"{one_line(repr(kind), 100)} cannot be the type of an answer: {cause}"
+            ) from None
+        digest = hashlib.sha256(as_json(self.schema).encode()).hexdigest()[:8]
+        self.reference = f"{as_json(_described(kind))}#{digest}"
+        """What the journal holds. The digest tells apart two classes of one name."""
+
+    def read(self, reply: str) -> tuple[str, Any]:
+        """The reply's JSON, and its validated data. Raises `ValueError`, with words for a model."""
+        text = _json_in(reply)
+        try:
+            data = self._adapter.dump_python(self.instance(text), mode="json", by_alias=True)
+        except ValidationError as error:
+            raise ValueError(f"not a valid {self.name}: {describe(error)}") from None
+        except Exception as error:  # a validator may raise anything
+            cause = f"{type(error).__name__}: {one_line(str(error), 300)}"
+            raise ValueError(f"not a valid {self.name}: checking it raised {cause}") from None
+        check_value(data, MAX_RESULT_CHARS)
+        return text, data
+
+    def instance(self, text: str) -> Any:
+        """For a type whose values are texts, the quotes may be left out."""
+        takes_text = self.schema.get("type") == "string"
+        return self._adapter.validate_json(
+            as_json(text) if takes_text and not _is_quoted(text) else text
+        )
+
+
+def as_result_type(kind: Any) -> ResultType:
+    """Raises `ConfigError` if Pydantic cannot validate it."""
+    if isinstance(kind, ResultType):
+        return kind
+    try:
+        hash(kind)
+    except TypeError:
+        return ResultType(kind)
+    return _cached(kind)
+
+
+def load_result_type(reference: str) -> ResultType:
+    """Import what another process referred to. Raises `ConfigError` if it is not to be found."""
+    described = reference.rpartition("#")[0]
+    return as_result_type(_imported(json.loads(described) if described else reference))
+
+
+_cached = lru_cache(maxsize=256)(ResultType)
+
+
+def _described(kind: Any) -> Any:
+    origin, parts = get_origin(kind), get_args(kind)
+    if isinstance(kind, Mapping):
+        return {"schema": kind}
+    if origin is Literal:
+        return {"literal": parts}
+    if origin:
+        named = "typing:Union" if origin in (Union, UnionType) else _described(origin)
+        return [named, *map(_described, parts)]
+    if kind in (NoneType, ...):
+        return None if kind is NoneType else "builtins:Ellipsis"
+    return reference_to(kind) if hasattr(kind, "__qualname__") else type(kind).__name__
+
+
+def _imported(described: Any) -> Any:
+    match described:
+        case {"schema": schema}:
+            return schema
+        case {"literal": values}:
+            return Literal[tuple(values)]
+        case [origin, *parts]:
+            return _imported(origin)[tuple(map(_imported, parts))]
+    return load_reference(described) if described else NoneType
+
+
+def _is_quoted(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(text), str)
+    return False
+
+
+def _json_in(reply: str) -> str:
+    """The reply without a fence, or the one JSON value that stands apart from its prose."""
+    text = unfenced(reply)
+    found = set() if text.startswith('"') else set(_values_in(text))
+    return found.pop() if len(found) == 1 else text
+
+
+def _values_in(text: str) -> Iterator[str]:
+    place = 0
+    for _ in range(_MOST_TRIED):
+        if not (start := _JSON_START.search(text, place)):
+            return
+        try:
+            _, place = json.JSONDecoder().raw_decode(text, start.start(1))
+        except (ValueError, RecursionError):
+            if _SURELY_JSON.match(text, start.start(1)):  # a part of it must not pass for the whole
+                break
+            place = start.end()
+        else:
+            if _JSON_END.match(text, place):
+                yield text[start.start(1) : place]
+    yield from ("", text)

@@ -1,0 +1,56 @@
+"""The images and files in a thread's messages, as files of a run's workspace."""
+
+import hashlib
+import mimetypes
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Any
+
+from retinue.core.errors import InputError, Mistake
+from retinue.core.events import RunStarted
+from retinue.core.files import MAX_FILES, File, workspace_path
+from retinue.core.media import Content, Media, content_in
+from retinue.storage.blobs import Blobs
+
+MAX_BLOCK_BYTES = 100_000_000
+
+
+def attach(blocks: Sequence[Mapping[str, Any]], started: RunStarted, blobs: Blobs) -> None:
+    """Add those that the run lacks to its first event. Blocks, and raises `InputError`."""
+    if len(blocks) > MAX_FILES:
+        raise InputError(f"A thread can have {MAX_FILES:,} files. Start another thread.")
+    files, linked = {file.path: file for file in started.files}, list[Media]()
+    known, contents = {file.digest: file.path for file in started.files}, [*map(_read, blocks)]
+    named = []
+    for block, content in zip(blocks, contents, strict=True):
+        if content is None:
+            linked.append(Media(block=dict(block)))
+        elif (digest := hashlib.sha256(content.data).hexdigest()) in known:
+            named.append(known[digest])
+        else:
+            path = known[digest] = _free_name(block["type"], content, files)
+            files[path] = File(path=path, digest=digest, size=blobs.put(content.data)[1])
+            named.append(path)
+    newest = [files[path] for path in dict.fromkeys(reversed(named))]
+    started.files = [*newest, *(file for file in files.values() if file not in newest)]
+    started.linked = linked or None
+
+
+def _read(block: Mapping[str, Any]) -> Content | None:
+    if len(str(block.get("base64") or block.get("url") or "")) > MAX_BLOCK_BYTES * 4 // 3:
+        raise InputError(f"A file in a message can have {MAX_BLOCK_BYTES:,} bytes.")
+    try:
+        return content_in(block)
+    except ValueError as error:
+        raise InputError(f"A message cannot be read: {error}.") from None
+
+
+def _free_name(kind: str, content: Content, taken: Mapping[str, File]) -> str:
+    try:
+        given = PurePosixPath(workspace_path(str(content.name or ""))).name
+    except Mistake:
+        given = ""
+    name = PurePosixPath(given or f"{kind}{mimetypes.guess_extension(content.media_type) or ''}")
+    names = (f"{name.stem}{f'-{n}' if n > 1 else ''}{name.suffix}" for n in count(1))
+    return next(each for each in names if each not in taken)

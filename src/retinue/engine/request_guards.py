@@ -1,0 +1,50 @@
+"""The team's request guards, which see each text of a user's before it is queued or stored."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from retinue.core.caller import Caller
+from retinue.core.events import QuestionAnswered
+from retinue.core.guards import WITHHELD, GuardStop, pass_guards
+from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.secrets import Redactor
+from retinue.core.settings import TeamSettings
+from retinue.engine.runtime.dependencies import Dependencies
+
+
+class RequestGuards:
+    def __init__(self, settings: TeamSettings, redactor: Redactor, who: Caller, deps: Any) -> None:
+        """`deps` are those that were given, if any."""
+        self._guards, self._redactor = settings.guards.request, redactor
+        self._caller = _with_deps(who, Dependencies(deps, settings.deps, lambda: who))
+
+    async def text(self, text: str) -> str | GuardStop:
+        said = await pass_guards(self._guards, "request", self._redactor.text(text), self._caller)
+        if isinstance(said, str) and (not said.strip() or len(said) > MAX_REQUEST_CHARS):
+            said = GuardStop(reason="a request guard gave a text that is empty or too long")
+        kept: str | GuardStop = self._redactor.scrub(said)
+        return kept
+
+    async def answers(self, given: Sequence[QuestionAnswered]) -> list[QuestionAnswered]:
+        """One that came through a server's queue passed them on its way in."""
+        is_due = [bool(self._guards and each.text and not each.queued) for each in given]
+        return [await self._answer(a) if due else a for a, due in zip(given, is_due, strict=True)]
+
+    async def _answer(self, answer: QuestionAnswered) -> QuestionAnswered:
+        said = await self.text(answer.text)
+        if isinstance(said, GuardStop):
+            return answer.model_copy(update={"text": WITHHELD, "is_json": None, "stop": said})
+        is_json = None
+        with suppress(ValueError):
+            is_json = answer.is_json and (json.loads(said), True)[1]
+        return answer.model_copy(update={"text": said, "is_json": is_json})
+
+
+def _with_deps(who: Caller, deps: Dependencies) -> Callable[[], Awaitable[Caller]]:
+    async def caller() -> Caller:
+        return replace(who, deps=await deps.get())
+
+    return caller

@@ -1,0 +1,86 @@
+"""What an agent is given once, as it takes up a task."""
+
+from typing import Any
+
+from retinue.core.agent import MAX_INSTRUCTION_CHARS
+from retinue.core.events import Briefed
+from retinue.core.guards import GuardStop, pass_guards
+from retinue.core.text import storable
+from retinue.core.threads import call_either
+from retinue.engine.actions.context import context_briefing
+from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
+from retinue.engine.prompts.media import media_for
+from retinue.engine.prompts.room import room_in
+from retinue.engine.prompts.wording import server_heading
+from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.steps.answer import result_briefing
+from retinue.engine.steps.user_code import UserCode
+from retinue.toolkit.tool import Offer
+
+FROM_OUTSIDE = "briefing"
+"""The key of the stand-in that gives, in a replay, what came from hooks and from files."""
+
+
+async def brief(code: UserCode, offer: Offer, window: int) -> None:
+    step = code.step
+    recorded = step.view.roster.stand_ins.get(FROM_OUTSIDE)
+    briefed: Briefed = recorded(step.task) if recorded else await _from_outside(code)
+    member, briefings = step.member, {"unavailable": "\n".join(offer.problems)}
+    for server, text in offer.instructions.items():
+        briefings[f"mcp:{server}"] = f"{server_heading(server)}{text}"
+    for tool in list(member.tools.values()):
+        if tool.brief:
+            try:
+                briefings[tool.name] = await tool.brief(await step.tool_context())
+            except Exception as error:
+                briefings[tool.name] = f"The {tool.name} tool reports a problem: {error}"
+    if member.delegates and len(reach := declared_reach(step.view, step.task)) > MOST_LISTED:
+        briefed.shortlist = await likeliest(step.view, step.task.brief, reach, SHORTLIST)
+    async with step.journal.exclusive():
+        briefings["read_context"] = context_briefing(step, room_in(window))
+        briefings["result_type"] = result_briefing(step.view, step.task)
+        briefed.briefings = {k: text for k, text in (briefings | briefed.briefings).items() if text}
+        briefed.window = window
+        step.add(briefed)
+
+
+async def _from_outside(code: UserCode) -> Briefed:
+    step, hooks = code.step, code.step.member.hooks
+    briefed = Briefed(guarded=bool(hooks.answer_guards) or None)
+    if hooks.request_guards or callable(step.member.agent.instructions):
+        async with step.clock(), code.running("hook"):
+            briefed.replaced = await _replaced(code) or None
+            briefed.instructions = await _instructions(code)
+    media, briefed.briefings["media"] = await media_for(step.view, step.task, step.resources.blobs)
+    briefed.media = media or None
+    return briefed
+
+
+async def _replaced(code: UserCode) -> dict[Any, str]:
+    """The texts that the agent's own request guards replace."""
+    step, replaced = code.step, {}
+    texts = {"request": step.view.record.started.request}
+    if step.task.parent:
+        texts["brief"] = step.task.brief
+    for part, text in texts.items():
+        said = await pass_guards(step.member.hooks.request_guards, "request", text, code.caller)
+        if isinstance(said, GuardStop):
+            raise TaskEnded("stopped", said.reason, said.answer)
+        if said != text:
+            replaced[part] = said
+    return replaced
+
+
+async def _instructions(code: UserCode) -> str | None:
+    if not callable(function := code.step.member.agent.instructions):
+        return None
+    caller = await code.caller()
+    try:
+        text = await call_either(function, caller)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise TaskEnded("failed", f"its instructions' function raised {cause}") from error
+    if not isinstance(text, str) or len(text) > MAX_INSTRUCTION_CHARS:
+        wanted = f"a text of up to {MAX_INSTRUCTION_CHARS:,} characters"
+        raise TaskEnded("failed", f"its instructions' function must give {wanted}")
+    return storable(text)

@@ -1,0 +1,11 @@
+"""LangChain's middleware around an agent's model calls and tool calls.
+
+Its modules are imported only by a team that has some.
+"""
+
+from retinue.core.errors import StoreError
+from retinue.engine.runtime.budget import OverBudget, StepAside
+from retinue.engine.runtime.errors import CallWaits, Diverged, TaskEnded
+
+ENGINE_ERRORS = (CallWaits, Diverged, OverBudget, StepAside, StoreError, TaskEnded)
+"""These concern the run rather than one call, so no middleware and no model is told of them."""
