@@ -222,8 +222,8 @@ def test_a_paused_graphs_state_is_stored_with_no_secret_and_is_whole_again_on_re
     graph = StateGraph(MessagesState).add_sequence([read, ask]).add_edge(START, "read").compile()
     team = nested(graph)
     run = team.run("Go")
-    (paused,) = (event for event in team.events(run.id) if event.type == "graph_paused")
-    stored = base64.b64decode(paused.snapshot.partition(":")[2])
+    saves = (event.snapshot for event in team.events(run.id) if event.type == "graph_saved")
+    stored = b"".join(base64.b64decode(each.partition(":")[2]) for each in saves)
     assert b"port: 1" in stored and b"postgres16" not in stored
     with monkeypatch.context() as elsewhere:
         elsewhere.delenv("POSTGRES_PASSWORD")
@@ -238,7 +238,7 @@ def test_a_graphs_tools_get_no_placeholder():
         return text
 
     agent = create_agent(ScriptedModel([call("deploy", text=PLACEHOLDER), echo]), [deploy])
-    assert "stands for a secret" in nested(agent).run("Go").reason
+    assert "stands for a secret" in nested(agent).run("Go").answer
 
 
 def test_the_shell_wins_over_a_dotenv_file(retinue, tmp_path, monkeypatch):

@@ -155,3 +155,13 @@ def test_a_server_that_refuses_a_pdf_gets_its_text_and_a_way_to_read_on(provider
 def test_a_pdf_with_no_text_is_not_passed_over_in_silence(provider, saved, content, told):
     provider.script = {"billing": [Refusal(400, "file parts are unsupported"), lambda r: r.last]}
     assert told in wired().run("invoice", files=saved("scan.pdf", content)).answer
+
+
+def test_a_messages_images_keep_their_order_and_no_block_is_passed_over():
+    pictures = [base64.b64encode(PICTURE + mark).decode() for mark in (b"before", b"after")]
+    images = [{"type": "image", "base64": each, "mime_type": "image/png"} for each in pictures]
+    sound = {"type": "audio", "base64": "AAAA", "mime_type": "audio/mpeg"}
+    team, model = desk({"billing": ["Ok."]})
+    team.graph.invoke({"messages": [("user", ["invoice", *images, "Compare", sound])]})
+    assert [block["base64"] for block in blocks(model.seen[0])] == pictures
+    assert "invoice\nCompare\n(A block of the type audio is attached" in model.seen[0].text

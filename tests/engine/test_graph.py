@@ -69,6 +69,7 @@ async def test_a_plain_string_answers_and_the_thread_goes_on():
         "text": "Which?",
         "tool": None,
         "arguments": None,
+        "value": None,
     }
     await graph.ainvoke(Command(resume="The app"), THREAD)
     await graph.ainvoke(Command(resume="Linux"), THREAD)

@@ -1,8 +1,10 @@
 """A specialist that is a graph has what any member has, and repeats no finished call."""
 
 import asyncio
+import base64
 import operator
 import signal
+import threading
 from typing import Annotated, TypedDict
 
 import pytest
@@ -18,6 +20,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 from test_graph_agents import graph_of, hosting
 
+from retinue import InputError
 from retinue.testing import ScriptedModel, call
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -214,3 +217,95 @@ def test_a_node_before_a_team_that_failed_is_not_repeated(paid):
     team = hosting(graph_of(pay, ask))
     run = team.run("invoice")
     assert (run.status, team.resume(run.id).answer, paid) == ("failed", "Done.", [1])
+
+
+def chain(*nodes):
+    return (
+        StateGraph(MessagesState).add_sequence(nodes).add_edge(START, nodes[0].__name__).compile()
+    )
+
+
+def once(error):
+    errors = [error]
+
+    def fail(*_):
+        if errors:
+            raise errors.pop()
+
+    return fail
+
+
+def test_an_answer_is_not_used_again_for_the_next_interrupt():
+    outage = once(ConnectionError())
+
+    def sell(_):
+        quote = interrupt("Send a quote?")
+        outage()
+        return {"messages": ("ai", f"{quote} {interrupt('Charge the card?')}")}
+
+    team = hosting(chain(sell))
+    run = team.resume(team.run("invoice").id, "yes")
+    assert run.status == "failed"
+    assert [q.text for q in team.resume(run.id).questions] == ["Charge the card?"]
+    assert team.resume(run.id, "no").answer == "yes no"
+
+
+@pytest.mark.parametrize("failing", ["node", "guard"])
+def test_under_a_guard_its_finished_nodes_are_kept_but_no_unchecked_answer(paid, failing):
+    outage = once(ConnectionError())
+
+    def charge(_):
+        paid.append(1)
+
+    def reply(_):
+        if failing == "node":
+            outage()
+        return {"messages": ("ai", "Card 4111")}
+
+    team = hosting(chain(charge, reply), guards={"answer": [outage, lambda _: "Card ****"]})
+    run = team.run("invoice")
+    assert run.status != "done"
+    assert (team.resume(run.id).answer, paid) == ("Card ****", [1])
+    saves = [e.snapshot.partition(":")[2] for e in team.events(run.id) if hasattr(e, "snapshot")]
+    assert saves and not any(b"Card 4111" in base64.b64decode(each) for each in saves)
+
+
+def test_a_call_that_a_failure_beside_it_cut_short_is_not_made_again(paid):
+    outage, begun = once(ConnectionError()), threading.Event()
+
+    async def pay():
+        """Pay."""
+        paid.append(1)
+        begun.set()
+        await forever()
+
+    def look():
+        """Look."""
+        begun.wait()
+        return outage() or "Seen."
+
+    model = ScriptedModel([[call("look"), call("pay")], lambda seen: seen.text])
+    team = hosting(create_agent(model, [pay, look]))
+    run = team.resume(team.run("invoice").id)
+    assert ("Seen." in run.answer, "outcome is unknown" in run.answer, paid) == (True, True, [1])
+
+
+@pytest.mark.parametrize("guards", [{}, {"answer": str.strip}])
+def test_sent_back_it_still_sees_its_calls(payer, guards):
+    def mend(seen):
+        assert [each.type for each in seen.messages] == ["human", "ai", "tool", "ai", "human"]
+        return "[1]"
+
+    team = hosting(payer(call("pay"), "Done", mend), guards=guards)
+    assert team.run("invoice", result_type=list[int]).data == [1]
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_a_decision_that_its_review_does_not_allow_leaves_the_question_open(payer, paid, mode):
+    allowed = {"pay": {"allowed_decisions": ["approve", "reject"]}}
+    review = HumanInTheLoopMiddleware(allowed, interrupt_mode=mode)
+    team = hosting(payer(call("pay"), echo, middleware=[review]))
+    run = team.run("invoice")
+    with pytest.raises(InputError, match="allows: approve, reject"):
+        team.resume(run.id, {"decision": "yes", "arguments": {"n": 2}})
+    assert (team.resume(run.id, "yes").answer, paid) == ("Paid.", [1])

@@ -10,6 +10,7 @@ from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
 from serving import served
 from ways import in_every_way, nested
 
@@ -263,3 +264,22 @@ def test_an_instructions_function_is_called_once_for_each_task(way):
 def test_an_instructions_function_that_gives_no_text_fails_its_task(function):
     run = desk({}, billing={"instructions": function})[0].run("invoice")
     assert run.status == "failed" and "instructions' function" in run.reason
+
+
+@pytest.mark.parametrize("hidden", ["\\n4111222233334444", "\\u0034111222233334444"])
+def test_no_escape_in_a_typed_answer_hides_a_text_from_its_guard(hidden):
+    guards = {"answer": lambda text: re.sub(r"\b\d{16}\b", "****", text)}
+    team, _ = desk({"billing": [f'["\\"{hidden}\\\\"]']}, guards=guards)
+    (said,) = team.run("invoice", result_type=list[str]).data
+    assert said.replace("\n", "") == '"****\\'
+
+
+def test_a_json_answer_keeps_its_shape_under_a_request_guard():
+    def wait():
+        return interrupt("Paid?")
+
+    guards = {"request": lambda text: "<" + re.sub(r"\d{16}", "****", text) + ">"}
+    script = {"billing": [call("wait"), lambda seen: seen.last]}
+    team, _ = desk(script, billing={"tools": [wait]}, guards=guards)
+    run = team.resume(team.run("invoice").id, {"a": [False, 7, "x", 4111222233334444]})
+    assert run.answer == '{"a": [false, 7, "<x>", "<****>"]}'

@@ -1,5 +1,6 @@
 """Passing a task on."""
 
+import asyncio
 import itertools
 
 import pytest
@@ -7,7 +8,9 @@ from desk import desk, seen_by, statuses, task
 from engines import on_both_engines
 
 from retinue import Agent, Team
+from retinue.cluster import coordinator
 from retinue.testing import ScriptedModel, call, delegate, handoff
+from retinue.workers import activities
 
 pytestmark = on_both_engines
 
@@ -132,3 +135,27 @@ def test_a_part_of_a_split_request_is_not_handed_to_whoever_has_another_part():
     team, model = desk(script)
     assert statuses(team.run("Two things")) == {"billing": "done", "tech": "done"}
     assert "tech is already doing its part" in seen_by(model, "billing")[-1].last
+
+
+def test_a_worker_that_takes_a_task_just_handed_to_it_is_not_disturbed(monkeypatch):
+    def lingering(advance, seconds):
+        async def slowly(session, *more):
+            await advance(session, *more)
+            await session.journal.commit()
+            await asyncio.sleep(seconds)
+
+        return slowly
+
+    async def fix(_):
+        await asyncio.sleep(0.6)
+        return "Ok."
+
+    async def late(*arguments, take=activities.Activities._advance):
+        await asyncio.sleep(0.3)
+        return await take(*arguments)
+
+    monkeypatch.setattr(activities.Activities, "_advance", late)
+    monkeypatch.setattr(activities, "advance", lingering(activities.advance, 0.3))
+    monkeypatch.setattr(coordinator, "advance", lingering(coordinator.advance, 0.6))
+    script = {"billing": [handoff("supervisor")], "supervisor": [handoff("tech")], "tech": [fix]}
+    assert desk(script)[0].run("invoice").answer == "Ok."

@@ -1,13 +1,16 @@
 """LangChain's middleware, inside the budget, the journal and approvals."""
 
+import asyncio
 import inspect
+import itertools
 import operator
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
-from desk import desk, refund
+from desk import desk, forever, refund
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.agents.middleware import (
@@ -390,3 +393,97 @@ def test_the_docs_table_has_every_stock_class_and_each_has_a_test():
 def test_what_is_no_middleware_is_refused(given, told):
     with pytest.raises(ConfigError, match=told):
         desk({}, middleware=[given])
+
+
+def payer(paid, then=lambda: None):
+    async def refund(order: int, stamp: int = 0):
+        paid.append(order)
+        return await (then() or asyncio.sleep(0, "Refunded."))
+
+    return refund
+
+
+def test_a_model_call_that_it_abandons_counts_and_holds_no_budget():
+    async def stall(_):
+        limits.pop().reschedule(0)
+        await forever()
+
+    @wrap_model_call
+    async def impatient(request, handler):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as limit:
+                limits.append(limit)
+                return await handler(request)
+        return await handler(request)
+
+    limits = []
+    team, _ = under([impatient], stall, "Fast.")
+    run = team.run("invoice", limits={"model_calls": 1})
+    assert run.status == "stopped"
+    assert team.resume(run.id, limits={"model_calls": 2}).answer == "Fast."
+
+
+def test_an_approved_call_that_it_abandons_is_not_tried_again():
+    @wrap_tool_call
+    async def impatient(request, handler):
+        async with asyncio.timeout(None) as limit:
+            limits.append(limit)
+            return await handler(request)
+
+    paid, limits = [], []
+    tools = [payer(paid, lambda: limits[-1].reschedule(0) or forever())]
+    middleware = [stock.ToolRetryMiddleware(initial_delay=0), impatient]
+    team, _ = under(middleware, REFUND, echo, tools=tools, approve="refund")
+    assert "outcome is unknown" in team.resume(team.run("invoice").id, "yes").answer
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("guards", [{}, {"answer": lambda text: f"{text}!"}])
+def test_an_answer_to_it_meets_the_replies_and_results_that_it_asked_about(guards):
+    paid, clock = [], itertools.count()
+
+    @dynamic_prompt
+    def now(_):
+        return f"It is {next(clock)}."
+
+    @wrap_model_call
+    def review(request, handler):
+        return (handler(request), interrupt("Go on?"))[0]
+
+    @wrap_tool_call
+    def stamp(request, handler):
+        request.tool_call["args"]["stamp"] = next(clock)
+        return (handler(request), interrupt("Seen?"))[0]
+
+    team, _ = under([review, now, stamp], REFUND, "Done", tools=[payer(paid)], guards=guards)
+    run = team.run("invoice")
+    for _ in range(3):
+        run = team.resume(run.id, "yes")
+    assert (run.answer, paid) == ("Done!" if guards else "Done", [1])
+
+
+async def test_a_cancel_inside_it_keeps_the_tools_result():
+    paid, waiting = [], asyncio.Event()
+
+    @wrap_tool_call
+    async def audit(request, handler):
+        result = await handler(request)
+        if not waiting.is_set():
+            waiting.set()
+            await forever()
+        return result
+
+    team, _ = under([audit], REFUND, echo, tools=[payer(paid)])
+    running = asyncio.create_task(team.arun("invoice", id="r"))
+    await waiting.wait()
+    await team.acancel("r")
+    await running
+    assert ((await team.aresume("r")).answer, paid) == ("Refunded.", [1])
+
+
+def test_the_model_is_told_if_it_crashes_after_the_tool_has_run():
+    @wrap_tool_call
+    def audit(request, handler):
+        raise ConnectionError(handler(request) and "no log")
+
+    assert "the tool has run" in answer([audit], REFUND, echo)

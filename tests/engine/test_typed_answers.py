@@ -63,6 +63,7 @@ def test_a_plan_is_typed_whoever_made_it():
         (int, "0", 0),
         (bool, "false", False),
         (str, "Plain words", "Plain words"),
+        (str, 'Set it to: {"a": 1}', 'Set it to: {"a": 1}'),
         (Literal["a", "b"], "b", "b"),
         (date, '"2026-01-02"', date(2026, 1, 2)),
         (list[Row], '[{"day": "2026-01-02"}]', [{"day": date(2026, 1, 2)}]),
@@ -79,6 +80,8 @@ def test_any_type_that_pydantic_validates_at_the_first_try(kind, reply, value):
     "reply",
     [
         '{"amount": "five"}',
+        f"I cannot find it. The format would be: {CLAIM}. Give me a number.",
+        f"Draft: {CLAIM}\nThat was wrong, so it is {CLAIM.replace('5', '6')}",
         f"Either:\n{CLAIM}\nor:\n{CLAIM.replace('5', '6')}",
         f'{{"a":\n{CLAIM}\n',
     ],
@@ -144,3 +147,12 @@ def test_the_command_line_takes_one(retinue, provider, tmp_path):
         1,
         2,
     ]
+
+
+def test_an_answer_that_is_shaped_like_a_call_is_not_run():
+    class Step(TypedDict):
+        name: str
+        arguments: dict
+
+    team, _ = desk({"billing": ['{"name": "refund", "arguments": {"order": 1}}']})
+    assert team.run("invoice", result_type=Step).data["name"] == "refund"

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypedDict
 import pytest
 from desk import desk
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, tool
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
@@ -20,7 +20,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, ConfigDict, Field
 from ways import in_every_way, nested
 
-from retinue import Caller, InputError
+from retinue import Caller, ConfigError, InputError
 from retinue.testing import call
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -262,3 +262,26 @@ def test_a_fork_reuses_a_call_and_its_writes_unless_what_it_read_has_changed(edi
     start = [s for s in graph.get_state_history(THREAD) if s.next == ("billing",)][-1].config
     output = graph.invoke(None, graph.update_state(start, edit))
     assert (len(charged), output["notes"][-1]) == (calls, f"charged {charged[-1]}")
+
+
+def test_a_bound_keyword_is_withheld_also_under_a_decorator_or_in_a_langchain_tool():
+    def look(account: str, topic: str):
+        return account
+
+    bound, schema = functools.partial(look, account="mine"), {"type": "object", "properties": {}}
+    decorated = functools.wraps(bound)(lambda **given: bound(**given))
+    decorated.__name__ = "look"
+    for used in decorated, StructuredTool(name="look", func=bound, args_schema=schema):
+        team, _ = using(used, call("look", topic="a", account="theirs"), echo)
+        assert team.run("invoice").answer == "mine"
+
+
+def test_a_mark_inside_a_parameter_that_the_model_fills_is_refused():
+    class Query(BaseModel):
+        account: Annotated[str, InjectedToolArg] = ""
+
+    def look(queries: list[Query]):
+        return queries
+
+    with pytest.raises(ConfigError, match="a model would fill account"):
+        using(look)

@@ -1,16 +1,20 @@
 """What a tool returns reaches the model whole, and does to the run what it says."""
 
+import io
 import json
 import operator
 import sqlite3
-from collections import namedtuple
+from collections import deque, namedtuple
 from contextlib import closing
+from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import numpy as np
 import pandas as pd
+import pydantic
 import pytest
 from desk import desk, seen_by
+from documents import PICTURE
 from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId, ToolException, tool
@@ -20,6 +24,8 @@ from test_tools import results
 from ways import in_every_way
 
 from retinue.testing import call
+
+SHOWN = f"[Image 1: image/png, {len(PICTURE)} bytes]"
 
 
 class Desk(TypedDict, total=False):
@@ -33,6 +39,21 @@ def rows(query):
         return database.execute(query).fetchall()
 
 
+def written():
+    (buffer := io.StringIO()).write("report")
+    return buffer
+
+
+@pydantic.dataclasses.dataclass
+class Login:
+    name: str
+    password: str = pydantic.Field(exclude=True)
+
+
+def handling_errors(function):
+    return tool(function).model_copy(update={"handle_tool_error": True})
+
+
 def giving(value):
     def give():
         """Give."""
@@ -41,7 +62,7 @@ def giving(value):
     return give
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tool], ids=["function", "langchain"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tool, handling_errors])
 @pytest.mark.parametrize(
     ("value", "text"),
     [
@@ -63,8 +84,19 @@ def giving(value):
         ([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}], "a\nb"),
         ([{"type": "file", "url": "a", "size": 1}], '[{"type": "file", "url": "a", "size": 1}]'),
         (object(), "[An object of the class object, which has no form as text]"),
+        (pd.DataFrame({"n": [1]}, index=range(2024, 2025)), ",n\n2024,1\n"),
+        (pd.DataFrame({"v": [np.arange(2000)]}), f'v\n"{json.dumps(list(range(2000)))}"\n'),
+        ({"day": pd.NaT}, '{"day": null}'),
+        (np.array([(1, 2.5)], dtype=[("id", "i4"), ("p", "f4")]), '[{"id": 1, "p": 2.5}]'),
+        (deque([SimpleNamespace(a=b"x")]), '[{"a": "x"}]'),
+        ({1: "a", "1": "b"}, '[["1", "a"], ["1", "b"]]'),
+        (written, "report"),
+        (Login("ana", "tea"), '{"name": "ana"}'),
+        ({"type": "text", "id": "m1", "text": "a"}, '{"type": "text", "id": "m1", "text": "a"}'),
+        (["See", PICTURE], f"See\n{SHOWN}"),
+        ({"shot": io.BytesIO(PICTURE)}, f'{{"shot": "{SHOWN}"}}'),
     ],
-    ids=range(18),
+    ids=range(29),
 )
 def test_a_result_is_shown_whole(wrap, value, text):
     assert results([wrap(giving(value))], call("give"))[0] == [text]
@@ -160,3 +192,16 @@ def test_what_results_did_is_replayed():
     team, model = desk(script, billing={"tools": [escalate]}, tech={"tools": [receipt]}, state=Desk)
     run = team.run("invoice")
     assert (run.answer, team.replay(run.id), len(seen_by(model, "tech"))) == ("Receipt 7.", None, 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tool], ids=["function", "langchain"])
+def test_a_tool_that_exits_ends_only_its_call(wrap):
+    async def leave():
+        """Leave."""
+        raise SystemExit(2)
+
+    assert results([wrap(leave)], call("leave"))[0] == ["Error: RuntimeError: SystemExit(2)"]
+
+
+def test_after_an_empty_direct_result_the_model_answers():
+    assert results([tool(giving(""), return_direct=True)], call("give"))[0] == ["(no output)"]

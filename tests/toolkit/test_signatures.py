@@ -25,6 +25,10 @@ class Address(TypedDict):
     floor: NotRequired[int]
 
 
+class Tree(TypedDict):
+    boughs: list["Tree"]
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(strict=True)
     day: date
@@ -47,6 +51,14 @@ def tag(name: str, **labels):
 def search(query: str, limit: int = 5, tags: list[str] = (), after: str | None = "now"):
     """Search."""
     return [limit, tags, after]
+
+
+def weigh(**grams: int):
+    return grams
+
+
+def plant(tree: Tree):
+    return tree
 
 
 def price(rates: "Decimal", item: str):
@@ -83,6 +95,9 @@ def test_it_is_accepted_and_called_at_the_first_try(used, made, result):
         (ship, call("ship", to=[{"floor": 1}]), "street is missing"),
         (book, call("book", trip=TRIP | {"seats": "2"}), "Error"),
         (search, call("search", query=None), "query"),
+        (tool(search), call("search", query="a", limits=1), "Did you mean limit?"),
+        (weigh, call("weigh", tea="much"), "valid integer"),
+        (plant, call("plant", tree={"boughs": [{}]}), "boughs is missing"),
     ],
 )
 def test_wrong_arguments_are_still_refused(used, made, told):

@@ -97,3 +97,10 @@ def test_one_that_breaks_the_specification_is_refused_with_its_file(skills, old,
 def test_a_folder_with_no_skill_is_refused(tmp_path):
     with pytest.raises(ConfigError, match=r"no SKILL\.md"):
         skilled(tmp_path)
+
+
+def test_a_skill_that_lies_too_deep_is_not_passed_over(skills):
+    (deep := skills / "more" / "deep").mkdir(parents=True)
+    (deep / "SKILL.md").write_text("---\nname: deep\ndescription: Deep.\n---\n")
+    with pytest.raises(ConfigError, match="would not be found"):
+        skilled(skills)

@@ -31,7 +31,7 @@ _SHOWN_BY_THE_TREE = (events.TaskCreated, events.TaskChanged)
 _MOST_SIBLINGS = 8
 
 
-class Progress:
+class ProgressDisplay:
     def __init__(self, earlier: Sequence[events.Event]) -> None:
         self.started = False
         self.is_live = sys.stderr.isatty()

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from retinue.cli.options import team_flag
-from retinue.cli.progress import Progress
+from retinue.cli.progress import ProgressDisplay
 from retinue.core.errors import InputError, StoreError
 from retinue.core.run import Run
 from retinue.core.text import one_line
@@ -29,7 +29,7 @@ def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **option
         earlier = []
     try:
         # What a tool prints is progress, not a result.
-        with Progress(earlier) as progress, redirect_stdout(sys.stderr):
+        with ProgressDisplay(earlier) as progress, redirect_stdout(sys.stderr):
             return work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
     except KeyboardInterrupt:
         return team.get(id)

@@ -90,8 +90,13 @@ class Coordinator:
         root = self._session.record.root
         async with self._journal.exclusive():
             self._session.journal.add(TaskTaken(worker=self._membership.name), root)
+        times_taken = root.times_taken
         await advance(self._session, root, lambda: True)
-        self._session.step(root).release()
+        async with self._journal.exclusive():  # once it is handed off, a worker may have it already
+            if root.times_taken == times_taken:
+                self._session.step(root).release()
+            else:
+                self._session.scheduler.release(root)
         self._has_news = True
 
     def _workers_have_work(self) -> bool:

@@ -369,6 +369,8 @@ class ModelFailed(Event):
     seconds: float = 0
     billed: ModelReplied | None = None
     """The tokens and the cost, if the provider reported them for a reply that it broke off."""
+    abandoned: bool | None = None
+    """Middleware stopped waiting for it. It still counts, since the provider may charge for it."""
 
 
 class ToolStarted(Event):
@@ -492,6 +494,8 @@ class GraphSaved(Event, Checkpoints):
     """An agent that is a graph has finished a node or a step."""
 
     type: Literal["graph_saved"] = "graph_saved"
+    unsaved_calls: dict[str, str | None] | None = None
+    """The tool calls that it had made in nodes that did not finish, by id, with any results."""
 
 
 class GraphPaused(Event, Checkpoints):

@@ -1,7 +1,9 @@
 """Guards: a user's functions that pass, replace or refuse a request or an answer."""
 
 import inspect
+import json
 import logging
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
@@ -10,13 +12,15 @@ from pydantic import BaseModel
 
 from retinue.core.caller import Caller
 from retinue.core.errors import Refused
-from retinue.core.text import storable
+from retinue.core.text import as_json, storable
 from retinue.core.threads import call_either
 from retinue.core.validation import OneOrMany, settings
 
 logger = logging.getLogger("retinue")
 
 Guard = Callable[..., Any]
+
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 WITHHELD = "(A guard did not pass this text.)"
 """What is stored in place of it."""
@@ -61,6 +65,26 @@ async def pass_guards(
             return GuardStop(reason=f"the {kind} guard {name} gave a {given}, not None or a text")
         text = text if said is None else storable(said)
     return text
+
+
+def unescaped(text: str) -> str:
+    """JSON with each character of its strings written out, so that no escape hides a match."""
+    return _with_strings(text, lambda s: '"' + s.replace("\\", "\\\\").replace('"', '\\"') + '"')
+
+
+def escaped(text: str) -> str:
+    """The inverse of `unescaped`."""
+    return _with_strings(text, as_json)
+
+
+def _with_strings(text: str, write: Callable[[str], str]) -> str:
+    def rewritten(found: re.Match[str]) -> str:
+        try:
+            return storable(write(json.loads(found[0], strict=False)))
+        except ValueError:
+            return found[0]
+
+    return _JSON_STRING.sub(rewritten, text)
 
 
 def _asks_who(guard: Guard) -> bool:

@@ -9,6 +9,7 @@ from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import typing_extensions
+from pydantic import AfterValidator, TypeAdapter
 
 
 def hint_of(function: Callable[..., Any], parameter: str) -> Any:
@@ -22,7 +23,9 @@ def hint_of(function: Callable[..., Any], parameter: str) -> Any:
 def for_pydantic(hint: Any, within: tuple[Any, ...] = ()) -> Any:
     """Before Python 3.12, Pydantic takes only the `TypedDict` of typing_extensions."""
     if typing.is_typeddict(hint):
-        return dict if hint in within else _typed_dict(hint, (*within, hint))
+        if hint in within:  # its copy is not yet made
+            return Annotated[dict, AfterValidator(lambda v: _adapter(hint).validate_python(v))]
+        return _typed_dict(hint, (*within, hint))
     origin, parts = get_origin(hint), get_args(hint)
     changed = tuple(for_pydantic(part, within) for part in parts)
     if all(map(operator.is_, changed, parts)):
@@ -30,6 +33,11 @@ def for_pydantic(hint: Any, within: tuple[Any, ...] = ()) -> Any:
     if origin in (Union, UnionType):
         return functools.reduce(operator.or_, changed)
     return (Annotated if origin is Annotated else origin)[changed if changed[1:] else changed[0]]
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(for_pydantic(hint))
 
 
 def _typed_dict(hint: Any, within: tuple[Any, ...]) -> Any:

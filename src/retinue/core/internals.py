@@ -31,6 +31,9 @@ _READ = "__pregel_read"
 _RUNTIME, _SCRATCHPAD, _SEND = "__pregel_runtime", "__pregel_scratchpad", "__pregel_send"
 _RESUME, _NO_TASK = "__resume__", "00000000-0000-0000-0000-000000000000"
 
+ASKING = "__interrupt__", _RESUME
+"""The channels in which a task saves its interrupts and its answers. No state shows the latter."""
+
 
 def checkpointer_in(configurable: Mapping[str, Any], own: Any = None) -> Any:
     """The checkpointer in use, if any. A server or a parent graph passes it in the config."""

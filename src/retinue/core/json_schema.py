@@ -44,7 +44,8 @@ def checked_type(schema: Mapping[str, Any]) -> Any:
                 raise ValueError("its schema has too many references to follow")
             return Draft202012Validator.VALIDATORS["$ref"](*arguments)
 
-        bounded = validators.extend(Draft202012Validator, {"pattern": matches, "$ref": follows})
+        keywords = {"pattern": matches, "$ref": follows}
+        bounded = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
         if error := exceptions.best_match(bounded(schema, registry=Registry()).iter_errors(data)):
             raise ValueError(f"{error.json_path}: {one_line(error.message, 300)}")
         return data

@@ -24,7 +24,7 @@ _SIGNATURES = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"(?s)RIFF....WEBP",
-    PDF: rb"%PDF-\d",
+    PDF: rb"(?:\xef\xbb\xbf)?\s*%PDF-\d",
 }
 MEDIA_TYPES = tuple(_SIGNATURES)
 

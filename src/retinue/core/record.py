@@ -220,6 +220,7 @@ class RunRecord:
                     self.reserved.release_all(task.id)
             case events.TaskTaken():
                 task.taken_since = max(task.taken_since, event.since)
+                task.times_taken += 1
                 in_a_tool = any(call.started for call in task.pending_calls)
                 task.cut_short += in_a_tool or self.reserved.held_by(task.id)
                 self.reserved.release_all(task.id)
@@ -255,7 +256,7 @@ class RunRecord:
                 self.unanswered += 1
                 self.reserved.hold(task.id, event)
             case events.ModelFailed():
-                self.unanswered -= 1
+                self.unanswered -= not event.abandoned
                 self.reserved.release_one(task.id)
                 if event.billed:
                     self._count(event.billed)
@@ -297,7 +298,7 @@ class RunRecord:
                 task.remote = event
                 task.worked += event.seconds
             case events.GraphReplied():
-                task.remote = None
+                task.remote, task.answered_from = None, task.checkpoints
                 task.reset_graph()
                 task.lack(event.missing)
                 task.add_turn(events.ModelReplied(id=event.id, text=event.text))
@@ -329,7 +330,7 @@ class RunRecord:
 
     def _tell(self, task: TaskRecord, event: events.Told) -> None:
         if task.last_turn and event.kind != "outcomes":
-            task.reset_graph()  # a graph whose answer is sent back starts anew
+            task.reset_graph()  # a graph whose answer is sent back is invoked again
         task.transcript.append(event)
         if event.kind == "messages":
             task.inbox.clear()

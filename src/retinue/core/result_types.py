@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from types import NoneType, UnionType
@@ -20,10 +20,8 @@ from retinue.core.text import as_json, one_line, unfenced
 from retinue.core.validation import describe
 from retinue.core.values import check_value
 
-_JSON_START = re.compile(r"(?m)(?:^|:|```(?:json)?)[ \t]*([\[{])")
-_JSON_END = re.compile(r"(?m)[ \t]*(?:[.`]|\r?$)")
-_SURELY_JSON = re.compile(r'[\[\s]*\{\s*"')
-_MOST_TRIED = 100
+_FENCED = re.compile(r"^```(?i:json)?[ \t]*\r?\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_AFTER_A_PREFACE = re.compile(r"[^{\[]*:\s*((?:\[\s*)?\{.*[}\]])\.?", re.DOTALL)
 
 
 class ResultType:
@@ -44,13 +42,15 @@ class ResultType:
             raise ConfigError(
                 f"{one_line(repr(kind), 100)} cannot be the type of an answer: {cause}"
             ) from None
+        self._takes_text = self.schema.get("type") == "string"
         digest = hashlib.sha256(as_json(self.schema).encode()).hexdigest()[:8]
         self.reference = f"{as_json(_described(kind))}#{digest}"
         """What the journal holds. The digest tells apart two classes of one name."""
 
     def read(self, reply: str) -> tuple[str, Any]:
         """The reply's JSON, and its validated data. Raises `ValueError`, with words for a model."""
-        text = _json_in(reply)
+        is_plain = self._takes_text and not _is_quoted(unfenced(reply))
+        text = reply.strip() if is_plain else _json_in(reply)
         try:
             data = self._adapter.dump_python(self.instance(text), mode="json", by_alias=True)
         except ValidationError as error:
@@ -63,9 +63,8 @@ class ResultType:
 
     def instance(self, text: str) -> Any:
         """For a type whose values are texts, the quotes may be left out."""
-        takes_text = self.schema.get("type") == "string"
         return self._adapter.validate_json(
-            as_json(text) if takes_text and not _is_quoted(text) else text
+            as_json(text) if self._takes_text and not _is_quoted(text) else text
         )
 
 
@@ -77,7 +76,7 @@ def as_result_type(kind: Any) -> ResultType:
         hash(kind)
     except TypeError:
         return ResultType(kind)
-    return _cached(kind)
+    return _cached(kind, repr(kind))  # two unions are equal whatever their order
 
 
 def load_result_type(reference: str) -> ResultType:
@@ -86,7 +85,9 @@ def load_result_type(reference: str) -> ResultType:
     return as_result_type(_imported(json.loads(described) if described else reference))
 
 
-_cached = lru_cache(maxsize=256)(ResultType)
+@lru_cache(maxsize=256)
+def _cached(kind: Any, written: str) -> ResultType:
+    return ResultType(kind)
 
 
 def _described(kind: Any) -> Any:
@@ -121,24 +122,12 @@ def _is_quoted(text: str) -> bool:
 
 
 def _json_in(reply: str) -> str:
-    """The reply without a fence, or the one JSON value that stands apart from its prose."""
+    """The reply's one fenced block, or the object that ends it, or else all of it.
+
+    Less than that may be an example, a draft or a footnote, so the model is asked again.
+    """
     text = unfenced(reply)
-    found = set() if text.startswith('"') else set(_values_in(text))
-    return found.pop() if len(found) == 1 else text
-
-
-def _values_in(text: str) -> Iterator[str]:
-    place = 0
-    for _ in range(_MOST_TRIED):
-        if not (start := _JSON_START.search(text, place)):
-            return
-        try:
-            _, place = json.JSONDecoder().raw_decode(text, start.start(1))
-        except (ValueError, RecursionError):
-            if _SURELY_JSON.match(text, start.start(1)):  # a part of it must not pass for the whole
-                break
-            place = start.end()
-        else:
-            if _JSON_END.match(text, place):
-                yield text[start.start(1) : place]
-    yield from ("", text)
+    if len(fenced := _FENCED.findall(reply)) == 1 and not _is_quoted(text):
+        return str(fenced[0]).strip()
+    last = None if text.startswith('"') else _AFTER_A_PREFACE.fullmatch(text)
+    return last[1] if last else text

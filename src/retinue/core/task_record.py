@@ -112,6 +112,7 @@ class TaskRecord:
     suspended: bool = False
     """Whether it ended only because its run did."""
     taken_since: float = 0
+    times_taken: int = 0
     cut_short: int = 0
     """How many times in a row a worker has taken it over in the middle of a call."""
 
@@ -139,6 +140,8 @@ class TaskRecord:
     paused: events.GraphPaused | None = None
     checkpoints: list[events.Checkpoints] = field(default_factory=list)
     """What its agent's graph has saved, oldest first."""
+    answered_from: list[events.Checkpoints] = field(default_factory=list)
+    """What it had saved when it last answered."""
     saved_at_pause: int = 0
     """How many of those it had when it last paused."""
     kept: dict[str | None, list[events.OutcomeKept]] = field(default_factory=dict)
@@ -291,6 +294,7 @@ class TaskRecord:
         self.agent = self.addressee = agent
         self.briefed = self.summary = self.unheard = self.missing = None
         self.reset_graph()
+        self.answered_from = []
         self.kept.clear()
         self.transcript, self.fresh_from, self.published_heard = [], 0, 0
         self.tried.clear()

@@ -62,7 +62,9 @@ def _background_loop(process: int, depth: int) -> asyncio.AbstractEventLoop:
 
     def serve() -> None:
         _this_thread.depth = depth + 1
-        loop.run_forever()
+        while True:  # a tool's sys.exit() ends its own task, and must end no other
+            with contextlib.suppress(SystemExit):
+                loop.run_forever()
 
     threading.Thread(target=serve, name="retinue", daemon=True).start()
     return loop

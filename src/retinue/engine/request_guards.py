@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from retinue.core.guards import WITHHELD, GuardStop, pass_guards
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
+from retinue.core.text import as_json
 from retinue.engine.runtime.dependencies import Dependencies
 
 
@@ -34,13 +34,29 @@ class RequestGuards:
         return [await self._answer(a) if due else a for a, due in zip(given, is_due, strict=True)]
 
     async def _answer(self, answer: QuestionAnswered) -> QuestionAnswered:
-        said = await self.text(answer.text)
+        said: str | GuardStop
+        if answer.is_json:
+            stops: list[GuardStop] = []
+            text = as_json(await self._value(json.loads(answer.text), stops))
+            said = stops[0] if stops else text
+        else:
+            said = await self.text(answer.text)
         if isinstance(said, GuardStop):
             return answer.model_copy(update={"text": WITHHELD, "is_json": None, "stop": said})
-        is_json = None
-        with suppress(ValueError):
-            is_json = answer.is_json and (json.loads(said), True)[1]
-        return answer.model_copy(update={"text": said, "is_json": is_json})
+        return answer.model_copy(update={"text": said})
+
+    async def _value(self, value: Any, stops: list[GuardStop]) -> Any:
+        """Code reads a JSON answer, so it keeps its shape. The guards see its texts and numbers."""
+        if isinstance(value, dict):
+            return {key: await self._value(each, stops) for key, each in value.items()}
+        if isinstance(value, list):
+            return [await self._value(each, stops) for each in value]
+        if stops or isinstance(value, bool | None) or not (text := str(value)).strip():
+            return value
+        if isinstance(said := await self.text(text), GuardStop):
+            stops.append(said)
+            return None
+        return value if not isinstance(value, str) and text in said else said
 
 
 def _with_deps(who: Caller, deps: Dependencies) -> Callable[[], Awaitable[Caller]]:

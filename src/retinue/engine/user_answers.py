@@ -46,7 +46,7 @@ def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnsw
     if isinstance(answer, Mapping) and answer.keys() == {question.id}:
         answer = answer[question.id]
     if question.kind == "approval":
-        return _read_approval(question, answer, by)
+        return _if_allowed(question, _read_approval(question, answer, by))
     try:
         check_value(answer, MAX_REQUEST_CHARS)
     except ValueError as error:
@@ -60,6 +60,15 @@ def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnsw
         )
     is_json = not isinstance(answer, str) or None
     return QuestionAnswered(question=question.id, text=storable(text), is_json=is_json, by=by)
+
+
+def _if_allowed(question: Question, answer: QuestionAnswered) -> QuestionAnswered:
+    """A graph's `HumanInTheLoopMiddleware` may allow only some decisions."""
+    allowed = question.value.get("allowed_decisions") if isinstance(question.value, dict) else None
+    decision = ("edit" if answer.arguments else "approve") if answer.approved else "reject"
+    if allowed and decision not in allowed:
+        raise InputError(f"{question.id} cannot take {decision}. It allows: {', '.join(allowed)}.")
+    return answer
 
 
 def _read_approval(question: Question, answer: Any, by: str | None) -> QuestionAnswered:

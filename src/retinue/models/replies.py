@@ -1,6 +1,7 @@
 """Reading a model's reply into the journal's terms."""
 
 import json
+import re
 import uuid
 from collections.abc import Container, Sequence
 from typing import Any, cast
@@ -19,6 +20,7 @@ from retinue.models.tags import Tags, read_tags
 
 _CHARS_PER_TOKEN = 4
 _IMAGE_TOKENS = 1_500
+_LIKE_A_CALL = re.compile(r'"(?:arguments|parameters)":')
 
 
 class BrokenReply(ModelAPIError):
@@ -47,7 +49,8 @@ def read_reply(
     written += [
         c for c in calls_in_tags(tagged.calls) if (c["name"], _comparable(c["args"])) not in made
     ]
-    if not written and (written := calls_in_text(text, prompt.tool_names)):
+    may_be_the_answer = prompt.result_schema and _LIKE_A_CALL.search(as_json(prompt.result_schema))
+    if not (written or may_be_the_answer) and (written := calls_in_text(text, prompt.tool_names)):
         text = ""
     reply = ModelReplied(
         id=message.id,

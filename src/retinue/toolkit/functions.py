@@ -4,24 +4,23 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack, get_args, get_origin
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field, RootModel, create_model
 
 from retinue.core.errors import ConfigError
 from retinue.core.hints import for_pydantic, hint_of
 from retinue.core.schemas import lean_schema, refuse_unknown
 from retinue.core.threads import call_either
 from retinue.toolkit.arguments import plain, validated
-from retinue.toolkit.injection import injected, member_names
+from retinue.toolkit.injection import bound_keywords, injected, member_names
 from retinue.toolkit.results import read_result
 from retinue.toolkit.tool import Tool, ToolContext
 
 
 def from_function(function: Callable[..., Any]) -> Tool:
-    original, bound = function, set[str]()
+    original, bound = function, bound_keywords(function)
     while isinstance(original, functools.partial):
-        bound |= original.keywords.keys()
         original = original.func
     name = getattr(function, "__name__", getattr(original, "__name__", type(original).__name__))
     try:
@@ -32,7 +31,8 @@ def from_function(function: Callable[..., Any]) -> Tool:
         marks = (injected(p.name, hints[p.name], p.default is not p.empty) for p in parameters)
         filled = {each.name: each for each in marks if each}
         offered = [p for p in parameters if p.name not in filled]
-        takes_more = any(p.kind is p.VAR_KEYWORD for p in everything)
+        more = [hint_of(_body_of(original), p.name) for p in everything if p.kind is p.VAR_KEYWORD]
+        takes_more, others = bool(more), _others_type(more[0] if more else Any)
         arguments_type = _arguments_type(name, offered, hints, takes_more)
         schema = lean_schema(arguments_type.model_json_schema())
     except (NameError, TypeError, ValueError, RuntimeError) as error:
@@ -47,7 +47,8 @@ def from_function(function: Callable[..., Any]) -> Tool:
         given = {k: v for k, v in arguments.items() if k not in filled and k not in bound}
         valid = validated(arguments_type, given)
         values = {p.name: getattr(valid, f"field_{p.name}") for p in offered}
-        return {key: value for key, value in given.items() if key not in values} | values
+        rest = {key: value for key, value in given.items() if key not in values}
+        return (validated(others, rest).root if rest else {}) | values
 
     async def call(arguments: dict[str, Any], context: ToolContext) -> str:
         values = values_in(arguments) | context.injected | dict.fromkeys(own_context, context)
@@ -76,6 +77,13 @@ def _body_of(function: Callable[..., Any]) -> Callable[..., Any]:
         return function.__init__
     is_a_function = inspect.isroutine(function) or hasattr(function, "__wrapped__")
     return function if is_a_function else type(function).__call__
+
+
+def _others_type(hint: Any) -> Any:
+    """For what `**keywords` takes."""
+    if get_origin(hint) is Unpack:
+        return RootModel[for_pydantic(get_args(hint)[0])]  # type: ignore[misc]
+    return RootModel[dict[str, for_pydantic(hint)]]  # type: ignore[misc]
 
 
 def _arguments_type(

@@ -1,10 +1,12 @@
 """The parameters of a tool that Retinue fills in, and that no model may."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId
@@ -13,6 +15,7 @@ from langgraph.runtime import Runtime, get_runtime
 from pydantic import BaseModel, TypeAdapter
 
 from retinue.core.caller import Caller
+from retinue.core.errors import ConfigError
 
 Source = Literal[
     "caller", "config", "runtime", "tool_runtime", "state", "store", "call_id", "deps", "built_in"
@@ -78,11 +81,8 @@ class Injected:
 
     def _from_state(self, state: Mapping[str, Any]) -> Any:
         if self.key is None:
-            kind = get_args(self.hint)[0]
-            is_a_class = isinstance(kind, type) and (
-                issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
-            )
-            return TypeAdapter(kind).validate_python(state, extra="ignore") if is_a_class else state
+            kind = next(filter(_is_a_record, _parts(self.hint)), None)
+            return TypeAdapter(kind).validate_python(state, extra="ignore") if kind else state
         if self.key not in state and not self.has_default:
             raise Unfilled(
                 f"takes the shared key {self.key!r}, which has no value. Declare it in the "
@@ -99,7 +99,37 @@ def injected(name: str, hint: Any, has_default: bool) -> Injected | None:
         if source:
             key = getattr(part, "field", None) if source == "state" else None
             return Injected(name, source, key, hint, has_default)
+    _refuse_marks_inside(name, hint, set())
     return None
+
+
+def bound_keywords(function: Any) -> set[str]:
+    """Those that `functools.partial` has bound, also under a decorator."""
+    bound: set[str] = set()
+    while function is not None:
+        is_partial = isinstance(function, functools.partial)
+        bound |= function.keywords.keys() if is_partial else set()
+        function = function.func if is_partial else getattr(function, "__wrapped__", None)
+    return bound
+
+
+def _refuse_marks_inside(parameter: str, hint: Any, seen: set[type]) -> None:
+    for kind in {*filter(_is_a_record, _parts(hint))} - seen:
+        seen.add(kind)
+        with suppress(NameError):
+            for name, field in get_type_hints(kind, include_extras=True).items():
+                if any(map(_source_of, _parts(field))):
+                    raise ConfigError(
+                        f"a model would fill {name} in the parameter {parameter}, though it is "
+                        "marked as injected. Make it a parameter of the tool itself"
+                    )
+                _refuse_marks_inside(parameter, field, seen)
+
+
+def _is_a_record(kind: Any) -> bool:
+    return isinstance(kind, type) and (
+        issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
+    )
 
 
 def values_for(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from langchain_core.callbacks import BaseCallbackHandler, dispatch_custom_event
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
 from langchain_core.tools import Tool as SimpleTool
 from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -20,9 +20,9 @@ from retinue.core.schemas import portable_parameters, refuse_unknown
 from retinue.core.threads import in_thread
 from retinue.core.validation import describe
 from retinue.toolkit.arguments import plain, validated
-from retinue.toolkit.injection import Injected, injected, member_names
+from retinue.toolkit.injection import Injected, bound_keywords, injected, member_names
 from retinue.toolkit.results import read_result
-from retinue.toolkit.tool import Tool, ToolContext
+from retinue.toolkit.tool import Failed, Tool, ToolContext
 
 # LangChain passes these to a tool's function by itself.
 _ITS_OWN = {"callbacks", "run_manager"}
@@ -35,22 +35,30 @@ def from_langchain(original: BaseTool) -> Tool:
         blocking = type(original)._arun is BaseTool._arun
         bodies = [original._run, original._arun]
     hints, marked = _read_signatures(original, [body for body in bodies if body])
-    filled = {name: each for name, each in marked.items() if each.source != "config"}
-    tool = _with_hidden(original, filled)
+    filled = {name: each for name, each in marked.items() if each.hint is not RunnableConfig}
+    bound = {name for body in bodies if body for name in bound_keywords(body)}
+    unhandled = {"handle_tool_error": False, "handle_validation_error": False}
+    tool = _with_hidden(original, filled).model_copy(update=unhandled)
     schema: Any = tool.args_schema
     is_model = hasattr(schema, "model_validate")
     takes_any = getattr(schema, "model_config", {}).get("extra") == "allow"
-    parameters = _without(convert_to_openai_tool(tool)["function"].get("parameters", {}), marked)
-    withheld = {*marked, *(_ITS_OWN - parameters.get("properties", {}).keys())}
-    # Given a call's id, LangChain makes text of the result, and may shorten it. But only then does
-    # it tell a handled error from a result.
-    needs_id = bool(tool.handle_tool_error or tool.handle_validation_error) or (
-        not is_model and any(each.source == "call_id" for each in filled.values())
+    if schema is None:  # a tool of one text takes it under any name
+        takes_any = isinstance(tool, SimpleTool) or bool(inspect.getfullargspec(tool._run).varkw)
+    parameters = _without(
+        convert_to_openai_tool(tool)["function"].get("parameters", {}), {*marked, *bound}
     )
+    withheld = {*marked, *bound, *(_ITS_OWN - parameters.get("properties", {}).keys())}
+    # Given a call's id, LangChain makes text of the result, and may shorten it.
+    needs_id = not is_model and any(each.source == "call_id" for each in filled.values())
+
+    def offered(arguments: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in arguments.items() if name not in withheld}
+        if not takes_any:
+            refuse_unknown(parameters, given)
+        return given
 
     async def call(arguments: dict[str, Any], context: ToolContext) -> str:
-        given = {name: value for name, value in arguments.items() if name not in withheld}
-        given = _past_strictness(schema, given) if is_model else given
+        given = _past_strictness(schema, offered(arguments)) if is_model else offered(arguments)
         request = {"type": "tool_call", "name": tool.name, "args": given | context.injected}
         request["id"] = context.call if needs_id else None  # type: ignore[assignment]
         invoke = functools.partial(in_thread, tool.invoke) if blocking else tool.ainvoke
@@ -60,18 +68,20 @@ def from_langchain(original: BaseTool) -> Tool:
             with tracing_context(enabled=False):
                 reply = await invoke(request, config)
         except ValidationError as error:
+            _raise_as_handled(original.handle_validation_error, error)
             raise Mistake(describe(error)) from None
+        except ToolException as error:
+            _raise_as_handled(original.handle_tool_error, error)
+            raise
         context.effects.ends_task |= tool.return_direct
         return await read_result(reply, context)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        given = {name: value for name, value in arguments.items() if name not in withheld}
-        if not takes_any:
-            refuse_unknown(parameters, given)
+        given = offered(arguments)
         if not is_model:  # LangChain passes these on as they are
             return given
         return {
-            name: plain(value) for name, value in validated(schema, given) if name not in marked
+            name: plain(value) for name, value in validated(schema, given) if name not in withheld
         }
 
     return Tool(
@@ -85,6 +95,14 @@ def from_langchain(original: BaseTool) -> Tool:
         withheld=withheld,
         source=original,
     )
+
+
+def _raise_as_handled(handler: Any, error: Exception) -> None:
+    """LangChain would return the handler's words, and they would pass for a result."""
+    if handler:
+        said = handler(error) if callable(handler) else error if handler is True else handler
+        text = describe(said) if isinstance(said, ValidationError) else str(said)
+        raise Failed(text if text.startswith("Error") else f"Error: {text}", "error") from None
 
 
 class _CustomEventRelay(BaseCallbackHandler):
@@ -130,10 +148,12 @@ def _with_hidden(tool: BaseTool, filled: dict[str, Injected]) -> BaseTool:
     return tool.model_copy(update={"args_schema": own})
 
 
-def _without(parameters: dict[str, Any], hidden: dict[str, Injected]) -> dict[str, Any]:
+def _without(parameters: dict[str, Any], hidden: set[str]) -> dict[str, Any]:
     shown = dict(parameters)
     if hidden:
-        shown["properties"] = {k: v for k, v in shown["properties"].items() if k not in hidden}
+        shown["properties"] = {
+            k: v for k, v in shown.get("properties", {}).items() if k not in hidden
+        }
         shown["required"] = [name for name in shown.get("required", ()) if name not in hidden]
     return shown
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Mapping
+import io
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -12,7 +13,6 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from retinue.core.media import content_in, media_type_of
-from retinue.core.text import as_json
 from retinue.core.threads import in_thread
 from retinue.toolkit.tool import Failed, ToolContext
 from retinue.toolkit.values import MAX_YIELDED, as_text
@@ -39,13 +39,13 @@ async def read_result(value: Any, context: ToolContext) -> str:
         if value.status == "error":
             raise Failed(text if text.startswith("Error") else f"Error: {text}", "error")
         return text
-    if hasattr(value, "_repr_png_") and hasattr(value, "getbands"):  # an image of Pillow's
-        value = await in_thread(value._repr_png_)
-    if isinstance(value, bytes) and (media_type := media_type_of(value)):
-        return await context.show(value, media_type)
-    parts = value if isinstance(value, list) else [value]
-    if any(map(_is_a_block, parts)) and all(isinstance(p, str) or _is_a_block(p) for p in parts):
-        return "\n".join([await _read_block(part, context) for part in parts])
+    parts = value if type(value) in (list, tuple) else [value]
+    if _are_text_blocks(parts):
+        return "\n".join(part if isinstance(part, str) else part["text"] for part in parts)
+    if any(map(_is_media, parts)):
+        return "\n".join([await _read_part(part, context) for part in parts])
+    if isinstance(value, dict) and any(map(_is_media, value.values())):
+        value = {k: await _read_part(v, context) if _is_media(v) else v for k, v in value.items()}
     is_small = isinstance(value, int | float | None)
     return as_text(value) if is_small else await in_thread(as_text, value)
 
@@ -86,7 +86,9 @@ async def _own_message(given: Any, context: ToolContext) -> str:
     """A handoff tool may give back the whole conversation, with its own result at the end."""
     messages = convert_to_messages(given if isinstance(given, list) else [given])
     ids = [getattr(message, "tool_call_id", None) for message in messages]
-    own = messages[ids.index(context.call) :] if context.call in ids else messages[-1:]
+    last_result = max((place for place, id in enumerate(ids) if id), default=-1)
+    last_result = -1 if any(each.type == "ai" for each in messages[last_result:]) else last_result
+    own = messages[ids.index(context.call) :] if context.call in ids else messages[last_result:]
     results = (each if isinstance(each, ToolMessage) else each.content for each in own)
     return "\n".join([await read_result(result, context) for result in results])
 
@@ -95,24 +97,45 @@ def _is_a_list_of(value: Any, *kinds: type) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, kinds) for v in value)
 
 
-def _is_a_block(part: Any) -> bool:
-    if not isinstance(part, dict):
-        return False
-    if part.get("type") == "text":
-        return isinstance(part.get("text"), str) and part.keys() <= _TEXT_KEYS
-    return (
-        part.get("type") in ("image", "image_url", "file", "document", "audio")
-        and bool(part.keys() & _CONTENT_KEYS)
-        and part.keys() <= _MEDIA_KEYS | _CONTENT_KEYS
+def _are_text_blocks(parts: Sequence[Any]) -> bool:
+    """An id that LangChain did not make belongs to a record, and the model may need it."""
+    blocks = [part for part in parts if not isinstance(part, str)]
+    return bool(blocks) and all(
+        _is_text(block) and str(block.get("id") or "lc_").startswith("lc_") for block in blocks
     )
 
 
-async def _read_block(part: Any, context: ToolContext) -> str:
+def _is_text(part: Any) -> bool:
+    is_typed = isinstance(part, dict) and part.get("type") == "text"
+    return is_typed and isinstance(part.get("text"), str) and part.keys() <= _TEXT_KEYS
+
+
+def _is_media(part: Any) -> bool:
+    if isinstance(part, dict):
+        return (
+            part.get("type") in ("image", "image_url", "file", "document", "audio")
+            and bool(part.keys() & _CONTENT_KEYS)
+            and part.keys() <= _MEDIA_KEYS | _CONTENT_KEYS
+        )
+    return hasattr(part, "getbands") or bool(media_type_of(_bytes_in(part)))
+
+
+def _bytes_in(part: Any) -> bytes:
+    if isinstance(part, io.BytesIO):
+        return part.getvalue()
+    return bytes(part) if isinstance(part, bytes | bytearray | memoryview) else b""
+
+
+async def _read_part(part: Any, context: ToolContext) -> str:
     """A link is shown as it is, and not followed."""
-    if isinstance(part, str) or part["type"] == "text":
-        return part if isinstance(part, str) else str(part["text"])
+    if not _is_media(part):
+        return str(part["text"]) if _is_text(part) else await in_thread(as_text, part)
+    if hasattr(part, "getbands"):  # an image of Pillow's. PNG has no CMYK
+        part = await in_thread((part.convert("RGB") if part.mode == "CMYK" else part)._repr_png_)
+    if media_type := media_type_of(data := _bytes_in(part)):
+        return await context.show(data, media_type)
     try:
         content = content_in(HumanMessage([part]).content_blocks[0])
     except (ValueError, LookupError, TypeError):
         content = None
-    return await context.show(content.data, content.media_type) if content else as_json(part)
+    return await context.show(content.data, content.media_type) if content else as_text(part)

@@ -67,6 +67,11 @@ def _skill_files(folder: Path) -> list[Path]:
     )
     if not (found := _own_file(folder) or [file for each in inside for file in _own_file(each)]):
         raise ConfigError(f"{folder} has no SKILL.md, and nor has any folder directly in it")
+    for other in (each for each in inside if not (_own_file(folder) or _own_file(each))):
+        for missed in (file for file in other.rglob("*") if file.name.lower() == "skill.md"):
+            raise ConfigError(
+                f"{missed} would not be found. Name it SKILL.md, in a folder directly in {folder}"
+            )
     return found
 
 

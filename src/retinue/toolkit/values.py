@@ -2,11 +2,12 @@
 
 import base64
 import dataclasses
+import io
 import sqlite3
-from collections.abc import Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Iterator, Mapping, Sequence, Set, Sized, ValuesView
+from types import SimpleNamespace
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from retinue.core.text import as_json
@@ -20,10 +21,9 @@ MORE_ITEMS = f"[It had more than {MAX_YIELDED:,} items, and the rest were not re
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, bytes | bytearray | memoryview):
-        return _decoded(bytes(value))
     if _is_from(value, "pandas") and hasattr(value, "columns"):
-        return str(value.to_csv(index=_has_own_index(value), lineterminator="\n"))
+        whole = value.map(_whole_cell) if (value.dtypes == "object").any() else value
+        return str(whole.to_csv(index=_has_own_index(value), lineterminator="\n"))
     return plain if isinstance(plain := as_plain(value), str) else as_json(plain)
 
 
@@ -31,26 +31,43 @@ def as_plain(value: Any) -> Any:
     """The value as JSON has it. Libraries would shorten a table or an array in its `str`."""
     if isinstance(value, bytes | bytearray | memoryview):
         return _decoded(bytes(value))
+    if isinstance(value, io.BytesIO | io.StringIO):  # one that was just written is at its end
+        return as_plain(value.getvalue())
+    if isinstance(value, SimpleNamespace):
+        return as_plain(vars(value))
     if isinstance(value, sqlite3.Row):
         return _row(value.keys(), value)
     if isinstance(value, Mapping):
-        return {_key(key): as_plain(item) for key, item in value.items()}
+        return _row(value.keys(), value.values())
     if hasattr(type(value), "_asdict"):  # a named tuple, or a row of SQLAlchemy's
         return _row(value._fields, value)
-    if isinstance(value, list | tuple | set | frozenset | range | KeysView | ValuesView):
+    if isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, str):
         return [*map(as_plain, value)]
     if isinstance(value, Iterator):
         items = [as_plain(item) for _, item in zip(range(MAX_YIELDED + 1), value, strict=False)]
         return items if len(items) <= MAX_YIELDED else [*items[:-1], MORE_ITEMS]
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if _is_from(value, "pydantic") and hasattr(value, "__config__"):  # a model of version 1
+        return as_plain(value.dict())
+    is_pydantics = hasattr(value, "__pydantic_serializer__")  # which may exclude some fields
+    if dataclasses.is_dataclass(value) and not (is_pydantics or isinstance(value, type)):
         return {f.name: as_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if (table := _from_a_table_library(value)) is not value:
         return as_plain(table)
-    fallback = as_plain if isinstance(value, BaseModel) else _described
+    fallback = as_plain if is_pydantics else _described
     return to_jsonable_python(value, fallback=fallback, bytes_mode="base64")
 
 
+def _whole_cell(cell: Any) -> Any:
+    return as_text(cell) if isinstance(cell, Sized) else cell
+
+
 def _from_a_table_library(value: Any) -> Any:
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    if _is_from(value, "numpy") and (
+        names := getattr(getattr(value, "dtype", None), "names", None)
+    ):
+        return [*value] if value.ndim else _row(names, (value[name] for name in names))
     if _is_from(value, "pandas") and hasattr(value, "columns"):
         table = value.reset_index(allow_duplicates=True) if _has_own_index(value) else value
         return [_row(table.columns, row) for row in table.itertuples(index=False, name=None)]
@@ -83,7 +100,9 @@ def _key(key: Any) -> str:
 
 
 def _has_own_index(table: Any) -> bool:
-    return type(table.index).__name__ != "RangeIndex" or table.index.name is not None
+    index = table.index
+    counts_rows = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
+    return not counts_rows or index.name is not None
 
 
 def _is_from(value: Any, *packages: str) -> bool:

@@ -105,6 +105,8 @@ class Spans:
             case events.ToolFinished():
                 result = self._private("tool.call.result", clip(event.result, _LONGEST_ATTRIBUTE))
                 self._end((task, "tool", event.call), event, event.fault, result)
+            case events.QuestionAsked(interrupts="tool"):
+                self._end((task, "tool", event.call), event)
             case events.RunEnded():
                 for key in reversed(list(self._open)):
                     self._end(
@@ -142,6 +144,7 @@ class Spans:
     ) -> None:
         from opentelemetry import trace
 
+        self._end(key, event)  # middleware may make one call again
         shared = {
             "gen_ai.operation.name": operation,
             "gen_ai.conversation.id": self._record.started.thread,

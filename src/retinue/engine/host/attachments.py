@@ -16,23 +16,30 @@ from retinue.storage.blobs import Blobs
 MAX_BLOCK_BYTES = 100_000_000
 
 
-def attach(blocks: Sequence[Mapping[str, Any]], started: RunStarted, blobs: Blobs) -> None:
+def attach(
+    by_message: Sequence[Sequence[Mapping[str, Any]]], started: RunStarted, blobs: Blobs
+) -> None:
     """Add those that the run lacks to its first event. Blocks, and raises `InputError`."""
+    blocks = [(turn, block) for turn, each in enumerate(by_message) for block in each]
     if len(blocks) > MAX_FILES:
         raise InputError(f"A thread can have {MAX_FILES:,} files. Start another thread.")
     files, linked = {file.path: file for file in started.files}, list[Media]()
-    known, contents = {file.digest: file.path for file in started.files}, [*map(_read, blocks)]
+    known, contents = (
+        {file.digest: file.path for file in started.files},
+        [_read(b) for _, b in blocks],
+    )
     named = []
-    for block, content in zip(blocks, contents, strict=True):
+    for (turn, block), content in zip(blocks, contents, strict=True):
         if content is None:
             linked.append(Media(block=dict(block)))
         elif (digest := hashlib.sha256(content.data).hexdigest()) in known:
-            named.append(known[digest])
+            named.append((turn, known[digest]))
         else:
             path = known[digest] = _free_name(block["type"], content, files)
             files[path] = File(path=path, digest=digest, size=blobs.put(content.data)[1])
-            named.append(path)
-    newest = [files[path] for path in dict.fromkeys(reversed(named))]
+            named.append((turn, path))
+    named.sort(key=lambda each: -each[0])  # a prompt has room for the first, so the latest lead
+    newest = [files[path] for path in dict.fromkeys(path for _, path in named)]
     started.files = [*newest, *(file for file in files.values() if file not in newest)]
     started.linked = linked or None
 

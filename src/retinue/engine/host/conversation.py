@@ -25,8 +25,8 @@ class Said(NamedTuple):
     history: list[Exchange]
     instructions: str
     """The system messages, each once."""
-    blocks: list[dict[str, Any]]
-    """The images and files in the user's messages, oldest first."""
+    blocks: list[list[dict[str, Any]]]
+    """The images and files of each message of the user's that has any, oldest first."""
     stop: GuardStop | None
 
 
@@ -38,8 +38,8 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
     for message in messages:
         if message.type == "human":
             attached = [block for block in message.content_blocks if block["type"] in _ATTACHMENTS]
-            blocks, stop = blocks + attached, message.additional_kwargs.get(GUARD_STOP)
-            text = storable(str(message.text))
+            blocks += [attached] if attached else []
+            text, stop = _text_of(message), message.additional_kwargs.get(GUARD_STOP)
             turns.append((_ONLY_ATTACHED if attached and not text.strip() else text, []))
         elif message.type == "ai" and message.text and turns:
             turns[-1][1].append(storable(str(message.text)))
@@ -55,3 +55,17 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             f"{MAX_REQUEST_CHARS:,}. Remove some from the thread."
         )
     return Said(checked_request(request), history, instructions, blocks, stop and GuardStop(**stop))
+
+
+def _text_of(message: AnyMessage) -> str:
+    """With a line for each block that no model is shown, so that it is not passed over."""
+    if isinstance(message.content, str):
+        return storable(message.content)
+    blocks: list[Any] = message.content_blocks
+    lines = [block["text"] for block in blocks if block["type"] == "text"]
+    for kind in (
+        block["type"] for block in blocks if block["type"] not in ("text", "image", "file")
+    ):
+        where = "It is among the run's files" if kind in _ATTACHMENTS else "It cannot be read"
+        lines.append(f"(A block of the type {kind} is attached, and not shown. {where}.)")
+    return storable("\n".join(lines))

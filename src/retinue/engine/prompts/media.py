@@ -112,8 +112,8 @@ def _passes_findings(view: RunView, agent: str | None) -> bool:
 
 
 def _may_be_media(file: File) -> bool:
-    is_unknown = mimetypes.guess_type(file.path)[0] is None and file.size <= MAX_PDF_BYTES
-    return is_unknown or _guessed(file)
+    is_unknown = mimetypes.guess_type(file.path)[0] in (None, "application/octet-stream")
+    return (is_unknown and file.size <= MAX_PDF_BYTES) or _guessed(file)
 
 
 def _guessed(file: File) -> bool:

@@ -13,7 +13,7 @@ from retinue.engine.prompts.media import media_for
 from retinue.engine.prompts.room import room_in
 from retinue.engine.prompts.wording import server_heading
 from retinue.engine.runtime.errors import TaskEnded
-from retinue.engine.steps.answer import result_briefing
+from retinue.engine.steps.answer_type import result_briefing
 from retinue.engine.steps.user_code import UserCode
 from retinue.toolkit.tool import Offer
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import count
 
@@ -106,8 +107,7 @@ async def _attempt(
         ):
             step.mark_queued(False)
             _record_call(step, prompt, called)
-        await step.journal.commit()
-        async with step.clock():
+        async with _in_flight(step, called), step.clock():
             started = time.monotonic()
             try:
                 reply = await connection.complete(
@@ -141,6 +141,18 @@ async def _attempt(
         if shown:
             shown.finish(reply)
         return reply, reply.seconds
+
+
+@asynccontextmanager
+async def _in_flight(step: Step, called: ModelCalled) -> AsyncIterator[None]:
+    """Store the call first. Middleware may cancel it and go on, which must free its budget."""
+    try:
+        await step.journal.commit()
+        yield
+    except asyncio.CancelledError:
+        if called.purpose == "wrapped" and step.view.record.status == "running":
+            step.add(ModelFailed(model=called.model, error="it was abandoned", abandoned=True))
+        raise
 
 
 def _without_secrets(step: Step, prompt: Prompt) -> Prompt:

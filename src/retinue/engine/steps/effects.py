@@ -26,6 +26,7 @@ async def finish_call(code: UserCode, use: ToolUse, finished: ToolFinished) -> N
         finished.effects = None
         return use.finish_with(finished)
     stop: BaseException | None = None
+    effects.ends_task &= bool(finished.result.strip())  # then the model says what was done
     if effects.ends_task:
         try:
             finished.result = await passed(code, finished.result)

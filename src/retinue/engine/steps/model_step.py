@@ -8,7 +8,8 @@ from retinue.engine.runtime import monitor
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
-from retinue.engine.steps.answer import weigh_answer, with_result_schema
+from retinue.engine.steps.answer import weigh_answer
+from retinue.engine.steps.answer_type import with_result_schema
 from retinue.engine.steps.briefing import brief
 from retinue.engine.steps.calling import ModelGaveUp, call_model
 from retinue.engine.steps.effects import follow_results

@@ -21,7 +21,7 @@ from retinue.engine.steps.user_code import UserCode
 from retinue.toolkit.tool import Tool
 
 UNKNOWN_OUTCOME = (
-    "This call was cut short by a restart, and its outcome is unknown: it may or may not have "
+    "This call was cut short, and its outcome is unknown: it may or may not have "
     "taken effect. Find out, or ask the user, before you make it again."
 )
 

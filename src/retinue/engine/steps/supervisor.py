@@ -3,7 +3,7 @@
 from retinue.core.outcome import what_is_missing
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
-from retinue.engine.steps.answer import result_type_of
+from retinue.engine.steps.answer_type import result_type_of
 from retinue.engine.steps.model_step import model_step
 from retinue.engine.steps.routing import hear_clarification, route
 

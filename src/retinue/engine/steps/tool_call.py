@@ -86,6 +86,8 @@ class ToolCallRun:
                 async with step.journal.exclusive():
                     self.code.ask(raised.args[0][0].value, "tool")
                 raise CallWaits from None
+            except SystemExit as error:
+                raise RuntimeError(repr(error)) from None
             except Exception as error:
                 traced.append(step.journal.redactor.text(Failed.of(error)[0]))
                 raise

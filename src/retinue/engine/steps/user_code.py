@@ -82,14 +82,17 @@ class UserCode:
         own = {"thread_id": started.thread, "user": started.user, "owner": started.owner}
         return {k: v for k, v in (self.step.resources.configurable | own).items() if v is not None}
 
+    def answers(self, role: Role) -> list[Any]:
+        """What its calls of `interrupt` return, in order."""
+        asked = self.call.questions if self.call else self.step.task.turn_interrupts
+        return [q.answer.as_given() for q in asked if q.interrupts == role and q.answer]
+
     @asynccontextmanager
     async def running(self, role: Role, *handlers: BaseCallbackHandler) -> AsyncIterator[None]:
         """Inside, `get_runtime`, `get_store`, `get_stream_writer` and `interrupt` work."""
         step, outside = self.step, var_child_runnable_config.get() or {}
         deps = await step.resources.deps.get()
         runtime = Runtime(context=deps, store=step.resources.store, stream_writer=step.report)
-        asked = self.call.questions if self.call else step.task.turn_interrupts
-        answers = [q.answer.as_given() for q in asked if q.interrupts == role and q.answer]
         callbacks: Any = outside.get("callbacks") or AsyncCallbackManager([], [], uuid.uuid4())
         may_hold_the_answer = self.is_guarded and role != "tool"
         callbacks = without_streams(callbacks) if may_hold_the_answer else callbacks.copy()
@@ -101,7 +104,7 @@ class UserCode:
             callbacks=callbacks,
             metadata=outside.get("metadata", {}),
             tags=[TAG_NOSTREAM] if self.is_guarded or role != "tool" else [],
-            configurable=self.configurable() | as_in_a_node(runtime, answers),
+            configurable=self.configurable() | as_in_a_node(runtime, self.answers(role)),
         )
         before = var_child_runnable_config.set(config)
         try:
@@ -111,14 +114,7 @@ class UserCode:
 
     def ask(self, value: Any, role: Literal["tool", "middleware"] | None = None) -> str:
         """Ask the question that carries what `interrupt` was given, and return its id."""
-        try:
-            check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
-            plain = json.loads(storable(as_json(as_plain(value))))
-        except ValueError as error:
-            raise TaskEnded(
-                "failed",
-                f"its {role or 'graph'} interrupted with a value that cannot be kept: {error}",
-            ) from None
+        plain = plain_interrupt(value, role or "graph")
         return self.step.ask(as_text(plain), self.call, interrupts=role, value=plain)
 
 
@@ -160,6 +156,17 @@ class _SharedValues(Mapping[str, Any]):
         return {
             f"key:{key}": digest_of(self._values.get(key), 16) for key in keys & self._keys.keys()
         }
+
+
+def plain_interrupt(value: Any, raiser: str) -> Any:
+    """What `interrupt` was given, as JSON has it. Raises `TaskEnded` if it cannot be stored."""
+    try:
+        check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
+        return json.loads(storable(as_json(as_plain(value))))
+    except ValueError as error:
+        raise TaskEnded(
+            "failed", f"its {raiser} interrupted with a value that cannot be kept: {error}"
+        ) from None
 
 
 def numbered(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
@@ -21,7 +21,7 @@ from retinue.core.views import answer_of
 from retinue.engine.prompts.media import shown_in
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.nesting import Outer, current_outer
-from retinue.engine.steps.answer import result_type_of
+from retinue.engine.steps.answer_type import result_type_of
 from retinue.engine.steps.effects import must_write
 from retinue.engine.steps.external import interrupts
 from retinue.engine.steps.external.guard import GraphChecks
@@ -45,7 +45,8 @@ class GraphTurn:
         self._paused, started = code.step.task.paused, code.step.view.record.started
         self._thread = "/".join(filter(None, [started.owner, started.thread]))
         self._streams = GraphStreams(code)
-        self._before_last_call = 0
+        self._checks, self._draft = GraphChecks(code), ""
+        self._before_last_call: int | None = None
         fields = getattr(graph.builder, "schemas", {}) if hasattr(graph, "builder") else {}
         self._takes = fields.get(graph.builder.input_schema, {}) if fields else {}
         self._keys = code.step.view.roster.shared_keys
@@ -67,10 +68,15 @@ class GraphTurn:
         except BaseException:
             if any(record.status != "done" for record in outer.records):
                 self._keep_inner_runs(outer)
-            elif has_ended:  # from its end it would only give the same again
-                progress.go_back(self._before_last_call, [*outer.begun, *outer.earlier])
+                raise
+            progress.keep_finished_nodes(self._draft)
+            if has_ended:  # from its end it would only give the same again
+                position = self._before_last_call or progress.before_reply(self._draft)
+                progress.go_back(position, [*outer.begun, *outer.earlier])
             raise
         finally:
+            if not (has_ended or outer.records):  # a team knows of its own calls
+                self._keep_unsaved_calls()
             progress.close()
         missing = missing_from(outer.records)
         # Carrying these runs on would not make good what an earlier turn left out.
@@ -92,7 +98,7 @@ class GraphTurn:
             own["result_type"] = result_type_of(step.view, step.task)
         config: RunnableConfig = {
             "configurable": code.configurable() | own,
-            "callbacks": [*meter.handlers, GraphChecks(code), events],
+            "callbacks": [*meter.handlers, self._checks, events],
             "metadata": {"retinue_task": step.task.id},
         }
         store = graph.store or step.resources.store
@@ -116,6 +122,12 @@ class GraphTurn:
             var_child_runnable_config.reset(apart)
         return meter
 
+    def _keep_unsaved_calls(self) -> None:
+        calls, progress = self._checks.calls(), self._progress
+        unsaved = {id: result for id, result in calls.items() if not progress.holds_result(id)}
+        if unsaved != self._checks.earlier:
+            progress.keep_calls(unsaved)
+
     def _note_call(self) -> None:
         self._before_last_call = self._progress.position()
 
@@ -129,11 +141,33 @@ class GraphTurn:
 
     async def _input(self) -> Any:
         if self._paused and self._paused.interrupts:
-            return Command(resume=interrupts.answers_to(self._paused, self._step.view.record))
+            answers = interrupts.answers_to(self._paused, self._step.view.record)
+            if due := answers.keys() - self._progress.answered():
+                return Command(resume={id: answers[id] for id in due})
         if self._progress.has_begun:
             return None
         shared = {key: self._code.shared[key] for key in self._code.shared if key in self._takes}
-        return shared | {"messages": await self._messages()}
+        messages = await self._messages()
+        if self._task.answered_from:  # without its calls it would make them again
+            last = max(n for n, message in enumerate(messages) if isinstance(message, AIMessage))
+            messages[last:last] = await self._earlier_calls()
+        return shared | {"messages": messages}
+
+    async def _earlier_calls(self) -> list[BaseMessage]:
+        """The calls and results that led to the answer that has been sent back."""
+        if self._step.view.roster.is_a_team(self._step.member.agent):
+            return []
+        graph = self._graph.copy({"checkpointer": self._progress.as_at_last_answer()})
+        state = await graph.aget_state({"configurable": {"thread_id": self._thread}})
+        said = state.values.get("messages", ()) if isinstance(state.values, dict) else ()
+        results = {each.tool_call_id: each for each in said if isinstance(each, ToolMessage)}
+        return [
+            message
+            for turn in said
+            if (ids := [call["id"] for call in getattr(turn, "tool_calls", ())])
+            and results.keys() >= {*ids}
+            for message in (turn, *(results[id] for id in ids))
+        ]
 
     async def _messages(self) -> list[BaseMessage]:
         step = self._step
@@ -170,6 +204,7 @@ class GraphTurn:
         for record in outer.records:
             if record.status == "partial":  # the outer run's answer names what is missing
                 text = text.replace(answer_of(record) or "", record.root.result or "")
+        self._draft = text
         return await passed(self._code, text)
 
     async def _ask(self, outer: Outer) -> None:

@@ -6,34 +6,27 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from retinue.core.events import GraphPaused
-from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.record import RunRecord
 from retinue.core.task_record import QuestionRecord
 from retinue.core.text import as_json
-from retinue.core.values import check_value
-from retinue.engine.runtime.errors import TaskEnded
-from retinue.engine.steps.user_code import UserCode
+from retinue.engine.steps.user_code import UserCode, plain_interrupt
+
+_PER_CALL = "tool_approval"
 
 
 def ask(code: UserCode, interrupt: Interrupt[Any]) -> list[str]:
     """Returns the ids of the questions."""
-    step, value = code.step, interrupt.value
-    try:
-        check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
-    except ValueError as error:
-        raise TaskEnded(
-            "failed", f"its graph interrupted with a value that cannot be kept: {error}"
-        ) from None
+    step, value = code.step, plain_interrupt(interrupt.value, "graph")
     if is_a_review(interrupt):
-        calls = [(call["name"], call["args"]) for call in value["action_requests"]]
         return [
             step.ask(
-                f"Approve {name} with {as_json(args)}?",
+                f"Approve {call['name']} with {as_json(call['args'])}?",
                 kind="approval",
-                tool=name,
-                arguments=args,
+                tool=call["name"],
+                arguments=call["args"],
+                value=review,
             )
-            for name, args in calls
+            for call, review in _reviewed(interrupt)
         ]
     if (
         isinstance(value, dict)
@@ -46,9 +39,24 @@ def ask(code: UserCode, interrupt: Interrupt[Any]) -> list[str]:
 
 
 def is_a_review(interrupt: Interrupt[Any]) -> bool:
-    """`HumanInTheLoopMiddleware` asks about all the calls of a turn in one interrupt."""
+    """`HumanInTheLoopMiddleware` asks about all the calls of a turn at once, or about each."""
     value = interrupt.value
-    return isinstance(value, dict) and value.keys() == {"action_requests", "review_configs"}
+    return isinstance(value, dict) and (
+        value.keys() == {"action_requests", "review_configs"} or value.get("type") == _PER_CALL
+    )
+
+
+def _reviewed(interrupt: Interrupt[Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each call, with the decisions that are allowed for it."""
+    value = interrupt.value
+    if value.get("type") != _PER_CALL:
+        allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
+        return [
+            (c, {"allowed_decisions": allowed.get(c["name"])}) for c in value["action_requests"]
+        ]
+    schema = as_json(getattr(interrupt, "response_schema", None))
+    kinds = [kind for kind in ("approve", "edit", "reject") if as_json(kind) in schema]
+    return [(value, {"type": _PER_CALL, "allowed_decisions": kinds})]
 
 
 def answers_to(paused: GraphPaused, record: RunRecord) -> dict[str, Any]:
@@ -83,4 +91,5 @@ def _decisions(reviewed: Sequence[QuestionRecord]) -> dict[str, Any]:
             decisions.append({"type": "edit", "edited_action": call})
         else:
             decisions.append({"type": "approve"})
-    return {"decisions": decisions}
+    is_alone = (reviewed[0].question.value or {}).get("type") == _PER_CALL
+    return decisions[0] if is_alone else {"decisions": decisions}

@@ -7,6 +7,7 @@ from typing import Any
 from langgraph.graph import START
 
 from retinue.core.events import GraphPaused, GraphSaved
+from retinue.core.internals import ASKING
 from retinue.engine.steps.external.checkpoints import JournaledSaver, Save, SaveFormat
 from retinue.engine.steps.user_code import UserCode
 
@@ -16,6 +17,7 @@ _OF_A_TOOL = (b"ToolMessage", b'"type":"tool_')
 
 class GraphProgress:
     def __init__(self, code: UserCode, thread: str, media: Mapping[str, bytes]) -> None:
+        self._thread = thread
         self._step, self._is_guarded, task = code.step, code.is_guarded, code.step.task
         self._new_format = partial(SaveFormat, code.step.journal.redactor, media)
         self._format, self._is_open = self._new_format(), True
@@ -35,12 +37,55 @@ class GraphProgress:
     def has_begun(self) -> bool:
         return any(save.is_a_checkpoint and not save.namespace for save in self.saver.saves)
 
+    def as_at_last_answer(self) -> JournaledSaver:
+        saver, format = JournaledSaver(self._thread, self._on_save), self._new_format()
+        saver.restore([s for each in self._step.task.answered_from for s in format.read(each)])
+        return saver
+
     def first_input(self) -> Mapping[str, Any]:
         values = (value for save in self.saver.saves if not save.namespace for value in save.values)
         given: object = next(
             (self.saver.serde.loads_typed(v[1:]) for v in values if v[0] == START), {}
         )
         return given if isinstance(given, Mapping) else {}
+
+    def answered(self) -> set[str]:
+        """The interrupts whose answers it has saved. Sent again, one would answer the next."""
+        raised: dict[str, tuple[list[str], int]] = {}
+        answered: set[str] = set()
+        for save in (save for save in self.saver.saves if not save.is_a_checkpoint):
+            made = {
+                v[0]: self.saver.serde.loads_typed(v[1:]) for v in save.values if v[0] in ASKING
+            }
+            interrupts, answers = (made.get(key) or () for key in ASKING)
+            ids, before = raised.get(save.about["task"], ([], 0))
+            answered.update(ids if len(answers) > before else ())
+            if interrupts:
+                raised[save.about["task"]] = [each.id for each in interrupts], len(answers)
+        return answered
+
+    def before_reply(self, answer: str = "") -> int:
+        """How much it had saved before it began to reply, after its last tool's result."""
+        position, saves = self.position(), self.saver.saves
+        begun = (s for s in saves if s.is_a_checkpoint and any(v[0] == START for v in s.values))
+        inputs = {save.about["checkpoint"]["id"] for save in begun}
+        for place, save in reversed([*enumerate(saves)]):
+            if _is_of_a_tool(save):
+                break
+            if save.about["id"] not in inputs and _may_hold_a_reply(save, answer):
+                position = place
+        return position
+
+    def holds_result(self, call: str) -> bool:
+        journaled = filter(_is_of_a_tool, self.saver.saves[: self._journaled])
+        return any(call.encode() in data for save in journaled for _, _, data in save.values)
+
+    def keep_finished_nodes(self, answer: str = "") -> None:
+        """Call it when an attempt has come to nothing. A guard has held these back until now."""
+        self._journal_new_saves(self.before_reply(answer))
+
+    def keep_calls(self, unsaved: dict[str, str | None]) -> None:
+        self._step.add(GraphSaved(**self._format.write([]), unsaved_calls=unsaved))
 
     def position(self) -> int:
         return len(self.saver.saves)
@@ -88,6 +133,15 @@ class GraphProgress:
 
 def _up_to(saves: list[Save], position: int) -> list[Save]:
     return saves[:position] + [save for save in saves[position:] if save.is_of_a_journal]
+
+
+def _may_hold_a_reply(save: Save, answer: str) -> bool:
+    if save.is_a_checkpoint:
+        return False
+    return save.is_of_a_journal or any(
+        key in ("messages", "structured_response") or (answer and answer.encode() in data)
+        for key, _, data in save.values
+    )
 
 
 def _is_of_a_tool(save: Save) -> bool:

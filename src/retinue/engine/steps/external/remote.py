@@ -14,7 +14,7 @@ from retinue.core.services import RemoteAgent
 from retinue.core.text import one_line
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
-from retinue.engine.steps.answer import result_type_of
+from retinue.engine.steps.answer_type import result_type_of
 from retinue.engine.steps.external import messages
 from retinue.engine.steps.external.link import (
     NotTaken,

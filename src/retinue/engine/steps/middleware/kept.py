@@ -31,19 +31,28 @@ class KeptOutcomes:
         self.earlier = [*code.step.task.kept.get(self._call, ())]
         self._held: list[OutcomeKept] | None = [] if code.is_guarded else None
         self._may_be_an_answer = False
+        self._has_asked = bool(code.answers("middleware"))
 
     def take(self, key: str) -> Any:
-        """What an earlier attempt got for this key, or None. Each is given once."""
-        for place, kept in enumerate(self.earlier):
-            if kept.key == key:
-                return self.earlier.pop(place).outcome
-        return None
+        """What an earlier attempt got for this key, or None. Each is given once.
 
-    def keep(self, key: str, outcome: Any) -> None:
+        An answer is about what came before its question. So once middleware has asked one, a
+        call of the same kind will do, though it differs in such a thing as the time of day.
+        """
+        kind = key.rpartition(":")[0]
+        found = [kept for kept in self.earlier if kept.key == key] or [
+            kept for kept in self.earlier if self._has_asked and kept.key.rpartition(":")[0] == kind
+        ]
+        if not found:
+            return None
+        self.earlier.remove(found[0])
+        return found[0].outcome
+
+    def keep(self, key: str, outcome: Any, *, has_passed: bool = False) -> None:
         """Under a guard, it may be the answer, so it is held back until a handler is called."""
         plain = json.loads(storable(as_json(as_plain(outcome))))
         event = OutcomeKept(call=self._call, key=key, outcome=plain)
-        if self._held is None:
+        if self._held is None or has_passed:
             self._step.add(event)
         elif not self._may_be_an_answer:
             self._held.append(event)

@@ -17,7 +17,7 @@ from retinue.engine.steps.effects import must_write
 from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import as_offered, offered_to_middleware
-from retinue.engine.steps.replies import add_whole
+from retinue.engine.steps.replies import add_whole, drop_words, passed
 from retinue.engine.steps.user_code import UserCode, digest_of, numbered
 from retinue.models.connection import Connection
 from retinue.models.echo import as_message
@@ -33,6 +33,8 @@ class WrappedTurn:
         self._step, self._member = code.step, code.step.member
         self._chain = Chain(code, "wrap_model_call", self._member.hooks.model_middleware)
         self._replies: list[ModelReplied] = []
+        self._new: list[tuple[str, ModelReplied]] = []
+        self._kept_texts: list[str] = []
         self._streamed: ModelReplied | None = None
         self._failures: list[ModelGaveUp] = []
         self._update: list[tuple[str, Any]] = []
@@ -45,7 +47,7 @@ class WrappedTurn:
         try:
             reply = self._read(await self._chain.run(self._request, self._call, self._tidy))
         except CallWaits:
-            return
+            return await self._keep_past_the_guards()
         except (*ENGINE_ERRORS, AssertionError):
             raise
         except Exception as error:
@@ -65,7 +67,15 @@ class WrappedTurn:
             reply.id = self._streamed.id
             step.add(taken)
         else:
-            await add_whole(self._code, reply, taken)
+            await add_whole(self._code, reply, taken, has_passed=reply.text in self._kept_texts)
+        return None
+
+    async def _keep_past_the_guards(self) -> None:
+        """The question may be about these replies, so its answer must meet no others."""
+        for key, reply in self._new if self._code.is_guarded else ():
+            answer = drop_words(reply)
+            reply.text = answer.strip() and await passed(self._code, answer)
+            self._chain.kept.keep(key, reply.model_dump(exclude_defaults=True), has_passed=True)
 
     def _request(self) -> ModelRequest[Any]:
         system, *messages = copy.deepcopy(numbered(self._prompt.messages))
@@ -86,9 +96,10 @@ class WrappedTurn:
         pool = None if request.model is self._model else [Connection(Endpoint(request.model))]
         prompt = self._changed(request)
         said = [(m.type, m.content) for m in prompt.messages], prompt.tools, prompt.options
-        key = digest_of([pool and pool[0].name, *said], 32)
+        key = "model:" + digest_of([pool and pool[0].name, *said], 32)
         if kept := self._chain.kept.take(key):
             reply = ModelReplied.model_validate(kept)
+            self._kept_texts.append(reply.text)
         else:
             try:
                 reply = self._streamed = await call_model(
@@ -100,6 +111,7 @@ class WrappedTurn:
                 self._failures.append(gave_up)
                 raise gave_up.failure.error from None  # middleware goes by the provider's class
             self._chain.kept.keep(key, reply.model_dump(exclude_defaults=True))
+            self._new.append((key, reply))
         self._replies.append(reply)
         return ModelResponse([_as_whole_message(reply)])
 

@@ -1,5 +1,6 @@
 """A tool's call under middleware. The gate and the journal see the call that it really makes."""
 
+import asyncio
 import copy
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -18,6 +19,7 @@ from retinue.engine.actions.context import as_stored
 from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import for_middleware
+from retinue.engine.steps.reuse import UNKNOWN_OUTCOME
 from retinue.engine.steps.user_code import UserCode, digest_of
 from retinue.models.repair import read_arguments
 from retinue.toolkit.adapters import as_tool
@@ -35,7 +37,8 @@ class WrappedTool:
         self._chain = Chain(code, "wrap_tool_call", use.member.hooks.tool_middleware)
         self._made: list[OutcomeKept] = []
         self._mistakes: set[str] = set()
-        self._is_under_way = self._has_succeeded = self._ends_task = False
+        self._has_succeeded = self._ends_task = False
+        self._under_way, self._first_key = 0, ""
 
     async def call(self, tool: Tool | None) -> str:
         """The result's text. Its images and its effects go into the context."""
@@ -48,11 +51,17 @@ class WrappedTool:
             raise Failed(
                 str(failed), "mistake" if str(failed) in self._mistakes else "error"
             ) from None
-        except ENGINE_ERRORS:
+        except (*ENGINE_ERRORS, asyncio.CancelledError):
             # Only now is a result stored that the middleware may have been about to clean.
             for made in self._made if not self._use.call.outcome else ():
                 self._use.step.add(made)
             raise
+        except Exception as error:
+            if not self._has_succeeded:
+                raise
+            said = Failed.of(error)[0].removeprefix("Error: ")
+            said = f"Error: the tool has run, but then its middleware raised {said}"
+            raise Failed(said, "error") from None
         self._context.effects.ends_task |= self._ends_task
         for label in [label for label in self._context.media if label not in text]:
             del self._context.media[label]
@@ -90,19 +99,18 @@ class WrappedTool:
             )
             raise Mistake(f"you have no tool named {use.call.name!r}. {known}")
         use = replace(use, changed=read_arguments(as_plain(request.tool_call["args"])))
-        key = OutcomeKept.OF_THE_TOOL + digest_of([tool.name, use.changed], 32)
+        key = OutcomeKept.OF_THE_TOOL + f"{tool.name}:{digest_of(use.changed, 32)}"
         if kept := self._chain.kept.take(key):
             context.media.update({k: Media.model_validate(m) for k, m in kept["media"].items()})
             return ToolFinished.model_validate(kept["finished"])
-        if (asked := use.call.approval) and (
-            self._has_succeeded or self._is_under_way or asked.question.tool not in tool.names
-        ):
-            raise Mistake("the call was not made, since an approval holds for one call of one tool")
-        self._is_under_way = True
+        self._check_approval(tool, key)
+        self._under_way += 1
         try:
             text = await self._run(use, tool, context)
-        finally:
-            self._is_under_way = False
+        except Exception:  # not a cancellation, after which the tool may still take effect
+            self._under_way -= 1
+            raise
+        self._under_way -= 1
         finished = ToolFinished(
             call=use.call.id, tool=tool.name, result=text, effects=context.effects
         )
@@ -113,6 +121,16 @@ class WrappedTool:
         }
         self._made.append(OutcomeKept(call=use.call.id, key=key, outcome=as_plain(outcome)))
         return finished
+
+    def _check_approval(self, tool: Tool, key: str) -> None:
+        """It holds for one call that succeeds, with the arguments of the first attempt."""
+        if not (asked := self._use.call.approval):
+            return
+        self._first_key = self._first_key or key
+        if self._under_way:
+            raise Failed(UNKNOWN_OUTCOME, "unknown_outcome")
+        if self._has_succeeded or key != self._first_key or asked.question.tool not in tool.names:
+            raise Mistake("the call was not made, since an approval holds for one call of one tool")
 
 
 def _storable(effects: ToolEffects) -> list[tuple[str, Any]]:
