@@ -44,7 +44,7 @@ from retinue.routing.router import Router
 from retinue.storage.attachments import find_file, save
 from retinue.storage.open import IN_MEMORY, open_store, store_location
 from retinue.storage.store import RunFilter, Store
-from retinue.storage.stored_runs import load_journal, load_journals, runs_before
+from retinue.storage.stored_runs import load_journal, load_journals, recorded_run
 from retinue.team_options import FilePath, ResumeOptions, RunOptions, TeamKeys
 from retinue.tracing.stats import Stats
 from retinue.tracing.timeline import Timeline
@@ -315,9 +315,8 @@ class Team:
 
         Returns the first difference, or None if there is none.
         """
-        journal = self.events(run_id)
-        earlier = wait_for(runs_before(self._runner.store, RunRecord.of(journal)))
-        return wait_for(replay(self._runner.roster, journal, earlier))
+        run = wait_for(recorded_run(self._runner.store, run_id))
+        return wait_for(replay(self._runner.roster, run))
 
     def test(
         self,

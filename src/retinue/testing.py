@@ -70,7 +70,7 @@ def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
     A text names the team as `--team` does, from the recording's folder.
     """
     path = Path(recording)
-    journal, earlier, learned = import_run(path.read_text("utf-8"))
+    run, learned = import_run(path.read_text("utf-8"))
     found = (
         find_team(team, store=IN_MEMORY, folder=path.parent)
         if isinstance(team, str)
@@ -79,7 +79,7 @@ def assert_replays(team: Team | str, recording: str | PathLike[str]) -> None:
     for text, agent in learned:  # they lived in the store that the run was exported from
         with suppress(InputError):
             found.examples.accept(found.examples.correct(text, agent).id)
-    if difference := wait_for(replay(found._runner.roster, journal, earlier)):
+    if difference := wait_for(replay(found._runner.roster, run)):
         raise AssertionError(str(difference))
 
 

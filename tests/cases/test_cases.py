@@ -82,7 +82,10 @@ def test_a_call_inside_a_specialist_counts(inner):
 
 
 def test_turns_share_a_thread_and_stop_at_the_first_that_fails():
-    team, model = desk({"billing": refunding, "tech": lambda seen: seen.text})
+    def billing(seen):
+        return handoff("tech") if seen.last == "crash" else refunding(seen)
+
+    team, model = desk({"billing": billing, "tech": lambda seen: seen.text})
     turns = ["invoice", {"request": "crash", "contains": "42 refunded"}]
     assert why(team, request=None, turns=turns, agent="tech", calls="refund") is None
     calls = len(model.seen)

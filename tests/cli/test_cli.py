@@ -66,7 +66,7 @@ def test_a_stopped_run_exits_with_1_and_resumes_with_a_higher_limit(retinue, pro
 
 
 def test_chat_answers_questions_in_place_and_keeps_the_thread(retinue, provider):
-    provider.script = {"billing": [ask_user("Which order?"), "Refunded."], "tech": ["Fixed."]}
+    provider.script = {"billing": [ask_user("Which order?"), "Refunded.", "Fixed."]}
     done = retinue("chat", stdin="My invoice\n\n42\nAnd a crash\n")
     assert (done.status, done.out) == (0, "billing asks: Which order?\nRefunded.\nFixed.\n")
     assert provider.requests[-1].messages[2]["content"] == "Refunded."

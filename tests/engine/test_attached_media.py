@@ -48,12 +48,14 @@ def test_an_attachment_follows_a_handoff_and_a_subtask(way, saved):
 
 
 def test_it_is_stored_once_stays_on_its_thread_and_is_within_the_grants(saved, tmp_path):
-    script = {"billing": ["Ok.", "Ok."], "tech": ["Ok."]}
+    script = {"billing": ["Ok.", "Ok.", handoff("tech")], "tech": ["Ok."]}
     team, model = desk(script, tech={"reads": "logs", "writes": "logs"}, store=tmp_path / "store")
     run = team.run("invoice", files=saved("shot.png"), thread="t")
     team.run("invoice again", thread="t")
     team.run("crash", thread="t")
-    assert [len(blocks(seen)) for seen in model.seen] == [1, 1, 0] and team.replay(run.id) is None
+    assert [len(blocks(seen)) for seen in model.seen] == [1, 1, 1, 0] and team.replay(
+        run.id
+    ) is None
     stored = b"".join(p.read_bytes() for p in (tmp_path / "store").rglob("*") if p.is_file())
     assert (stored.count(PICTURE), stored.count(ENCODED.encode())) == (1, 0)
 
@@ -69,7 +71,7 @@ def test_it_is_stored_once_stays_on_its_thread_and_is_within_the_grants(saved, t
 )
 def test_a_block_in_a_message_or_a_result_is_seen(block, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    team, model = desk({"supervisor": [handoff("tech")], "tech": ["Ok."], "billing": ["Ok."]})
+    team, model = desk({"supervisor": [handoff("tech")], "tech": ["Ok.", "Ok."]})
     graph = team.compile(checkpointer=InMemorySaver())
     graph.invoke({"messages": [("user", [block])]}, THREAD)
     graph.invoke({"messages": "invoice"}, THREAD)

@@ -55,8 +55,8 @@ async def test_it_has_the_teams_limits():
 
 async def test_a_plain_string_answers_and_the_thread_goes_on():
     script = {
-        "supervisor": [ask_user("Which?"), handoff("tech"), "You're welcome."],
-        "tech": [ask_user("OS?"), "Fixed."],
+        "supervisor": [ask_user("Which?"), handoff("tech")],
+        "tech": [ask_user("OS?"), "Fixed.", "You're welcome."],
     }
     team, model = desk(script)
     graph = team.compile(checkpointer=InMemorySaver())

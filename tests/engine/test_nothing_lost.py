@@ -16,8 +16,9 @@ from engines import on_both_engines
 from serving import TOMORROW, served, until
 
 from retinue import Agent, InputError, Plan, StoreError, Team
-from retinue.testing import ScriptedModel, ask_user, call
+from retinue.testing import ScriptedModel, ask_user, call, handoff
 
+ASKS_THEN_PASSES_ON = ask_user("Which?"), handoff("tech")
 FILES = {"tools": "read_file, write_file, list_files, search_files"}
 
 
@@ -138,7 +139,7 @@ def test_a_nested_teams_files_keep_to_the_outer_grants_and_go_with_the_outer_run
 
 def test_a_thread_keeps_the_files_of_a_run_that_finished_after_a_later_one():
     script = {
-        "billing": [ask_user("Which?"), call("write_file", path="a.md", content="A"), "A."],
+        "billing": [*ASKS_THEN_PASSES_ON, call("write_file", path="a.md", content="A"), "A."],
         "tech": [
             call("write_file", path="b.md", content="B"),
             "B.",
@@ -166,7 +167,12 @@ def test_a_resumed_run_must_read_what_a_later_turn_left_before_it_writes_over_it
     read, attaches = call("read_file", path="a.md"), later_turn == "attaches it"
     (tmp_path / "a.md").write_text("later")
     script = {
-        "billing": [*[write("first")] * wrote_it_before, ask_user("Which?"), write("stale"), echo],
+        "billing": [
+            *[write("first")] * wrote_it_before,
+            *ASKS_THEN_PASSES_ON,
+            write("stale"),
+            echo,
+        ],
         "tech": [*([] if attaches else [read, write("later")]), "Ok.", read, echo],
     }
     team, _ = desk(script, billing=FILES, tech=FILES)
@@ -183,7 +189,7 @@ def test_a_resumed_run_can_build_on_a_later_turns_file():
 
     read = call("read_file", path="a.md")
     script = {
-        "billing": [ask_user("Which?"), read, add, "Ok."],
+        "billing": [*ASKS_THEN_PASSES_ON, read, add, "Ok."],
         "tech": [call("write_file", path="a.md", content="Some"), "Ok.", read, echo],
     }
     team, _ = desk(script, billing=FILES, tech=FILES)

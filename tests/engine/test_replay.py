@@ -38,8 +38,9 @@ def recorded(tmp_path):
         "Paid.",
     ]
     script = {
-        "tech": ["Hello.", ask_user("Which?"), ValueError("boom")],
+        "tech": [ask_user("Which?"), ValueError("boom")],
         "supervisor": [
+            "Hello.",
             delegate(
                 {"id": "a", "agent": "billing", "task": "Pay", "checklist": ["a.md exists"]},
                 ("b", "tech", "Fix"),
@@ -49,7 +50,7 @@ def recorded(tmp_path):
         "billing": turns,
     }
     original = team(script)
-    original.run("crash", thread="t")
+    original.run("Hi", thread="t")
     for question in original.run("Go", thread="t", id="r").questions:
         original.resume(
             "r",

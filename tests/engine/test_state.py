@@ -222,7 +222,7 @@ def test_a_system_message_is_in_the_system_message_of_every_turn():
     graph.invoke({"messages": [("system", "Be kind."), ("user", "invoice")]}, THREAD)
     graph.invoke(INVOICE, THREAD)
     assert [seen.messages[0].text.count("Be kind.") for seen in model.seen] == [1, 1, 1]
-    assert [message.text for message in model.seen[-1].messages[1:]] == ["invoice", "A", "invoice"]
+    assert not any("Be kind." in message.text for message in model.seen[-1].messages[1:])
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def test_a_request_like_an_agents_examples_goes_to_it(desk, text, agent, in_thre
         ("I was charged twice. " * 40, "longer than the 128 tokens"),
         ("I was charged twice " + "x" * 199_000, "longer than the 128 tokens"),
         ("С меня дважды списали деньги", "multilingual"),
+        ("Mir wurde zweimal Geld abgebucht", "multilingual"),
         ("What does the contract say about my personal data?", "legal, which has no examples"),
         ("💸 \ud800", "no words"),
     ],
@@ -205,6 +206,6 @@ def test_routing_recovers_when_the_encoder_does():
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert Team([BILLING], routing={"embeddings": tmp_path}).route("Refund me").agent is None
     assert 'pip install "retinue[routing]"' in caplog.text

@@ -22,7 +22,7 @@ def test_a_run_comes_back_whole(store):
     assert (later.get(run.id), later.events(run.id)) == (run, team.events(run.id))
     later.resume(run.id, "yes")
     later.run("invoice", thread=run.thread)
-    assert model.seen[-1].messages[2].text == "Done."
+    assert model.seen[-1].messages[-2].text == "Done."
 
 
 async def test_only_one_can_advance_a_run_and_anyone_can_cancel_it(store):
@@ -54,7 +54,7 @@ def test_runs_are_listed_filtered_and_pruned_with_their_files(store, retinue, mo
         return [call("write_file", path=content, content=content), "Ok"]
 
     team, _ = desk(
-        {"billing": [*write("only"), *write("shared")], "tech": [ask_user("?")]},
+        {"billing": [*write("only"), *write("shared"), ask_user("?")]},
         billing={"tools": "write_file"},
         store=store,
     )

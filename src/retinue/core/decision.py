@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Tier = Literal["rule", "examples", "model", "fallback"]
+Tier = Literal["rule", "examples", "thread", "model", "fallback"]
 
 
 class Decision(BaseModel):

@@ -26,6 +26,8 @@ class Order(BaseModel):
     files: list[File] = []
     """Their contents are in the store already."""
     context: dict[str, Any] = {}
+    given_keys: list[str] | None = None
+    """Those of `context` that its caller gave. The others follow the thread; None means none do."""
     limits: dict[str, Any] = {}
     result_type: str | None = None
     """See `ResultType.reference`."""

@@ -13,7 +13,7 @@ class Routing(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     embeddings: str | Path | Embeddings = "Xenova/all-MiniLM-L6-v2"
-    """A Hugging Face repository or a folder with an ONNX encoder, or LangChain `Embeddings`."""
+    """`multilingual`, an encoder's Hugging Face repository or folder, or LangChain `Embeddings`."""
     margin: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.34
     """How far the best agent must lead. Higher routes fewer requests, more precisely."""
     learn: bool = False
@@ -24,4 +24,6 @@ class Routing(BaseModel):
     def _names_an_encoder(cls, value: object) -> object:
         if isinstance(value, Path | Embeddings) or (isinstance(value, str) and value.strip()):
             return value
-        raise ValueError("give a Hugging Face repository, a folder or a LangChain Embeddings")
+        raise ValueError(
+            "give multilingual, a Hugging Face repository, a folder or a LangChain Embeddings"
+        )

@@ -133,6 +133,8 @@ class RunSummary(_Frozen):
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None
+    agent: str | None = None
+    """Who holds its root task. None until it has been routed or answered."""
     files: list[File] = []
     changed: dict[str, float] = {}
     """When it last wrote or deleted each path."""

@@ -2,6 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class EarlierCall:
+    """A tool call that an agent made for an earlier request of the thread."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    result: str
+    failed: bool
 
 
 @dataclass(frozen=True)
@@ -10,6 +22,11 @@ class Exchange:
 
     said: str
     reply: str
+    agent: str | None = field(default=None, compare=False)
+    """Who held the request last, if that is known."""
+    run: str | None = field(default=None, compare=False)
+    calls: Sequence[EarlierCall] = ()
+    """Those that led to the reply. Only the agent that made them is given them."""
 
 
 @dataclass(frozen=True)
@@ -41,3 +58,8 @@ class Situation:
     """The names of the attached files."""
     briefings: Mapping[str, str] = field(default_factory=dict)
     """Tool name to what that tool wants the agent to know, such as a database's tables."""
+
+    @property
+    def history_length(self) -> int:
+        """How many messages of a prompt the history takes."""
+        return sum(2 + 2 * len(exchange.calls) for exchange in self.history)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from retinue.core.names import SUPERVISOR
 from retinue.core.outcome import incomplete_note
-from retinue.core.record import RunRecord
+from retinue.core.record import ROOT, RunRecord
 from retinue.core.run import Run, RunSummary, Task
 from retinue.core.sharing import ContextKeys
 from retinue.core.task_record import TaskRecord
@@ -88,6 +89,7 @@ def as_summary(record: RunRecord) -> RunSummary:
     clarified = (
         f"\n(Asked: {e.said} Answered: {e.reply})" for e in record.exchanges(record.answered)
     )
+    root = record.tasks.get(ROOT)
     return RunSummary(
         id=record.id,
         thread=record.started.thread,
@@ -98,6 +100,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         user=record.started.user,
         request=record.started.request + "".join(clarified),
         answer=answer_of(record) if record.status == "done" or record.partial else None,
+        agent=root.agent if root and (root.agent != SUPERVISOR or root.status == "done") else None,
         files=list(record.files.values()),
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,

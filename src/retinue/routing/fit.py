@@ -18,6 +18,7 @@ from retinue.routing.spelling import Spelling
 
 SHARPNESS = 1.7  # the kernel is exp(SHARPNESS * (likeness - 1))
 SPELLING_SHARE = 0.17  # of likeness; the rest is the cosine of the vectors
+SPELLING_SHARE_ACROSS_LANGUAGES = 0.08  # a translation has little spelling in common
 RIDGE = 0.03
 TOO_CLOSE = 0.6  # a background sentence with this cosine to an example may be in scope
 NEAREST_WEIGHT = 0.6
@@ -41,13 +42,17 @@ class Lesson:
     texts: Sequence[str]
     labels: Sequence[int]
     """For each text, an index into `agents`, or NOBODY."""
+    spelling_share: float
 
     @classmethod
-    def of(cls, agents: Sequence[str], rows: Sequence[tuple[str, str | None]]) -> "Lesson":
+    def of(
+        cls, agents: Sequence[str], rows: Sequence[tuple[str, str | None]], *, multilingual: bool
+    ) -> "Lesson":
+        share = SPELLING_SHARE_ACROSS_LANGUAGES if multilingual else SPELLING_SHARE
         index = {name: i for i, name in enumerate(agents)}
         rows = [*((text, None) for text in background()), *rows]
         labels = [NOBODY if agent is None else index[agent] for _, agent in rows]
-        return cls(agents, [text for text, _ in rows], labels)
+        return cls(agents, [text for text, _ in rows], labels, share)
 
 
 class Fit:
@@ -105,7 +110,8 @@ class Fit:
         return pairs
 
     def _likeness(self, texts: Sequence[str], cosines: Matrix) -> Matrix:
-        return (1 - SPELLING_SHARE) * cosines + SPELLING_SHARE * self._spelling.cosines(texts)
+        share = self.lesson.spelling_share
+        return (1 - share) * cosines + share * self._spelling.cosines(texts)
 
     def _solve(self) -> Matrix:
         generic = len(background())

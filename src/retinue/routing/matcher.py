@@ -2,19 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from retinue.core.agent import Agent
 from retinue.routing.cached_fit import cached_fit
-from retinue.routing.encoder import Encoder, Matrix
+from retinue.routing.encoder import MULTILINGUAL, Encoder, Matrix
 from retinue.routing.fit import NOBODY, Lesson
-from retinue.routing.phrasing import clauses, count_words, is_follow_up, joins_clauses
+from retinue.routing.phrasing import (
+    ACKNOWLEDGEMENTS,
+    clauses,
+    count_words,
+    is_follow_up,
+    joins_clauses,
+)
 from retinue.routing.verdict import Verdict
 from retinue.routing.words import profile, terms
 
 MAX_CLAUSES = 8
 RUNNERS_UP = 4
+ACKNOWLEDGES = 0.35  # the cosine from which a text says no more than thanks, yes or no
 
 
 class Matcher:
@@ -27,10 +35,12 @@ class Matcher:
         self._names = [agent.name for agent in agents]
         self._counts = Counter(agent for _, agent in examples)
         self._word_for_word = {(*terms(text),): agent for text, agent in examples}
+        self._familiar = {word for words in self._word_for_word for word in words}
         # Its description lets an agent without examples hold its own ground.
         profiles = [profile(agent) for agent in agents]
         rows = [*zip(profiles, self._names, strict=True), *examples]
-        self._fit = cached_fit(Lesson.of(self._names, rows), encoder)
+        lesson = Lesson.of(self._names, rows, multilingual=encoder.name == MULTILINGUAL)
+        self._fit = cached_fit(lesson, encoder)
         self._profiles = self._fit.points_of(profiles)
         self._untaught = [i for i, name in enumerate(self._names) if not self._counts[name]]
 
@@ -41,11 +51,12 @@ class Matcher:
         best, name = order[0], self._names[order[0]]
         lead = float(scores[best] - np.delete(scores, best).max())
 
-        doubt = self._encoder.cannot_read(text)
+        doubt = self._encoder.cannot_read(text, self._familiar)
         if doubt is None and not count_words(text):
             doubt = "It has no words."
         is_example = doubt is None and self._word_for_word.get((*terms(text),)) == name
-        if doubt is None and is_follow_up(text, in_thread=in_thread and not is_example):
+        leans = doubt is None and is_follow_up(text, in_thread=in_thread and not is_example)
+        if leans or (doubt is None and in_thread and self._only_acknowledges(point)):
             doubt = "It reads as a follow-up, which only its thread explains."
         if doubt is None and lead >= margin and not is_example:
             doubt = self._untaught_rival(point, best, lead) or self._second_intent(
@@ -75,6 +86,14 @@ class Matcher:
     def _score(self, texts: Sequence[str]) -> tuple[Matrix, Matrix]:
         points = self._fit.place(self._encoder.embed(texts))
         return points, self._fit.scores(texts, points)
+
+    @cached_property
+    def _acknowledgements(self) -> Matrix:
+        return self._fit.place(self._encoder.embed_examples(ACKNOWLEDGEMENTS))
+
+    def _only_acknowledges(self, point: Matrix) -> bool:
+        """By meaning, so it holds in each language that the encoder reads."""
+        return bool(np.einsum("d,ad->a", point, self._acknowledgements).max() > ACKNOWLEDGES)
 
     def _untaught_rival(self, point: Matrix, best: int, lead: float) -> str | None:
         """Examples outweigh a lone description, so descriptions are also compared as equals."""

@@ -54,3 +54,20 @@ def is_follow_up(text: str, *, in_thread: bool) -> bool:
     if in_thread:
         return leans or count_words(text) <= 2 or _PRONOUN.search(opening) is not None
     return leans and count_words(text) <= 7
+
+
+ACKNOWLEDGEMENTS = (
+    "Thank you.",
+    "Thanks for the help, goodbye.",
+    "Yes, that is right.",
+    "Yes please, go ahead.",
+    "That sounds good.",
+    "Fine, that will work.",
+    "No, thanks.",
+    "No, I don't need anything more.",
+    "That will be all for today.",
+    "Not now, maybe later.",
+    "I don't want that one.",
+    "Are there any other options?",
+)
+"""Model-written. What is said in a conversation on any subject, and so never changes it."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
@@ -20,9 +21,18 @@ from retinue.routing.verdict import Verdict
 from retinue.routing.words import fold, listed
 
 FEW_EXAMPLES = 5
+MORE_TO_MOVE = 0.1  # added to the margin, since most of a thread's requests belong where it is
 
 _WORDS_WEIGHT = 0.3  # of shared words in a shortlist, beside the examples' scores
 _SHORTLIST_READS = 20_000  # characters
+
+
+class Holder(NamedTuple):
+    """The specialist that had a thread's last request."""
+
+    agent: str
+    can_pass_on: bool
+    """A graph or a remote agent cannot hand off, so a request could be stuck with it."""
 
 
 class Router:
@@ -55,6 +65,23 @@ class Router:
         found = self.weigh(text, self.settings.margin, in_thread=in_thread)
         return found.at(self.settings.margin) if isinstance(found, Verdict) else found
 
+    def stay_or_move(self, text: str, holder: Holder) -> Decision:
+        """For a thread's later request. Only examples move it, since a rule sees no context."""
+        leans = is_follow_up(text, in_thread=True)
+        if not leans and (agent := self._tier.accepted_agent(text)) not in (None, holder.agent):
+            return Decision(agent=agent, by="examples", reason="It is an accepted example.")
+        margin, said = self.settings.margin + MORE_TO_MOVE, storable(text).strip()
+        verdict = self._tier.ask(lambda m: m.judge(said, in_thread=True, margin=margin))
+        found = verdict.at(margin) if verdict else Decision()
+        if found.agent not in (None, holder.agent):
+            return found
+        is_its_own = found.agent or leans or self._rules.matching(text) == [holder.agent]
+        if not (holder.can_pass_on or is_its_own):
+            reason = f"It may not be for {holder.agent}, which could not pass it on."
+            return Decision(scores=found.scores, reason=reason)
+        reason = f"{holder.agent} had the thread's last request."
+        return Decision(agent=holder.agent, by="thread", scores=found.scores, reason=reason)
+
     def weigh(self, text: str, margin: float, *, in_thread: bool = False) -> Decision | Verdict:
         """A decision that no margin changes, or a verdict that holds from this margin up."""
         if agent := self._tier.accepted_agent(text):
@@ -80,15 +107,9 @@ class Router:
 
         return sorted(among, key=likelihood, reverse=True)[:size]
 
-    def observe(
-        self, text: str, agent: str, source: Source, *, who: Identity, in_thread: bool = False
-    ) -> None:
+    def observe(self, text: str, agent: str, source: Source, *, who: Identity) -> None:
         """Note where a request belonged, if the team learns and it would make an example."""
-        if (
-            not self.settings.learn
-            or len(text) > MAX_LENGTH
-            or is_follow_up(text, in_thread=in_thread)
-        ):
+        if not self.settings.learn or len(text) > MAX_LENGTH or is_follow_up(text, in_thread=False):
             return
         try:
             self.learned.propose(text, agent, source, who)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 Labelled = Sequence[tuple[str, str | None]]
 
 RETRY_SECONDS = 300  # after the encoder failed to load
-_EXTRA = ("numpy", "scipy", "onnxruntime", "tokenizers", "huggingface_hub")
+_EXTRA = ("numpy", "scipy", "onnxruntime", "tokenizers", "safetensors", "huggingface_hub")
 
 log = logging.getLogger("retinue")
 

@@ -4,14 +4,17 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator, Sequence
+from typing import Any, NamedTuple
 
 from retinue.core.errors import InputError
-from retinue.core.events import Event, RunEnded, RunResumed
+from retinue.core.events import ContextWritten, Event, RunEnded, RunResumed
 from retinue.core.identity import Identity
 from retinue.core.outcome import CANCELLED
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
+from retinue.core.sharing import ContextKeys
+from retinue.core.thread_history import exchanges_of, recalled_runs
 from retinue.storage.store import RunBusy, RunFilter, Store, Unreadable, parse_journal
 
 logger = logging.getLogger("retinue")
@@ -76,26 +79,48 @@ async def other_forks(store: Store, thread: Sequence[RunSummary], id: str) -> li
     return [journal for other in reversed(others) if (journal := await store.load(other))]
 
 
+class RecordedRun(NamedTuple):
+    """A run, with all that a replay needs of its thread."""
+
+    journal: list[Event]
+    earlier: list[RunSummary]
+    recalled: list[list[Event]]
+    """The journals of those earlier runs whose calls its prompts may show."""
+
+
+async def recorded_run(store: Store, id: str) -> RecordedRun:
+    journal = await load_journal(store, id)
+    earlier = await runs_before(store, RunRecord.of(journal))
+    history, agents = exchanges_of(earlier), {event.agent for event in journal if event.agent}
+    runs = [run for agent in sorted(agents) for run in recalled_runs(history, [agent]).values()]
+    return RecordedRun(journal, earlier, [each for run in runs if (each := await store.load(run))])
+
+
 async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:
     """All that a replay needs, as JSON. Where its team lay on this machine is left out."""
-    journal = await load_journal(store, id)
-    earlier = [
-        run.model_dump(mode="json") for run in await runs_before(store, RunRecord.of(journal))
-    ]
-    stored = [
-        event.model_dump(mode="json", exclude_none=True, exclude={"team"}) for event in journal
-    ]
-    return json.dumps({"earlier": earlier, "learned": learned, "journal": stored}, indent=1) + "\n"
+
+    def plain(journal: list[Event]) -> list[Any]:
+        return [e.model_dump(mode="json", exclude_none=True, exclude={"team"}) for e in journal]
+
+    journal, earlier, recalled = await recorded_run(store, id)
+    content = {
+        "earlier": [run.model_dump(mode="json") for run in earlier],
+        "recalled": [*map(plain, recalled)],
+        "learned": learned,
+        "journal": plain(journal),
+    }
+    return json.dumps(content, indent=1) + "\n"
 
 
-def import_run(exported: str) -> tuple[list[Event], list[RunSummary], list[tuple[str, str]]]:
+def import_run(exported: str) -> tuple[RecordedRun, list[tuple[str, str]]]:
+    """The run, and the learned examples that it was routed with."""
     content = json.loads(exported)
-    journal = parse_journal("in the recording", [json.dumps(event) for event in content["journal"]])
-    return (
-        journal,
-        [RunSummary.model_validate(run) for run in content["earlier"]],
-        content["learned"],
+    journal, *recalled = (
+        parse_journal("in the recording", [json.dumps(event) for event in each])
+        for each in (content["journal"], *content.get("recalled", ()))
     )
+    earlier = [RunSummary.model_validate(run) for run in content["earlier"]]
+    return RecordedRun(journal, earlier, recalled), content["learned"]
 
 
 async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
@@ -132,3 +157,25 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
                 await store.ask_to_cancel(id, record.attempt)
             await asyncio.sleep(0.02)
     return record
+
+
+async def shared_values(
+    store: Store, earlier: Sequence[RunSummary], keys: ContextKeys
+) -> dict[str, Any]:
+    """The shared keys as these runs of a thread have left them.
+
+    The last began with all that was written before it. An older one may have been resumed since.
+    """
+    if not (keys and earlier):
+        return {}
+    last, writes = earlier[-1], list[ContextWritten]()
+    for run in (run for run in earlier if run is last or run.updated > last.started):
+        written = (event for event in await store.load(run.id) if isinstance(event, ContextWritten))
+        writes += (w for w in written if run is last or (w.task and w.time > last.started))
+    parts: dict[str, list[Any]] = {}
+    for write in sorted(writes, key=lambda write: write.time):
+        if write.key in keys:
+            if write.replaces:
+                parts.pop(write.key, None)
+            parts.setdefault(write.key, []).append(write.value)
+    return {key: keys[key].value(values) for key, values in parts.items()}

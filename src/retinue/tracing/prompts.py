@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from retinue.core.events import Event, ModelCalled, PromptMessage
+from retinue.core.situation import Situation
 from retinue.core.text import as_json, count, storable
 
 Recorded = tuple[list[PromptMessage], list[dict[str, Any]]]
@@ -14,14 +15,14 @@ Recorded = tuple[list[PromptMessage], list[dict[str, Any]]]
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
-def recorded_form(messages: Sequence[BaseMessage], exchanges: int) -> list[PromptMessage]:
+def recorded_form(messages: Sequence[BaseMessage], situation: Situation) -> list[PromptMessage]:
     """The thread's earlier exchanges are stored with their own runs, so here is a count."""
     form = [
         PromptMessage(role=_ROLES.get(m.type, m.type), text=storable(_text(m))) for m in messages
     ]
-    if exchanges:
+    if exchanges := len(situation.history):
         summary = PromptMessage(role="thread", text=count(exchanges, "earlier exchange"))
-        form[1 : 1 + 2 * exchanges] = [summary]
+        form[1 : 1 + situation.history_length] = [summary]
     return form
 
 

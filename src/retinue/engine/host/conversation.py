@@ -8,6 +8,7 @@ from langchain_core.messages import AnyMessage
 from retinue.core.errors import InputError
 from retinue.core.guards import GuardStop
 from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.names import SUPERVISOR
 from retinue.core.situation import Exchange
 from retinue.core.text import storable
 from retinue.engine.inputs import checked_request
@@ -33,7 +34,7 @@ class Said(NamedTuple):
 def read_messages(messages: Sequence[AnyMessage]) -> Said:
     if not messages:
         raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
-    turns: list[tuple[str, list[str]]] = []
+    turns: list[tuple[str, list[AnyMessage]]] = []
     blocks, stop = list[Any](), None
     for message in messages:
         if message.type == "human":
@@ -42,11 +43,11 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             text, stop = _text_of(message), message.additional_kwargs.get(GUARD_STOP)
             turns.append((_ONLY_ATTACHED if attached and not text.strip() else text, []))
         elif message.type == "ai" and message.text and turns:
-            turns[-1][1].append(storable(str(message.text)))
+            turns[-1][1].append(message)
     *earlier, (request, replies) = turns or [("", [])]
-    history = [Exchange(said, "\n\n".join(reply) or "(No answer.)") for said, reply in earlier]
+    history = [_exchange(*turn) for turn in earlier]
     if replies:  # from an earlier node of the user's graph
-        history.append(Exchange(request, "\n\n".join(replies)))
+        history.append(_exchange(request, replies))
     system = (storable(str(message.text)) for message in messages if message.type == "system")
     instructions = "\n\n".join(dict.fromkeys(system))
     if len(instructions) > MAX_REQUEST_CHARS:
@@ -55,6 +56,16 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             f"{MAX_REQUEST_CHARS:,}. Remove some from the thread."
         )
     return Said(checked_request(request), history, instructions, blocks, stop and GuardStop(**stop))
+
+
+def _exchange(said: str, replies: Sequence[AnyMessage]) -> Exchange:
+    text = "\n\n".join(storable(str(reply.text)) for reply in replies) or "(No answer.)"
+    for reply in reversed(replies):
+        about = reply.response_metadata
+        is_known = reply.name != SUPERVISOR or about.get("status") in ("done", "partial")
+        if isinstance(about.get("run"), str) and is_known:  # it is a team's answer
+            return Exchange(said, text, reply.name, about["run"])
+    return Exchange(said, text)
 
 
 def _text_of(message: AnyMessage) -> str:

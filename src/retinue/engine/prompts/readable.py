@@ -36,7 +36,7 @@ def whole_text(view: RunView, task: TaskRecord, id: str) -> str:
     found = {t.created.label: t for t in related} | {t.id: t for t in related}
     if id in found:
         return digest.told(found[id])
-    texts = thread.readable(view) if id.startswith("thread:") else _of_task(view, task)
+    texts = thread.readable(view, task) if id.startswith("thread:") else _of_task(view, task)
     if id not in texts:
         raise Mistake(
             f"you have no result with the id {id!r}. {choices(id, [t.id for t in related])}"

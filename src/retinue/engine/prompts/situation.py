@@ -41,7 +41,7 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
             f"From {handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note
         ],
         answers=record.exchanges(q for q in record.answered[: task.answers_heard] if q not in own),
-        history=thread.so_far(view, room),
+        history=thread.so_far(view, room, task),
         files=_attached(view, task),
         briefings=briefed.briefings,
     )

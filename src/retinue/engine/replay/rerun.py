@@ -7,7 +7,7 @@ from contextlib import suppress
 from retinue.core import events
 from retinue.core.errors import InputError
 from retinue.core.record import RunRecord
-from retinue.core.run import RunSummary
+from retinue.core.views import as_summary
 from retinue.engine.replay.recording import Difference, Recording, diff_of
 from retinue.engine.replay.stand_ins import RecordedResources, with_stand_ins
 from retinue.engine.runs.in_process import InProcess
@@ -18,14 +18,16 @@ from retinue.engine.runtime.starting import begin
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Journal
 from retinue.storage.memory import MemoryStore
+from retinue.storage.stored_runs import RecordedRun
 
 Answers = list[events.QuestionAnswered]
 
 
-async def replay(
-    roster: Roster, recorded: Sequence[events.Event], earlier: Sequence[RunSummary]
-) -> Difference | None:
+async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
+    recorded, earlier, recalled = run
     recording, store = Recording(recorded), MemoryStore()
+    for each in recalled:
+        await store.append(each[0].run, each, as_summary(RunRecord.of(each)))
     _check_has_agents(roster, recorded, recording.record)
     if recording.record.started.forked_from or any(step.edits for step in recording.record.steps):
         raise InputError(

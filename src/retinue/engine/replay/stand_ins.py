@@ -25,6 +25,7 @@ from retinue.engine.replay.recording import Recording
 from retinue.engine.runtime.resources import RunResources
 from retinue.engine.steps.briefing import FROM_OUTSIDE
 from retinue.engine.steps.external import EXTERNAL_TURN
+from retinue.engine.steps.routing import LAST_SPECIALIST
 from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
@@ -52,6 +53,8 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     )
     copy.stand_ins[WINDOW] = _recorded_windows(recording)
     copy.stand_ins[FROM_OUTSIDE] = _recorded_briefings(recording)
+    if (route := recording.record.route) and route.by == "thread":
+        copy.stand_ins[LAST_SPECIALIST] = lambda: copy.pools.get(route.agent, [route.agent])[0]
     copy.stand_ins[EXTERNAL_TURN] = RecordedExternalAgents(recording).take_turn
     copy.members = {
         name: _member(member, copy.connections, recording) for name, member in copy.members.items()
@@ -140,9 +143,7 @@ class _RecordedModel(Connection):
     async def complete(
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> events.ModelReplied:
-        messages = self._redactor.scrub(
-            recorded_form(prompt.messages, len(prompt.situation.history))
-        )
+        messages = self._redactor.scrub(recorded_form(prompt.messages, prompt.situation))
         step = await self._recording.take(
             prompt.situation.task, prompt=(messages, list(prompt.tools))
         )

@@ -7,13 +7,12 @@ from retinue.core.record import RunRecord
 from retinue.routing.router import Router
 
 
-def learn_from(record: RunRecord, router: Router, in_thread: bool) -> None:
+def learn_from(record: RunRecord, router: Router) -> None:
+    """Only for a thread's first request. Any later one may lean on those before it."""
     root, route = record.root, record.route
     if record.status != "done" or route is None or root.agent == SUPERVISOR:
         return
-    observe = partial(
-        router.observe, record.started.request, who=record.started.identity, in_thread=in_thread
-    )
+    observe = partial(router.observe, record.started.request, who=record.started.identity)
     if root.addressee != route.agent:
         observe(root.addressee, "correction")
     elif len(root.handoffs) > 1:

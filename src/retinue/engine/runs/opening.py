@@ -28,7 +28,9 @@ def difference(
         "another result type": started.result_type == order.result_type,
         "another thread": started.thread == order.thread,
         "other files": _has_files(started, order),
-        "other context": context == order.context,
+        "other context": context == order.context
+        if order.given_keys is None
+        else all(context.get(key) == order.context[key] for key in order.given_keys),
         "another plan": started.planned == (plan is not None)
         and all((s.id, redactor.text(s.task)) in briefs for s in (plan.subtasks if plan else ())),
     }

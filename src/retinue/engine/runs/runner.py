@@ -46,7 +46,7 @@ from retinue.storage import stored_runs
 from retinue.storage.attachments import changes_since, identify, keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
-from retinue.storage.stored_runs import before, load_record, other_forks, thread_of
+from retinue.storage.stored_runs import before, load_record, other_forks, shared_values, thread_of
 from retinue.tracing.opentelemetry import prepare_spans
 
 
@@ -111,9 +111,14 @@ class Runner:
             owner=owner,
             login=self.login,
             limits=checked_limits(self.roster, limits),
-            context=checked_context(self.roster.shared_keys, context or {}, redactor),
             result_type=checked_result_type(self.roster, result_type),
         )
+        keys, known = self.roster.shared_keys, {}
+        if keys and order.thread != id:
+            known = await shared_values(self.store, await self._earlier(order), keys)
+            order = order.model_copy(update={"given_keys": [*(context or ())]})
+        values = checked_context(keys, context or {}, redactor, known)
+        order = order.model_copy(update={"context": values})
         if self.roster.settings.guards.request:
             who = run_caller(id, order.user, order.thread, order.context)
             said = await RequestGuards(self.roster.settings, redactor, who, deps).text(
@@ -142,7 +147,7 @@ class Runner:
             earlier = await self._earlier(order)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
-            journal = self._open(order, earlier, plan is not None, options.deps is not None)
+            journal = await self._open(order, earlier, plan is not None, options.deps is not None)
             session = Session(roster, journal, self.store.blobs, earlier, deps=options.deps)
             if plan and not order.stop:
                 create_plan(session.step(session.record.root), plan, None)
@@ -159,7 +164,7 @@ class Runner:
         with suppress(RunBusy):
             async with self.store.claim(order.id):
                 if not await self.store.load(order.id):
-                    journal = self._open(order, await self._earlier(order))
+                    journal = await self._open(order, await self._earlier(order))
                     journal.add(events.RunEnded(status="cancelled", reason=CANCELLED))
                     await journal.commit()
         return await self.cancel(order.id, seen)
@@ -206,7 +211,7 @@ class Runner:
     async def _earlier(self, order: Order) -> list[RunSummary]:
         return before(await thread_of(self.store, order.identity, order.thread), order.id)
 
-    def _open(
+    async def _open(
         self,
         order: Order,
         earlier: Sequence[RunSummary],
@@ -222,7 +227,11 @@ class Runner:
             team=self.source,
             model=self.model,
         )
-        return begin(self.engine.journal(RunRecord(started)), order.context)
+        values = dict(order.context)
+        if order.given_keys is not None:  # it may have waited while other runs wrote them
+            now = await shared_values(self.store, earlier, self.roster.shared_keys)
+            values |= {key: value for key, value in now.items() if key not in order.given_keys}
+        return begin(self.engine.journal(RunRecord(started)), values)
 
     async def _rejoin(
         self, record: RunRecord, order: Order, plan: Plan | None, options: Options
@@ -295,10 +304,10 @@ class Runner:
         finally:
             del self.live[record.id]
         await journal.all_heard()
-        if self.roster.settings.routing.learn and not record.started.trial:
-            await in_thread(
-                learn_from, record, session.view.roster.router, bool(session.view.history)
-            )
+        if self.roster.settings.routing.learn and not (
+            record.started.trial or session.view.history
+        ):
+            await in_thread(learn_from, record, session.view.roster.router)
         return self.view(record)
 
     def view(self, record: RunRecord) -> Run:

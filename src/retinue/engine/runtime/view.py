@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
-from retinue.core.situation import Exchange
+from retinue.core.situation import EarlierCall
 from retinue.core.task_record import QuestionRecord
+from retinue.core.thread_history import exchanges_of
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.wiring.roster import Roster
 
@@ -28,10 +29,9 @@ class RunView:
         self.orchestration = roster.settings.orchestration
         limits = roster.settings.limits
         self.limits = replace(limits, **record.limits) if record.limits else limits
-        self.history = record.started.history or [
-            Exchange(run.request, run.answer or f"(No answer: that run is {run.status}.)")
-            for run in earlier
-        ]
+        self.history = record.started.history or exchanges_of(earlier)
+        self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
+        """For each agent that has held the root task here, its calls by place in the history."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]

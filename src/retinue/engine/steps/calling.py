@@ -169,6 +169,6 @@ def _without_secrets(step: Step, prompt: Prompt) -> Prompt:
 
 
 def _record_call(step: Step, prompt: Prompt, called: ModelCalled) -> None:
-    recorded = recorded_form(prompt.messages, len(prompt.situation.history)), list(prompt.tools)
+    recorded = recorded_form(prompt.messages, prompt.situation), list(prompt.tools)
     step.add(as_change(called, recorded, step.resources.last_prompts.get(step.task.id)))
     step.resources.last_prompts[step.task.id] = recorded

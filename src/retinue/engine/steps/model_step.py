@@ -15,6 +15,7 @@ from retinue.engine.steps.calling import ModelGaveUp, call_model
 from retinue.engine.steps.effects import follow_results
 from retinue.engine.steps.external import take_external_turn
 from retinue.engine.steps.prompt import build_prompt
+from retinue.engine.steps.recall import recall_calls
 from retinue.engine.steps.routing import fall_back
 from retinue.engine.steps.summary import summarise_if_long
 from retinue.engine.steps.user_code import UserCode
@@ -27,6 +28,7 @@ async def model_step(step: Step) -> None:
     member = step.member
     step.scheduler.count_load(task, member.workload)
     offer = await step.resources.fetch_tools(member)
+    await recall_calls(step)
     window = await current_window(step.view, task)
     if task.briefed is None:
         await brief(UserCode(step), offer, window)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from retinue.core.situation import Exchange, Situation
 from retinue.core.task_record import TaskRecord, Turn
@@ -73,8 +73,16 @@ def _has_acted(task: TaskRecord) -> bool:
 
 
 def _start(history: Sequence[Exchange], opening: str) -> list[BaseMessage]:
-    earlier = (m for e in history for m in (HumanMessage(e.said), AIMessage(e.reply)))
-    return [*earlier, HumanMessage(opening)]
+    messages: list[BaseMessage] = []
+    for exchange in history:
+        messages.append(HumanMessage(exchange.said))
+        for call in exchange.calls:
+            made = {"id": call.id, "name": call.name, "args": call.arguments}
+            status = "error" if call.failed else "success"
+            result = ToolMessage(call.result or "(no output)", tool_call_id=call.id, status=status)
+            messages += [AIMessage("", tool_calls=[made]), result]
+        messages.append(AIMessage(exchange.reply))
+    return [*messages, HumanMessage(opening)]
 
 
 def _start_within(
@@ -96,7 +104,8 @@ def _start_within(
         if text
     )
     if for_thread > size - len(opening):
-        frames = for_thread - sum(len(e.said) + len(e.reply) for e in situation.history)
+        frames = size_of(_start([Exchange("", "")] * len(situation.history), ""))
         left = size - len(opening)
-        situation = replace(situation, history=thread.within(view, left - min(frames, left // 2)))
+        history = thread.within(view, room, task, left - min(frames, left // 2))
+        situation = replace(situation, history=history)
     return situation, _start(situation.history, opening)

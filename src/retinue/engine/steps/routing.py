@@ -1,18 +1,36 @@
 """The supervisor's decisions that take no model: rules, examples, and the fallback."""
 
+from functools import partial
+
 from retinue.core.decision import Decision
 from retinue.core.events import HandedOff, Routed
+from retinue.core.names import SUPERVISOR
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
 from retinue.engine.prompts.colleagues import likeliest
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
+from retinue.routing.router import Holder
+
+LAST_SPECIALIST = "last_specialist"
+"""The key of the stand-in that names it in a replay, whose thread may have been pruned."""
 
 _OFFERED = 4
 
 
 async def route(step: Step) -> None:
-    _follow(step, await _decide(step.view, step.task.brief))
+    view, text = step.view, step.task.brief
+    _follow(step, await _decide(view, text, _last_specialist(view)))
+
+
+def _last_specialist(view: RunView) -> Holder | None:
+    """The one that had the thread's last request, if this team still has it."""
+    name = next((each.agent for each in reversed(view.history) if each.agent), SUPERVISOR)
+    if recorded := view.roster.stand_ins.get(LAST_SPECIALIST):
+        name = recorded()
+    if name == SUPERVISOR or not (member := view.roster.members.get(name)):
+        return None
+    return Holder(member.agent.pool or name, can_pass_on=not member.is_external)
 
 
 async def fall_back(step: Step) -> None:
@@ -38,11 +56,13 @@ async def hear_clarification(step: Step) -> None:
         _follow(step, decision)
 
 
-async def _decide(view: RunView, text: str) -> Decision:
-    router, follows = view.roster.router, bool(view.history)
-    if router.may_block:
-        return await in_thread(router.decide, text, in_thread=follows)
-    return router.decide(text, in_thread=follows)
+async def _decide(view: RunView, text: str, holder: Holder | None = None) -> Decision:
+    router = view.roster.router
+    if holder:
+        decide = partial(router.stay_or_move, text, holder)
+    else:
+        decide = partial(router.decide, text, in_thread=bool(view.history))
+    return await in_thread(decide) if router.may_block else decide()
 
 
 def _follow(step: Step, decision: Decision) -> None:

@@ -9,6 +9,7 @@ from retinue.engine.actions.action import Action, ToolUse
 from retinue.engine.runtime.due import ready_calls
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.admission import admit
+from retinue.engine.steps.recall import recall_calls
 from retinue.engine.steps.tool_call import ToolCallRun
 
 
@@ -16,6 +17,7 @@ async def tools_step(step: Step) -> None:
     member = step.member
     step.scheduler.count_load(step.task, member.workload)
     await step.resources.fetch_tools(member)
+    await recall_calls(step)
     while calls := ready_calls(step.task):
         uses = [ToolUse(step, call) for call in calls]
         using_tools = [each for each in uses if _is_for_a_tool(each)]

@@ -116,7 +116,7 @@ class WrappedTurn:
         return ModelResponse([_as_whole_message(reply)])
 
     def _changed(self, request: ModelRequest[Any]) -> Prompt:
-        prompt, earlier = self._prompt, 2 * len(self._prompt.situation.history)
+        prompt, earlier = self._prompt, self._prompt.situation.history_length
         functions, others = as_offered(request.tools, self._member.tools)
         has_thread = request.messages[:earlier] == [*prompt.messages[1 : 1 + earlier]]
         return replace(
