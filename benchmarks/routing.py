@@ -2,7 +2,7 @@
 
     python benchmarks/routing.py DATA quality [--peer PYTHON] [--only WORD]
     python benchmarks/routing.py DATA learning
-    python benchmarks/routing.py DATA scale
+    python benchmarks/routing.py DATA scale [--examples 20000]
 
 DATA holds clinc-train.jsonl, clinc-val.jsonl and banking77-train.jsonl. PYTHON is an interpreter
 that has semantic-router. Tune with --dev, which leaves the reported splits unseen.
@@ -180,28 +180,21 @@ def learning(data: Data, seeds: range) -> None:
         print(name, *lines, sep="\n", flush=True)
 
 
-def scale(data: Data) -> None:
-    trial = data.clinc(0, "intent", 67)
-    encoder, embedding = load_encoder(Routing().embeddings), [0.0]
-    embed = encoder.embed_examples
-
-    def timed(texts: Sequence[str]) -> Matrix:
-        start = time.perf_counter()
-        vectors = embed(texts)
-        embedding[0] += time.perf_counter() - start
-        return vectors
-
-    encoder.embed_examples = timed
+def scale(data: Data, count: int) -> None:
+    """CLINC's 10 domains and, for more examples than those have, BANKING77 as one more agent."""
+    trial = data.clinc(0, "agent", min(count // 10, 1_500))
+    if extra := [row["text"] for row in data.banking[: max(count - 15_000, 0)]]:
+        trial.examples["bank_support"] = extra
+    load_encoder(Routing().embeddings)
     for label in ("first start", "cached start"):
-        start, embedding[0] = time.perf_counter(), 0
+        start, cpu = time.perf_counter(), time.process_time()
         Router(trial.agents(), Routing(), None).decide("Load and fit")
-        seconds = time.perf_counter() - start - embedding[0]
-        print(f"{label}: {seconds:.1f} s, and {embedding[0]:.1f} s of embedding")
-    milliseconds: list[float] = []
-    _retinue(trial, milliseconds)
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+        print(f"{label}: {seconds:.1f} s, and {cpu:.1f} s of CPU")
+    milliseconds, tally = list[float](), Tally()
+    tally.add(trial, _retinue(trial, milliseconds))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-    count = sum(map(len, trial.examples.values()))
-    print(f"{count:,} examples: peak {peak:.0f} MB, {np.mean(milliseconds):.1f} ms a decision")
+    print(f"peak {peak:.0f} MB, {np.mean(milliseconds):.1f} ms a decision; {tally}")
 
 
 def main() -> None:
@@ -212,6 +205,7 @@ def main() -> None:
     parser.add_argument("--only", default="")
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--examples", type=int, default=20_000)
     args = parser.parse_args()
     data = Data(args.data, final=not args.dev)
     first = 1 if args.dev else 101
@@ -223,7 +217,7 @@ def main() -> None:
         elif args.part == "learning":
             learning(data, seeds)
         else:
-            scale(data)
+            scale(data, args.examples)
 
 
 if __name__ == "__main__":

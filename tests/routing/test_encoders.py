@@ -5,6 +5,7 @@ from huggingface_hub import hf_hub_download
 
 from retinue import Agent, ConfigError
 from retinue.core.routing import Routing
+from retinue.routing import fit
 from retinue.routing.bert import Bert
 from retinue.routing.encoder import load_encoder
 from retinue.routing.router import Holder, Router
@@ -60,3 +61,14 @@ def test_thanks_never_move_a_thread_though_an_example_is_just_like_them(encoder)
     assert (
         router.stay_or_move("Thanks so much for your help", Holder("billing", True)).by == "thread"
     )
+
+
+def test_past_the_sample_size_a_fit_gives_nearly_the_same_scores(encoder, monkeypatch):
+    rows = [(text, "billing") for text in BILLING * 2] + [(text, "tech") for text in TECH]
+    lesson = fit.Lesson.of(["billing", "tech"], rows, multilingual=False)
+    vectors, asked = encoder.embed_examples(lesson.texts), ["You billed me two times", "Who won?"]
+    exact = fit.Fit(lesson, vectors)
+    monkeypatch.setattr(fit, "MOST_WEIGHTED", 400)
+    sampled, points = fit.Fit(lesson, vectors), exact.place(encoder.embed(asked))
+    assert sampled.weights.any(axis=0).sum() == 400
+    assert sampled.scores(asked, points) == pytest.approx(exact.scores(asked, points), abs=0.1)

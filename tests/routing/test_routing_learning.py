@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -222,3 +223,20 @@ def test_runs_propose_no_follow_up_and_nothing_that_was_dropped():
     team.examples.drop(candidate.id)
     team.run("The invoice page stays blank")
     assert team.examples.candidates() == []
+
+
+def test_no_request_waits_while_another_process_has_changed_the_examples(tmp_path, monkeypatch):
+    serving, may_end = router(tmp_path), threading.Event()
+    asked = "My voucher was refused today"
+    before = serving.decide(asked).scores
+    fit = serving._tier._fit
+    monkeypatch.setattr(serving._tier, "_fit", lambda examples: may_end.wait() and fit(examples))
+    reviewer = router(tmp_path).examples
+    reviewer.accept(reviewer.correct("My voucher was refused", "tech").id)
+    try:
+        assert serving.decide(asked).scores == before
+        assert serving.decide("My voucher was refused").agent == "tech"
+    finally:
+        may_end.set()
+    serving._tier.refit()
+    assert serving.decide(asked).scores["tech"] > before["tech"]

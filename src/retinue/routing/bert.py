@@ -1,7 +1,7 @@
 """A BERT encoder that is published as safetensors, run on NumPy so that it needs no PyTorch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ class Bert:
             )
         self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._epsilon = config["layer_norm_eps"]
-        self._file: Any = safe_open(weights, framework="numpy")
+        self._file = cast(Any, safe_open(weights, framework="numpy"))
         names = {name.removeprefix("bert."): name for name in self._file.keys()}  # noqa: SIM118
         # The words' vectors are most of the file, so only those that a text uses are read.
         self._words = self._file.get_slice(names.pop(_WORDS))

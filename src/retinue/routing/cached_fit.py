@@ -27,7 +27,13 @@ log = logging.getLogger("retinue")
 def cached_fit(lesson: Lesson, encoder: Encoder) -> Fit:
     """Fit the lesson, with whatever still holds of this team's last fit."""
     path = cache.folder() / f"{_digest(FORMAT, encoder.name, lesson.agents)}.npz"
-    settings = method.SHARPNESS, lesson.spelling_share, method.RIDGE, method.TOO_CLOSE
+    settings = (
+        method.SHARPNESS,
+        lesson.spelling_share,
+        method.RIDGE,
+        method.TOO_CLOSE,
+        method.MOST_WEIGHTED,
+    )
     stamp = _digest(settings, lesson.texts, lesson.labels)
     saved = _read(path, encoder)
     if saved and saved["stamp"] == stamp:

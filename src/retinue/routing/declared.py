@@ -9,7 +9,7 @@ from retinue.core.errors import ConfigError, InputError, choices
 from retinue.routing.labelled import Labels, Row, read_rows
 from retinue.routing.words import listed
 
-MAX_EXAMPLES = 20_000  # the fit needs 4 bytes for each pair of them
+MAX_EXAMPLES = 20_000
 
 
 class Declared:

@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.blas import dsyrk
 
 from retinue.routing.encoder import Matrix, unit
 from retinue.routing.spelling import Spelling
@@ -24,7 +27,11 @@ TOO_CLOSE = 0.6  # a background sentence with this cosine to an example may be i
 NEAREST_WEIGHT = 0.6
 NOBODY_WEIGHT = 0.6
 NOBODY = -1
+MOST_WEIGHTED = 4_000  # past so many texts, time grows with their number and no longer its cube
 
+Rows = NDArray[np.intp]
+
+_JITTER = 1e-4  # texts that are the same would make the equations singular
 _BLOCK = 500  # rows handled at once, so that only one square matrix is ever in memory
 
 
@@ -66,10 +73,10 @@ class Fit:
         self._centre = vectors[: len(background())].mean(axis=0)
         self._points = self.place(vectors)
         self._spelling = Spelling(lesson.texts)
+        self._kept = self._rows_to_keep()
         self.weights = self._solve() if weights is None else weights
         self.richness = 1 - len(background()) / len(self._labels)
         """The team's share of the lesson: near 0 with few examples, near 1 with thousands."""
-        self._kept = self.weights.any(axis=0)
         columns = self._labels % len(self.weights)
         self._by_label = np.argsort(columns)
         self._label_starts = np.searchsorted(columns[self._by_label], range(len(self.weights)))
@@ -86,7 +93,8 @@ class Fit:
     def scores(self, texts: Sequence[str], points: Matrix) -> Matrix:
         """A row for each text. A column for each agent, and a last one for nobody."""
         # einsum stays on this thread; BLAS would wake others, which then spin for milliseconds.
-        likeness = self._likeness(texts, np.einsum("qd,nd->qn", points, self._points))
+        cosines = np.einsum("qd,nd->qn", points, self._points)
+        likeness = self._likeness(cosines, self._spelling.cosines(texts))
         scores: Matrix = np.einsum("qn,an->qa", _kernel(likeness), self.weights)
         # The regression follows the crowd. One very near example should count as well.
         grouped = (likeness * self._kept)[:, self._by_label]
@@ -109,31 +117,65 @@ class Fit:
                     pairs[names[row], names[nearest]] += 1
         return pairs
 
-    def _likeness(self, texts: Sequence[str], cosines: Matrix) -> Matrix:
+    def _likeness(self, of_meaning: Matrix, of_spelling: Matrix) -> Matrix:
         share = self.lesson.spelling_share
-        return (1 - share) * cosines + share * self._spelling.cosines(texts)
+        return (1 - share) * of_meaning + share * of_spelling
 
-    def _solve(self) -> Matrix:
-        generic = len(background())
-        in_scope = self._points[self._labels != NOBODY]
+    def _rows_to_keep(self) -> NDArray[np.bool_]:
+        generic, in_scope = len(background()), self._points[self._labels != NOBODY]
         kept = np.ones(len(self._labels), dtype=bool)
         kept[:generic] = (self._points[:generic] @ in_scope.T).max(axis=1) < TOO_CLOSE
-        rows = np.flatnonzero(kept)
+        return kept
 
-        kernel = np.empty((len(rows), len(rows)), dtype=np.float32)
+    def _solve(self) -> Matrix:
+        rows = np.flatnonzero(self._kept)
+        weights = np.zeros((len(self.lesson.agents) + 1, len(self._labels)), dtype=np.float32)
+        if len(rows) <= MOST_WEIGHTED:
+            system = self._kernel_of(rows, rows)
+            np.fill_diagonal(system, 1 + RIDGE)
+            weighted, targets = rows, self._targets(rows)
+        else:
+            weighted = self._spread_over_labels(rows)
+            system, targets = self._normal_equations(rows, weighted)
+        # The transpose is the same matrix, in the order that LAPACK can factor in place.
+        factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+        weights[:, weighted] = cho_solve(factor, targets, check_finite=False).T
+        return weights
+
+    def _spread_over_labels(self, rows: Rows) -> Rows:
+        """A sample in which the labels take turns, so that a small agent keeps all its texts."""
+        shuffled, turns = np.random.default_rng(0).permutation(rows), np.zeros(len(rows))
+        for label in np.unique(labels := self._labels[shuffled]):
+            turns[labels == label] = np.arange(np.count_nonzero(labels == label))
+        return np.sort(shuffled[np.argsort(turns, kind="stable")[:MOST_WEIGHTED]])
+
+    def _normal_equations(self, rows: Rows, weighted: Rows) -> tuple[Any, Any]:
+        """Nyström's method: every row is fitted, by the weights of a sample. It needs 64 bits."""
+        system = (RIDGE * self._kernel_of(weighted, weighted)).astype(np.float64).T
+        system[np.diag_indices_from(system)] += _JITTER
+        targets = np.zeros((len(weighted), len(self.lesson.agents) + 1))
+        for block in _blocks(rows):
+            kernel = self._kernel_of(block, weighted).astype(np.float64)
+            system = dsyrk(1, kernel.T, 1, system, lower=True, overwrite_c=True)
+            targets += kernel.T @ self._targets(block)
+        return system, targets
+
+    def _kernel_of(self, rows: Rows, columns: Rows) -> Matrix:
+        kernel = np.empty((len(rows), len(columns)), dtype=np.float32)
+        points, spelling = self._points[columns].T, self._spelling.against(columns)
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
-            texts = [self.lesson.texts[row] for row in block]
-            cosines = self._points[block] @ self._points.T
-            kernel[start : start + _BLOCK] = _kernel(self._likeness(texts, cosines)[:, rows])
-        np.fill_diagonal(kernel, 1 + RIDGE)
+            likeness = self._likeness(self._points[block] @ points, spelling(block))
+            kernel[start : start + _BLOCK] = _kernel(likeness)
+        return kernel
 
-        targets = self._labels[rows, None] == [*range(len(self.lesson.agents)), NOBODY]
-        # The transpose is the same matrix, in the order that LAPACK can factor in place.
-        factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-        weights = np.zeros((targets.shape[1], len(kept)), dtype=np.float32)
-        weights[:, rows] = cho_solve(factor, targets.astype(np.float32), check_finite=False).T
-        return weights
+    def _targets(self, rows: Rows) -> Matrix:
+        is_its_own = self._labels[rows, None] == [*range(len(self.lesson.agents)), NOBODY]
+        return np.asarray(is_its_own, dtype=np.float32)
+
+
+def _blocks(rows: Rows) -> list[Rows]:
+    return np.split(rows, range(_BLOCK, len(rows), _BLOCK))
 
 
 def _kernel(likeness: Matrix) -> Matrix:

@@ -1,5 +1,7 @@
 """Examples that a team gathers from use. None counts until a person accepts it."""
 
+from collections.abc import Callable
+
 from retinue.core.identity import Identity
 from retinue.routing.example_store import Example, ExampleStore
 
@@ -7,8 +9,8 @@ from retinue.routing.example_store import Example, ExampleStore
 class Examples:
     """A team's learned examples. Any number of threads and processes may share them."""
 
-    def __init__(self, store: ExampleStore) -> None:
-        self._store = store
+    def __init__(self, store: ExampleStore, refit: Callable[[], None]) -> None:
+        self._store, self._refit = store, refit
 
     def candidates(self) -> list[Example]:
         """The examples that wait to be accepted or dropped, oldest first."""
@@ -19,12 +21,14 @@ class Examples:
         return self._store.having("accepted")
 
     def accept(self, *ids: str) -> None:
-        """Use the candidates with these `ids` from the next request on."""
+        """Use the candidates with these `ids` from the next request on. It waits for the fit."""
         self._store.mark(ids, "accepted")
+        self._refit()
 
     def drop(self, *ids: str) -> None:
         """Forget the examples with these `ids`, accepted or not, and never propose them again."""
         self._store.mark(ids, "dropped")
+        self._refit()
 
     def correct(self, text: str, agent: str) -> Example:
         """Say that the request `text` should have gone to `agent`. That makes it a candidate."""

@@ -49,7 +49,7 @@ class Router:
         self.learned = ExampleStore(self.names, home)
         self._tier = ExampleTier(agents, self._declared.examples, self.learned, settings)
         self._on_disk = home is not None
-        self.examples = Examples(self.learned)
+        self.examples = Examples(self.learned, self._tier.refit)
 
     @property
     def may_block(self) -> bool:

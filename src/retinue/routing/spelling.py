@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,10 +20,16 @@ class Spelling:
         self._unseen = math.log(len(texts) + 1) + 1
         self._columns = {gram: column for column, gram in enumerate(counts)}
         self._rarity = {gram: self._unseen - math.log(n + 1) for gram, n in counts.items()}
-        self._index = self._vectors(texts).T.tocsr()
+        self._own = self._vectors(texts)
+        self._index = self._own.T.tocsr()
 
     def cosines(self, texts: Sequence[str]) -> Matrix:
         return np.asarray((self._vectors(texts) @ self._index).toarray())
+
+    def against(self, columns: Any) -> Callable[[Any], Matrix]:
+        """A function that gives the cosines of some of its own texts with these, all by place."""
+        index = self._own[columns].T.tocsr()
+        return lambda rows: np.asarray((self._own[rows] @ index).toarray())
 
     def _vectors(self, texts: Sequence[str]) -> csr_array:
         values: list[float] = []

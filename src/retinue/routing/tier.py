@@ -10,6 +10,7 @@ from retinue.core.agent import Agent
 from retinue.core.errors import StoreError, missing_extra
 from retinue.core.routing import Routing
 from retinue.core.text import storable
+from retinue.routing import cache
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
 from retinue.routing.example_store import MAX_LENGTH, ExampleStore
@@ -37,6 +38,9 @@ class ExampleTier:
         self._revision: str | None = None
         self._examples = declared
         self._matcher: Matcher | None = None
+        self._fitted = declared
+        """The examples that the matcher has, or last failed to get."""
+        self._refitting = threading.Lock()
         self._directory: Directory | None = None
         self._retry_at = 0.0
         self._accepted: tuple[str | None, dict[str, str]] = None, {}
@@ -49,7 +53,7 @@ class ExampleTier:
             try:
                 if (revision := self._store.revision()) != self._revision:
                     self._examples = self._with_accepted()
-                    self._revision, self._matcher, self._directory = revision, None, None
+                    self._revision, self._directory = revision, None
             except StoreError as error:
                 self.warn_once("store", str(error))
             return self._examples
@@ -88,6 +92,18 @@ class ExampleTier:
             log.debug("The example tier failed", exc_info=True)
             return None
 
+    def refit(self) -> None:
+        """Bring a loaded matcher up to date. Until then, requests are given the one before."""
+        with self._refitting:
+            while self._matcher and (examples := self.examples()) is not self._fitted:
+                try:
+                    self._matcher = self._fit(examples) if examples else None
+                except Exception:  # the next request tries again, and warns
+                    self._matcher = None
+                self._fitted = examples
+                if self.examples() is not examples:  # some may be a forgotten user's
+                    cache.clear()
+
     def warn_once(self, part: str, message: str) -> None:
         if self.troubles.setdefault(part, message) is message:  # atomic, so it needs no lock
             log.warning("%s", message)
@@ -97,15 +113,20 @@ class ExampleTier:
             examples = self.examples()
             if self._matcher is None and examples and time.monotonic() >= self._retry_at:
                 try:
-                    from retinue.routing.encoder import load_encoder
-                    from retinue.routing.matcher import Matcher
-
-                    rows = [(storable(text), agent) for text, agent in examples]
-                    self._matcher = Matcher(self._agents, rows, load_encoder(self._embeddings))
+                    self._matcher, self._fitted = self._fit(examples), examples
                 except Exception:
                     self._retry_at = time.monotonic() + RETRY_SECONDS
                     raise
+            elif self._matcher and examples is not self._fitted and not self._refitting.locked():
+                threading.Thread(target=self.refit, name="retinue-refit").start()
             return self._matcher
+
+    def _fit(self, examples: Labelled) -> "Matcher":
+        from retinue.routing.encoder import load_encoder
+        from retinue.routing.matcher import Matcher
+
+        rows = [(storable(text), agent) for text, agent in examples]
+        return Matcher(self._agents, rows, load_encoder(self._embeddings))
 
     def _with_accepted(self) -> Labelled:
         """The latest word on a text replaces earlier ones. Past the limit, the newest are kept."""
