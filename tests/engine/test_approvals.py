@@ -258,7 +258,7 @@ def test_a_refusal_binds_a_langchain_agent():
     agent = create_agent(ScriptedModel([call("pay", amount=2), echo]), [pay])
     outer.add(Agent("inner", "An agent", graph=agent))
     run = outer.resume(outer.run("invoice").id, "no")
-    assert run.status == "failed" and "refused it earlier" in run.reason
+    assert run.answer == "pay was not called, since the user refused it earlier in the run"
 
 
 @pytest.mark.parametrize(("amount", "status", "calls"), [(5001, "needs_input", 0), (5, "done", 1)])

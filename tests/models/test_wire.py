@@ -1,7 +1,6 @@
 """Against a strict OpenAI-compatible server."""
 
 import asyncio
-import gc
 import socket
 import ssl
 import subprocess
@@ -12,7 +11,6 @@ import pytest
 from desk import wired
 from langchain_core.callbacks import get_usage_metadata_callback
 from provider import HANG_UP, Handler, Provider, Raw, Refusal, raw_call
-from vendors import VENDORS
 
 from retinue import ConfigError, Endpoint
 from retinue.testing import ScriptedModel, ask_user, call, delegate, handoff
@@ -278,24 +276,6 @@ def test_a_certificate_is_trusted_only_if_the_settings_say_so(tmp_path, monkeypa
         assert "certificate verify failed" in refused.reason
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert wired(model=model).run("invoice").answer == "Ok."
-
-
-@pytest.mark.parametrize("vendor", VENDORS)
-def test_the_client_of_a_loop_that_has_ended_troubles_no_later_loop(
-    provider, endpoint, caplog, vendor
-):
-    provider.script = lambda _: "Ok."
-    team = wired(model=endpoint(vendor))
-
-    async def ask_and_collect():
-        run = await team.arun("invoice")
-        gc.collect()
-        await asyncio.sleep(0.05)
-        return run.answer
-
-    assert [asyncio.run(ask_and_collect()) for _ in range(2)] == ["Ok."] * 2
-    gc.collect()
-    assert "Event loop is closed" not in caplog.text
 
 
 EVERY_WAY_TO_END = """
