@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from langgraph_sdk import get_sync_client
 
-from retinue.testing import ask_user, call, delegate
+from retinue.testing import ask_user, call, delegate, handoff
 from scripts.services import free_port, wait_for_port
 
 
@@ -75,6 +75,7 @@ def test_a_run_a_fan_out_and_a_clarification(studio, provider):
     )
 
     provider.script = {
+        "auditor": [handoff("supervisor")],
         "supervisor": [
             ask_user("About what?"),
             delegate(("t", "technical", "Look"), ("c", "care", "Help", ["t"])),
@@ -90,7 +91,7 @@ def test_a_run_a_fan_out_and_a_clarification(studio, provider):
         output = studio.runs.wait(thread, "desk", command={"resume": answer})
     assert [message["type"] for message in output["messages"]] == ["human", "ai"] * 2
     assert output["messages"][-1]["content"] == "Both done."
-    assert "A Pixel" in provider.requests[-1].last and len(provider.requests) == 8
+    assert "A Pixel" in provider.requests[-1].last and len(provider.requests) == 9
 
 
 def test_an_edit_regenerate_and_a_fork_inside_a_fan_out(studio, provider, retinue):
