@@ -75,8 +75,8 @@ class Router:
         found = verdict.at(margin) if verdict else Decision()
         if found.agent not in (None, holder.agent):
             return found
-        is_its_own = found.agent or leans or self._rules.matching(text) == [holder.agent]
-        if not (holder.can_pass_on or is_its_own):
+        stays = holder.can_pass_on or found.agent or leans
+        if not stays and self._rules.matching(text) != [holder.agent]:
             reason = f"It may not be for {holder.agent}, which could not pass it on."
             return Decision(scores=found.scores, reason=reason)
         reason = f"{holder.agent} had the thread's last request."

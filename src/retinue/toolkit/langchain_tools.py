@@ -102,7 +102,7 @@ def _raise_as_handled(handler: Any, error: Exception) -> None:
     if handler:
         said = handler(error) if callable(handler) else error if handler is True else handler
         text = describe(said) if isinstance(said, ValidationError) else str(said)
-        raise Failed(text if text.startswith("Error") else f"Error: {text}", "error") from None
+        raise Failed.saying(text) from None
 
 
 class _CustomEventRelay(BaseCallbackHandler):

@@ -37,7 +37,7 @@ async def read_result(value: Any, context: ToolContext) -> str:
     if isinstance(value, ToolMessage):
         text = await read_result(value.content, context)
         if value.status == "error":
-            raise Failed(text if text.startswith("Error") else f"Error: {text}", "error")
+            raise Failed.saying(text)
         return text
     parts = value if type(value) in (list, tuple) else [value]
     if _are_text_blocks(parts):

@@ -27,6 +27,11 @@ class Failed(Exception):
         self.fault = fault
 
     @staticmethod
+    def saying(text: str) -> "Failed":
+        """An error that a tool has put in its own words."""
+        return Failed(text if text.startswith("Error") else f"Error: {text}", "error")
+
+    @staticmethod
     def of(error: Exception) -> tuple[str, Fault]:
         """What the model is told of an error that a tool has raised."""
         if isinstance(error, Failed):

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import io
+import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence, Set, Sized, ValuesView
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from retinue.core.text import as_json
+from retinue.core.text import as_json, storable
 
 MAX_YIELDED = 1_000_000
 """Of an iterator's items, which may never end."""
@@ -55,6 +56,11 @@ def as_plain(value: Any) -> Any:
         return as_plain(table)
     fallback = as_plain if is_pydantics else _described
     return to_jsonable_python(value, fallback=fallback, bytes_mode="base64")
+
+
+def as_storable(value: Any) -> Any:
+    """The same, in a copy that any store can hold."""
+    return json.loads(storable(as_json(as_plain(value))))
 
 
 def _whole_cell(cell: Any) -> Any:

@@ -1,7 +1,6 @@
 """What one step of a task may touch."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,7 +11,7 @@ from retinue.core import events
 from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.text import as_json, clip, storable
+from retinue.core.text import as_json, clip
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources
@@ -21,7 +20,7 @@ from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
 from retinue.storage.journal import Journal
 from retinue.toolkit.tool import Services, ToolContext
-from retinue.toolkit.values import as_plain
+from retinue.toolkit.values import as_storable
 from retinue.toolkit.workspace import NestedWorkspace, Workspace, refused_paths
 
 
@@ -95,7 +94,7 @@ class Step:
 
     def report(self, data: Any, name: str | None = None) -> None:
         """Give the outermost run's listeners a tool's progress. Any thread may call it."""
-        step, plain = self.outermost, json.loads(storable(as_json(as_plain(data))))
+        step, plain = self.outermost, as_storable(data)
         data = step.journal.redactor.scrub(plain)
         if len(text := as_json(data)) > MAX_PROGRESS_CHARS:
             data = clip(text, MAX_PROGRESS_CHARS)

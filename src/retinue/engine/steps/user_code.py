@@ -24,12 +24,11 @@ from retinue.core.caller import Caller, idempotency_key
 from retinue.core.internals import as_in_a_node
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord
-from retinue.core.text import as_json, storable
 from retinue.core.values import check_value
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.prompt import build_prompt
-from retinue.toolkit.values import as_plain, as_text
+from retinue.toolkit.values import as_storable, as_text
 
 Role = Literal["tool", "middleware", "hook"]
 
@@ -162,7 +161,7 @@ def plain_interrupt(value: Any, raiser: str) -> Any:
     """What `interrupt` was given, as JSON has it. Raises `TaskEnded` if it cannot be stored."""
     try:
         check_value(value, MAX_ARGUMENT_CHARS + MAX_REQUEST_CHARS)
-        return json.loads(storable(as_json(as_plain(value))))
+        return as_storable(value)
     except ValueError as error:
         raise TaskEnded(
             "failed", f"its {raiser} interrupted with a value that cannot be kept: {error}"

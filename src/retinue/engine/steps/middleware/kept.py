@@ -16,10 +16,9 @@ from langchain_core.outputs import ChatGeneration, Generation
 from langchain_core.runnables import RunnableLambda
 
 from retinue.core.events import OutcomeKept
-from retinue.core.text import as_json, storable
 from retinue.engine.steps.meter import CallMeter, ForeignCall
 from retinue.engine.steps.user_code import UserCode, digest_of
-from retinue.toolkit.values import as_plain, as_text
+from retinue.toolkit.values import as_storable, as_text
 
 _OWN, _DECIDED = "own:", "decided:"
 _FIELDS = AIMessage.model_fields.keys() - {"type"}
@@ -50,7 +49,7 @@ class KeptOutcomes:
 
     def keep(self, key: str, outcome: Any, *, has_passed: bool = False) -> None:
         """Under a guard, it may be the answer, so it is held back until a handler is called."""
-        plain = json.loads(storable(as_json(as_plain(outcome))))
+        plain = as_storable(outcome)
         event = OutcomeKept(call=self._call, key=key, outcome=plain)
         if self._held is None or has_passed:
             self._step.add(event)
