@@ -1,7 +1,7 @@
 """The team: agents, a supervisor and their limits."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -19,19 +19,14 @@ from retinue.core.credentials import secrets_in
 from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError, choices
 from retinue.core.events import Event
-from retinue.core.identity import Forgotten
 from retinue.core.internals import as_subclass
 from retinue.core.limits import Orchestration
-from retinue.core.plan import Subtask
-from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
 from retinue.core.threads import iterate, wait_for
 from retinue.engine.host.graphs import HostedGraph
-from retinue.engine.inputs import checked_request, checked_user
-from retinue.engine.replay.recording import Difference
-from retinue.engine.replay.rerun import replay
-from retinue.engine.runs.forgetting import forget
+from retinue.engine.inputs import checked_id, checked_request, checked_user
+from retinue.engine.runs.conversation import take_request, turn_on
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.runner import Options, Runner
 from retinue.engine.runs.seam import Engine
@@ -41,14 +36,10 @@ from retinue.memory.memory import Memory
 from retinue.models.providers import default_model
 from retinue.routing.learning import Examples
 from retinue.routing.router import Router
-from retinue.storage.attachments import find_file, save
 from retinue.storage.open import IN_MEMORY, open_store, store_location
-from retinue.storage.store import RunFilter, Store
-from retinue.storage.stored_runs import load_journal, load_journals, recorded_run
+from retinue.storage.store import Store
 from retinue.team_options import FilePath, ResumeOptions, RunOptions, TeamKeys
-from retinue.tracing.stats import Stats
-from retinue.tracing.timeline import Timeline
-from retinue.tracing.trace import Trace
+from retinue.team_runs import TeamRuns
 
 if TYPE_CHECKING:
     from retinue.cases.reading import Cases
@@ -56,7 +47,7 @@ if TYPE_CHECKING:
     from retinue.cases.testing import Earlier
 
 
-class Team:
+class Team(TeamRuns):
     """Specialists under a supervisor. Every key of the team file is an argument here."""
 
     def __init__(
@@ -186,6 +177,7 @@ class Team:
     def run(self, request: str, **options: Unpack[RunOptions]) -> Run:
         """Work on `request` until its run ends or needs an answer, and return that run.
 
+        If its thread's last run has asked something, `request` answers that, and that run goes on.
         `options` are those of `RunOptions`, such as `thread`, `user`, `files` and `context`. A bad
         one raises `InputError`; what goes wrong inside the run is its `status` and `reason`. It
         also works inside a running event loop.
@@ -196,18 +188,25 @@ class Team:
         """The same as `run`, on the caller's event loop."""
         files = options.get("files") or ()
         how = self._options(options, RunOptions)
-        order = await self._runner.order(
-            request,
-            id=options.get("id"),
-            thread=options.get("thread"),
-            user=options.get("user"),
-            files=[files] if isinstance(files, str | PathLike) else files,
-            context=options.get("context"),
-            limits=options.get("limits"),
-            result_type=how.result_type,
-            deps=how.deps,
-        )
-        return await self._runner.start(order, how, options.get("plan"))
+        thread, runner = options.get("thread"), self._runner
+        checked_request(request)  # before any wait
+        named = None if thread is None else checked_id(thread, "thread")
+        async with turn_on(runner.store, named) as made_at:
+            order = await runner.order(
+                request,
+                id=options.get("id"),
+                thread=thread,
+                user=options.get("user"),
+                files=[files] if isinstance(files, str | PathLike) else files,
+                context=options.get("context"),
+                limits=options.get("limits"),
+                result_type=how.result_type,
+                deps=how.deps,
+            )
+            plan, may_approve = options.get("plan"), options.get("may_approve", True)
+            return await take_request(
+                runner, order, how, plan, may_approve=may_approve, made_at=made_at
+            )
 
     def resume(self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]) -> Run:
         """Carry on the run `run_id`, which asked, is partial, stopped, failed or was cut short.
@@ -252,72 +251,6 @@ class Team:
                 with suppress(asyncio.CancelledError):
                     await run
 
-    def get(self, run_id: str) -> Run:
-        """Return the run `run_id` as it stands, also while it is at work."""
-        return wait_for(self.aget(run_id))
-
-    async def aget(self, run_id: str) -> Run:
-        """The same as `get`, on the caller's event loop."""
-        return await self._runner.get(run_id)
-
-    def runs(
-        self,
-        *,
-        thread: str | None = None,
-        status: str | None = None,
-        user: str | None = None,
-        owner: str | None = None,
-        last: int | None = 100,
-    ) -> list[Run]:
-        """Return the `last` so many runs in the team's store, oldest first. None means all.
-
-        `thread`, `status`, `user` and `owner` each keep only the runs that have that value.
-        """
-        wanted = RunFilter(thread, status, last=last, owner=owner, user=user)
-        journals = iterate(load_journals(self._runner.store, wanted))
-        return [self._runner.view(RunRecord.of(journal)) for journal in journals]
-
-    def forget(self, user: str, *, owner: str | None = None) -> Forgotten:
-        """Remove the runs, files, memories, learned examples and schedules of `user`.
-
-        Returns what went. Runs that are at work are cancelled first. Where several of a server's
-        tokens have a user of that name, `owner` must say which; else it raises `InputError`.
-        """
-        return wait_for(self.aforget(user, owner=owner))
-
-    async def aforget(self, user: str, *, owner: str | None = None) -> Forgotten:
-        """The same as `forget`, on the caller's event loop."""
-        return await forget(self._runner, user, owner)
-
-    def delete(self, *run_ids: str) -> list[str]:
-        """Delete the runs `run_ids`, unless they are at work. Returns the ids that went."""
-        return wait_for(self._runner.store.delete(run_ids))
-
-    def events(self, run_id: str) -> list[Event]:
-        """Return the journal of the run `run_id`."""
-        return wait_for(load_journal(self._runner.store, run_id))
-
-    def trace(self, run_id: str) -> Trace:
-        """Return what the run `run_id` did. `print` it, or save its `html()`."""
-        return Trace(self.events(run_id))
-
-    def stats(self, *run_ids: str, user: str | None = None, owner: str | None = None) -> Stats:
-        """Return metrics and findings over the runs `run_ids`.
-
-        With none, it takes the latest thousand, or those of one `user` or `owner`.
-        """
-        latest = load_journals(self._runner.store, RunFilter(last=1000, user=user, owner=owner))
-        journals = map(self.events, run_ids) if run_ids else iterate(latest)
-        return Stats(map(Timeline, journals))
-
-    def replay(self, run_id: str) -> Difference | None:
-        """Rerun the run `run_id` from its recording, calling no model or tool.
-
-        Returns the first difference, or None if there is none.
-        """
-        run = wait_for(recorded_run(self._runner.store, run_id))
-        return wait_for(replay(self._runner.roster, run))
-
     def test(
         self,
         cases: "Cases",
@@ -358,50 +291,6 @@ class Team:
         if not isinstance(inputs, Mapping):
             raise TypeError("Calling a team is for LangSmith's evaluate. Use team.run(request).")
         return wait_for(answer_example(self._runner, inputs))
-
-    def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
-        """Return the file at `path` in the workspace of the run `run_id`.
-
-        `version` picks an earlier version than the latest.
-        """
-        file = find_file(self.events(run_id), path, version)
-        return self._runner.store.blobs.path(file.digest).read_bytes()
-
-    def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
-        """Copy the files that the run `run_id` wrote into `folder`, and return their paths.
-
-        Raises `InputError`, and saves nothing, if that would replace a file that the run never had.
-        """
-        return save(self.events(run_id), self._runner.store.blobs, Path(folder).expanduser())
-
-    def cancel(self, run_id: str) -> Run:
-        """Stop the run `run_id` and all of its tasks. It can be resumed."""
-        if (running := self._runner.live.get(run_id)) and running.is_on_this_loop():
-            running.cancel()  # waiting here would keep it from ending
-            return self.get(run_id)
-        return wait_for(self.acancel(run_id))
-
-    async def acancel(self, run_id: str) -> Run:
-        """The same as `cancel`, on the caller's event loop."""
-        return await self._runner.cancel(run_id)
-
-    def add_task(self, run_id: str, subtask: Subtask) -> str:
-        """Add `subtask` to the run `run_id`, which is at work, and return the task's id.
-
-        The run's answer will take its result in.
-        """
-        return self._runner.at_work(run_id).add_task(subtask)
-
-    def subscribe(self, topic: str, callback: Callable[[Any], object]) -> Callable[[], None]:
-        """Call `callback` with each message event on `topic`, without holding up the run.
-
-        Returns a function that unsubscribes.
-        """
-        return self._runner.roster.shared.subscriptions.add(topic, callback)
-
-    def publish(self, run_id: str, topic: str, message: Any) -> None:
-        """Send `message` to the subscribers of `topic` in the run `run_id`, which is at work."""
-        self._runner.at_work(run_id).publish(topic, message)
 
     def route(self, text: str) -> Decision:
         """Say where rules and examples would send `text`. No chat model is called."""

@@ -21,6 +21,7 @@ class TeamKeys(TypedDict, total=False):
     deps: Callable[[Caller], Any]
     middleware: Sequence[Any]
     guards: Mapping[str, Sequence[Guard]]
+    wording: Mapping[str, str | Sequence[str]]
     state: type
     context: Mapping[str, Mapping[str, Any]]
     topics: Mapping[str, type]
@@ -68,3 +69,5 @@ class RunOptions(_WorkOptions, total=False):
     """Run this, with no routing and no planning call."""
     context: Mapping[str, Any] | None
     """First values for the shared context."""
+    may_approve: bool
+    """Whether the request may answer its thread's open approval. By default it may."""

@@ -90,7 +90,7 @@ def test_a_dropped_connection_is_a_clear_error_and_the_run_resumes(postgres):
         return "Lost."
 
     team, _ = desk({"billing": [call("refund", order=1), drop, "Done."]}, store=postgres)
-    team._runner.store.cancellation = forever  # its polling would reconnect in time
+    team._runner.store.posted_signals = forever  # its polling would reconnect in time
     with pytest.raises(StoreError, match="the run can be resumed"):
         team.run("invoice", id="r")
     assert team.resume("r").usage.model_calls == 2

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinue.cases.allowance import Allowance
@@ -19,8 +19,10 @@ from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.core.text import clip
 from retinue.engine.inputs import checked_limits
+from retinue.engine.next_request import reply_to
 from retinue.engine.runs.runner import Options, Runner
-from retinue.storage.stored_runs import load_journal
+from retinue.engine.runs.steering import Steering
+from retinue.storage.stored_runs import load_journal, load_record
 
 ANSWERED_BY = "a test case"
 
@@ -66,8 +68,9 @@ class Trial:
     id: str = field(default_factory=lambda: f"test-{new_id()}")
     runs: list[Run] = field(default_factory=list)
     judgements: list[Run] = field(default_factory=list)
-    calls: list[Made] = field(default_factory=list)
-    seconds: float = 0
+    calls: dict[str, list[Made]] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    """Both by run, since several turns may go to one."""
 
     async def attempt(self) -> Attempt:
         turns, why = self.case.turns or [self.case], list[str]()
@@ -80,7 +83,7 @@ class Trial:
                 why[0] = f"Turn {number}: {why[0]}" if self.case.turns else why[0]
                 break
         told = self.runner.roster.redactor().text(" ".join(why))
-        return Attempt(told or None, self.runs, self.judgements, self.seconds)
+        return Attempt(told or None, self.runs, self.judgements, sum(self.seconds.values()))
 
     async def _take(self, turn: Case, number: int, spare_answers: deque[Any]) -> list[str]:
         """Run a turn, and answer its questions. Returns what kept it from going on."""
@@ -92,26 +95,43 @@ class Trial:
             files=[*(self.case.files if self.case.turns and number == 1 else ()), *turn.files],
             context={**self.case.context, **turn.context},
         )
-        self.runs.append(run := await self._start(self.runner, order))
+        if not (run := await self._answer_with(order)):
+            self.runs.append(run := await self._start(self.runner, order))
         answers = deque(turn.answers)
         while run.questions and (answers or spare_answers):
             question, answer = run.questions[0], (answers or spare_answers).popleft()
             try:
-                run = self.runs[-1] = await self._resume(run, {question.id: answer})
+                run = self.runs[-1] = await self._resume(run, {question.id: answer}, Options())
             except InputError as error:
-                journal = await load_journal(self.runner.store, run.id)
-                self.seconds += RunRecord.of(journal).active_seconds
+                self.seconds[run.id] = (await load_record(self.runner.store, run.id)).active_seconds
                 return [f"The case's answer does not suit {clip(question.text, 300)!r}: {error}"]
         return list(filter(None, [self.allowance.spent_up(run)]))
+
+    async def _answer_with(self, order: Order) -> Run | None:
+        """A turn answers what the turn before has left open, as a user's next request would."""
+        if not (self.runs and (waiting := self.runs[-1]).questions):
+            return None
+        record = await load_record(self.runner.store, waiting.id)
+        reply = reply_to(record, waiting.questions, order, ANSWERED_BY, may_approve=True)
+        if not reply:
+            return None
+        if reply.which:
+            await Steering(self.runner, record.id, order.id).deliver(reply.which)
+            self.runs[-1] = await self.runner.get(record.id)
+        else:
+            brought = Options(files=reply.files, context=order.given_context)
+            answers = {answer.question: answer for answer in reply.answers}
+            self.runs[-1] = await self._resume(waiting, answers, brought)
+        return self.runs[-1]
 
     async def _weigh(self, turn: Case, whole: Case | None) -> list[str]:
         """What the latest run misses. The judge is paid only if nothing else is amiss."""
         run, roster = self.runs[-1], self.runner.roster
         journal = await load_journal(self.runner.store, run.id)
         record, made = RunRecord.of(journal), calls_made(journal, roster)
-        self.seconds += record.active_seconds
-        self.calls += made
-        parts = [(turn, made), *([(whole, self.calls)] if whole else [])]
+        self.seconds[run.id], self.calls[run.id] = record.active_seconds, made
+        in_all_turns = [call for calls in self.calls.values() for call in calls]
+        parts = [(turn, made), *([(whole, in_all_turns)] if whole else [])]
         ending = wrong_ending(turn.status or (whole and whole.status) or "done", run)
         why = [ending] if ending else []
         for part, calls in parts:
@@ -140,8 +160,9 @@ class Trial:
             start, lambda limits: runner.resume(order.id, None, Options(limits))
         )
 
-    async def _resume(self, run: Run, answers: dict[str, Any]) -> Run:
-        def resume(given: Any) -> Any:
-            return lambda limits: self.runner.resume(run.id, given, Options(limits, by=ANSWERED_BY))
+    async def _resume(self, run: Run, answers: dict[str, Any], brought: Options) -> Run:
+        def resume(given: Any, how: Options) -> Any:
+            return lambda limits: self.runner.resume(run.id, given, replace(how, limits=limits))
 
-        return await self.allowance.run(resume(answers), resume(None), run.usage)
+        first = resume(answers, replace(brought, by=ANSWERED_BY))
+        return await self.allowance.run(first, resume(None, Options()), run.usage)

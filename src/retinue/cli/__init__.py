@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from retinue.cli import cases, history, memory, routing, runs, serve, teams, tracing, worker
+from retinue.cli import (
+    cases,
+    history,
+    memory,
+    routing,
+    runs,
+    serve,
+    steering,
+    teams,
+    tracing,
+    worker,
+)
 from retinue.core.errors import RetinueError
 from retinue.tracing.text import plain
 
@@ -24,7 +35,10 @@ for command in (
     runs.chat,
     serve.serve,
     worker.worker,
-    history.cancel,
+    steering.follow,
+    steering.send,
+    steering.add_task,
+    steering.cancel,
     history.files,
     history.forget,
     teams.check,

@@ -1,4 +1,4 @@
-"""`retinue runs`, `forget`, `cancel` and `files`: the commands that work on the store."""
+"""`retinue runs`, `forget` and `files`: the commands that work on the store."""
 
 import json as json_format
 import sys
@@ -65,7 +65,7 @@ def runs(
         when = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
         whose = f"{run.user}: " if run.user else ""
         line = f"{run.id:{width}}  {when}  {run.status:11}  {whose}{one_line(run.request, 60)}"
-        shown = run.model_dump(exclude={"files", "changed", "recap"})
+        shown = run.model_dump(exclude=run.INTERNAL)
         print(json_format.dumps(shown) if json else plain(line))
 
 
@@ -122,18 +122,6 @@ def forget(
         else f"Nothing is stored of {user}."
     )
     print(gone.model_dump_json() if json else plain(said))
-
-
-def cancel(
-    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")], team: TeamOption = None
-) -> None:
-    """Stop a run, in whichever process it is at work."""
-    from retinue.core.threads import wait_for
-    from retinue.storage import stored_runs
-
-    found = find_run(team, run_id)
-    record = wait_for(stored_runs.cancel(found.store, run_id, len(found.journal)))
-    print(f"Run {run_id} is {record.status}.")
 
 
 def files(

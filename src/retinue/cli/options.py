@@ -15,6 +15,7 @@ from retinue.core.errors import ConfigError, InputError, RetinueError
 
 if TYPE_CHECKING:
     from retinue.core.events import Event
+    from retinue.core.record import RunRecord
     from retinue.storage.store import Store
     from retinue.team import Team
 
@@ -148,6 +149,15 @@ def find_run(team: str | None, id: str) -> StoredRun:
         except InputError as error:
             errors.append(error)
     raise InputError(f"{errors[0]} If its team has a store of its own, name the team with --team.")
+
+
+def team_of_run(team: str | None, model: str | None, id: str) -> tuple["Team", "RunRecord"]:
+    """The team that is named, or else the one that the run began with."""
+    from retinue.core.record import RunRecord
+
+    found = find_run(team, id)
+    record = RunRecord.of(found.journal)
+    return load_team(team or record.team, model or record.model, found.location), record
 
 
 def team_flag(team: "Team") -> str:

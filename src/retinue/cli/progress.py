@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from rich.console import Console, RenderableType
@@ -32,10 +32,12 @@ _MOST_SIBLINGS = 8
 
 
 class ProgressDisplay:
-    def __init__(self, earlier: Sequence[events.Event]) -> None:
-        self.started = False
+    def __init__(self, load: Callable[[str], Sequence[events.Event]] | None = None) -> None:
+        """`load` gives a run's journal, for a run that is first heard of when it is resumed."""
+        self.run_id: str | None = None
+        self._load = load
         self.is_live = sys.stderr.isatty()
-        self._record = RunRecord.of(earlier) if earlier else None
+        self._record: RunRecord | None = None
         self._writing: dict[str | None, str] = {}
         self._spinners: dict[str, Spinner] = {}
         self._lock = threading.Lock()
@@ -52,7 +54,7 @@ class ProgressDisplay:
         self._live.stop()
 
     def hear(self, event: events.Event) -> None:
-        self.started = True
+        self.run_id = event.run
         line = describe_event(event)
         if not self.is_live:
             if line:
@@ -63,6 +65,8 @@ class ProgressDisplay:
                 self._writing[event.task] = (self._writing.get(event.task, "") + event.text)[-200:]
             elif isinstance(event, events.RunStarted):
                 self._record = RunRecord(event)
+            elif self._load and not self._record and event.seq:
+                self._record = RunRecord.of(self._load(event.run)[: event.seq])
             elif self._record and event.seq:
                 self._record.apply(event)
                 self._writing.pop(event.task, None)
@@ -71,7 +75,7 @@ class ProgressDisplay:
 
     def _draw(self) -> RenderableType:
         with self._lock:
-            if not (self.started and self._record and self._record.tasks):
+            if not (self._record and self._record.tasks):
                 return Text()
             return self._branch(self._record.root)
 

@@ -18,23 +18,19 @@ from retinue.core.text import one_line
 from retinue.team import Team
 from retinue.tracing.text import plain
 
-_EXIT_STATUS = {"done": 0, "needs_input": 3, "partial": 4}
+EXIT_STATUS = {"done": 0, "needs_input": 3, "partial": 4}
 
 
 def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **options: Any) -> Run:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        earlier = team.events(id)
-    except InputError:
-        earlier = []
-    try:
         # What a tool prints is progress, not a result.
-        with ProgressDisplay(earlier) as progress, redirect_stdout(sys.stderr):
+        with ProgressDisplay(team.events) as progress, redirect_stdout(sys.stderr):
             return work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
     except KeyboardInterrupt:
-        return team.get(id)
+        return team.get(progress.run_id or id)
     except StoreError as error:
-        if not progress.started:
+        if not progress.run_id:
             raise
         print(f"Error: {plain(str(error))}", file=sys.stderr)
         raise typer.Exit(1) from None
@@ -44,11 +40,9 @@ def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
     """Print the run, and return the exit status."""
     if as_json:
         print(json.dumps(run.model_dump(mode="json")), flush=True)
-    else:
-        lines = [f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions]
-        if text := "\n".join(lines) or run.answer:
-            print(plain(text), flush=True)
-    status, flag, notes = _EXIT_STATUS.get(run.status, 1), team_flag(team), []
+    elif text := result_text(run):
+        print(plain(text), flush=True)
+    status, flag, notes = EXIT_STATUS.get(run.status, 1), team_flag(team), []
     try:
         notes += [f"Saved {path}" for path in team.save_files(run.id, out)] if out else []
     except InputError as refusal:
@@ -59,6 +53,12 @@ def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
     for note in filter(None, [*notes, _advice(run, f"retinue resume {run.id}{flag}")]):
         print(plain(note), file=sys.stderr)
     return status
+
+
+def result_text(run: Run) -> str | None:
+    if run.status == "needs_input" and run.reason:  # it asks which question an answer is for
+        return run.reason
+    return "\n".join(f"{q.agent} asks ({q.id}): {q.text}" for q in run.questions) or run.answer
 
 
 def _advice(run: Run, resume: str) -> str | None:

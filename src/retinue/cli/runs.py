@@ -10,11 +10,11 @@ from retinue.cli.options import (
     JsonOption,
     ModelOption,
     TeamOption,
-    find_run,
     load_team,
     login,
     note_former_store,
     read_limits,
+    team_of_run,
 )
 from retinue.core.errors import InputError
 from retinue.core.names import new_id
@@ -24,6 +24,8 @@ from retinue.tracing.text import plain
 if TYPE_CHECKING:
     from retinue.core.run import Question, Run
     from retinue.team import Team
+
+_LEAVING = ("exit", "quit")
 
 FileOption = Annotated[
     list[Path] | None,
@@ -99,11 +101,8 @@ def resume(
 ) -> None:
     """Carry on a run that asked, is partial, stopped, failed or was cut short."""
     from retinue.cli.report import report, watch
-    from retinue.core.record import RunRecord
 
-    found = find_run(team, run_id)
-    record = RunRecord.of(found.journal)
-    loaded = load_team(team or record.team, model or record.model, found.location)
+    loaded, record = team_of_run(team, model, run_id)
     asked = [asked.question for asked in record.questions.values() if asked.answer is None]
     answers = _answers(answer or [], asked)
     outcome = watch(
@@ -129,7 +128,7 @@ def chat(
     loaded._runner.login, thread = login(), thread or new_id()
     print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
     try:
-        while (request := _read("you> ")) not in ("exit", "quit"):
+        while (request := _read("you> ")) not in _LEAVING:
             id = new_id()
             outcome = watch(
                 loaded, id, loaded.run, request, id=id, thread=thread, user=user, files=file or ()
@@ -146,10 +145,16 @@ def _answer_in_place(team: "Team", waiting: "Run") -> "Run":
     from retinue.cli.report import watch
 
     question = waiting.questions[0]
-    print(plain(f"{question.agent} asks: {question.text}"), flush=True)
+    hint = team._runner.roster.settings.wording.yes_or_no if question.kind == "approval" else ""
+    print(plain(f"{question.agent}: {question.text} {hint}".strip()), flush=True)
     try:
-        answer = _read("yes or no> " if question.kind == "approval" else "you> ")
-        return watch(team, waiting.id, team.resume, waiting.id, {question.id: answer}, by=login())
+        if (answer := _read("you> ")) in _LEAVING:
+            raise EOFError
+        if question.explicit:
+            given = {question.id: answer}
+            return watch(team, waiting.id, team.resume, waiting.id, given, by=login())
+        where = {"thread": waiting.thread, "user": waiting.user}
+        return watch(team, waiting.id, team.run, f"{question.id}: {answer}", **where)
     except InputError as error:
         print(plain(str(error)), file=sys.stderr)
         return waiting

@@ -17,6 +17,7 @@ from retinue.client.wire import LONG_POLL_SECONDS, Wire
 from retinue.core.errors import Conflict, InputError, choices
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
+from retinue.core.plan import Subtask
 from retinue.core.result_types import as_result_type
 from retinue.core.run import Run, is_a_bare_answer
 from retinue.core.text import clip
@@ -49,6 +50,8 @@ class SubmitOptions(WorkOptions, total=False):
     """The same key again starts no second run."""
     tokens: bool
     """Whether `follow` also gives the models' text as it is written."""
+    may_approve: bool
+    """Whether the request may answer its thread's open approval, if your token may."""
 
 
 class Client:
@@ -250,13 +253,32 @@ class Client:
             await self.aanswer(run_id, answers)
         return await self.aresult(run_id)
 
-    def cancel(self, run_id: str) -> Run:
-        """Stop the run `run_id` and all of its tasks. It can be resumed."""
-        return wait_for(self.acancel(run_id))
+    def cancel(self, run_id: str, *, task: str | None = None) -> Run:
+        """Stop the run `run_id`, which can then be resumed, or only its subtask `task`."""
+        return wait_for(self.acancel(run_id, task=task))
 
-    async def acancel(self, run_id: str) -> Run:
+    async def acancel(self, run_id: str, *, task: str | None = None) -> Run:
         """The same as `cancel`, on the caller's event loop."""
-        return _run(await self._wire.call("POST", f"{_path(run_id)}/cancel"))
+        return _run(await self._wire.call("POST", f"{_path(run_id)}/cancel", body={"task": task}))
+
+    def send(self, run_id: str, text: str, *, task: str | None = None) -> Run:
+        """Send `text` to the run `run_id`, or only to its `task`, to be read on the next turn."""
+        return wait_for(self.asend(run_id, text, task=task))
+
+    async def asend(self, run_id: str, text: str, *, task: str | None = None) -> Run:
+        """The same as `send`, on the caller's event loop."""
+        return await self._post(f"{_path(run_id)}/messages", {"text": text, "task": task})
+
+    def add_task(self, run_id: str, subtask: Subtask) -> str:
+        """Add `subtask` to the run `run_id`, at work or paused, and return the task's id."""
+        return wait_for(self.aadd_task(run_id, subtask))
+
+    async def aadd_task(self, run_id: str, subtask: Subtask) -> str:
+        """The same as `add_task`, on the caller's event loop."""
+        body = {key: value for key, value in vars(subtask).items() if value}
+        headers = {"idempotency-key": uuid.uuid4().hex}
+        reply = await self._wire.call("POST", f"{_path(run_id)}/tasks", body=body, headers=headers)
+        return str(reply.json()["id"])
 
     def read_file(self, run_id: str, path: str, version: int | None = None) -> bytes:
         """Return the file at `path` in the workspace of the run `run_id`.

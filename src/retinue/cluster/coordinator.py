@@ -51,7 +51,7 @@ class Coordinator:
             session.journal.streams_tokens,
         )
         self._has_news = True
-        self._added = 0
+        self._signals = len(record.requests)
         self._witness = record.root
         self._vacancies = Vacancies(session, membership.registry)
         self._withdrawn: list[str] = []
@@ -113,11 +113,9 @@ class Coordinator:
         session, record = self._session, self._session.record
         if session.scheduler.loop.time() >= self._last_look + _LOOK_EVERY_SECONDS:
             return await self._look_around()
-        if self._unheard_since is None and (
-            self._has_news or self._added < len(record.root.unreported)
-        ):
+        if self._unheard_since is None and (self._has_news or self._signals < len(record.requests)):
             return await self._tell_workflow()
-        self._added = len(record.root.unreported)
+        self._signals = len(record.requests)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(self._last_look + _LOOK_EVERY_SECONDS):
                 await self._journal.changed()
@@ -140,7 +138,7 @@ class Coordinator:
 
     async def _tell_workflow(self) -> None:
         session, cluster = self._session, await self._membership.registry.id()
-        self._has_news, self._added = False, len(session.record.root.unreported)
+        self._has_news, self._signals = False, len(session.record.requests)
         news = news_of(session.view, cluster, session.record.tasks.values())
         withdrawn = self._withdrawn[: 10 * BATCH]
         await self._journal.commit()

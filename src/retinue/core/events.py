@@ -29,6 +29,8 @@ class Event(BaseModel):
     task: str | None = None
     parent: str | None = None
     agent: str | None = None
+    request_id: str | None = None
+    """For a signal, or an answer that came as its thread's next request, the id of that request."""
 
 
 class Token(Event):
@@ -81,6 +83,8 @@ class RunStarted(Event):
     """Whether it was given dependencies, which a resume must then give again."""
     stop: GuardStop | None = None
     """Set if a guard did not pass the request."""
+    wording: dict[str, Any] | None = None
+    """The texts that its team has replaced; see `Wording`."""
     planned: bool = False
     team: str | None = None
     model: str | None = None
@@ -416,6 +420,8 @@ class QuestionAnswered(Event):
     is_json: bool | None = None
     """Whether the answer was a value other than text, which `text` then holds as JSON."""
     approved: bool | None = None
+    withdrawn: bool | None = None
+    """The person neither approved nor refused, so the same call may be asked about again."""
     arguments: dict[str, Any] | None = None
     """Those that the person changed."""
     by: str | None = None
@@ -429,8 +435,28 @@ class QuestionAnswered(Event):
         """The answer in the form that `resume` takes."""
         if self.approved is None:
             return json.loads(self.text) if self.is_json else self.text
-        decision = "yes" if self.approved else "no"
-        return {"decision": decision, "arguments": self.arguments, "reason": self.text}
+        return {"decision": self.decision, "arguments": self.arguments, "reason": self.text}
+
+    @property
+    def decision(self) -> str:
+        """What was decided about an approval."""
+        return "withdraw" if self.withdrawn else "yes" if self.approved else "no"
+
+    def why_not_made(self) -> str:
+        """What a model is told of a call that was not approved."""
+        if self.withdrawn:
+            return f"The call was not made. The user neither approved nor refused it: {self.text}"
+        return f"The user refused this call. {self.text}".strip()
+
+
+class AskedWhich(Event):
+    """A request on the thread could answer any of several questions. `text` asks which."""
+
+    type: Literal["asked_which"] = "asked_which"
+    text: str
+    said: str
+    """The request, which is kept until the user has picked a question."""
+    files: list[File] = []
 
 
 class AgentAdded(Event):
@@ -443,13 +469,17 @@ class AgentAdded(Event):
 
 
 class MessageSent(Event):
-    """To one task, or to a topic's subscribers."""
+    """To one task, to a topic's subscribers or, with neither, from the user to every task."""
 
     type: Literal["message_sent"] = "message_sent"
     to: str | None = None
     topic: str | None = None
     text: str
     data: Any = None
+
+    @property
+    def is_from_user(self) -> bool:
+        return self.task is None and self.topic is None
 
 
 class ContextRead(Event):

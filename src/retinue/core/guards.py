@@ -15,15 +15,13 @@ from retinue.core.errors import Refused
 from retinue.core.text import as_json, storable
 from retinue.core.threads import call_either
 from retinue.core.validation import OneOrMany, settings
+from retinue.core.wording import Wording
 
 logger = logging.getLogger("retinue")
 
 Guard = Callable[..., Any]
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
-
-WITHHELD = "(A guard did not pass this text.)"
-"""What is stored in place of it."""
 
 
 @settings
@@ -48,6 +46,7 @@ async def pass_guards(
     kind: Literal["request", "answer"],
     text: str,
     caller: Callable[[], Awaitable[Caller]],
+    wording: Wording,
 ) -> str | GuardStop:
     """The text as the last guard leaves it, or why it may not pass."""
     for guard in guards:
@@ -55,7 +54,7 @@ async def pass_guards(
         try:
             said = await call_either(guard, text, *([await caller()] if _asks_who(guard) else []))
         except Refused as refusal:
-            message = storable(str(refusal)) or "That cannot be done."
+            message = storable(str(refusal)) or wording.refused
             return GuardStop(reason=f"a guard refused the {kind}: {message}", answer=message)
         except Exception as error:  # its message may quote the text, so only the log has that
             logger.exception("The %s guard %s failed.", kind, name)

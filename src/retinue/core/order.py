@@ -37,3 +37,7 @@ class Order(BaseModel):
     @property
     def identity(self) -> Identity:
         return Identity(self.owner, self.user)
+
+    @property
+    def given_context(self) -> dict[str, Any]:
+        return {key: self.context[key] for key in self.given_keys or ()}

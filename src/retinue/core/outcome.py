@@ -6,6 +6,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus
 from retinue.core.task_record import TaskRecord, missing_under
 from retinue.core.text import count, one_line
+from retinue.core.wording import DEFAULT_WORDING, Wording, fill
 
 CANCELLED = "The run was cancelled."
 _MOST_EXPLAINED = 50
@@ -63,14 +64,20 @@ def missing_from(inner_runs: Iterable[RunRecord]) -> str | None:
     )
 
 
-def partial_answer(root: TaskRecord) -> str | None:
+def partial_answer(record: RunRecord) -> str | None:
     """The root task's result, which ends by naming what it lacks."""
-    missing = what_is_missing(root)
-    return f"{root.result}{incomplete_note(missing)}" if missing else root.result
+    result, missing = record.root.result, what_is_missing(record.root)
+    return f"{result}{incomplete_note(missing, record.wording)}" if missing else result
 
 
-def incomplete_note(missing: str) -> str:
-    return f"\n\nThis answer is incomplete. {missing}"
+def incomplete_note(missing: str, wording: Wording = DEFAULT_WORDING) -> str:
+    return f"\n\n{fill(wording.incomplete, missing=missing)}"
+
+
+def ending_note(wording: Wording, status: RunStatus, reason: str | None) -> str:
+    """What a chat shows of a run that has ended with no answer."""
+    texts = {"failed": wording.failed, "stopped": wording.stopped, "cancelled": wording.cancelled}
+    return fill(texts.get(status, "{reason}"), reason=reason or "")
 
 
 def _named(tasks: Iterable[TaskRecord]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
 from retinue.core.situation import Exchange
 from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord
+from retinue.core.wording import stored_wording
 
 ROOT = "root"
 
@@ -25,6 +26,7 @@ class RunRecord:
     def __init__(self, started: events.RunStarted) -> None:
         self.id = started.run
         self.started = started
+        self.wording = stored_wording(started.wording)
         self.status: RunStatus = "running"
         self.reason: str | None = None
         self.halted: str | None = None
@@ -45,6 +47,10 @@ class RunRecord:
         self.founders: dict[str, str] = {}
         """For each created agent, the declared one that it descends from."""
         self.published: list[events.MessageSent] = []
+        self.user_messages: list[events.MessageSent] = []
+        self.requests: dict[str, events.Event] = {}
+        """For each request that has reached it since it began, the first event of that."""
+        self.asked_which: events.AskedWhich | None = None
         self.messages_between: Counter[frozenset[str]] = Counter()
         self.context: dict[str, list[events.ContextWritten]] = {}
         self.context_values: dict[str, tuple[int, Any]] = {}
@@ -70,6 +76,8 @@ class RunRecord:
         self.most_read = self.most_written = 0
         """The most tokens in one call."""
         self.length = 1
+        self.turned_at = 1
+        """The number of the event with which it last began, resumed or came to rest."""
         self.active_seconds = 0.0
         self._last_time = 0.0
 
@@ -104,6 +112,11 @@ class RunRecord:
             self.root.ended and not self.root.suspended
         )
 
+    @property
+    def is_unblocked(self) -> bool:
+        """Whether it is paused, though the tasks that asked have since been cancelled."""
+        return self.status == "needs_input" and not self.open_questions()
+
     def unused_calls(self) -> list[events.RecordedCall]:
         return [*self.recorded_calls.values()]
 
@@ -122,14 +135,22 @@ class RunRecord:
             if asked.answer is None and not self.tasks[asked.question.task].ended
         ]
 
+    def replies(self) -> list[str]:
+        """The ids of the thread's later requests that it took as answers."""
+        kinds = (events.QuestionAnswered, events.AskedWhich)
+        return [id for id, event in self.requests.items() if isinstance(event, kinds)]
+
     def exchanges(self, questions: Iterable[QuestionRecord]) -> list[Exchange]:
         return [Exchange(q.question.text, q.answer.text) for q in questions if q.answer]
 
     def apply(self, event: events.Event) -> None:
         self.length += 1
-        if self.status == "running" and not isinstance(event, events.RunResumed):
-            self.active_seconds += max(0, event.time - self.last_time)
-        self._last_time = max(self._last_time, event.time)
+        if event.request_id:  # it may come long after a crash, and is no sign of work
+            self.requests.setdefault(event.request_id, event)
+        else:
+            if self.status == "running" and not isinstance(event, events.RunResumed):
+                self.active_seconds += max(0, event.time - self.last_time)
+            self._last_time = max(self._last_time, event.time)
         match event:
             case events.RunResumed():
                 self._resume(event)
@@ -150,8 +171,14 @@ class RunRecord:
                 writes.append(event)
                 if event.task:
                     self.tasks[event.task].context_seen[event.key] = len(writes)
+            case events.MessageSent(is_from_user=True):
+                self.user_messages.append(event)
+                for task in [self.tasks[event.to]] if event.to else self.tasks.values():
+                    task.receive(event)
             case events.MessageSent(to=None):
                 self.published.append(event)
+            case events.AskedWhich():
+                self.asked_which = event
             case _ if event.task:
                 self._advance(self.tasks[event.task], event)
 
@@ -160,6 +187,7 @@ class RunRecord:
             self.root.retry_missing()
         self.status, self.reason, self.halted = "running", None, None
         self.reserved, self.attempt = Reservations(), self.attempt + 1
+        self.turned_at, self.asked_which = self.length, None
         self.limits |= event.limits
         self.has_deps |= bool(event.has_deps)
         self.team, self.model = event.team or self.team, event.model or self.model
@@ -183,7 +211,7 @@ class RunRecord:
                     asked.answer = None
 
     def _end(self, event: events.RunEnded) -> None:
-        self.status, self.reason = event.status, event.reason
+        self.status, self.reason, self.turned_at = event.status, event.reason, self.length
         if event.status == "partial":
             self.partial = PartialAnswer(self.root.result or "", self.root.data, event.reason or "")
         elif event.status == "done":
@@ -208,11 +236,16 @@ class RunRecord:
             task.depth = parent.depth + 1
             parent.subtasks.append(task)
             (parent.calls[event.call].subtasks if event.call else parent.unreported).append(task)
+            if parent.is_cancelled:  # its step had not yet noticed
+                task.status, task.error = parent.status, parent.error
+        for message in self.user_messages:
+            if not message.to:
+                task.receive(message)
 
     def _advance(self, task: TaskRecord, event: events.Event) -> None:
         match event:
-            case events.TaskChanged():
-                task.status, task.error = event.status, event.error
+            case events.TaskChanged() if not task.is_cancelled:
+                task.status, task.error, task.suspended = event.status, event.error, False
                 task.result, task.data = event.result, event.data
                 if task.ended:  # another attempt must not meet the same replies
                     task.kept.pop(None, None)
@@ -274,8 +307,7 @@ class RunRecord:
                 self.agents.append(event)
                 self.founders[event.name] = self.founder(task.agent)
             case events.MessageSent(to=str(recipient)):
-                self.tasks[recipient].inbox.append(event)
-                self.tasks[recipient].received.append(event)
+                self.tasks[recipient].receive(event)
                 self.messages_between[frozenset({task.id, recipient})] += 1
             case events.ContextRead():
                 task.context_seen |= {key: len(self.context.get(key, ())) for key in event.keys}
@@ -306,7 +338,9 @@ class RunRecord:
 
     def _ask(self, task: TaskRecord, event: events.QuestionAsked) -> None:
         about = event.options, event.server, event.seq, event.interrupts
-        asked = QuestionRecord(event.question, event.call, None, *about)
+        explicit = event.question.explicit or bool(event.interrupts)
+        question = event.question.model_copy(update={"explicit": explicit})
+        asked = QuestionRecord(question, event.call, None, *about, event.time)
         self.questions[event.question.id] = asked
         task.questions.append(asked)
         if event.call:
@@ -317,11 +351,11 @@ class RunRecord:
 
     def _answer(self, task: TaskRecord, event: events.QuestionAnswered) -> None:
         asked = self.questions[event.question]
-        asked.answer = event
+        asked.answer, self.asked_which = event, None
         task.hops.clear()
         if asked.interrupts:  # that answer is for code, and no model is shown it
             return
-        if asked.question.kind == "question":
+        if asked.question.kind == "question" or event.withdrawn:
             self.answered.append(asked)
         elif not event.approved:
             self.refusals.append(asked)

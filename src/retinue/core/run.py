@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, ClassVar, Literal, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -43,6 +43,8 @@ class Question(_Frozen):
     arguments: dict[str, Any] | None = None
     value: Any = None
     """What a tool or a graph gave to LangGraph's `interrupt`."""
+    explicit: bool = False
+    """Whether a tool or middleware waits for it. The thread's next request never answers that."""
 
 
 class Task(_Frozen):
@@ -140,7 +142,12 @@ class RunSummary(_Frozen):
     """When it last wrote or deleted each path."""
     recap: tuple[int, str] | None = None
     """A summary of the thread up to so many runs before this one; see `Summarised`."""
+    replies: list[str] = []
+    """The ids of the thread's later requests that it took as answers."""
     forked_from: str | None = None
+
+    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies"}
+    """The fields that a listing leaves out."""
 
 
 def _as_html(run: Run) -> str:

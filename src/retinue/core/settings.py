@@ -15,6 +15,7 @@ from retinue.core.routing import Routing
 from retinue.core.services import McpServer, Tracing
 from retinue.core.sharing import ContextKey
 from retinue.core.validation import CommasOrMany, OneOrMany, settings
+from retinue.core.wording import Wording
 
 MAX_AGENTS = 10_000
 
@@ -47,6 +48,8 @@ class TeamSettings:
     middleware: Annotated[Sequence[Any], CommasOrMany] = ()
     """LangChain middleware for every agent, outside each one's own."""
     guards: Guards = field(default_factory=Guards)
+    wording: Wording = field(default_factory=Wording)
+    """Your own words for the fixed texts that an end user may read."""
     state: Any = None
     """A TypedDict, dataclass or Pydantic model. Its fields are shared keys, with their types."""
     context: Mapping[Text, ContextKey] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Where one task stands, as its run's journal tells it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ class QuestionRecord:
     seq: int = 0
     """The number of the event that asked it."""
     interrupts: str | None = None
+    time: float = 0
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -170,6 +171,15 @@ class TaskRecord:
         return self.status in ENDED
 
     @property
+    def can_go_on(self) -> bool:
+        return self.suspended or not self.ended
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether it was cancelled for itself, and not along with its run."""
+        return self.status == "cancelled" and not self.suspended
+
+    @property
     def is_replaced(self) -> bool:
         """Whether a later subtask has its work now, so that a resume tries only that one."""
         return any(task.replacements for task in self.lineage())
@@ -201,6 +211,15 @@ class TaskRecord:
     def lineage(self) -> list["TaskRecord"]:
         """Itself, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]
+
+    def with_all_below(self) -> Iterator["TaskRecord"]:
+        yield self
+        for subtask in self.subtasks:
+            yield from subtask.with_all_below()
+
+    def receive(self, message: events.MessageSent) -> None:
+        self.inbox.append(message)
+        self.received.append(message)
 
     def successors(self) -> list["TaskRecord"]:
         """Its replacements, theirs, and so on."""
@@ -297,6 +316,8 @@ class TaskRecord:
         self.answered_from = []
         self.kept.clear()
         self.transcript, self.fresh_from, self.published_heard = [], 0, 0
+        unread = set(map(id, self.inbox))
+        self.inbox = [m for m in self.received if m.is_from_user or id(m) in unread]
         self.tried.clear()
         self.context_seen.clear()
         self.files_seen.clear()

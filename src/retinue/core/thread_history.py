@@ -11,6 +11,22 @@ MOST_RECALLED = 8
 """Of an agent's earlier answers, the latest so many come with their calls."""
 
 
+MOST_UNSUMMARISED = 64
+"""However short they are, more exchanges than these are summarised."""
+
+WINDOW = 80
+"""A run reads so many of its thread's runs, if a summary among them covers the rest."""
+
+
+def is_summarised_before(runs: Sequence[RunSummary]) -> bool:
+    """Whether one of these runs holds a summary of all the runs before the first."""
+    return any(run.recap and place + run.recap[0] >= 0 for place, run in enumerate(runs))
+
+
+def within_window(earlier: Sequence[RunSummary]) -> Sequence[RunSummary]:
+    return earlier[-WINDOW:] if is_summarised_before(earlier[-WINDOW:]) else earlier
+
+
 def exchanges_of(earlier: Sequence[RunSummary]) -> list[Exchange]:
     return [
         Exchange(r.request, r.answer or f"(No answer: that run is {r.status}.)", r.agent, r.id)

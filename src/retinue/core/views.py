@@ -12,6 +12,7 @@ from retinue.core.sharing import ContextKeys
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
 from retinue.core.values import with_small_integers
+from retinue.core.wording import DEFAULT_WORDING, Wording, fill
 
 _MOST_NAMED = 50
 _EXCERPT_CHARS = 1_000
@@ -19,7 +20,7 @@ _EXCERPT_ITEMS = 100
 
 
 def as_run(record: RunRecord, keys: ContextKeys) -> Run:
-    askable = record.status in ("running", "needs_input")
+    askable, which = record.status in ("running", "needs_input"), record.asked_which
     return Run(
         id=record.id,
         thread=record.started.thread,
@@ -28,7 +29,7 @@ def as_run(record: RunRecord, keys: ContextKeys) -> Run:
         status=record.status,
         answer=answer_of(record),
         data=record.partial.data if record.partial else record.root.data,
-        reason=record.reason or _holdup(record),
+        reason=which.text if askable and which else record.reason or _holdup(record),
         route=record.route,
         questions=record.open_questions() if askable else [],
         tasks=[_as_task(task) for task in record.tasks.values()],
@@ -89,6 +90,7 @@ def as_summary(record: RunRecord) -> RunSummary:
     clarified = (
         f"\n(Asked: {e.said} Answered: {e.reply})" for e in record.exchanges(record.answered)
     )
+    added = (f"\n(Then added: {each.text})" for each in record.user_messages)
     root = record.tasks.get(ROOT)
     return RunSummary(
         id=record.id,
@@ -98,12 +100,13 @@ def as_summary(record: RunRecord) -> RunSummary:
         updated=record.last_time,
         owner=record.started.owner,
         user=record.started.user,
-        request=record.started.request + "".join(clarified),
+        request=record.started.request + "".join([*clarified, *added]),
         answer=answer_of(record) if record.status == "done" or record.partial else None,
         agent=root.agent if root and (root.agent != SUPERVISOR or root.status == "done") else None,
         files=list(record.files.values()),
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
+        replies=record.replies(),
         forked_from=record.started.forked_from,
     )
 
@@ -111,12 +114,13 @@ def as_summary(record: RunRecord) -> RunSummary:
 def answer_of(record: RunRecord) -> str | None:
     """The answer or, for a stopped run, the work so far. A partial one stands until a better."""
     if partial := record.partial:
-        return partial.result + incomplete_note(partial.missing)
-    root = record.root
-    return root.result or work_so_far(root) if record.status == "stopped" else root.result
+        return partial.result + incomplete_note(partial.missing, record.wording)
+    if record.status == "stopped":
+        return record.root.result or work_so_far(record.root, record.wording)
+    return record.root.result
 
 
-def work_so_far(task: TaskRecord) -> str | None:
+def work_so_far(task: TaskRecord, wording: Wording = DEFAULT_WORDING) -> str | None:
     """What a task that stopped has found. None under an answer guard, which has not seen that."""
     if task.guarded:
         return None
@@ -133,8 +137,8 @@ def work_so_far(task: TaskRecord) -> str | None:
     everything = [*notes, *found, *results]
     parts = [clip(part, 4_000) for part in everything[:_MOST_NAMED]]
     if left_out := len(everything) - len(parts):
-        parts.append(f"({left_out:,} more are in the run's tasks.)")
-    return "\n\n".join(["Work so far:", *parts]) if parts else None
+        parts.append(fill(wording.more_work, count=f"{left_out:,}"))
+    return "\n\n".join([wording.work_so_far, *parts]) if parts else None
 
 
 def _finished_below(task: TaskRecord) -> Iterable[TaskRecord]:

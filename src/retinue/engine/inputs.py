@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -81,12 +81,14 @@ def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any], *, is_ty
     return Plan([checked_subtask(roster, subtask) for subtask in plan.subtasks])
 
 
-def checked_subtask(roster: Roster, subtask: Subtask) -> Subtask:
+def checked_subtask(roster: Roster, subtask: Subtask, created: Sequence[str] = ()) -> Subtask:
+    """`created` are the agents that its run has made."""
     if subtask.agent in roster.everyone or subtask.settle in ("vote", "ask"):
         return subtask
-    if name := roster.by_key.get(name_key(subtask.agent)):
+    key = name_key(subtask.agent)
+    if name := roster.by_key.get(key) or {name_key(each): each for each in created}.get(key):
         return replace(subtask, agent=name)
-    known = choices(subtask.agent, roster.everyone)
+    known = choices(subtask.agent, [*roster.everyone, *created])
     raise InputError(
         f"Subtask {subtask.id!r} is for {subtask.agent!r}, who is not in the team. {known}"
     )

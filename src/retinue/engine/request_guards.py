@@ -7,7 +7,7 @@ from typing import Any
 
 from retinue.core.caller import Caller
 from retinue.core.events import QuestionAnswered
-from retinue.core.guards import WITHHELD, GuardStop, pass_guards
+from retinue.core.guards import GuardStop, pass_guards
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
@@ -19,18 +19,20 @@ class RequestGuards:
     def __init__(self, settings: TeamSettings, redactor: Redactor, who: Caller, deps: Any) -> None:
         """`deps` are those that were given, if any."""
         self._guards, self._redactor = settings.guards.request, redactor
+        self.wording = settings.wording
         self._caller = _with_deps(who, Dependencies(deps, settings.deps, lambda: who))
 
     async def text(self, text: str) -> str | GuardStop:
-        said = await pass_guards(self._guards, "request", self._redactor.text(text), self._caller)
+        text = self._redactor.text(text)
+        said = await pass_guards(self._guards, "request", text, self._caller, self.wording)
         if isinstance(said, str) and (not said.strip() or len(said) > MAX_REQUEST_CHARS):
             said = GuardStop(reason="a request guard gave a text that is empty or too long")
         kept: str | GuardStop = self._redactor.scrub(said)
         return kept
 
     async def answers(self, given: Sequence[QuestionAnswered]) -> list[QuestionAnswered]:
-        """One that came through a server's queue passed them on its way in."""
-        is_due = [bool(self._guards and each.text and not each.queued) for each in given]
+        """One that came through a server's queue, or as a request, passed them on its way in."""
+        is_due = [bool(self._guards and a.text and not (a.queued or a.request_id)) for a in given]
         return [await self._answer(a) if due else a for a, due in zip(given, is_due, strict=True)]
 
     async def _answer(self, answer: QuestionAnswered) -> QuestionAnswered:
@@ -42,7 +44,8 @@ class RequestGuards:
         else:
             said = await self.text(answer.text)
         if isinstance(said, GuardStop):
-            return answer.model_copy(update={"text": WITHHELD, "is_json": None, "stop": said})
+            withheld = {"text": self.wording.withheld, "is_json": None, "stop": said}
+            return answer.model_copy(update=withheld)
         return answer.model_copy(update={"text": said})
 
     async def _value(self, value: Any, stops: list[GuardStop]) -> Any:

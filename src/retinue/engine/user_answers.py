@@ -1,5 +1,6 @@
 """Checking what a person answered, before any of it is recorded."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,14 @@ from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.run import Question, is_a_bare_answer
 from retinue.core.text import as_json, one_line, storable
 from retinue.core.values import check_value
+from retinue.core.wording import Wording
+from retinue.core.yes_or_no import yes_or_no
 from retinue.engine.runtime.agents import RunAgents
 from retinue.models.repair import read_arguments
 
-_DECISIONS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
-
 
 def read_answers(
-    questions: Sequence[Question], given: Any, by: str | None
+    questions: Sequence[Question], given: Any, by: str | None, wording: Wording
 ) -> list[QuestionAnswered]:
     """`given` maps question ids to answers. A bare answer will do when just one is open."""
     by_id = {question.id: question for question in questions}
@@ -27,7 +28,13 @@ def read_answers(
         given = {questions[0].id: given}
     if unknown := [id for id in given if id not in by_id]:
         raise InputError(f"{unknown[0]!r} is not an open question. Open: {open_ones}.")
-    return [read_answer(by_id[id], answer, by) for id, answer in given.items()]
+    return [read_answer(by_id[id], answer, by, wording) for id, answer in given.items()]
+
+
+def answers_by_id(text: str, ids: Sequence[str]) -> dict[str, str]:
+    """The answers in a text whose lines begin as in "q1: yes". Empty if its first line does not."""
+    before, *named = re.split(rf"(?m)^({'|'.join(map(re.escape, ids))})\s*[:：=]", text.strip())
+    return {} if before else dict(zip(named[::2], map(str.strip, named[1::2]), strict=True))
 
 
 def check_edits(agents: RunAgents, question: Question, answer: QuestionAnswered) -> None:
@@ -40,13 +47,15 @@ def check_edits(agents: RunAgents, question: Question, answer: QuestionAnswered)
             raise InputError(f"{question.tool} cannot take those arguments: {error}.") from None
 
 
-def read_answer(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
+def read_answer(
+    question: Question, answer: Any, by: str | None, wording: Wording
+) -> QuestionAnswered:
     if isinstance(answer, QuestionAnswered):  # a server read it when it accepted it
         return answer
     if isinstance(answer, Mapping) and answer.keys() == {question.id}:
         answer = answer[question.id]
     if question.kind == "approval":
-        return _if_allowed(question, _read_approval(question, answer, by))
+        return _if_allowed(question, _read_approval(question, answer, by, wording))
     try:
         check_value(answer, MAX_REQUEST_CHARS)
     except ValueError as error:
@@ -71,27 +80,31 @@ def _if_allowed(question: Question, answer: QuestionAnswered) -> QuestionAnswere
     return answer
 
 
-def _read_approval(question: Question, answer: Any, by: str | None) -> QuestionAnswered:
+def _read_approval(
+    question: Question, answer: Any, by: str | None, wording: Wording
+) -> QuestionAnswered:
     try:
         if isinstance(answer, str) and answer.lstrip().startswith("{"):
             answer = read_arguments(answer)
         if not isinstance(answer, Mapping):
             word, _, reason = str(answer).replace(",", ":", 1).partition(":")
             # "yes, but only half" is no approval of the call as it stands.
-            refuses = _DECISIONS.get(word.strip().lower()) is False
+            refuses = yes_or_no(word, wording) is False
             answer = (
                 {"decision": word, "reason": reason.strip()} if refuses else {"decision": answer}
             )
         if unknown := set(answer) - {"decision", "arguments", "reason"}:
             raise ValueError(f"it has no key {min(unknown)!r}")
-        decision = str(answer.get("decision")).strip().rstrip(".!").lower()
-        if decision not in _DECISIONS:
+        decision = str(answer.get("decision"))
+        approved, withdrawn = yes_or_no(decision, wording), decision == "withdraw"
+        if approved is None and not withdrawn:
             raise ValueError(f"{one_line(decision, 60)!r} is neither")
         edited = answer.get("arguments")
         return QuestionAnswered(
             question=question.id,
             text=storable(str(answer.get("reason") or ""))[:MAX_REQUEST_CHARS],
-            approved=_DECISIONS[decision],
+            approved=bool(approved),
+            withdrawn=withdrawn or None,
             arguments=None if edited is None else read_arguments(edited),
             by=by,
         )

@@ -57,6 +57,8 @@ class Submission(_Work):
     """Start no sooner than this."""
     tokens: bool = False
     """Whether the event stream also carries the models' text as it is written."""
+    may_approve: bool = True
+    """Whether the request may answer its thread's open approval, if your token may."""
 
 
 def _by_question(answers: Any) -> Any:
@@ -75,6 +77,28 @@ class Resumption(_Turn):
     limits: dict[str, Any] = {}
     """Limits for the run, no higher than the team's."""
     tokens: bool = False
+
+
+class UserMessage(_Body):
+    text: str
+    task: str | None = None
+    """The id of the one task that should read it. By default, every task does."""
+
+
+class Cancellation(_Body):
+    task: str | None = None
+    """The id of one subtask to stop, with those under it. By default the whole run stops."""
+
+
+class AddedTask(_Body):
+    id: str
+    agent: str
+    """One of the team's agents, or one that the run has created."""
+    task: str
+    needs: list[str] = []
+    """The ids of the subtasks whose results it waits for."""
+    checklist: list[str] = []
+    replaces: list[str] = []
 
 
 class Recurrence(_Work):

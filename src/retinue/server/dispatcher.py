@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from retinue.core.errors import InputError, RetinueError, StoreError
 from retinue.core.events import Event, RunEnded
@@ -93,8 +94,15 @@ class Dispatcher:
         if job.order:
             return await runner.start(job.order, options)
         record = await load_record(runner.store, job.run)
-        answers = pending_answers(record, await self._backend.queue.of(job.run))
+        jobs = await self._backend.queue.of(job.run)
+        answers = pending_answers(record, jobs)
         if answers or resumes(record, job) or record.status == "running":
+            due = [each for each in jobs if each.answers.keys() & answers.keys()]
+            options = replace(
+                options,
+                files=[file for each in due for file in each.files],
+                context={key: value for each in due for key, value in each.context.items()},
+            )
             return await runner.resume(job.run, answers or None, options)
         return await runner.get(job.run)
 

@@ -18,13 +18,17 @@ def pending_answers(record: RunRecord, jobs: Sequence[Job]) -> dict[str, Questio
         return {}
     first = {id: job for job in reversed(jobs) for id in job.answers}
     answers = (
-        read_answer(asked, job.answers[asked.id], job.by)
+        read_answer(asked, job.answers[asked.id], job.by, record.wording)
         for asked in record.open_questions()
         if (job := first.get(asked.id))
     )
     return {
         each.question: each.model_copy(
-            update={"queued": True, "stop": first[each.question].stops.get(each.question)}
+            update={
+                "queued": True,
+                "stop": first[each.question].stops.get(each.question),
+                "request_id": first[each.question].request_id,
+            }
         )
         for each in answers
     }
@@ -53,7 +57,7 @@ def check_resumable(record: RunRecord, jobs: Sequence[Job], seen: int) -> None:
 
 
 def resumes(record: RunRecord, job: Job) -> bool:
-    return job.resume_at == record.length
+    return job.resume_at is not None and job.resume_at >= record.turned_at
 
 
 def with_jobs(run: Run, record: RunRecord, jobs: Sequence[Job]) -> Run:

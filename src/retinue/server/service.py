@@ -11,16 +11,26 @@ from retinue.core.errors import ConfigError, Conflict, InputError, StoreError
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
 from retinue.core.order import Order
+from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
-from retinue.core.run import Run
+from retinue.core.run import Run, Task
 from retinue.core.threads import in_thread
 from retinue.engine.inputs import checked_limits
+from retinue.engine.next_request import reply_to
 from retinue.engine.runs.forgetting import forget
+from retinue.engine.runs.steering import Steering
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.user_answers import check_edits, read_answers
 from retinue.server.approvers import SETTING, Approvers
 from retinue.server.backend import Backend
-from retinue.server.bodies import Answers, Recurrence, Resumption, Submission
+from retinue.server.bodies import (
+    AddedTask,
+    Answers,
+    Recurrence,
+    Resumption,
+    Submission,
+    UserMessage,
+)
 from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
 from retinue.server.dispatcher import Dispatcher
@@ -34,6 +44,7 @@ from retinue.server.scheduler import ScheduleRunner
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
 from retinue.storage.service.queue import Check, Job, QueueFull, Receipt
+from retinue.storage.store import RunFilter
 from retinue.team import Team
 
 T = TypeVar("T")
@@ -41,6 +52,7 @@ T = TypeVar("T")
 MAX_DELAY_SECONDS = 366 * 24 * 3600
 
 _CANCEL_SECONDS = 15
+_START_SECONDS = 3
 _LAST_DELIVERIES_SECONDS = 2
 
 
@@ -105,11 +117,50 @@ class Service(Backend):
             job = Job.to_start(
                 order, priority=wanted.priority, due=_due(wanted), tokens=wanted.tokens
             )
-            if await self._accept(job, receipt):
+            answered = await self._take_as_reply(order, wanted, receipt)
+            if answered or await self._accept(job, receipt):
                 if wanted.files:
                     await self.uploads.mark_used(wanted.files)
-                return self.runner.queued(order)
-        return await self.get(owner, id)
+                return await self.get(owner, answered) if answered else self.runner.queued(order)
+        return await self.get(owner, await self.queue.run_for(id) or id)
+
+    async def _take_as_reply(
+        self, order: Order, wanted: Submission, receipt: Receipt | None
+    ) -> str | None:
+        """Returns the id of the thread's last run, if the request answers that."""
+        if wanted.thread is None or wanted.at:
+            return None
+        last = RunFilter(order.thread, last=1, owner=order.owner or "", user=order.user or "")
+        found = await self.store.runs(last)
+        if not found or found[0].status not in ("running", "needs_input"):
+            return None
+        now = await self.reading.anyones(found[0].id)
+        record = now.record
+        assert record
+        if order.id in record.requests:
+            return record.id
+        may_approve = wanted.may_approve and self.approvers.may_approve(order.owner, order.owner)
+        reply = reply_to(record, now.run.questions, order, order.owner, may_approve=may_approve)
+        if not reply:
+            return None
+        with suppress(Conflict):  # someone else has answered first, so this is a new request
+            if reply.which:
+                await Steering(self.runner, record.id, order.id).deliver(reply.which)
+                return record.id
+            answers = {each.question: each.as_given() for each in reply.answers}
+            brought = {"files": reply.files, "context": order.given_context, "limits": order.limits}
+            job = _next_job(
+                now.owner,
+                now.run,
+                wanted,
+                answers=answers,
+                by=order.owner,
+                request_id=order.id,
+                **brought,
+            )
+            await self._accept(job, receipt, _checking(record, check_unanswered, answers))
+            return record.id
+        return None
 
     async def order(self, owner: str | None, id: str, wanted: Submission | Recurrence) -> Order:
         given = {name: getattr(wanted, name) for name in ("thread", "user", "context")}
@@ -147,7 +198,7 @@ class Service(Backend):
             raise Conflict(f"Run {id} is queued, and has no open question.")
         check_unanswered(record, now.jobs, given.answers)
         shown = now.run if now.owner == caller else for_approver(now.run)
-        checked = read_answers(shown.questions, given.answers, caller)
+        checked = read_answers(shown.questions, given.answers, caller, record.wording)
         self._check_right_to_answer(caller, now, [answer.question for answer in checked])
         staff, redactor = RunAgents(self.runner.roster, record), self.runner.roster.redactor()
         for answer in checked:
@@ -172,7 +223,10 @@ class Service(Backend):
             _receipt(key, id_from("resume", owner, id, key), wanted),
         )
         now = await self.reading.standing(owner, id)
-        if not await self._repeats(receipt) and now.run.status not in ("done", "needs_input"):
+        needs_nothing = now.run.status == "done" or (
+            now.run.status == "needs_input" and now.run.questions
+        )
+        if not await self._repeats(receipt) and not needs_nothing:
             if not now.record or now.run.status == "queued":
                 raise Conflict(f"Run {id} is queued already. Wait for it to rest.")
             job = _next_job(owner, now.run, wanted, resume_at=len(now.journal), limits=limits)
@@ -203,6 +257,40 @@ class Service(Backend):
         self.followers.nudge(id)
         self.dispatcher.chore.wake()
         return await self.get(owner, id)
+
+    async def cancel_task(self, owner: str | None, id: str, task: str) -> Run:
+        record = await (await self._steering(owner, id)).cancel_task(task)
+        if record.is_unblocked:
+            with suppress(Conflict):  # it is on its way already
+                await self.resume(owner, id, Resumption())
+        return await self.get(owner, id)
+
+    async def send(self, owner: str | None, id: str, sent: UserMessage, key: str | None) -> Run:
+        steering = await self._steering(
+            owner, id, key and id_from("message", key, sent.model_dump())
+        )
+        await steering.deliver(await steering.message(sent.text, sent.task))
+        return await self.get(owner, id)
+
+    async def add_task(self, owner: str | None, id: str, added: AddedTask, key: str | None) -> Task:
+        steering = await self._steering(owner, id, key and id_from("task", key, added.model_dump()))
+        try:
+            subtask = Subtask(**added.model_dump())
+        except ConfigError as error:
+            raise InputError(f"{error}.") from None
+        created = await steering.deliver(await steering.addition(subtask))
+        return next(task for task in (await self.get(owner, id)).tasks if task.id == created.task)
+
+    async def _steering(
+        self, owner: str | None, id: str, request_id: str | None = None
+    ) -> Steering:
+        """A caller may steer a run as soon as it has the id, so this waits for its start."""
+        give_up = time.monotonic() + _START_SECONDS
+        while not (await self.reading.standing(owner, id)).record:
+            if time.monotonic() > give_up:
+                raise Conflict(f"Run {id} is still queued. Try again once it has started.")
+            await asyncio.sleep(0.05)
+        return Steering(self.runner, id, request_id)
 
     async def forget(self, owner: str | None, user: str) -> Forgotten:
         return await forget(self.runner, user, owner or "")
@@ -285,6 +373,8 @@ def _due(wanted: Submission) -> float:
     return due
 
 
-def _next_job(owner: str | None, run: Run, wanted: Answers | Resumption, **what: Any) -> Job:
+def _next_job(
+    owner: str | None, run: Run, wanted: Answers | Resumption | Submission, **what: Any
+) -> Job:
     how = wanted.model_dump(include={"priority", "tokens"})
     return Job(run=run.id, owner=owner, user=run.user, thread=run.thread, **how, **what)

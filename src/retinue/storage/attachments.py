@@ -72,13 +72,16 @@ def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> li
     return list(files.values())
 
 
-def changes_since(record: RunRecord, thread: Sequence[RunSummary]) -> tuple[list[File], list[str]]:
-    """The files that the thread's other runs have changed since this one saw them, or deleted."""
+def changes_since(
+    record: RunRecord, thread: Sequence[RunSummary], attached: Sequence[File] = ()
+) -> tuple[list[File], list[str]]:
+    """The files that are attached now or that the thread's other runs have changed, or deleted."""
     others = [run for run in thread if run.id != record.id]
-    if not others:
+    if not (others or attached):
         return [], []
     # After a crash, the stored summary lags behind the journal.
     now = _left_by([as_summary(record) if run.id == record.id else run for run in thread])
+    now |= {file.path: file for file in attached}
     changed = []
     for path, file in now.items():
         if path not in record.files or record.files[path].digest != file.digest:

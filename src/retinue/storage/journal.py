@@ -43,6 +43,8 @@ class Journal:
     def __init__(self, store: JournalStore | None, record: RunRecord, redactor: Redactor) -> None:
         self.record, self.redactor = record, redactor
         self.listeners: list[Listener] = []
+        self.on_signal: Listener | None = None
+        """Called as soon as the record has a signal, whichever process journaled it."""
         self.streams_tokens = False
         """Whether the listeners also get the models' text as it is written."""
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
@@ -119,6 +121,8 @@ class Journal:
 
     def _apply(self, event: events.Event) -> None:
         self.record.apply(event)
+        if event.request_id and self.on_signal:
+            self.on_signal(event)
         self._wake()
 
     def _wake(self) -> None:

@@ -1,6 +1,5 @@
 """Runs that last as long as their team does."""
 
-import asyncio
 import math
 import os
 import shutil
@@ -9,10 +8,9 @@ import threading
 import time
 import uuid
 import weakref
-from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+from itertools import islice
 from pathlib import Path
 
 from retinue.core.events import Event, RunStarted, dump_event, parse_event
@@ -32,8 +30,8 @@ class MemoryStore(Store):
         self._journals: dict[str, list[str]] = {}
         """As text, which is smaller than objects and costs the garbage collector nothing."""
         self._threads: dict[str, dict[str, RunSummary]] = {}
-        self._claimed: dict[str, defaultdict[int, Future[None]]] = {}
-        """For each run that is at work, the requests to cancel it, by attempt."""
+        self._claimed: dict[str, dict[str | None, tuple[int, str]]] = {}
+        """For each run that is at work, its signals by id, each with the attempt that it is for."""
         self._claiming = threading.Lock()
         self.blobs = Blobs(_TEMPORARY / f"retinue-{uuid.uuid4().hex}")
         weakref.finalize(self, _remove_folder, self.blobs.folder, os.getpid())
@@ -57,20 +55,21 @@ class MemoryStore(Store):
         return parse_journal(run, self._journals.get(run, [])[after:], after)
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
-        threads = (
-            [self._threads.get(wanted.thread, {})] if wanted.thread else [*self._threads.values()]
-        )
-        found = [
+        if wanted.thread:
+            runs = [*self._threads.get(wanted.thread, {}).values()]
+        else:
+            everyone = (run for thread in [*self._threads.values()] for run in [*thread.values()])
+            runs = sorted(everyone, key=lambda run: run.started)
+        found = (
             run
-            for thread in threads
-            for run in [*thread.values()]
-            if wanted.status in (None, run.status)
+            for run in reversed(runs)
+            if run.updated > (wanted.updated_after or -1)
+            and wanted.status in (None, run.status)
             and wanted.owner in (None, run.owner or "")
             and wanted.user in (None, run.user or "")
             and (wanted.since or 0) <= run.started < (wanted.before or math.inf)
-        ]
-        found.sort(key=lambda run: run.started)
-        return found if wanted.last is None else found[max(0, len(found) - wanted.last) :]
+        )
+        return [*islice(found, wanted.last)][::-1]
 
     async def delete(self, runs: Sequence[str]) -> list[str]:
         idle = [run for run in runs if run in self._journals and run not in self._claimed]
@@ -94,19 +93,21 @@ class MemoryStore(Store):
             await in_thread(self.blobs.remove, digests, unless_put_after)
         return len(digests)
 
-    async def ask_to_cancel(self, run: str, attempt: int) -> None:
-        with suppress(KeyError, InvalidStateError):
-            self._claimed[run][attempt].set_result(None)
+    async def post_signal(self, run: str, attempt: int, signal: Event) -> None:
+        self._claimed.get(run, {})[signal.request_id] = attempt, dump_event(signal)
 
-    async def cancellation(self, run: str, attempt: int) -> None:
-        await asyncio.wrap_future(self._claimed[run][attempt])
+    async def drop_signal(self, run: str, request_id: str) -> None:
+        self._claimed.get(run, {}).pop(request_id, None)
+
+    async def posted_signals(self, run: str, attempt: int) -> Iterable[str]:
+        return [signal for at, signal in [*self._claimed.get(run, {}).values()] if at == attempt]
 
     @asynccontextmanager
     async def claim(self, run: str) -> AsyncIterator[None]:
         with self._claiming:
             if run in self._claimed:
                 raise RunBusy(run)
-            self._claimed[run] = defaultdict(Future)
+            self._claimed[run] = {}
         try:
             yield
         finally:

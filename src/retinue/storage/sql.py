@@ -4,18 +4,20 @@ import asyncio
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from retinue.core.errors import RetinueError, StoreError
-from retinue.core.events import Event
+from retinue.core.events import Event, dump_event
 from retinue.core.identity import Identity
 from retinue.core.run import RunSummary
 from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_events, write_key
 from retinue.storage.schema import TABLES_BY_USER
 from retinue.storage.store import (
+    POLL_SECONDS,
     RunBusy,
     RunFilter,
     Store,
@@ -26,8 +28,11 @@ from retinue.storage.store import (
 )
 
 T = TypeVar("T")
-POLL_SECONDS = 0.2
-_CANCELLATIONS = "SELECT run || ' ' || sitting FROM cancellations"
+_SIGNALS = "SELECT run || ' ' || attempt || '\n' || event FROM signals ORDER BY number"
+_POST_SIGNAL = """
+INSERT INTO signals (run, id, attempt, event) VALUES (?, ?, ?, ?)
+ON CONFLICT (run, id) DO UPDATE SET attempt = excluded.attempt
+"""
 _USES_OF_FILES = """
 SELECT event FROM events WHERE event LIKE ?
 UNION ALL SELECT job FROM queue UNION ALL SELECT file FROM uploads WHERE NOT used
@@ -44,7 +49,7 @@ class SqlStore(Store):
         """Also for a forked child, which has none of its parent's threads."""
         self._worker = ThreadPoolExecutor(1, "retinue-store")
         self._in_use = threading.Lock()
-        self._asked_to_cancel: dict[str, float] = {}
+        self._signals: dict[str, list[str]] = {}
         self._last_look = 0.0
 
     @abstractmethod
@@ -86,11 +91,14 @@ class SqlStore(Store):
             "status = ?": wanted.status,
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
+            "updated > ?": wanted.updated_after,
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
         where = " AND ".join([*given, "TRUE"])
-        query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
+        # The sum keeps a planner from reading a whole thread in order, just to save itself a sort.
+        order = "number" if wanted.updated_after is None else "number + 0"
+        query = f"SELECT summary FROM runs WHERE {where} ORDER BY {order} DESC {limit}"
 
         return await self._do(
             lambda: readable(RunSummary, reversed(self._execute(query, *given.values())))
@@ -110,6 +118,7 @@ class SqlStore(Store):
                         summaries = self._execute(
                             "DELETE FROM runs WHERE id = ? RETURNING summary", run
                         )
+                        self._execute("DELETE FROM signals WHERE run = ?", run)
                         stored = self._execute(
                             "DELETE FROM events WHERE run = ? RETURNING event", run
                         )
@@ -158,25 +167,24 @@ class SqlStore(Store):
             self.blobs.remove(digests, unless_put_after)
         return len(digests)
 
-    async def ask_to_cancel(self, run: str, attempt: int) -> None:
-        ask = (
-            "INSERT INTO cancellations (run, sitting) VALUES (?, ?) "
-            "ON CONFLICT (run) DO UPDATE SET sitting = excluded.sitting"
-        )
-        await self._do(lambda: self._execute(ask, run, attempt))
+    async def post_signal(self, run: str, attempt: int, signal: Event) -> None:
+        values = run, signal.request_id, attempt, dump_event(signal)
+        await self._do(lambda: self._execute(_POST_SIGNAL, *values))
 
-    async def cancellation(self, run: str, attempt: int) -> None:
+    async def drop_signal(self, run: str, request_id: str) -> None:
+        drop = "DELETE FROM signals WHERE run = ? AND id = ?"
+        await self._do(lambda: self._execute(drop, run, request_id))
+
+    async def posted_signals(self, run: str, attempt: int) -> Iterable[str]:
         """All the runs of this process share one look at the table."""
-        since = time.monotonic()
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if (now := time.monotonic()) - self._last_look >= POLL_SECONDS:
-                self._last_look = now
-                with suppress(StoreError):  # the run's own writes will report it
-                    asked = await self._do(lambda: self._execute(_CANCELLATIONS))
-                    self._asked_to_cancel = dict.fromkeys(asked, now)
-            if self._asked_to_cancel.get(f"{run} {attempt}", 0) > since:
-                return
+        if (now := time.monotonic()) - self._last_look >= POLL_SECONDS:
+            self._last_look, found = now, defaultdict[str, list[str]](list)
+            with suppress(StoreError):  # the run's own writes will report it
+                for row in await self._do(lambda: self._execute(_SIGNALS)):
+                    whose, _, signal = row.partition("\n")
+                    found[whose].append(signal)
+            self._signals = found
+        return self._signals.get(f"{run} {attempt}", ())
 
     @asynccontextmanager
     async def claim(self, run: str) -> AsyncIterator[None]:

@@ -1,9 +1,10 @@
 """What the engine needs from a place that keeps runs."""
 
+import asyncio
 import logging
 import re
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,6 +24,8 @@ from retinue.storage.journal import Journal, JournalStore
 
 logger = logging.getLogger("retinue")
 
+POLL_SECONDS = 0.2
+
 Row = TypeVar("Row", bound=BaseModel)
 Thread = tuple[str | None, str]
 """An owner, and the id of one of its threads."""
@@ -40,6 +43,7 @@ class RunFilter:
     """Empty for the runs that have none."""
     user: str | None = None
     """Likewise."""
+    updated_after: float | None = None
 
     def __post_init__(self) -> None:
         if self.user is not None:  # as `run` does, for an id that is a number
@@ -110,12 +114,26 @@ class Store(JournalStore):
         """
 
     @abstractmethod
-    async def ask_to_cancel(self, run: str, attempt: int) -> None:
-        """It holds only for that start or resume of the run, and so never for a later one."""
+    async def post_signal(self, run: str, attempt: int, signal: Event) -> None:
+        """Leave it for whoever holds that start or resume of the run, and for no later one."""
 
     @abstractmethod
-    async def cancellation(self, run: str, attempt: int) -> None:
-        """Returns once someone has asked to cancel the run."""
+    async def drop_signal(self, run: str, request_id: str) -> None: ...
+
+    @abstractmethod
+    async def posted_signals(self, run: str, attempt: int) -> Iterable[str]:
+        """As they are stored, oldest first."""
+
+    async def signals(self, run: str, attempt: int) -> AsyncIterator[Event]:
+        """Each that is posted for that attempt at the run, once."""
+        known: set[str] = set()
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            posted = [*await self.posted_signals(run, attempt)]
+            for stored in posted:
+                if stored not in known:
+                    yield parse_event(stored)
+            known = {*posted}
 
     @abstractmethod
     def claim(self, run: str) -> AbstractAsyncContextManager[None]:

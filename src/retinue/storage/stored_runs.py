@@ -4,24 +4,32 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from retinue.core.errors import InputError
-from retinue.core.events import ContextWritten, Event, RunEnded, RunResumed
+from retinue.core.events import ContextWritten, Event, RunEnded, RunHalted, RunResumed
 from retinue.core.identity import Identity
 from retinue.core.outcome import CANCELLED
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.core.sharing import ContextKeys
-from retinue.core.thread_history import exchanges_of, recalled_runs
+from retinue.core.thread_history import (
+    WINDOW,
+    exchanges_of,
+    is_summarised_before,
+    recalled_runs,
+    within_window,
+)
 from retinue.storage.store import RunBusy, RunFilter, Store, Unreadable, parse_journal
 
 logger = logging.getLogger("retinue")
 
 _OPEN = ("running", "needs_input")
 
-_PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 10
+_FOLLOW_SECONDS = 0.05
 
 
 async def load_journal(store: Store, id: str) -> list[Event]:
@@ -44,14 +52,37 @@ async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[
             logger.warning("%s", error)
 
 
-async def thread_of(store: Store, who: Identity, thread: str) -> list[RunSummary]:
-    """The user's runs on the thread, oldest first."""
-    return await store.runs(RunFilter(thread=thread, owner=who.owner or "", user=who.user or ""))
+async def thread_of(
+    store: Store, who: Identity, thread: str, run: str | None = None
+) -> list[RunSummary]:
+    """The user's runs on the thread, oldest first, for the stored `run` or else for a new one.
+
+    Of a long thread it reads only the latest, if they tell all that the run takes over.
+    """
+    whole = _runs_on(who, thread)
+    latest = await store.runs(replace(whole, last=WINDOW + 1))
+    if len(latest) < WINDOW + 1:
+        return latest
+    is_enough = (
+        run in (None, latest[-1].id)
+        and not any(each.forked_from for each in latest)
+        and is_summarised_before(before(latest, run or "")[-WINDOW:])
+    )
+    if is_enough:
+        # One that was resumed after the last began may have changed files or shared keys.
+        resumed = await store.runs(replace(whole, updated_after=latest[-1].started))
+        if {each.id for each in resumed} <= {each.id for each in latest}:
+            return latest
+    return await store.runs(whole)
+
+
+def _runs_on(who: Identity, thread: str) -> RunFilter:
+    return RunFilter(thread=thread, owner=who.owner or "", user=who.user or "")
 
 
 async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
-    """The earlier runs on this run's thread, oldest first."""
-    thread = await thread_of(store, record.started.identity, record.started.thread)
+    """All the earlier runs on this run's thread, oldest first."""
+    thread = await store.runs(_runs_on(record.started.identity, record.started.thread))
     return before(thread, record.id)
 
 
@@ -91,7 +122,8 @@ class RecordedRun(NamedTuple):
 async def recorded_run(store: Store, id: str) -> RecordedRun:
     journal = await load_journal(store, id)
     earlier = await runs_before(store, RunRecord.of(journal))
-    history, agents = exchanges_of(earlier), {event.agent for event in journal if event.agent}
+    history = exchanges_of(within_window(earlier))
+    agents = {event.agent for event in journal if event.agent}
     runs = [run for agent in sorted(agents) for run in recalled_runs(history, [agent]).values()]
     return RecordedRun(journal, earlier, [each for run in runs if (each := await store.load(run))])
 
@@ -139,7 +171,7 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
             record.apply(event)
         return False
 
-    give_up = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+    give_up = asyncio.get_running_loop().time() + PATIENCE_SECONDS
     while not await resumed_since():
         try:
             async with store.claim(id):
@@ -150,13 +182,35 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
                 break
         except RunBusy:
             if asyncio.get_running_loop().time() > give_up:
-                raise InputError(
-                    f"The process that holds run {id} does not respond. End it."
-                ) from None
+                raise unresponsive(id) from None
             if record.status in _OPEN:
-                await store.ask_to_cancel(id, record.attempt)
+                halt = RunHalted(reason=CANCELLED, request_id="cancel")
+                await store.post_signal(id, record.attempt, halt)
             await asyncio.sleep(0.02)
     return record
+
+
+def unresponsive(id: str) -> InputError:
+    return InputError(f"The process that holds run {id} does not respond. End it.")
+
+
+async def follow(store: Store, id: str, after: int = 0) -> AsyncGenerator[Event, None]:
+    """The run's events past the first so many, until it rests."""
+    if after < 0:
+        raise InputError(f"after is how many events to skip, so it cannot be {after}.")
+    news, rests, read = await load_journal(store, id), False, 0
+    while True:
+        for event in news:
+            rests = isinstance(event, RunEnded) or (rests and not isinstance(event, RunResumed))
+            read = event.seq
+            if read > after:
+                yield event
+        if rests:
+            return
+        await asyncio.sleep(_FOLLOW_SECONDS)
+        if not (from_the_last := await store.load(id, read - 1)):
+            raise InputError(f"Run {id} was deleted.")
+        news = from_the_last[1:]
 
 
 async def shared_values(

@@ -45,6 +45,7 @@ def describe_event(event: events.Event) -> str | None:
         case events.AgentAdded():
             return f"{who} creates {event.name}"
         case events.MessageSent():
-            sender = who or "the application"
-            return f"{sender} to {event.to or event.topic}: {one_line(event.text, 200)}"
+            sender = who or ("the user" if event.is_from_user else "the application")
+            to = event.to or event.topic or "every task"
+            return f"{sender} to {to}: {one_line(event.text, 200)}"
     return None

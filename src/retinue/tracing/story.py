@@ -89,13 +89,16 @@ def entries(event: events.Event) -> Iterator[Entry]:
             yield Entry("question", f"{who} asks the user", event.question.text)
         case events.QuestionAnswered():
             verb = {None: "answers", True: "approves", False: "refuses"}[event.approved]
+            verb = "neither approves nor refuses" if event.withdrawn else verb
             yield Entry(
                 "question",
                 f"{event.by or 'The user'} {verb}",
                 event.text or (as_json(event.arguments) if event.arguments else ""),
             )
         case events.MessageSent():
-            yield Entry("message", f"Message to {event.to or event.topic}", event.text)
+            yield Entry(
+                "message", f"Message to {event.to or event.topic or 'every task'}", event.text
+            )
         case events.FileWritten():
             yield Entry("file", f"{who} writes {event.file.path}, version {event.file.version}")
         case events.RunEnded() if event.status not in ("done", "needs_input"):

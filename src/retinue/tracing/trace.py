@@ -90,7 +90,9 @@ class Trace:
             "findings": stats.findings,
             "agents": stats.agents,
             "links": [[*link, times] for link, times in self._links().items()],
-            "tasks": [self._task(task, task.id in critical) for task in _depth_first(record.root)],
+            "tasks": [
+                self._task(task, task.id in critical) for task in record.root.with_all_below()
+            ],
         }
 
     def _task(self, task: TaskRecord, critical: bool) -> dict[str, Any]:
@@ -131,12 +133,6 @@ class Trace:
                     links[event.agent, self._record.tasks[task].agent, "talks"] += 1
             holders[event.task] = event.agent or holders.get(event.task)
         return links
-
-
-def _depth_first(task: TaskRecord) -> Iterator[TaskRecord]:
-    yield task
-    for subtask in task.subtasks:
-        yield from _depth_first(subtask)
 
 
 def _bounded(text: str) -> str:

@@ -1,6 +1,6 @@
 """Reading a thread's messages as a request, the exchanges before it, and instructions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
@@ -29,6 +29,13 @@ class Said(NamedTuple):
     blocks: list[list[dict[str, Any]]]
     """The images and files of each message of the user's that has any, oldest first."""
     stop: GuardStop | None
+    recap: tuple[int, str]
+    """How many of the first exchanges an earlier run has summarised, and that summary."""
+
+
+def which_id(reply: str) -> str:
+    """The id of the message that asks which question the message `reply` answers."""
+    return f"{reply}-which"
 
 
 def read_messages(messages: Sequence[AnyMessage]) -> Said:
@@ -36,8 +43,12 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
         raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
     turns: list[tuple[str, list[AnyMessage]]] = []
     blocks, stop = list[Any](), None
+    answers = _taken_as_answers(messages)
     for message in messages:
-        if message.type == "human":
+        if message.id in answers and turns:
+            said = f"\n(Then answered: {_text_of(message)})" if message.type == "human" else ""
+            turns[-1] = turns[-1][0] + said, turns[-1][1]
+        elif message.type == "human":
             attached = [block for block in message.content_blocks if block["type"] in _ATTACHMENTS]
             blocks += [attached] if attached else []
             text, stop = _text_of(message), message.additional_kwargs.get(GUARD_STOP)
@@ -55,7 +66,31 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             f"The system messages have {len(instructions):,} characters, and the limit is "
             f"{MAX_REQUEST_CHARS:,}. Remove some from the thread."
         )
-    return Said(checked_request(request), history, instructions, blocks, stop and GuardStop(**stop))
+    request, refusal = checked_request(request), stop and GuardStop(**stop)
+    return Said(request, history, instructions, blocks, refusal, _recap(earlier))
+
+
+def _taken_as_answers(messages: Sequence[AnyMessage]) -> set[str]:
+    """The ids of those with which the user answered the questions of runs that have ended."""
+    listed = (each.response_metadata.get("replies") for each in messages if each.type == "ai")
+    return with_which_ids(str(id) for ids in listed if isinstance(ids, list) for id in ids)
+
+
+def with_which_ids(replies: Iterable[str]) -> set[str]:
+    return {id for reply in replies for id in (reply, which_id(reply))}
+
+
+def has_attachments(message: AnyMessage) -> bool:
+    return any(block["type"] in _ATTACHMENTS for block in message.content_blocks)
+
+
+def _recap(turns: Sequence[tuple[str, list[AnyMessage]]]) -> tuple[int, str]:
+    for place in reversed(range(len(turns))):
+        for reply in turns[place][1]:
+            match reply.response_metadata.get("recap"):
+                case [int(covers), str(summary)] if covers <= 0:
+                    return place + covers, storable(summary)
+    return 0, ""
 
 
 def _exchange(said: str, replies: Sequence[AnyMessage]) -> Exchange:

@@ -1,20 +1,22 @@
 """The state at which a host has entered the team graph, and how it stands to a journal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from retinue.core import events
 from retinue.core.errors import InputError
 from retinue.core.internals import read_state
 from retinue.core.names import SUPERVISOR
+from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.engine.host import edits
-from retinue.engine.host.conversation import Said, read_messages
+from retinue.engine.host.conversation import Said, has_attachments, read_messages, with_which_ids
 from retinue.engine.host.forks import after_fan_out
-from retinue.engine.host.identity import check_hosted_thread
+from retinue.engine.host.identity import check_hosted_thread, hosted_identity
 from retinue.engine.host.place import Found, Place
 from retinue.engine.inputs import checked_context
+from retinue.engine.next_request import Reply, reply_to
 from retinue.engine.state import TeamState
 from retinue.engine.wiring.shared_keys import SharedKeys
 
@@ -39,14 +41,39 @@ class EntryState:
                 place.checkpointer, place.configurable, messages, resuming="run" in self.state
             )
             messages = [message for message in messages if message.id not in refused]
+        self._messages = messages
+        self.leave_out(())
+
+    def leave_out(self, replies: Iterable[str]) -> None:
+        """Read the thread without these messages, which the run has taken as answers."""
+        ids = with_which_ids(replies)
+        messages = self._messages = [each for each in self._messages if each.id not in ids]
         self.said = read_messages(messages)
         self.request = [message.id for message in messages if message.type == "human"][-1]
+
+    @property
+    def shows_an_end(self) -> bool:
+        return bool((self.state.get("due") or {}).get("step") == "end")
+
+    def as_a_reply(self, record: RunRecord) -> Reply | None:
+        """The last message as the answer to what the run waits for, if it is one."""
+        due, waits = self.state.get("due") or {}, record.status in ("running", "needs_input")
+        if not waits or self.shows_an_end or self.cursor is None:
+            return None
+        *earlier, last = [message for message in self._messages if message.type == "human"]
+        if not earlier or earlier[-1].id != due.get("request") or has_attachments(last):
+            return None
+        shown = {question["id"] for question in self.state.get("questions", ())}
+        seen = [question for question in record.open_questions() if question.id in shown]
+        said, by = self.said, hosted_identity(self.place.configurable).user
+        order = Order(id=last.id, thread=self.place.thread, request=said.request, stop=said.stop)
+        return reply_to(record, seen, order, by, may_approve=True)
 
     def is_a_new_request(self, found: Found | None) -> bool:
         if self._node != SUPERVISOR:
             return False
         if due := self.state.get("due"):
-            return bool(due["step"] == "end" or due.get("request") != self.request)
+            return bool(self.shows_an_end or due.get("request") != self.request)
         record = RunRecord.of(found.journal) if found else None
         return not record or record.root.ended or self.has_another_request(record)
 

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.types import Command, Overwrite
 
-from retinue.core.guards import WITHHELD, GuardStop
+from retinue.core.guards import GuardStop
 from retinue.engine.host.conversation import GUARD_STOP
 from retinue.engine.request_guards import RequestGuards
 from retinue.toolkit.results import pairs_of
@@ -37,13 +37,13 @@ async def _guarded(given: Any, guards: RequestGuards) -> Any:
 
 
 async def _message(message: BaseMessage, guards: RequestGuards) -> BaseMessage:
-    text = str(message.text)
-    if message.type != "human" or not text.strip() or text == WITHHELD:
+    text, withheld = str(message.text), guards.wording.withheld
+    if message.type != "human" or not text.strip() or text == withheld:
         return message
     said = await guards.text(text)
     if isinstance(said, GuardStop):
         stop = {GUARD_STOP: said.model_dump()}
-        return message.model_copy(update={"content": WITHHELD, "additional_kwargs": stop})
+        return message.model_copy(update={"content": withheld, "additional_kwargs": stop})
     if said == text:
         return message
     blocks = message.content if isinstance(message.content, list) else []

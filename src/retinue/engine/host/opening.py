@@ -25,6 +25,7 @@ from retinue.engine.host.invocation import Invocation
 from retinue.engine.host.place import Found, Place, digest_of
 from retinue.engine.host.sessions import blobs_for, claim, open_session, redactor_for
 from retinue.engine.inputs import check_result_type, checked_result_type
+from retinue.engine.next_request import Reply
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.runtime.dependencies import check_given_again
 from retinue.engine.runtime.starting import begin
@@ -64,11 +65,19 @@ class _Opening:
     async def open(self) -> None:
         state, place = self._state, self._place
         await self._entry.read_thread()
-        self._invocation.request = self._entry.request
         await prepare_spans(self._roster.settings.tracing)
         found = await place.find(state["run"]) if "run" in state else None
         edits.check_position(state, len(found.journal) if found else None)
-        if self._entry.is_a_new_request(found):
+        record, entry = found and RunRecord.of(found.journal), self._entry
+        if record and not entry.shows_an_end and (replies := record.replies()):
+            entry.leave_out(replies)
+        is_new = entry.is_a_new_request(found)
+        if reply := is_new and record and entry.as_a_reply(record):
+            entry.leave_out([entry.request or ""])
+        self._invocation.request = entry.request
+        if found and reply:
+            await self._take_reply(found, reply)
+        elif is_new:
             await self._begin(found)
         elif found:
             self._check_can_go_on(found.journal)
@@ -78,6 +87,17 @@ class _Opening:
                 f"The journal of run {state.get('run')} is gone. "
                 "Resume with the store that it began with."
             )
+
+    async def _take_reply(self, found: Found, reply: Reply) -> None:
+        self._check_can_go_on(found.journal)
+        edited = self._entry.edited_keys(found.journal, found.journal)
+        await self._resume(found, self._entry.cursor or 0, edited)
+        session = self._invocation.session
+        if reply.which:
+            session.journal.add(reply.which)
+        for answer in reply.answers:
+            if session.record.questions[answer.question].answer is None:
+                session.add_answer(answer)
 
     def _check_can_go_on(self, journal: Sequence[events.Event]) -> None:
         started = journal[0]
@@ -110,12 +130,14 @@ class _Opening:
             turn=place.turn(self._state.get("run")),
             result_type=checked_result_type(self._roster, place.configurable.get("result_type")),
             has_deps=self._has_deps,
+            wording=self._roster.settings.wording.changed() or None,
             **asdict(hosted_identity(place.configurable)),
         )
         if place.outer:
             outside = place.outer.step.view.record.started
             started.thread = outside.thread if outside.is_on_a_thread else id
             started.login, started.trial = outside.login, outside.trial
+            started.wording = (outside.wording or {}) | (started.wording or {}) or None
             started.files = list(place.outer.step.workspace().files().values())
         elif last:
             started.files = list(RunRecord.of(last.journal).files.values())

@@ -14,6 +14,7 @@ from retinue.engine.host.invocation import Invocation
 from retinue.engine.host.surroundings import callers_settings
 from retinue.engine.runtime.nesting import current_outer
 from retinue.engine.runtime.session import Session
+from retinue.engine.runtime.signals import listen_for_signals
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.blobs import Blobs
 from retinue.storage.hosted_blobs import HostedBlobs
@@ -64,6 +65,7 @@ def open_session(
         roster, journal, blobs, (), outer.step if outer else None, deps
     )
     session.view.history = record.started.history or journal.redactor.scrub(said.history)
+    session.view.earlier_recap = said.recap[0], journal.redactor.text(said.recap[1])
     session.view.instructions = journal.redactor.text(said.instructions)
     hosts_store = get_runtime().store
     is_the_outer_teams = outer and hosts_store is outer.step.resources.store
@@ -77,6 +79,5 @@ def open_session(
         if record.questions[question.id].seq > cursor
     )
     if isinstance(store, Store):
-        asked = asyncio.create_task(store.cancellation(record.id, record.attempt))
-        asked.add_done_callback(lambda _: None if asked.cancelled() else session.scheduler.cancel())
-        invocation.held.callback(asked.cancel)
+        listening = listen_for_signals(session, store, session.scheduler.cancel)
+        invocation.held.callback(asyncio.create_task(listening).cancel)

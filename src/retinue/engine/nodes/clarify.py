@@ -23,7 +23,7 @@ async def clarify(state: TaskInput) -> None:
     invocation = Invocation.current()
     session, problem = invocation.session, ""
     asked = session.record.questions.get(state["question"])  # a fork may have started again
-    while asked and asked.answer is None:
+    while asked and asked.answer is None and not session.record.tasks[asked.question.task].ended:
         await invocation.commit()
         question = asked.question
         given = interrupt(_as_interrupt(question, problem))
@@ -33,7 +33,7 @@ async def clarify(state: TaskInput) -> None:
         try:
             given = _from_review(question, given)
             by = None if session.outer else hosted_identity(get_config()["configurable"]).user
-            answer = read_answer(question, given, by)
+            answer = read_answer(question, given, by, session.record.wording)
             check_edits(session.view.agents, question, answer)
             if session.view.roster.settings.guards.request:
                 deps, settings = await session.resources.deps.get(), session.view.roster.settings
@@ -42,7 +42,8 @@ async def clarify(state: TaskInput) -> None:
             session.add_answer(answer)
             break
         except InputError as error:
-            problem = f"{error} "
+            in_words = question.kind == "approval" and isinstance(given, str) and "{" not in given
+            problem = f"{session.record.wording.yes_or_no if in_words else error} "
     await invocation.commit()
 
 

@@ -1,16 +1,18 @@
 """What the nodes return: the parts of the state that the journal's new events have changed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.messages import LC_ID_PREFIX, AIMessage, AnyMessage, ToolMessage
 from langgraph.types import Overwrite
 
-from retinue.core.outcome import outcome_of, partial_answer
+from retinue.core.names import SUPERVISOR
+from retinue.core.outcome import ending_note, outcome_of, partial_answer
 from retinue.core.record import RunRecord
 from retinue.core.task_record import CallRecord, TaskRecord, Turn
 from retinue.core.values import with_small_integers
 from retinue.core.views import excerpt, run_state, task_state, work_so_far
+from retinue.engine.host.conversation import which_id
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.runtime.due import StepName, awaited_subtasks, next_step
 from retinue.engine.runtime.session import Session
@@ -46,21 +48,19 @@ def team_update(invocation: Invocation, state: Mapping[str, Any], *, sends: bool
     update |= _shared_keys(session, state, now["context"])
     if step == "end" and (answer := _answer(record, state["messages"])):
         update["messages"] = [answer]
+    elif which := record.asked_which:
+        asking = AIMessage(which.text, id=which_id(which.request_id or ""), name=SUPERVISOR)
+        update |= {} if state["messages"][-1].id == asking.id else {"messages": [asking]}
     return update
 
 
 def subtasks_update(invocation: Invocation, ids: Iterable[str]) -> Update:
     """The update of a node that has worked on these subtasks, beside other such nodes."""
 
-    def with_all_below(task: TaskRecord) -> Iterator[TaskRecord]:
-        yield task
-        for subtask in task.subtasks:
-            yield from with_all_below(subtask)
-
     if not invocation.is_watched():
         return {}
     tasks = filter(None, map(invocation.session.record.tasks.get, ids))
-    return {"tasks": [task_state(each) for task in tasks for each in with_all_below(task)]}
+    return {"tasks": [task_state(each) for task in tasks for each in task.with_all_below()]}
 
 
 def agent_update(invocation: Invocation, task: TaskRecord, cursor: int | None) -> Update:
@@ -116,14 +116,20 @@ def _answer(record: RunRecord, messages: list[AnyMessage]) -> AIMessage | None:
     if not ending or messages[-1].response_metadata.get("run") == record.id:
         return None
     status, reason = ending
-    text = (root.result and partial_answer(root)) or "\n\n".join(
-        filter(None, [f"The run {status}. {reason}", work_so_far(root)])
+    text = (root.result and partial_answer(record)) or "\n\n".join(
+        filter(
+            None, [ending_note(record.wording, status, reason), work_so_far(root, record.wording)]
+        )
     )
     id = _streamed_id(root.last_turn) if root.last_turn and status == "done" else None
     data = with_small_integers(root.data)
     about = {"run": record.id, "status": status, "reason": reason, "data": data}
     if status == "stopped" and root.result:
         about["refusal"] = root.result
+    if replies := record.replies():
+        about["replies"] = replies
+    if recap := record.recap:  # so that the next turns need not summarise the thread again
+        about["recap"] = [recap.covers, recap.text]
     if original := record.started.forked_from:
         about["forked_from"] = original
     return AIMessage(text, id=id, name=root.agent, response_metadata=about)

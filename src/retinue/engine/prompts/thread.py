@@ -6,14 +6,17 @@ from typing import Any
 
 from retinue.core.situation import EarlierCall, Exchange
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, count
+from retinue.core.text import as_json
+from retinue.core.thread_history import exchanges_of
 from retinue.engine.prompts.cutting import Item, cut, left_out, mark, pointer, share_out
 from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.view import RunView
 from retinue.toolkit.values import as_text
 
-_ALL, _SUMMARY = "thread:all", "thread:summary"
-_SUMMARISE = "Summarise our conversation so far."
+WHOLE_THREAD, _SUMMARY = "thread:all", "thread:summary"
+_SUMMARY_REQUEST = (
+    f"Summarise our conversation so far. {mark('All of it in full', pointer(WHOLE_THREAD))}"
+)
 _LONGEST_ARGUMENT = 2_000
 _FRAME = 120  # what a call and its result take beside their texts
 
@@ -35,7 +38,7 @@ def so_far(view: RunView, room: Room, reader: TaskRecord | None = None) -> Seque
     if not summary:
         return recent
     shown = cut(summary, room.summary, pointer(_SUMMARY))
-    return [Exchange(_summary_request(covers), shown), *recent]
+    return [Exchange(_SUMMARY_REQUEST, shown), *recent]
 
 
 def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence[Exchange]:
@@ -43,7 +46,7 @@ def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence
     covers, summary = view.recap
     calls = _calls_within(view, reader, room, size // 2)
     size -= sum(_size(call) for each in calls.values() for call in each)
-    texts = {"": _summary_request(covers), _SUMMARY: summary} if summary else {}
+    texts = {"": _SUMMARY_REQUEST, _SUMMARY: summary} if summary else {}
     texts |= _by_id(view.history, covers)
     items = [Item("", text, pointer(id) if id else None) for id, text in texts.items()]
     shown = share_out(items, size, size)
@@ -55,14 +58,15 @@ def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence
     ]
     if missing := len(pairs) - len(kept):
         gap = next(place for place, pair in enumerate(pairs) if None in pair)
-        kept.insert(gap, Exchange(left_out(missing, "exchange", pointer(_ALL)), "Noted."))
+        kept.insert(gap, Exchange(left_out(missing, "exchange", pointer(WHOLE_THREAD)), "Noted."))
     return kept
 
 
 def readable(view: RunView, reader: TaskRecord) -> dict[str, str]:
     """The thread's texts, by the ids that their marks give."""
-    whole = "\n\n".join(f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in view.history)
-    return {_ALL: whole, _SUMMARY: view.recap[1], **_by_id(view.history, 0)} | {
+    everything = max(view.history, exchanges_of(view.earlier), key=len)
+    whole = "\n\n".join(f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in everything)
+    return {WHOLE_THREAD: whole, _SUMMARY: view.recap[1], **_by_id(view.history, 0)} | {
         f"thread:{call.id}": call.result for each in _own(view, reader).values() for call in each
     }
 
@@ -100,10 +104,6 @@ def _shortened(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _size(call: EarlierCall) -> int:
     return len(call.name) + len(as_json(call.arguments)) + len(call.result) + _FRAME
-
-
-def _summary_request(covers: int) -> str:
-    return f"{_SUMMARISE} {mark(count(covers, 'exchange') + ' in full', pointer(_ALL))}"
 
 
 def _by_id(history: Sequence[Exchange], first: int) -> dict[str, str]:

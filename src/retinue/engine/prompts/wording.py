@@ -59,6 +59,8 @@ def opening_parts(situation: Situation) -> dict[str, str]:
 
 
 def message_heading(message: MessageSent) -> str:
+    if message.is_from_user:
+        return "Message from the user"
     sender = f"{message.agent} (task {message.task})" if message.agent else "the application"
     return f"Message from {sender}" + (f" on {message.topic}" if message.topic else "")
 

@@ -11,6 +11,7 @@ from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.core.text import clip
 from retinue.engine.runtime.errors import Diverged, TaskEnded
+from retinue.storage.journal import Journal
 from retinue.tracing.prompts import Recorded, whole_prompts
 
 _STALLED_SECONDS = 5
@@ -49,6 +50,10 @@ class Recording:
         self._moments: list[tuple[int, ReplayedCall, bool]] = []
         self._wake: dict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._reached = 0
+        self._replayed: Journal | None = None
+        self._from_outside = [
+            e for e in journal if isinstance(e, events.MessageSent) and not e.task
+        ]
         prompts = {called.seq: prompt for called, prompt in whole_prompts(journal)}
         asked: dict[Hashable, events.Event] = {}
         self.restarts: defaultdict[tuple[str | None, int], list[str]] = defaultdict(list)
@@ -80,6 +85,21 @@ class Recording:
                         self._steps[key].append(step)
                         self._moments += [(step.asked.seq, step, False), (event.seq, step, True)]
         self._moments.sort(key=lambda moment: moment[0])
+
+    def journal_in(self, replayed: Journal) -> None:
+        """Send this run the messages that the recorded one got from outside, each at its time."""
+        self._replayed = replayed
+        replayed.listeners.append(lambda _: self._send_what_is_due())
+        self._send_what_is_due()
+
+    def _send_what_is_due(self) -> None:
+        ahead = self._moments[self._reached : self._reached + 1]
+        while self._from_outside and self._replayed:
+            message = self._from_outside[0]
+            is_early = ahead and message.seq > ahead[0][0]
+            if is_early or (message.to and message.to not in self._replayed.record.tasks):
+                return
+            self._replayed.add(self._from_outside.pop(0).model_copy())
 
     async def take(
         self, task: str, call: str | None = None, prompt: Recorded | None = None
@@ -130,6 +150,7 @@ class Recording:
                 step.given = True
                 self._wake[id(step)].set()
             self._reached += 1
+            self._send_what_is_due()
 
 
 def diff_of(recorded: Sequence[str], now: Sequence[str]) -> str:

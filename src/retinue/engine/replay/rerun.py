@@ -34,6 +34,10 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
             f"Run {recording.record.id} is a fork or was edited, so it did not follow from its "
             "request alone. It cannot be replayed."
         )
+    if any(isinstance(each, events.TaskChanged) for each in recording.record.requests.values()):
+        raise InputError(
+            f"A subtask of run {recording.record.id} was cancelled, so it cannot be replayed."
+        )
     if wrapped := _with_wrapped_tools(roster, recorded, recording.record):
         raise InputError(
             f"Middleware asked about or changed a call of {wrapped} in run {recording.record.id}. "
@@ -48,6 +52,8 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
         from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
         if from_python or (isinstance(event, events.ContextWritten) and not event.task):
             journal.add(event.model_copy())
+
+    recording.journal_in(journal)
 
     async def drive() -> None:
         session = Session(engine.roster, journal, store.blobs, earlier)

@@ -12,6 +12,8 @@ def learn_from(record: RunRecord, router: Router) -> None:
     root, route = record.root, record.route
     if record.status != "done" or route is None or root.agent == SUPERVISOR:
         return
+    if record.user_messages or any(q.answer and q.answer.withdrawn for q in record.answered):
+        return  # the user may have changed the subject
     observe = partial(router.observe, record.started.request, who=record.started.identity)
     if root.addressee != route.agent:
         observe(root.addressee, "correction")

@@ -1,43 +1,38 @@
 """A run while it is at work in this process, and reaching into it from any thread."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from retinue.core.errors import InputError, Mistake, choices
-from retinue.core.plan import Subtask
+from retinue.core.errors import Conflict
+from retinue.core.events import Event
+from retinue.core.outcome import outcome_of
 from retinue.core.views import as_run
-from retinue.engine.actions.messages import topic_message
 from retinue.engine.host.invocation import Invocation
-from retinue.engine.inputs import checked_subtask
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.nesting import current_outer
-from retinue.engine.runtime.plans import create_task
 from retinue.engine.runtime.session import Session
+from retinue.engine.runtime.signals import listen_for_signals, take_signal
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live
 
-T = TypeVar("T")
-
-
-def not_at_work(id: str) -> InputError:
-    return InputError(f"Run {id} is not at work in this process. Start another on its thread.")
-
 
 class LiveRun:
-    def __init__(self, engine: Engine, session: Session) -> None:
-        self.session, self._engine = session, engine
+    def __init__(self, engine: Engine, session: Session, deps: Any = None) -> None:
+        """`deps` are those that the run was given, if any."""
+        self.session, self.deps, self._engine = session, deps, engine
         self._cancelled = False
+        self._take_on = partial(engine.take_on, session)
         self._work = asyncio.create_task(self._work_and_close())
 
     async def wait(self) -> None:
         """Until it rests. Cancelling the caller cancels the run."""
-        record = self.session.record
-        asked = asyncio.create_task(self._engine.store.cancellation(record.id, record.attempt))
-        asked.add_done_callback(lambda _: None if asked.cancelled() else self.cancel())
+        listening = asyncio.create_task(
+            listen_for_signals(self.session, self._engine.store, self.cancel, self._take_on)
+        )
         try:
             await self._work
         except asyncio.CancelledError:
@@ -45,7 +40,7 @@ class LiveRun:
             if not self._cancelled or (caller and caller.cancelling()):
                 raise
         finally:
-            asked.cancel()
+            listening.cancel()
 
     def cancel(self) -> None:
         """Only once, since a second would cut short the recording of the first."""
@@ -58,14 +53,23 @@ class LiveRun:
         self.session.scheduler.suspended |= not self._cancelled
         self.cancel()
 
-    def add_task(self, subtask: Subtask) -> str:
-        return self._inside(self._add_task, checked_subtask(self.session.view.roster, subtask))
+    def take(self, signal: Event) -> Event:
+        """For a blocking caller on the run's own loop, which cannot wait for anything."""
+        if self.session.scheduler.is_closing:
+            raise Conflict(f"Run {self.session.record.id} is coming to rest. Try again after that.")
+        return take_signal(self.session, signal, self._take_on)
 
-    def publish(self, topic: str, message: Any) -> None:
-        try:
-            self._inside(self.session.journal.add, topic_message(self.session.view, topic, message))
-        except Mistake as error:
-            raise InputError(str(error)) from None
+    async def atake(self, signal: Event) -> Event | None:
+        """From any loop. None if the run is coming to rest, and takes no more."""
+        session = self.session
+
+        async def take() -> Event | None:
+            async with session.journal.exclusive():
+                taken = None if session.scheduler.is_closing else self.take(signal)
+            await session.journal.commit()
+            return taken
+
+        return None if session.scheduler.is_closing else await session.scheduler.on_its_loop(take())
 
     def is_on_this_loop(self) -> bool:
         try:
@@ -81,34 +85,15 @@ class LiveRun:
         progress = shown_live(lambda: as_run(session.record, session.view.roster.shared_keys))
         async with Invocation(session), nullcontext() if session.record.started.trial else progress:
             with langsmith_settings(settings.tracing, session.journal.redactor.text):
-                await self._engine.work(session)
+                await self._work_until_rest()
 
-    def _add_task(self, subtask: Subtask) -> str:
-        session = self.session
-        subtasks = [task.id for task in session.record.tasks.values() if task.parent]
-        for need in subtask.needs:
-            if need not in subtasks:
-                raise InputError(
-                    f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
-                )
-        if len(subtasks) >= session.view.limits.subtasks:
-            raise InputError(f"The run is at its limit of {session.view.limits.subtasks} subtasks.")
-        task = create_task(session.step(session.record.root), subtask, list(subtask.needs))
-        self._engine.take_on(session, task)
-        return task.id
-
-    def _inside(self, change: Callable[[Any], T], given: Any) -> T:
-        record = self.session.record
-
-        def checked() -> T:
-            if record.root.ended or record.status != "running":
-                raise not_at_work(record.id)
-            return change(given)
-
-        async def on_its_loop() -> T:
-            async with self.session.journal.exclusive():
-                return checked()
-
-        if self.is_on_this_loop():
-            return checked()
-        return asyncio.run_coroutine_threadsafe(on_its_loop(), self.session.scheduler.loop).result()
+    async def _work_until_rest(self) -> None:
+        """The graph may have stopped for a question whose task has since been cancelled."""
+        session, record = self.session, self.session.record
+        while True:
+            signals = len(record.requests)
+            await self._engine.work(session)
+            await session.finish_added()
+            if outcome_of(record) or signals == len(record.requests):
+                session.scheduler.is_closing = True
+                return

@@ -9,7 +9,7 @@ from typing import Any
 from retinue.core import events
 from retinue.core.agent import Agent
 from retinue.core.errors import Conflict, InputError
-from retinue.core.guards import WITHHELD
+from retinue.core.files import File
 from retinue.core.names import new_id
 from retinue.core.order import Order
 from retinue.core.outcome import CANCELLED
@@ -31,7 +31,7 @@ from retinue.engine.inputs import (
 )
 from retinue.engine.request_guards import RequestGuards
 from retinue.engine.runs.learning import learn_from
-from retinue.engine.runs.live import LiveRun, not_at_work
+from retinue.engine.runs.live import LiveRun
 from retinue.engine.runs.opening import difference, run_started
 from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.agents import RunAgents
@@ -61,6 +61,10 @@ class Options:
     """Who gives the answers."""
     deps: Any = field(default=None, repr=False)
     result_type: Any = None
+    files: Sequence[File] = ()
+    """Those that came with the answers, as its thread's next request."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """Likewise."""
 
 
 @dataclass
@@ -125,7 +129,9 @@ class Runner:
                 order.request
             )
             passed = (
-                {"request": said} if isinstance(said, str) else {"request": WITHHELD, "stop": said}
+                {"request": said}
+                if isinstance(said, str)
+                else {"request": self.roster.settings.wording.withheld, "stop": said}
             )
             order = order.model_copy(update=passed)
         if not files or order.stop:
@@ -136,7 +142,14 @@ class Runner:
         await self.store.check_thread(order.identity, order.thread)
         return order.model_copy(update={"files": await in_thread(keep, files, self.store.blobs)})
 
-    async def start(self, order: Order, options: Options, plan: Plan | None = None) -> Run:
+    async def start(
+        self,
+        order: Order,
+        options: Options,
+        plan: Plan | None = None,
+        thread: Sequence[RunSummary] | None = None,
+    ) -> Run:
+        """`thread` is its thread's runs, if the caller has just read them."""
         await self.prepare()
         roster = await self.engine.roster_for(None)
         plan = plan and checked_plan(roster, plan, order.limits, is_typed=bool(order.result_type))
@@ -144,7 +157,7 @@ class Runner:
         async with self.store.claim(order.id):
             if stored := await self.store.load(order.id):
                 return await self._rejoin(RunRecord.of(stored), order, plan, options)
-            earlier = await self._earlier(order)
+            earlier = await self._earlier(order) if thread is None else before(thread, order.id)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
             journal = await self._open(order, earlier, plan is not None, options.deps is not None)
@@ -176,6 +189,18 @@ class Runner:
         async with self.store.claim(checked_id(id, "run")):
             return await self._resume(await load_record(self.store, id), answers, options)
 
+    async def rejoin(self, id: str, options: Options) -> Run:
+        """The run as it rests. If a crash left it open, it is finished first."""
+        run = await self.get(id)
+        return await self.resume(id, None, options) if run.status == "running" else run
+
+    async def carry_on_if_unblocked(self, record: RunRecord) -> Run:
+        """Resume a paused run whose last open question has gone with a cancelled task."""
+        if record.is_unblocked:
+            with suppress(RunBusy):  # someone else has resumed it
+                return await self.resume(record.id, None, Options())
+        return self.view(record)
+
     async def cancel(self, id: str, seen: int | None = None) -> Run:
         """`seen` is how long the journal was when the caller decided to cancel."""
         if seen is None and (live := self.live.get(id)):
@@ -184,11 +209,6 @@ class Runner:
         record = await stored_runs.cancel(self.store, id, seen)
         await cancel_remote_tasks(self.roster.members, record)
         return self.view(record)
-
-    def at_work(self, id: str) -> LiveRun:
-        if live := self.live.get(id):
-            return live
-        raise not_at_work(id)
 
     async def get(self, id: str) -> Run:
         return self.view(await load_record(self.store, id))
@@ -222,6 +242,7 @@ class Runner:
             order,
             files=starting_files(order.files, earlier),
             attached=[file.path for file in order.files],
+            wording=self.roster.settings.wording.changed() or None,
             planned=planned,
             has_deps=has_deps or None,
             team=self.source,
@@ -266,14 +287,17 @@ class Runner:
         trial.apply(resumed)
         if not self.engine.works_elsewhere:
             RunAgents(roster, trial).check_complete()
-        given = [] if answers is None else read_answers(trial.open_questions(), answers, options.by)
+        asked = trial.open_questions()
+        given = [] if answers is None else read_answers(asked, answers, options.by, record.wording)
         for answer in given:
             check_edits(RunAgents(roster, trial), trial.questions[answer.question].question, answer)
         given = await self.guarded(trial, given, options.deps)
         await self.prepare()
-        thread = await thread_of(self.store, record.started.identity, record.started.thread)
+        thread = await thread_of(
+            self.store, record.started.identity, record.started.thread, record.id
+        )
         earlier = before(thread, record.id)
-        resumed.files, resumed.deleted = changes_since(record, thread)
+        resumed.files, resumed.deleted = changes_since(record, thread, options.files)
         journal = self.engine.journal(record)
         forks = await other_forks(self.store, thread, record.id)
         own = await self.store.load(record.id) if forks else []
@@ -286,6 +310,9 @@ class Runner:
             session = Session(roster, journal, self.store.blobs, earlier, deps=options.deps)
             for answer in given:
                 session.add_answer(answer)
+            for key, value in options.context.items():
+                if value != roster.shared_keys.value_in(record, key):
+                    journal.add(events.ContextWritten(key=key, value=value, replaces=True))
         if not record.started.planned:
             for added in record.root.unreported:
                 self.engine.take_on(session, added)
@@ -298,7 +325,7 @@ class Runner:
             *filter(None, [options.on_event]),
         ]
         session.journal.streams_tokens = options.tokens and options.on_event is not None
-        live = self.live[record.id] = LiveRun(self.engine, session)
+        live = self.live[record.id] = LiveRun(self.engine, session, options.deps)
         try:
             await live.wait()
         finally:

@@ -9,6 +9,7 @@ from retinue.core.result_types import as_result_type
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.step import Step
+from retinue.engine.wiring.roster import Roster
 
 
 def start_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
@@ -25,35 +26,32 @@ def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
     ids: dict[str, str] = {}
     for subtask in _needs_first(plan.subtasks, lengths):
         needs = [ids[need] for need in dict.fromkeys(subtask.needs)]
-        ids[subtask.id] = create_task(parent, subtask, needs, lengths[subtask.id], call).id
+        created = creation_of(parent.view.roster, subtask)
+        created.needs, created.call = needs, call.id if call else None
+        ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
-def create_task(
-    parent: Step,
-    subtask: Subtask,
-    needs: list[str],
-    chain_length: int = 1,
-    call: CallRecord | None = None,
-) -> TaskRecord:
-    id, result_type = _unique_id(subtask.id, parent.task, parent.view.record.tasks), None
-    if subtask.result_type is not None:
-        result_type = parent.view.roster.remember_type(as_result_type(subtask.result_type))
-    created = TaskCreated(
-        task=id,
-        parent=parent.task.id,
+def creation_of(roster: Roster, subtask: Subtask) -> TaskCreated:
+    """The event for a subtask that has no place in a run yet."""
+    kind = subtask.result_type
+    return TaskCreated(
         agent=subtask.agent,
         brief=subtask.task,
         label=subtask.id,
-        call=call.id if call else None,
-        needs=needs,
-        rank=parent.task.created.rank + chain_length,
+        needs=list(subtask.needs),
         checklist=list(subtask.checklist),
         replaces=list(subtask.replaces),
-        result_type=result_type,
+        result_type=None if kind is None else roster.remember_type(as_result_type(kind)),
         settle=subtask.settle,
     )
+
+
+def create_task(parent: Step, created: TaskCreated, chain_length: int = 1) -> TaskRecord:
+    tasks = parent.view.record.tasks
+    created.task, created.parent = _unique_id(created.label, parent.task, tasks), parent.task.id
+    created.rank = parent.task.created.rank + chain_length
     parent.journal.add(created)
-    return parent.view.record.tasks[id]
+    return tasks[created.task]
 
 
 def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequence[Subtask]:

@@ -24,7 +24,7 @@ class Scheduler:
         self._journal, self._record = journal, journal.record
         self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
         self._workloads: dict[TaskRecord, Workload] = {}
-        self._timers: set[asyncio.Timeout] = set()
+        self._timers: dict[TaskRecord, asyncio.Timeout] = {}
         self.loop = asyncio.get_running_loop()
         spent = self._record.active_seconds + max(0, time.time() - self._record.last_time)
         self.deadline = seconds_allowed and self.loop.time() + seconds_allowed - spent
@@ -34,6 +34,9 @@ class Scheduler:
         """The work on the tasks that were added from Python while the run was at work."""
         self.suspended = False
         """Whether this process is stopping, and leaves the run open for another."""
+        self.is_closing = False
+        """Whether the run is coming to rest here, and takes no more signals."""
+        journal.on_signal = lambda _: self._interrupt(t for t in self._timers if t.is_cancelled)
 
     async def start(self, task: TaskRecord) -> None:
         """Wait until the task has a slot."""
@@ -51,11 +54,12 @@ class Scheduler:
     def queue_dependents(self, task: TaskRecord) -> None:
         """Queue the work that the task's end frees, so that its rank counts for the task's slot."""
         for dependent in task.dependents:
-            if dependent.id in self.settled and all(n.status == "done" for n in dependent.needs):
+            is_sent = dependent.id in self.settled and not dependent.ended
+            if is_sent and all(need.status == "done" for need in dependent.needs):
                 self._slots.claim(dependent)
 
     def set_status(self, task: TaskRecord, status: TaskStatus) -> None:
-        if task.status != status:
+        if task.status != status and not task.is_cancelled:
             self._journal.add(TaskChanged(status=status), task)
 
     def count_load(self, task: TaskRecord, workload: Workload | None) -> None:
@@ -74,26 +78,29 @@ class Scheduler:
     def cancel(self) -> None:
         """Halt the run, and stop the steps that are being taken."""
         self.halt(OverBudget(CANCELLED))
-        for timer in self._timers:
+        self._interrupt(self._timers)
+
+    def _interrupt(self, tasks: Iterable[TaskRecord]) -> None:
+        for timer in map(self._timers.__getitem__, tasks):
             if not timer.expired():
                 timer.reschedule(0)
 
     @asynccontextmanager
-    async def until_deadline(self) -> AsyncIterator[None]:
-        """Stop the work inside, and halt the run, once its deadline comes."""
+    async def until_deadline(self, task: TaskRecord) -> AsyncIterator[None]:
+        """Stop the task's work inside at a cancel, or halt the run once its deadline comes."""
         if self.is_past_deadline():
             self.halt_for_deadline()
         try:
             async with asyncio.timeout_at(self.deadline) as timer:
-                self._timers.add(timer)
+                self._timers[task] = timer
                 yield
         except TimeoutError:
             if not timer.expired():
                 raise
-            if not self._record.halted:
+            if not (self._record.halted or task.is_cancelled):
                 self.halt_for_deadline()
         finally:
-            self._timers.discard(timer)
+            self._timers.pop(task, None)
 
     def stop_waiting_for(self, tasks: Iterable[TaskRecord]) -> None:
         """Let nothing wait for these tasks, nor for those that cannot end before them."""
@@ -118,6 +125,7 @@ class Scheduler:
 
     async def close(self) -> None:
         """Cancel the added work that is left, and take the run's tasks off their agents' loads."""
+        self.is_closing = True
         for work in self.unfinished_added():
             work.cancel()
         await asyncio.gather(*self.added.values(), return_exceptions=True)

@@ -56,12 +56,16 @@ class Session:
             task, self.view, self.journal, self.scheduler, self.budget, self.resources, self.outer
         )
 
+    async def finish_added(self) -> None:
+        while not self.record.root.ended and (busy := self.scheduler.unfinished_added()):
+            await asyncio.gather(*busy)
+
     async def close(self, error: BaseException | None) -> None:
         """Record how the run came to rest. `error` is what interrupted it, if anything did."""
         root = self.record.root
         try:
-            while not error and not root.ended and (busy := self.scheduler.unfinished_added()):
-                await asyncio.gather(*busy)
+            if not error:
+                await self.finish_added()
         except BaseException as interruption:
             error = interruption
             raise

@@ -142,7 +142,8 @@ class Step:
     def finish(self, status: TaskStatus, **outcome: Any) -> None:
         """End the task. `outcome` is its `result`, `data` or `error`."""
         task = self.task
-        self.add(events.TaskChanged(status=status, **outcome))
+        if not task.is_cancelled:
+            self.add(events.TaskChanged(status=status, **outcome))
         for unread in task.inbox:
             if unread.task and not self.view.record.tasks[unread.task].ended:
                 text = f"Your message to {task.id} was not read: that task has ended."

@@ -7,7 +7,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.situation import EarlierCall
 from retinue.core.task_record import QuestionRecord
-from retinue.core.thread_history import exchanges_of
+from retinue.core.thread_history import exchanges_of, within_window
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.wiring.roster import Roster
 
@@ -29,19 +29,22 @@ class RunView:
         self.orchestration = roster.settings.orchestration
         limits = roster.settings.limits
         self.limits = replace(limits, **record.limits) if record.limits else limits
+        self.earlier = earlier
+        """The thread's earlier runs. Of a long thread, only the latest may have been read."""
+        earlier = within_window(earlier)
         self.history = record.started.history or exchanges_of(earlier)
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
         """For each agent that has held the root task here, its calls by place in the history."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
-        self._earlier_recap = recaps[-1] if recaps else (0, "")
+        self.earlier_recap = recaps[-1] if recaps else (0, "")
 
     @property
     def recap(self) -> tuple[int, str]:
         """How many of the thread's first exchanges are summarised, and the summary."""
         own = self.record.recap
-        covers, text = (len(self.history) + own.covers, own.text) if own else self._earlier_recap
+        covers, text = (len(self.history) + own.covers, own.text) if own else self.earlier_recap
         return max(0, covers), text
 
     def refusals(self) -> list[QuestionRecord]:

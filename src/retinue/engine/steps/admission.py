@@ -10,6 +10,7 @@ from retinue.core.errors import Mistake
 from retinue.core.run import Question
 from retinue.core.secrets import PLACEHOLDER, PLACEHOLDER_ADVICE
 from retinue.core.text import as_json
+from retinue.core.wording import fill
 from retinue.engine.actions.action import Action, ToolUse
 from retinue.engine.runtime.due import splits_work
 from retinue.engine.runtime.view import RunView
@@ -26,7 +27,7 @@ def admit(use: ToolUse, target: Tool | Action) -> bool:
     Raises `Mistake` if its arguments are not valid.
     """
     if use.approval and not use.approval.approved:
-        use.finish(f"The user refused this call. {use.approval.text}".strip(), "refused")
+        use.finish(use.approval.why_not_made(), "refused")
         return False
     writes = isinstance(target, Tool) or use.call.name in _WRITING_ACTIONS
     if writes and PLACEHOLDER in as_json(use.arguments):
@@ -52,7 +53,7 @@ def admit(use: ToolUse, target: Tool | Action) -> bool:
     if not any(_covers(rule, values, _parameters(use, target)) for rule in rules):
         return True
     shown, name = _shown(use, target, values), getattr(target, "name", use.call.name)
-    text = f"Approve {name} with {as_json(shown)}?"
+    text = fill(use.view.record.wording.approval, tool=name, arguments=as_json(shown))
     use.step.ask(
         text,
         use.call,

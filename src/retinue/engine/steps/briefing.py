@@ -63,7 +63,8 @@ async def _replaced(code: UserCode) -> dict[Any, str]:
     if step.task.parent:
         texts["brief"] = step.task.brief
     for part, text in texts.items():
-        said = await pass_guards(step.member.hooks.request_guards, "request", text, code.caller)
+        guards, wording = step.member.hooks.request_guards, step.view.record.wording
+        said = await pass_guards(guards, "request", text, code.caller, wording)
         if isinstance(said, GuardStop):
             raise TaskEnded("stopped", said.reason, said.answer)
         if said != text:

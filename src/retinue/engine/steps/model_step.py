@@ -49,8 +49,10 @@ async def model_step(step: Step) -> None:
                 step.tell("warning", warning)
         for lost in step.resources.restart_notices(task, member):
             step.tell("restart", lost)
-        async with step.journal.exclusive():
-            deliver_messages(step)
+        # An external agent that carries on from where it was would not read them until it answers.
+        if not (task.paused or task.checkpoints or task.remote):
+            async with step.journal.exclusive():
+                deliver_messages(step)
         await (take_external_turn if member.is_external else _take_turn)(step)
     if task.last_turn and not task.last_turn.calls:
         await weigh_answer(step, task.last_turn)

@@ -17,7 +17,7 @@ async def passed(code: UserCode, answer: str) -> str:
     has_escapes = "\\" in answer and result_type_of(step.view, step.task)
     text = step.journal.redactor.text(unescaped(answer) if has_escapes else answer)
     async with step.clock(), code.running("hook"):
-        said = await pass_guards(guards, "answer", text, code.caller)
+        said = await pass_guards(guards, "answer", text, code.caller, step.view.record.wording)
     if isinstance(said, GuardStop):
         raise TaskEnded("stopped", said.reason, said.answer)
     return escaped(said) if has_escapes else said

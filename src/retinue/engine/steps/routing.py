@@ -7,6 +7,7 @@ from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
+from retinue.core.wording import fill
 from retinue.engine.prompts.colleagues import likeliest
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
@@ -40,9 +41,9 @@ async def fall_back(step: Step) -> None:
         reason = "The supervisor named no valid agent."
         return _follow(step, Decision(agent=roster.fallback, by="fallback", reason=reason))
     names = await likeliest(step.view, step.task.brief, roster.addressable, _OFFERED)
-    options = "".join(f"\n- {name}: {one_line(roster.everyone[name], 120)}" for name in names)
+    options = "\n".join(f"- {name}: {one_line(roster.everyone[name], 120)}" for name in names)
     async with step.journal.exclusive():
-        step.ask(f"I am not sure who can best help. Tell me more, or pick one:{options}")
+        step.ask(fill(step.view.record.wording.clarify, options=options))
     return None
 
 

@@ -21,8 +21,8 @@ async def take_step(step: Step, name: StepName) -> None:
     current_run.set(record.id)
     await scheduler.start(task)
     try:
-        async with scheduler.until_deadline():
-            if not record.halted:
+        async with scheduler.until_deadline(task):
+            if not (record.halted or task.ended):
                 await (tools_step if name == "tools" else _decide)(step)
     except TaskEnded as ended:
         so_far = work_so_far(task) if ended.status == "stopped" and task.parent else None
@@ -36,7 +36,7 @@ async def take_step(step: Step, name: StepName) -> None:
         case "questions":
             scheduler.release(task, "needs_input")
         case "end":
-            scheduler.release(task)
+            step.release() if task.is_cancelled else scheduler.release(task)
 
 
 async def _decide(step: Step) -> None:

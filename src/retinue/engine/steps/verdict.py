@@ -4,6 +4,7 @@ from typing import Any
 
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import one_line
+from retinue.core.wording import Wording, fill
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.votes import choice_in, choice_key
 
@@ -27,7 +28,7 @@ def settle(step: Step) -> None:
     elif task.created.settle == "vote" and 2 * len(camps[0]) > asked:
         finish_poll(step, _choice(camps[0]), "vote")
     elif task.created.settle != "judge" and not task.open_questions:
-        step.ask(_question(task, camps), options=_choices(camps))
+        step.ask(_question(task, camps, step.view.record.wording), options=_choices(camps))
 
 
 def lacks_a_choice(task: TaskRecord, answer: str) -> bool:
@@ -50,29 +51,31 @@ def finish_poll(step: Step, answer: str, by: str) -> None:
         "dissent": {vote.id: vote.result for vote in dissent},
         "unanswered": {vote.id: vote.error or "it gave no choice" for vote in unanswered},
     }
-    lines = [answer]
+    lines, wording = [answer], step.view.record.wording
     if dissent or unanswered:
-        lines.append(f"\nSettled by {by}.{' Dissent:' if dissent else ''}")
+        heading = f" {wording.poll_dissent}" if dissent else ""
+        lines.append(f"\n{fill(wording.poll_settled, by=by)}{heading}")
         lines += [f"- {vote.agent}: {one_line(vote.result or '', 500)}" for vote in dissent]
     if unanswered:
-        lines.append(f"Did not answer: {_names(unanswered)}.")
+        lines.append(fill(wording.poll_unanswered, agents=_names(unanswered)))
     step.finish("done", result="\n".join(lines), data=data)
 
 
-def _question(task: TaskRecord, camps: list[Camp]) -> str:
+def _question(task: TaskRecord, camps: list[Camp], wording: Wording) -> str:
     if len(camps) == 1:
-        trouble = f"Only {len(camps[0])} of {len(task.needs)} agents answered"
+        trouble = wording.poll_too_few
     elif task.created.settle != "vote":
-        trouble = "The agents disagree"
+        trouble = wording.poll_disagreement
     else:
         tied = len(camps[0]) == len(camps[1])
-        trouble = "The vote is tied" if tied else "The vote has no majority"
-    lines = [f"{trouble} on: {one_line(task.brief, 500)}"]
+        trouble = wording.poll_tie if tied else wording.poll_no_majority
+    about = {"answered": len(camps[0]), "asked": len(task.needs)}
+    lines = [fill(trouble, question=one_line(task.brief, 500), **about)]
     for n, camp in enumerate(camps, 1):
         lines.append(f"{n}. {_choice(camp)} ({_names([vote for vote, _ in camp])})")
     if unanswered := _unanswered(task):
-        lines.append(f"Did not answer: {_names(unanswered)}.")
-    return "\n".join([*lines, "Which is right?"])
+        lines.append(fill(wording.poll_unanswered, agents=_names(unanswered)))
+    return "\n".join([*lines, wording.poll_choose])
 
 
 def _camps(task: TaskRecord) -> list[Camp]:

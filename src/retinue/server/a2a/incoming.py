@@ -1,7 +1,6 @@
 """A caller's message, as a new run or as answers to a run's questions."""
 
 import mimetypes
-import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from retinue.core.run import Question
 from retinue.core.text import as_json
 from retinue.engine.inputs import checked_request
 from retinue.engine.steps.external.data_parts import data_in
+from retinue.engine.user_answers import answers_by_id
 from retinue.server.bodies import MAX_FILES_PER_RUN, Answers, Submission
 from retinue.server.names import id_from
 from retinue.server.service import Service
@@ -79,9 +79,8 @@ def _answers(message: a2a.Message, questions: Sequence[Question]) -> Any:
         if isinstance(value, dict) and "answers" in value:
             return value["answers"]
     ids = [question.id for question in questions]
-    before, *named = re.split(rf"(?m)^({'|'.join(map(re.escape, ids))}):", text.strip())
-    if named and not before:
-        return dict(zip(named[::2], map(str.strip, named[1::2]), strict=True))
+    if named := answers_by_id(text, ids):
+        return named
     if len(ids) > 1:
         raise InputError(
             f"Several questions are open: {', '.join(ids[:20])}. Begin each answer on a line of "

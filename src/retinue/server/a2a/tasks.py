@@ -10,6 +10,7 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from retinue.core.files import File
 from retinue.core.run import Question, Run, RunStatus
 from retinue.core.threads import in_thread
+from retinue.core.wording import DEFAULT_WORDING, Wording
 from retinue.engine.steps.external.data_parts import data_part
 from retinue.server.names import id_from
 from retinue.server.reading import Standing
@@ -41,7 +42,7 @@ def as_task(now: Standing) -> a2a.Task:
     history = [_message(run, "request", a2a.ROLE_USER, run.request)]
     for id, asked in now.record.questions.items() if now.record else ():
         if answer := asked.answer:
-            decision = {None: "", True: "yes", False: "no"}[answer.approved]
+            decision = "" if answer.approved is None or answer.withdrawn else answer.decision
             reply = ": ".join(filter(None, [decision, answer.text]))
             history.append(_message(run, id, a2a.ROLE_AGENT, asked.question.text))
             history.append(_message(run, f"{id} answered", a2a.ROLE_USER, reply))
@@ -60,7 +61,8 @@ def status_of(now: Standing) -> a2a.TaskStatus:
     if now.record:
         status.timestamp.FromMicroseconds(int(now.record.last_time * 1e6))
     if run.status == "needs_input":
-        asking = _message(run, [q.id for q in run.questions], a2a.ROLE_AGENT, _ask(run.questions))
+        text = _ask(run.questions, now.record.wording if now.record else DEFAULT_WORDING)
+        asking = _message(run, [q.id for q in run.questions], a2a.ROLE_AGENT, text)
         listed = [question.model_dump(mode="json", exclude_none=True) for question in run.questions]
         asking.parts.append(data_part({"questions": listed}))
         status.message.CopyFrom(asking)
@@ -95,12 +97,12 @@ def _content(blobs: Blobs, file: File) -> bytes:
     return blobs.path(file.digest).read_bytes()
 
 
-def _ask(questions: Sequence[Question]) -> str:
-    texts = [q.text + (" (yes or no)" if q.kind == "approval" else "") for q in questions]
+def _ask(questions: Sequence[Question], wording: Wording) -> str:
+    texts = [q.text + (f" {wording.yes_or_no}" if q.kind == "approval" else "") for q in questions]
     if len(texts) == 1:
         return texts[0]
     lines = (f"{question.id}: {text}" for question, text in zip(questions, texts, strict=True))
-    return "\n".join([*lines, "", "Begin each answer on a new line, with its id and a colon."])
+    return "\n".join([*lines, "", wording.answer_each])
 
 
 def _message(run: Run, about: object, role: a2a.Role, text: str) -> a2a.Message:

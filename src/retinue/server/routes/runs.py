@@ -9,8 +9,16 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from retinue.core.events import Event, dump_event
-from retinue.core.run import Run, RunStatus, RunSummary
-from retinue.server.bodies import Answers, Resumption, Submission
+from retinue.core.record import ROOT
+from retinue.core.run import Run, RunStatus, RunSummary, Task
+from retinue.server.bodies import (
+    AddedTask,
+    Answers,
+    Cancellation,
+    Resumption,
+    Submission,
+    UserMessage,
+)
 from retinue.server.routes import Owner, TheService
 from retinue.storage.store import RunFilter
 
@@ -38,13 +46,16 @@ async def submit(
     response: Response,
     idempotency_key: Key = None,
 ) -> Run:
-    """Queue a run. From this answer on, it outlives any crash of the server."""
+    """Queue a run, or the answer to what its thread's last run has asked.
+
+    From this answer on, it outlives any crash of the server.
+    """
     run = await service.submit(owner, body, idempotency_key)
     response.headers["location"] = f"{request.url.path}/{run.id}"
     return run
 
 
-@router.get("", response_model_exclude={"__all__": {"files", "changed", "recap", "owner"}})
+@router.get("", response_model_exclude={"__all__": {*RunSummary.INTERNAL, "owner"}})
 async def list_runs(
     service: TheService,
     owner: Owner,
@@ -113,9 +124,34 @@ async def resume(
 
 
 @router.post("/{id}/cancel")
-async def cancel(id: str, service: TheService, owner: Owner) -> Run:
-    """Stop the run and all of its tasks. It can be resumed."""
-    return await service.cancel(owner, id)
+async def cancel(
+    id: str,
+    service: TheService,
+    owner: Owner,
+    body: Cancellation | None = None,
+    task: str | None = None,
+) -> Run:
+    """Stop the run, which can then be resumed, or the one subtask that the body or query names."""
+    task = task if body is None or body.task is None else body.task
+    if task is None or task == ROOT:
+        return await service.cancel(owner, id)
+    return await service.cancel_task(owner, id, task)
+
+
+@router.post("/{id}/messages", status_code=202)
+async def send(
+    id: str, body: UserMessage, service: TheService, owner: Owner, idempotency_key: Key = None
+) -> Run:
+    """Send a message to a run that is at work or paused. Its tasks read it on their next turn."""
+    return await service.send(owner, id, body, idempotency_key)
+
+
+@router.post("/{id}/tasks", status_code=202)
+async def add_task(
+    id: str, body: AddedTask, service: TheService, owner: Owner, idempotency_key: Key = None
+) -> Task:
+    """Add a subtask to a run that is at work or paused. The run's answer takes its result in."""
+    return await service.add_task(owner, id, body, idempotency_key)
 
 
 async def _frames(events: AsyncGenerator[Event | None, None]) -> AsyncIterator[str]:

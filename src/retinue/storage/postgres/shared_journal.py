@@ -110,12 +110,12 @@ class SharedJournal(Journal):
             self._locked.clear()
 
     def _fold(self, news: Sequence[events.Event]) -> None:
-        own = self.holding | {event.task for event in self._unwritten if event.task}
+        own = self.holding | {e.task for e in self._unwritten if e.task and not e.request_id}
         for event in news:
             if isinstance(event, events.RunResumed | events.RunEnded):
                 lost = RunOver if isinstance(event, events.RunEnded) else Superseded
                 raise lost(f"Another process ended or resumed run {event.run}.")
-            if event.task in own:
+            if event.task in own and not event.request_id:  # a cancel takes nothing over
                 raise Superseded(f"Another process took task {event.task} of run {event.run}.")
             self._apply(event)
             self.stored += 1

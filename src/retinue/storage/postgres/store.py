@@ -64,7 +64,9 @@ class PostgresStore(SqlStore):
         return unlock
 
     def _compact(self) -> None:
-        self._execute("VACUUM runs, events, queue, schedules, deliveries, uploads, contents")
+        self._execute(
+            "VACUUM runs, events, signals, queue, schedules, deliveries, uploads, contents"
+        )
 
     def _explain(self, error: Exception) -> str:
         return self.link.explain(error)

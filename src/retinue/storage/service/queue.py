@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from retinue.core.errors import RetinueError
 from retinue.core.events import Event
+from retinue.core.files import File
 from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.order import Order
@@ -51,8 +52,12 @@ class Job(BaseModel):
     """For each answer that a guard did not pass, why."""
     by: str | None = None
     """The name of the token that gave the answers."""
+    request_id: str | None = None
+    """Set if the answers came as the thread's next request, with its `files` and `context`."""
+    files: list[File] = []
+    context: dict[str, Any] = {}
     resume_at: int | None = None
-    """The length of the journal that was to be resumed. Once that has grown, it was."""
+    """The length of the journal that was to be resumed."""
     limits: dict[str, Any] = {}
 
     @classmethod
@@ -111,6 +116,11 @@ class Queue:
 
     async def receipt(self, key: str) -> Receipt | None:
         return await self._store.transact(lambda execute: _receipt(execute, key))
+
+    async def run_for(self, key: str) -> str | None:
+        """The run that took the request with this receipt."""
+        query = "SELECT run FROM receipts WHERE id = ?"
+        return next(iter(await self._store.transact(lambda execute: execute(query, key))), None)
 
     async def of(self, run: str) -> list[Job]:
         return await self._jobs(_OF_A_RUN, run)

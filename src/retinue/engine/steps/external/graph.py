@@ -208,10 +208,14 @@ class GraphTurn:
         return await passed(self._code, text)
 
     async def _ask(self, outer: Outer) -> None:
-        raised = self._streams.interrupts.values()
+        raised, of_tools = self._streams.interrupts.values(), self._checks.interrupts_of_tools
         async with self._step.journal.exclusive():
             self._progress.pause(
-                interrupts={q: i.id for i in raised for q in interrupts.ask(self._code, i)},
+                interrupts={
+                    question: each.id
+                    for each in raised
+                    for question in interrupts.ask(self._code, each, in_a_tool=each.id in of_tools)
+                },
                 reviews=[each.id for each in raised if interrupts.is_a_review(each)],
                 team_runs=outer.earlier,
                 missing=missing_from(outer.records),

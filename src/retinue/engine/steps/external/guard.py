@@ -7,6 +7,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolInvocationError
 
 from retinue.core.events import GraphCalledTool
@@ -37,6 +38,7 @@ class GraphChecks(BaseCallbackHandler):
         noted = (getattr(each, "unsaved_calls", None) for each in reversed(task.checkpoints))
         self.earlier: dict[str, str | None] = next((n for n in noted if n is not None), {})
         """The calls that an earlier attempt made in nodes which now run again."""
+        self.interrupts_of_tools: set[str] = set()
         self._not_met = dict(self.earlier)
         self._made: dict[UUID, tuple[str, str | None]] = {}
 
@@ -67,6 +69,8 @@ class GraphChecks(BaseCallbackHandler):
             self._made[run_id] = output.tool_call_id, storable(output.text)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if isinstance(error, GraphInterrupt):
+            self.interrupts_of_tools.update(each.id for each in error.args[0])
         if not isinstance(error, asyncio.CancelledError):
             self._made.pop(run_id, None)
 

@@ -9,18 +9,24 @@ from retinue.core.events import GraphPaused
 from retinue.core.record import RunRecord
 from retinue.core.task_record import QuestionRecord
 from retinue.core.text import as_json
+from retinue.core.wording import fill
 from retinue.engine.steps.user_code import UserCode, plain_interrupt
+from retinue.toolkit.values import as_text
 
 _PER_CALL = "tool_approval"
 
 
-def ask(code: UserCode, interrupt: Interrupt[Any]) -> list[str]:
+def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[str]:
     """Returns the ids of the questions."""
     step, value = code.step, plain_interrupt(interrupt.value, "graph")
     if is_a_review(interrupt):
         return [
             step.ask(
-                f"Approve {call['name']} with {as_json(call['args'])}?",
+                fill(
+                    step.view.record.wording.approval,
+                    tool=call["name"],
+                    arguments=as_json(call["args"]),
+                ),
                 kind="approval",
                 tool=call["name"],
                 arguments=call["args"],
@@ -34,8 +40,9 @@ def ask(code: UserCode, interrupt: Interrupt[Any]) -> list[str]:
         and "text" in value
     ):
         about = {key: value.get(key) for key in ("kind", "tool", "arguments", "value")}
-        return [step.ask(value["text"], **about)]
-    return [code.ask(value)]
+        return [step.ask(value["text"], explicit=bool(value.get("explicit")), **about)]
+    # Plain words answer a node's question. They would not do where code expects a structure.
+    return [step.ask(as_text(value), value=value, explicit=in_a_tool or not isinstance(value, str))]
 
 
 def is_a_review(interrupt: Interrupt[Any]) -> bool:
@@ -73,7 +80,7 @@ def answers_to(paused: GraphPaused, record: RunRecord) -> dict[str, Any]:
 def _answer(asked: QuestionRecord) -> Any:
     answer = asked.answer
     assert answer
-    if answer.approved is None:
+    if answer.approved is None or answer.withdrawn:
         return answer.as_given()
     return {"decision": answer.approved, "arguments": answer.arguments, "reason": answer.text}
 
@@ -84,8 +91,7 @@ def _decisions(reviewed: Sequence[QuestionRecord]) -> dict[str, Any]:
         question, answer = asked.question, asked.answer
         assert answer
         if not answer.approved:
-            said = f"The user refused this call. {answer.text}".strip()
-            decisions.append({"type": "reject", "message": said})
+            decisions.append({"type": "reject", "message": answer.why_not_made()})
         elif answer.arguments:
             call = {"name": question.tool, "args": (question.arguments or {}) | answer.arguments}
             decisions.append({"type": "edit", "edited_action": call})

@@ -16,6 +16,7 @@ from retinue.core.secrets import Redactor
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
 from retinue.core.values import check_value
+from retinue.core.wording import Wording
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external.data_parts import data_in, data_part
 from retinue.engine.steps.prompt import build_prompt
@@ -31,6 +32,7 @@ class Asked(BaseModel):
     kind: Literal["question", "approval"] = "question"
     tool: str | None = Field(None, max_length=256)
     arguments: dict[str, Any] | None = None
+    explicit: bool = False
 
 
 class _Listed(BaseModel):
@@ -65,14 +67,14 @@ def answers(view: RunView, task: TaskRecord, seen: RemoteTaskSeen) -> a2a.Messag
     )
 
 
-def questions_in(status: a2a.TaskStatus) -> list[Asked]:
+def questions_in(status: a2a.TaskStatus, wording: Wording) -> list[Asked]:
     for data in data_in(status.message.parts):
         with suppress(ValueError):
             check_value(data, MAX_ARGUMENT_CHARS)
             listed = _Listed.model_validate(data).questions[:MAX_QUESTIONS]
             if listed and all(asked.id for asked in listed):
                 return [_clipped(asked) for asked in listed]
-    return [_clipped(Asked(text=text_of(status.message.parts) or "What else can you tell me?"))]
+    return [_clipped(Asked(text=text_of(status.message.parts) or wording.tell_more))]
 
 
 def mark_of(status: a2a.TaskStatus) -> str:

@@ -149,7 +149,7 @@ class _RemoteTurn:
             why = messages.text_of(reply.status.message.parts) or "it gave no reason"
             raise RemoteError(f"{failure}: {why}")
         if isinstance(reply, a2a.Task) and reply.status.state == a2a.TASK_STATE_INPUT_REQUIRED:
-            questions = messages.questions_in(reply.status)
+            questions = messages.questions_in(reply.status, step.view.record.wording)
             for question in questions:
                 question.text = self._objection + question.text
             async with step.journal.exclusive():
@@ -206,8 +206,9 @@ class _RemoteTurn:
 
 
 def _ends_for_good(step: Step) -> bool:
-    """Whether the run is being stopped. If only this process is, another rejoins the task."""
-    if step.scheduler.is_past_deadline() or step.view.record.halted == CANCELLED:
+    """Whether the task is being stopped. If only this process is, another rejoins the task."""
+    is_cancelled = step.task.ended or step.view.record.halted == CANCELLED
+    if is_cancelled or step.scheduler.is_past_deadline():
         return True
     if isinstance(step.journal, SharedJournal):
         return isinstance(step.journal.failure, RunOver)

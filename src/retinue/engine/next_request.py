@@ -1,0 +1,75 @@
+"""Whether a thread's next request answers what its last run has asked, and how."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from retinue.core.errors import InputError
+from retinue.core.events import AskedWhich, QuestionAnswered
+from retinue.core.files import File
+from retinue.core.order import Order
+from retinue.core.record import RunRecord
+from retinue.core.run import Question
+from retinue.core.text import one_line
+from retinue.core.wording import fill
+from retinue.core.yes_or_no import yes_or_no
+from retinue.engine.user_answers import answers_by_id, read_answer
+
+_MOST_LISTED = 20
+
+
+class Reply(NamedTuple):
+    """Either `answers`, with the files that came along, or `which`."""
+
+    answers: Sequence[QuestionAnswered] = ()
+    files: Sequence[File] = ()
+    which: AskedWhich | None = None
+
+
+def reply_to(
+    record: RunRecord,
+    questions: Sequence[Question],
+    order: Order,
+    by: str | None,
+    *,
+    may_approve: bool,
+) -> Reply | None:
+    """None if the request starts a run of its own. `questions` are those that it could answer."""
+    own = {q.id: q for q in questions if not q.explicit and (may_approve or q.kind != "approval")}
+    if not own or order.stop or order.result_type not in (None, record.started.result_type):
+        return None
+    text, files = order.request, order.files
+    if (earlier := record.asked_which) and (picked := _picked(text, [*own])):
+        said, files = {picked: earlier.said}, [*earlier.files, *files]
+    elif not (said := answers_by_id(text, [*own])):
+        if len(own) > 1:
+            return Reply(which=_which(record, [*own.values()], order))
+        said = dict.fromkeys(own, text)
+    try:
+        answers = [_answer(record, own[id], words, files, by) for id, words in said.items()]
+    except InputError:  # as when a graph allows no such decision
+        return None
+    return Reply([each.model_copy(update={"request_id": order.id}) for each in answers], files)
+
+
+def _answer(
+    record: RunRecord, question: Question, words: str, files: Sequence[File], by: str | None
+) -> QuestionAnswered:
+    decision = yes_or_no(words, record.wording) if question.kind == "approval" else None
+    if decision is not None:
+        return read_answer(question, {"decision": decision}, by, record.wording)
+    if files:
+        words += f"\n(Attached files: {one_line(', '.join(file.path for file in files), 2_000)})"
+    given = {"decision": "withdraw", "reason": words} if question.kind == "approval" else words
+    return read_answer(question, given, by, record.wording)
+
+
+def _picked(text: str, ids: Sequence[str]) -> str | None:
+    """The question that a text such as "q2" or "2" names."""
+    named = "q" + text.strip(" \n.:").casefold().removeprefix("q")
+    return named if named in ids else None
+
+
+def _which(record: RunRecord, questions: Sequence[Question], order: Order) -> AskedWhich:
+    listed = "\n".join(f"{q.id}: {one_line(q.text, 300)}" for q in questions[:_MOST_LISTED])
+    text = fill(record.wording.which_question, questions=listed)
+    return AskedWhich(said=order.request, files=order.files, text=text, request_id=order.id)
