@@ -1,6 +1,7 @@
 """A thread stays with its specialist, which sees what it found, and its shared keys carry over."""
 
 import operator
+import re
 from typing import Annotated, TypedDict
 
 import pytest
@@ -161,3 +162,24 @@ def test_only_a_threads_first_request_is_learned_from():
     team, _ = desk(script | {"tech": ["Ok."]}, routing={"learn": True})
     turns(team, "I paid too much last month", "Le deuxième, s'il vous plaît")
     assert [each.agent for each in team.examples.candidates()] == ["billing"]
+
+
+def test_a_long_thread_keeps_every_word_in_few_messages_and_sees_changes_by_others(file):
+    team, model = desk({"billing": [REFUND, *(f"A{n}." for n in range(131))]}, store=file)
+    runs = turns(team, *(f"invoice {n}." for n in range(130)))
+    Team(team.agents, model=model, store=file).delete(runs[5].id)
+    turns(team, "And now?")
+    kept = [n for n in range(130) if n != 5]
+    assert re.findall(r"(?:invoice |A)(\d+)\.", model.seen[-1].text) == [
+        str(n) for n in kept for _ in "qa"
+    ]
+    assert len(model.seen[-1].messages) < 140
+
+
+def test_under_a_host_a_thread_is_not_summarised_again_on_each_turn():
+    script = {"billing": lambda _: "word " * 3_000, "summariser": lambda _: "In short."}
+    team, model = desk(script)
+    graph = team.compile(checkpointer=InMemorySaver())
+    for _ in range(7):
+        graph.invoke({"messages": "invoice"}, THREAD)
+    assert len(seen_by(model, "summariser")) == 1 and "In short." in model.seen[-1].text

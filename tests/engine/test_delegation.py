@@ -219,7 +219,7 @@ async def test_a_task_added_to_a_live_run_starts_at_once_and_is_taken_in():
     assert await asyncio.to_thread(team.add_task, "live", Subtask("x", "tech", "Also this")) == "x"
     assert ((await run).answer, statuses(await run)) == ("With the extra.", {"x": "done"})
     assert "EXTRA" in model.seen[-1].last
-    with pytest.raises(InputError, match="not at work"):
+    with pytest.raises(InputError, match="has ended"):
         team.add_task("live", Subtask("y", "tech", "Too late"))
 
 

@@ -65,6 +65,7 @@ async def test_a_plain_string_answers_and_the_thread_goes_on():
         "id": "q1",
         "task": "root",
         "agent": "supervisor",
+        "explicit": False,
         "kind": "question",
         "text": "Which?",
         "tool": None,
@@ -129,13 +130,13 @@ async def test_an_unclear_approval_is_asked_again():
     graph = team.compile(checkpointer=InMemorySaver())
     await graph.ainvoke(said("invoice"), THREAD)
     (again,) = (await graph.ainvoke(Command(resume="perhaps"), THREAD))["__interrupt__"]
-    assert "takes yes, no" in again.value["text"]
+    assert again.value["text"].startswith("Answer yes or no. Approve refund")
     await graph.ainvoke(Command(resume="yes"), THREAD)
     assert model.seen[-1].last == "order 1 refunded"
 
 
-async def test_a_new_message_leaves_an_open_question_behind():
-    team, _ = desk({"billing": [ask_user("Which?")], "tech": ["Fixed."]})
+async def test_a_new_message_goes_to_the_agent_that_asked_which_can_pass_it_on():
+    team, _ = desk({"billing": [ask_user("Which?"), handoff("tech")], "tech": ["Fixed."]})
     graph = team.compile(checkpointer=InMemorySaver())
     await graph.ainvoke(said("invoice"), THREAD)
     output = await graph.ainvoke(said("Never mind. Why does it crash?"), THREAD)

@@ -16,9 +16,10 @@ from engines import on_both_engines
 from serving import TOMORROW, served, until
 
 from retinue import Agent, InputError, Plan, StoreError, Team
-from retinue.testing import ScriptedModel, ask_user, call, handoff
+from retinue.testing import ScriptedModel, ask_user, call
 
-ASKS_THEN_PASSES_ON = ask_user("Which?"), handoff("tech")
+ASKS = ask_user("Which?")
+OTHER_WORK = Plan.sequence(("tech", "Work"))  # unlike plain words, a plan answers no question
 FILES = {"tools": "read_file, write_file, list_files, search_files"}
 
 
@@ -139,7 +140,7 @@ def test_a_nested_teams_files_keep_to_the_outer_grants_and_go_with_the_outer_run
 
 def test_a_thread_keeps_the_files_of_a_run_that_finished_after_a_later_one():
     script = {
-        "billing": [*ASKS_THEN_PASSES_ON, call("write_file", path="a.md", content="A"), "A."],
+        "billing": [ASKS, call("write_file", path="a.md", content="A"), "A."],
         "tech": [
             call("write_file", path="b.md", content="B"),
             "B.",
@@ -148,7 +149,7 @@ def test_a_thread_keeps_the_files_of_a_run_that_finished_after_a_later_one():
     }
     team, _ = desk(script, billing=FILES, tech=FILES)
     first = team.run("invoice", thread="t")
-    team.run("crash", thread="t")
+    team.run("crash", thread="t", plan=OTHER_WORK)
     team.resume(first.id, "That one")
     for _ in range(2):
         listed = team.run("crash", thread="t").answer.splitlines()
@@ -169,7 +170,7 @@ def test_a_resumed_run_must_read_what_a_later_turn_left_before_it_writes_over_it
     script = {
         "billing": [
             *[write("first")] * wrote_it_before,
-            *ASKS_THEN_PASSES_ON,
+            ASKS,
             write("stale"),
             echo,
         ],
@@ -177,7 +178,7 @@ def test_a_resumed_run_must_read_what_a_later_turn_left_before_it_writes_over_it
     }
     team, _ = desk(script, billing=FILES, tech=FILES)
     first = team.run("invoice", thread="t")
-    team.run("crash", thread="t", files=[tmp_path / "a.md"] * attaches)
+    team.run("crash", thread="t", plan=OTHER_WORK, files=[tmp_path / "a.md"] * attaches)
     assert "conflict: a.md" in team.resume(first.id, "That one").answer
     assert team.run("crash", thread="t").answer == "later"
     assert team.read_file(first.id, "a.md") == b"later" and team.replay(first.id) is None
@@ -189,12 +190,12 @@ def test_a_resumed_run_can_build_on_a_later_turns_file():
 
     read = call("read_file", path="a.md")
     script = {
-        "billing": [*ASKS_THEN_PASSES_ON, read, add, "Ok."],
+        "billing": [ASKS, read, add, "Ok."],
         "tech": [call("write_file", path="a.md", content="Some"), "Ok.", read, echo],
     }
     team, _ = desk(script, billing=FILES, tech=FILES)
     first = team.run("invoice", thread="t")
-    team.run("crash", thread="t")
+    team.run("crash", thread="t", plan=OTHER_WORK)
     assert [file.version for file in team.resume(first.id, "That one").files] == [2]
     assert team.run("crash", thread="t").answer == "Some, and more"
 

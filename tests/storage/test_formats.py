@@ -67,7 +67,7 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store):
     assert model.seen[-1].messages[2].text == "An earlier answer."
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_server_carries_on_with_all_that_its_store_holds(store):
     notified.clear()
     team, _ = stored_team({"billing": [lambda seen: seen.last], "tech": lambda _: "Fixed."}, store)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from html import escape
 from typing import Any, ClassVar, Literal, TypeVar, overload
 
@@ -12,6 +13,7 @@ from retinue.core.decision import Tier
 from retinue.core.errors import InputError
 from retinue.core.files import File
 from retinue.core.frames import data_frame
+from retinue.core.situation import Exchange
 from retinue.core.text import clip, count, one_line
 
 T = TypeVar("T")
@@ -148,6 +150,11 @@ class RunSummary(_Frozen):
 
     INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies"}
     """The fields that a listing leaves out."""
+
+    @cached_property
+    def exchange(self) -> Exchange:
+        answer = self.answer or f"(No answer: that run is {self.status}.)"
+        return Exchange(self.request, answer, self.agent, self.id)
 
 
 def _as_html(run: Run) -> str:

@@ -1,9 +1,9 @@
 """What a run takes over from the earlier runs of its thread."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from retinue.core.record import RunRecord
-from retinue.core.run import RunSummary
 from retinue.core.situation import EarlierCall, Exchange
 from retinue.core.task_record import Turn
 
@@ -11,33 +11,11 @@ MOST_RECALLED = 8
 """Of an agent's earlier answers, the latest so many come with their calls."""
 
 
-MOST_UNSUMMARISED = 64
-"""However short they are, more exchanges than these are summarised."""
-
-WINDOW = 80
-"""A run reads so many of its thread's runs, if a summary among them covers the rest."""
-
-
-def is_summarised_before(runs: Sequence[RunSummary]) -> bool:
-    """Whether one of these runs holds a summary of all the runs before the first."""
-    return any(run.recap and place + run.recap[0] >= 0 for place, run in enumerate(runs))
-
-
-def within_window(earlier: Sequence[RunSummary]) -> Sequence[RunSummary]:
-    return earlier[-WINDOW:] if is_summarised_before(earlier[-WINDOW:]) else earlier
-
-
-def exchanges_of(earlier: Sequence[RunSummary]) -> list[Exchange]:
-    return [
-        Exchange(r.request, r.answer or f"(No answer: that run is {r.status}.)", r.agent, r.id)
-        for r in earlier
-    ]
-
-
 def recalled_runs(history: Sequence[Exchange], agents: Sequence[str]) -> dict[int, str]:
     """The runs whose calls these agents are shown, by their places in the history."""
-    own = [(n, each.run) for n, each in enumerate(history) if each.run and each.agent in agents]
-    return dict(own[-MOST_RECALLED:])
+    latest_first = zip(reversed(range(len(history))), reversed(history), strict=True)
+    own = ((n, each.run) for n, each in latest_first if each.agent in agents and each.run)
+    return dict(sorted(islice(own, MOST_RECALLED)))
 
 
 def calls_behind_answer(record: RunRecord, place: int) -> list[EarlierCall]:

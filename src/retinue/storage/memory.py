@@ -63,8 +63,7 @@ class MemoryStore(Store):
         found = (
             run
             for run in reversed(runs)
-            if run.updated > (wanted.updated_after or -1)
-            and wanted.status in (None, run.status)
+            if wanted.status in (None, run.status)
             and wanted.owner in (None, run.owner or "")
             and wanted.user in (None, run.user or "")
             and (wanted.since or 0) <= run.started < (wanted.before or math.inf)

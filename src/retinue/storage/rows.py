@@ -17,9 +17,8 @@ Execute = Callable[..., list[Any]]
 LOCK_FUNCTION = "pg_advisory_xact_lock"
 _ROWS_AT_ONCE = 300
 _SAVE_SUMMARY = """
-INSERT INTO runs (id, owner, user_id, thread, status, started, updated, summary)
-VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
-DO UPDATE SET status = excluded.status, updated = excluded.updated, summary = excluded.summary
+INSERT INTO runs (id, owner, user_id, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
 """
 _USERS_OF_A_THREAD = " UNION ".join(
     f"SELECT user_id FROM {table} WHERE owner = ? AND thread = ?" for table in ("runs", "queue")
@@ -65,8 +64,9 @@ def write_events(
         execute(f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row))
     if summary:
         whose = (summary.owner or "", summary.user or "", summary.thread)
-        when = (summary.started, summary.updated)
-        execute(_SAVE_SUMMARY, run, *whose, summary.status, *when, summary.model_dump_json())
+        execute(
+            _SAVE_SUMMARY, run, *whose, summary.status, summary.started, summary.model_dump_json()
+        )
         if summary.status != "running":
             execute("DELETE FROM signals WHERE run = ?", run)
 

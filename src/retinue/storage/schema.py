@@ -104,7 +104,6 @@ USERS = (
 # A machine's copy that the table `contents` lacks may be the only one, from format 1.
 ERASED = "CREATE TABLE erased (digest TEXT PRIMARY KEY);"
 
-# `updated` tells which of a long thread's old runs have been resumed of late.
 SIGNALS = """
 DROP TABLE cancellations;
 CREATE TABLE signals (
@@ -115,16 +114,14 @@ CREATE TABLE signals (
     event TEXT NOT NULL,
     UNIQUE (run, id)
 );
-ALTER TABLE runs ADD COLUMN updated DOUBLE PRECISION;
 DROP INDEX runs_by_thread;
 CREATE INDEX runs_by_thread ON runs (thread, owner, user_id, number);
-CREATE INDEX runs_by_update ON runs (thread, updated);
 """
 
 _SQLITE = [RUN_TABLES, OWNERS + SERVICE_TABLES, USERS, SIGNALS]
 _POSTGRES = [RUN_TABLES, OWNERS + SERVICE_TABLES + CLUSTER_TABLES, USERS + ERASED, SIGNALS]
 FORMAT_VERSION = len(_SQLITE)
-FIRST_WITH_USERS, FIRST_WITH_UPDATES = 3, 4
+FIRST_WITH_USERS = 3
 
 
 def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) -> None:
@@ -140,11 +137,6 @@ def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) ->
             execute(statement)
     if version < FIRST_WITH_USERS:
         _fill_in_users(execute)
-    if version < FIRST_WITH_UPDATES:
-        for stored in execute("SELECT summary FROM runs"):
-            with suppress(*_DAMAGE):
-                run = json.loads(stored)
-                execute("UPDATE runs SET updated = ? WHERE id = ?", run["updated"], run["id"])
 
 
 def _fill_in_users(execute: Execute) -> None:

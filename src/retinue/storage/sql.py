@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 from retinue.core.errors import RetinueError, StoreError
@@ -28,6 +29,7 @@ from retinue.storage.store import (
 )
 
 T = TypeVar("T")
+_LONG_THREAD, _THREADS_KEPT = 100, 16
 _SIGNALS = "SELECT run || ' ' || attempt || '\n' || event FROM signals ORDER BY number"
 _POST_SIGNAL = """
 INSERT INTO signals (run, id, attempt, event) VALUES (?, ?, ?, ?)
@@ -51,6 +53,7 @@ class SqlStore(Store):
         self._in_use = threading.Lock()
         self._signals: dict[str, list[str]] = {}
         self._last_look = 0.0
+        self._long_threads: dict[RunFilter, dict[str, list[RunSummary]]] = {}
 
     @abstractmethod
     def _execute(self, statement: str, *values: object) -> list[Any]:
@@ -91,25 +94,31 @@ class SqlStore(Store):
             "status = ?": wanted.status,
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
-            "updated > ?": wanted.updated_after,
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
         where = " AND ".join([*given, "TRUE"])
-        # The sum keeps a planner from reading a whole thread in order, just to save itself a sort.
-        order = "number" if wanted.updated_after is None else "number + 0"
-        query = f"SELECT summary FROM runs WHERE {where} ORDER BY {order} DESC {limit}"
+        query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
 
         return await self._do(
-            lambda: readable(RunSummary, reversed(self._execute(query, *given.values())))
+            lambda: self._summaries(wanted, self._execute(query, *given.values())[::-1])
         )
+
+    def _summaries(self, wanted: RunFilter, rows: list[str]) -> list[RunSummary]:
+        """Each turn reads all of its thread, so the rows of a long one are parsed only once."""
+        if wanted.thread is None or len(rows) < _LONG_THREAD:
+            return readable(RunSummary, rows)
+        known = self._long_threads.pop(wanted, {})
+        parsed = {row: known.get(row) or readable(RunSummary, [row]) for row in rows}
+        self._long_threads = dict([*self._long_threads.items(), (wanted, parsed)][-_THREADS_KEPT:])
+        return [*chain.from_iterable(parsed.values())]
 
     async def check_thread(self, who: Identity, thread: str) -> None:
         await self._do(lambda: hold_thread(self._execute, who, thread))
 
     async def delete(self, runs: Sequence[str]) -> list[str]:
         def delete() -> list[str]:
-            deleted, digests, latest = [], set[str](), 0.0
+            deleted, digests, latest, self._long_threads = [], set[str](), 0.0, {}
             for run in runs:
                 with suppress(RunBusy), ExitStack() as held:
                     held.callback(self._lock(run))

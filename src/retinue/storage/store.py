@@ -43,7 +43,6 @@ class RunFilter:
     """Empty for the runs that have none."""
     user: str | None = None
     """Likewise."""
-    updated_after: float | None = None
 
     def __post_init__(self) -> None:
         if self.user is not None:  # as `run` does, for an id that is a number

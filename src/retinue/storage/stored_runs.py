@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from retinue.core.errors import InputError
@@ -16,11 +15,7 @@ from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.core.sharing import ContextKeys
 from retinue.core.thread_history import (
-    WINDOW,
-    exchanges_of,
-    is_summarised_before,
     recalled_runs,
-    within_window,
 )
 from retinue.storage.store import RunBusy, RunFilter, Store, Unreadable, parse_journal
 
@@ -52,37 +47,14 @@ async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[
             logger.warning("%s", error)
 
 
-async def thread_of(
-    store: Store, who: Identity, thread: str, run: str | None = None
-) -> list[RunSummary]:
-    """The user's runs on the thread, oldest first, for the stored `run` or else for a new one.
-
-    Of a long thread it reads only the latest, if they tell all that the run takes over.
-    """
-    whole = _runs_on(who, thread)
-    latest = await store.runs(replace(whole, last=WINDOW + 1))
-    if len(latest) < WINDOW + 1:
-        return latest
-    is_enough = (
-        run in (None, latest[-1].id)
-        and not any(each.forked_from for each in latest)
-        and is_summarised_before(before(latest, run or "")[-WINDOW:])
-    )
-    if is_enough:
-        # One that was resumed after the last began may have changed files or shared keys.
-        resumed = await store.runs(replace(whole, updated_after=latest[-1].started))
-        if {each.id for each in resumed} <= {each.id for each in latest}:
-            return latest
-    return await store.runs(whole)
-
-
-def _runs_on(who: Identity, thread: str) -> RunFilter:
-    return RunFilter(thread=thread, owner=who.owner or "", user=who.user or "")
+async def thread_of(store: Store, who: Identity, thread: str) -> list[RunSummary]:
+    """The user's runs on the thread, oldest first."""
+    return await store.runs(RunFilter(thread=thread, owner=who.owner or "", user=who.user or ""))
 
 
 async def runs_before(store: Store, record: RunRecord) -> list[RunSummary]:
-    """All the earlier runs on this run's thread, oldest first."""
-    thread = await store.runs(_runs_on(record.started.identity, record.started.thread))
+    """The earlier runs on this run's thread, oldest first."""
+    thread = await thread_of(store, record.started.identity, record.started.thread)
     return before(thread, record.id)
 
 
@@ -93,7 +65,8 @@ def before(thread: Sequence[RunSummary], id: str) -> list[RunSummary]:
     """
     line, places = list[RunSummary](), dict[str | None, int]()
     for run in thread:
-        del line[places.get(run.forked_from, len(line)) :]
+        if run.forked_from:
+            del line[places.get(run.forked_from, len(line)) :]
         if run.id == id:
             break
         places[run.id] = len(line)
@@ -122,7 +95,7 @@ class RecordedRun(NamedTuple):
 async def recorded_run(store: Store, id: str) -> RecordedRun:
     journal = await load_journal(store, id)
     earlier = await runs_before(store, RunRecord.of(journal))
-    history = exchanges_of(within_window(earlier))
+    history = [run.exchange for run in earlier]
     agents = {event.agent for event in journal if event.agent}
     runs = [run for agent in sorted(agents) for run in recalled_runs(history, [agent]).values()]
     return RecordedRun(journal, earlier, [each for run in runs if (each := await store.load(run))])

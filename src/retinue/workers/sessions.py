@@ -16,7 +16,7 @@ from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.postgres.store import PostgresStore
-from retinue.storage.stored_runs import before, thread_of
+from retinue.storage.stored_runs import runs_before
 from retinue.tracing.logs import log_event
 
 _IDLE_SECONDS = 20
@@ -80,10 +80,9 @@ class Sessions:
         roster = await self._roster_under(job.charter)
         journal = self._store.shared_journal(record, roster.redactor())
         journal.relays, journal.listeners = False, self._listeners
-        thread = await thread_of(
-            self._store, record.started.identity, record.started.thread, job.run
+        session = Session(
+            roster, journal, self._store.blobs, await runs_before(self._store, record)
         )
-        session = Session(roster, journal, self._store.blobs, before(thread, job.run))
         session.journal.streams_tokens, session.budget.patience = (
             job.tokens,
             _BUDGET_PATIENCE_SECONDS,

@@ -3,7 +3,6 @@
 from retinue.core.errors import Mistake
 from retinue.core.pdf import text_for_a_model
 from retinue.core.text import one_line
-from retinue.core.thread_history import WINDOW
 from retinue.core.threads import in_thread
 from retinue.engine.actions.action import STRING, Action, ToolUse, function
 from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
@@ -11,9 +10,6 @@ from retinue.engine.prompts.cutting import page, pointer
 from retinue.engine.prompts.media import pdfs_of
 from retinue.engine.prompts.readable import whole_text
 from retinue.engine.prompts.room import room_of
-from retinue.engine.prompts.thread import WHOLE_THREAD
-from retinue.storage.store import Store
-from retinue.storage.stored_runs import runs_before
 
 
 async def _read_result(use: ToolUse) -> str:
@@ -22,9 +18,6 @@ async def _read_result(use: ToolUse) -> str:
         content = await use.step.resources.blobs.fetch(pdf.digest)
         text = use.step.journal.redactor.text(await in_thread(text_for_a_model, content))
     else:
-        view, store = use.view, use.step.journal.store
-        if id == WHOLE_THREAD and len(view.earlier) >= WINDOW and isinstance(store, Store):
-            view.earlier = max(view.earlier, await runs_before(store, view.record), key=len)
         text = whole_text(use.view, use.task, id)
     if not (offset.isdecimal() and len(offset) < 12 and int(offset) <= len(text)):
         raise Mistake(f"offset must be a whole number from 0 to {len(text)}")

@@ -6,17 +6,16 @@ from typing import Any
 
 from retinue.core.situation import EarlierCall, Exchange
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json
-from retinue.core.thread_history import exchanges_of
+from retinue.core.text import as_json, count
 from retinue.engine.prompts.cutting import Item, cut, left_out, mark, pointer, share_out
 from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.view import RunView
 from retinue.toolkit.values import as_text
 
-WHOLE_THREAD, _SUMMARY = "thread:all", "thread:summary"
-_SUMMARY_REQUEST = (
-    f"Summarise our conversation so far. {mark('All of it in full', pointer(WHOLE_THREAD))}"
-)
+_ALL, _SUMMARY = "thread:all", "thread:summary"
+_SUMMARISE = "Summarise our conversation so far."
+_REPEAT = "Repeat this earlier part of our conversation."
+_AT_ONCE = 32
 _LONGEST_ARGUMENT = 2_000
 _FRAME = 120  # what a call and its result take beside their texts
 
@@ -28,17 +27,18 @@ def so_far(view: RunView, room: Room, reader: TaskRecord | None = None) -> Seque
     """
     covers, summary = view.recap
     calls = _calls_within(view, reader, room, room.several)
-    places = [
-        *sorted(place for place in calls if place < covers),
-        *range(covers, len(view.history)),
-    ]
-    recent = [
-        replace(view.history[n], calls=calls[n]) if n in calls else view.history[n] for n in places
-    ]
+    # Each message costs time on every turn, so all but the latest exchanges are joined into few.
+    apart = covers + max(0, (len(view.history) - covers) // _AT_ONCE - 1) * _AT_ONCE
+    recent, start = [], covers
+    for place in sorted({*calls, *range(apart, len(view.history))}):
+        if place > start:
+            recent.append(Exchange(_REPEAT, _as_transcript(view.history[start:place])))
+        exchange, start = view.history[place], max(start, place + 1)
+        recent.append(replace(exchange, calls=calls[place]) if place in calls else exchange)
     if not summary:
         return recent
     shown = cut(summary, room.summary, pointer(_SUMMARY))
-    return [Exchange(_SUMMARY_REQUEST, shown), *recent]
+    return [Exchange(_summary_request(covers), shown), *recent]
 
 
 def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence[Exchange]:
@@ -46,7 +46,7 @@ def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence
     covers, summary = view.recap
     calls = _calls_within(view, reader, room, size // 2)
     size -= sum(_size(call) for each in calls.values() for call in each)
-    texts = {"": _SUMMARY_REQUEST, _SUMMARY: summary} if summary else {}
+    texts = {"": _summary_request(covers), _SUMMARY: summary} if summary else {}
     texts |= _by_id(view.history, covers)
     items = [Item("", text, pointer(id) if id else None) for id, text in texts.items()]
     shown = share_out(items, size, size)
@@ -58,17 +58,20 @@ def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence
     ]
     if missing := len(pairs) - len(kept):
         gap = next(place for place, pair in enumerate(pairs) if None in pair)
-        kept.insert(gap, Exchange(left_out(missing, "exchange", pointer(WHOLE_THREAD)), "Noted."))
+        kept.insert(gap, Exchange(left_out(missing, "exchange", pointer(_ALL)), "Noted."))
     return kept
 
 
 def readable(view: RunView, reader: TaskRecord) -> dict[str, str]:
     """The thread's texts, by the ids that their marks give."""
-    everything = max(view.history, exchanges_of(view.earlier), key=len)
-    whole = "\n\n".join(f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in everything)
-    return {WHOLE_THREAD: whole, _SUMMARY: view.recap[1], **_by_id(view.history, 0)} | {
+    whole = _as_transcript(view.history)
+    return {_ALL: whole, _SUMMARY: view.recap[1], **_by_id(view.history, 0)} | {
         f"thread:{call.id}": call.result for each in _own(view, reader).values() for call in each
     }
+
+
+def _as_transcript(history: Sequence[Exchange]) -> str:
+    return "\n\n".join([f"User:\n{e.said}\nAnswer:\n{e.reply}" for e in history])
 
 
 def _own(view: RunView, reader: TaskRecord | None) -> dict[int, list[EarlierCall]]:
@@ -104,6 +107,10 @@ def _shortened(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _size(call: EarlierCall) -> int:
     return len(call.name) + len(as_json(call.arguments)) + len(call.result) + _FRAME
+
+
+def _summary_request(covers: int) -> str:
+    return f"{_SUMMARISE} {mark(count(covers, 'exchange') + ' in full', pointer(_ALL))}"
 
 
 def _by_id(history: Sequence[Exchange], first: int) -> dict[str, str]:

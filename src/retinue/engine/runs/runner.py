@@ -293,9 +293,7 @@ class Runner:
             check_edits(RunAgents(roster, trial), trial.questions[answer.question].question, answer)
         given = await self.guarded(trial, given, options.deps)
         await self.prepare()
-        thread = await thread_of(
-            self.store, record.started.identity, record.started.thread, record.id
-        )
+        thread = await thread_of(self.store, record.started.identity, record.started.thread)
         earlier = before(thread, record.id)
         resumed.files, resumed.deleted = changes_since(record, thread, options.files)
         journal = self.engine.journal(record)

@@ -50,7 +50,9 @@ class Steering:
     async def addition(self, subtask: Subtask) -> events.Event:
         view = await self._view()
         created = [added.name for added in view.record.agents]
-        signal = creation_of(view.roster, checked_subtask(view.roster, subtask, created))
+        signal = creation_of(
+            checked_subtask(view.roster, subtask, created), view.roster.remember_type
+        )
         signal.request_id = self._request_id
         return signal
 
@@ -79,7 +81,7 @@ class Steering:
                 await self._catch_up(view.record)
                 if taken := view.record.requests.get(self._request_id):
                     return taken
-                check_signal(view, signal)
+                check_signal(view.record, view.limits, signal)
                 with suppress(RunBusy):
                     return await self._journal_it(view, signal)
                 if loop.time() > give_up:

@@ -1,15 +1,14 @@
 """Putting a valid plan into the journal, whether a model or a Python program made it."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import chain, count
 
 from retinue.core.events import TaskCreated
 from retinue.core.plan import Plan, Subtask, chain_lengths
-from retinue.core.result_types import as_result_type
+from retinue.core.result_types import ResultType, as_result_type
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.step import Step
-from retinue.engine.wiring.roster import Roster
 
 
 def start_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
@@ -26,12 +25,12 @@ def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
     ids: dict[str, str] = {}
     for subtask in _needs_first(plan.subtasks, lengths):
         needs = [ids[need] for need in dict.fromkeys(subtask.needs)]
-        created = creation_of(parent.view.roster, subtask)
+        created = creation_of(subtask, parent.view.roster.remember_type)
         created.needs, created.call = needs, call.id if call else None
         ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
-def creation_of(roster: Roster, subtask: Subtask) -> TaskCreated:
+def creation_of(subtask: Subtask, remember_type: Callable[[ResultType], str]) -> TaskCreated:
     """The event for a subtask that has no place in a run yet."""
     kind = subtask.result_type
     return TaskCreated(
@@ -41,7 +40,7 @@ def creation_of(roster: Roster, subtask: Subtask) -> TaskCreated:
         needs=list(subtask.needs),
         checklist=list(subtask.checklist),
         replaces=list(subtask.replaces),
-        result_type=None if kind is None else roster.remember_type(as_result_type(kind)),
+        result_type=None if kind is None else remember_type(as_result_type(kind)),
         settle=subtask.settle,
     )
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from retinue.core import events
 from retinue.core.errors import Conflict, InputError, choices
+from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.plans import create_task
 from retinue.engine.runtime.session import Session
-from retinue.engine.runtime.view import RunView
 from retinue.storage.store import Store
 
 MAX_MESSAGES = 200
@@ -21,9 +21,8 @@ MAX_MESSAGES = 200
 OnAdded = Callable[[TaskRecord], object]
 
 
-def check_signal(view: RunView, signal: events.Event) -> None:
+def check_signal(record: RunRecord, limits: Limits, signal: events.Event) -> None:
     """Raise `InputError` if the run, as it stands, cannot take it."""
-    record = view.record
     if record.root.ended and not record.root.suspended:
         raise Conflict(f"Run {record.id} has ended. Start another on its thread.")
     match signal:
@@ -41,8 +40,8 @@ def check_signal(view: RunView, signal: events.Event) -> None:
                     raise InputError(
                         f"The run has no subtask {need!r} to wait for. {choices(need, subtasks)}"
                     )
-            if len(subtasks) >= view.limits.subtasks:
-                raise InputError(f"The run is at its limit of {view.limits.subtasks} subtasks.")
+            if len(subtasks) >= limits.subtasks:
+                raise InputError(f"The run is at its limit of {limits.subtasks} subtasks.")
 
 
 def take_signal(session: Session, signal: events.Event, on_added: OnAdded | None) -> events.Event:
@@ -50,7 +49,7 @@ def take_signal(session: Session, signal: events.Event, on_added: OnAdded | None
     record = session.record
     if taken := record.requests.get(signal.request_id or ""):
         return taken
-    check_signal(session.view, signal)
+    check_signal(record, session.view.limits, signal)
     signal = signal.model_copy()
     if isinstance(signal, events.TaskCreated):
         task = create_task(session.step(record.root), signal)

@@ -7,7 +7,6 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.situation import EarlierCall
 from retinue.core.task_record import QuestionRecord
-from retinue.core.thread_history import exchanges_of, within_window
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.wiring.roster import Roster
 
@@ -29,10 +28,7 @@ class RunView:
         self.orchestration = roster.settings.orchestration
         limits = roster.settings.limits
         self.limits = replace(limits, **record.limits) if record.limits else limits
-        self.earlier = earlier
-        """The thread's earlier runs. Of a long thread, only the latest may have been read."""
-        earlier = within_window(earlier)
-        self.history = record.started.history or exchanges_of(earlier)
+        self.history = record.started.history or [run.exchange for run in earlier]
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
         """For each agent that has held the root task here, its calls by place in the history."""
         self.instructions = record.started.instructions

@@ -7,7 +7,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from retinue.core.events import Summarised
 from retinue.core.situation import Situation
 from retinue.core.text import as_json
-from retinue.core.thread_history import MOST_UNSUMMARISED
 from retinue.engine.prompts import thread
 from retinue.engine.prompts.cutting import Item, listed, mark
 from retinue.engine.prompts.room import Room, room_of
@@ -29,7 +28,7 @@ async def summarise_if_long(step: Step) -> None:
     room = room_of(step.view, task)
     async with step.resources.summarising:  # parallel tasks share the thread, and so its summary
         earlier = thread.so_far(step.view, room)
-        if len(earlier) > MOST_UNSUMMARISED or (
+        if (
             len(earlier) > 2 * _KEPT_WHOLE
             and sum(len(e.said) + len(e.reply) for e in earlier) > room.long_thread
         ):
