@@ -17,13 +17,13 @@ test: .venv/.dev
 
 # The tests that lean most on libraries, with the oldest version of each that pyproject.toml allows.
 LOWEST := .venv/lowest
-LOWEST_TESTS := a2a_server approvals cases chart graph internals mcp_protocol memory openai_apis prices \
+LOWEST_TESTS := a2a_server approvals cases chart documents files graph internals mcp_protocol memory openai_apis prices \
 	python routing_examples server sql stores tables time_travel tools wire
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pytest pytest-asyncio \
-		pytest-timeout pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pypdf pytest pytest-asyncio \
+		pytest-timeout pytest-xdist python-docx python-pptx
 	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(wildcard $(LOWEST_TESTS:%=tests/*/test_%.py)) tests/test_teamfile.py
 
 # Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]

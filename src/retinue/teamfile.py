@@ -108,8 +108,7 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     for _, server in _items(data.get("mcp")):
         if isinstance(server, dict) and isinstance(cwd := server.get("cwd") or ".", str):
             server["cwd"] = folder / cwd
-    if isinstance(data.get("knowledge"), str):
-        data["knowledge"] = folder / os.path.expanduser(data["knowledge"])  # noqa: PTH111
+    _resolve_knowledge(data, folder)
     data["store"] = _store(data.get("store"), folder)
     data["state"] = _code(data.get("state"), folder, ("state",))
     data["deps"] = _code(data.get("deps"), folder, ("deps",))
@@ -125,6 +124,7 @@ def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
     for key in agent.keys() & {"result_type", "graph", "handoff_filter"}:
         agent[key] = _code(agent[key], folder, (*at, key))
     _resolve_hooks(agent, folder, at)
+    _resolve_knowledge(agent, folder)
     if isinstance(given := agent.get("instructions"), dict) and given.keys() == {"from"}:
         agent["instructions"] = _reference(given["from"], folder, (*at, "instructions"))
     if agent.get("skills"):
@@ -141,6 +141,11 @@ def _resolve_agent(agent: Any, folder: Path, at: Place) -> None:
             entry[tool] = _code(rule, folder, (*at, "approve")) if is_code else rule
     if agent.get("examples"):
         agent["examples"] = [_example(example, folder) for example in _list(agent["examples"])]
+
+
+def _resolve_knowledge(owner: dict[str, Any], folder: Path) -> None:
+    if isinstance(owner.get("knowledge"), str):
+        owner["knowledge"] = folder / os.path.expanduser(owner["knowledge"])  # noqa: PTH111
 
 
 def _resolve_hooks(owner: dict[str, Any], folder: Path, at: Place) -> None:

@@ -221,7 +221,7 @@ def test_an_id_gives_its_run_again_only_for_the_same_order(tmp_path):
 
 
 def test_a_search_names_the_files_that_it_did_not_read(tmp_path, encoder):
-    for name in ("old.md", "new.html", "faq.csv"):
+    for name in ("old.md", "new.odt", "faq.json"):
         (tmp_path / name).write_text("Refunds take 30 days.")
     (workbook := tmp_path / ".attached" / "book.xlsx").parent.mkdir()
     workbook.write_bytes(b"PK\3\4\0")
@@ -230,8 +230,8 @@ def test_a_search_names_the_files_that_it_did_not_read(tmp_path, encoder):
     team, model = desk({"billing": [turn, "Ok."]}, billing=billing, knowledge=tmp_path)
     team.run("invoice", files=workbook)
     knowledge, files = (message.text for message in model.seen[-1].messages[-2:])
-    assert knowledge.endswith("[Not searched, since they cannot be read: faq.csv, new.html]")
-    assert files.endswith("[Not searched, since they are not text: book.xlsx]")
+    assert "[Not searched: faq.json (its format is not read), new.odt (" in knowledge
+    assert "[Not searched: book.xlsx (it is damaged" in files
 
 
 def test_pruning_goes_by_a_threads_last_event_and_keeps_what_can_be_resumed(

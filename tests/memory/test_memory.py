@@ -149,7 +149,8 @@ def test_only_what_changed_is_indexed_again(library, caplog):
     assert {note.owner for note in team.memory.notes("knowledge")} == {"returns.md", "warranty.pdf"}
     assert team.run("invoice").answer == (
         "[returns.md, line 1]\nNo returns at all.\n\n"
-        "[Not searched, since they cannot be read: broken.pdf]"
+        "[Not searched: broken.pdf (it is damaged, or not what its name says). "
+        "Say so if the answer may depend on that.]"
     )
 
 

@@ -52,5 +52,5 @@ def delete(
 
 @app.command()
 def index(team: TeamOption = None) -> None:
-    """Index what has changed in the knowledge base."""
+    """Index what has changed in the team's and its agents' knowledge."""
     print(f"Read {count(len(load_team(team).memory.index()), 'new or changed document')}.")

@@ -102,6 +102,8 @@ class Agent:
     writes: Folders = ("",)
     remembers: Annotated[Sequence[Literal["agent", "team"]], CommasOrMany] = ()
     """The scopes of memory, shared by all users, that it may write to."""
+    knowledge: Path | None = None
+    """A folder of documents that it searches in place of the team's."""
     keywords: Words = ()
     patterns: Annotated[Sequence[Text], OneOrMany] = ()
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()

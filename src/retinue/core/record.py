@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from retinue.core import events
+from retinue.core.file_table import FileTable
 from retinue.core.files import File
 from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
@@ -55,7 +56,7 @@ class RunRecord:
         self.recorded_calls: dict[int, events.RecordedCall] = {}
         """In a fork, the calls that it has not yet come to, by their index."""
         self.inherited = set(started.files)
-        self.files = {file.path: file for file in started.files}
+        self.files = FileTable(started.files)
         self.last_versions = {file.path: file.version for file in started.files}
         self.files_changed: dict[str, float] = {}
         """When each path was last written or deleted."""

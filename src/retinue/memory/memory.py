@@ -13,8 +13,8 @@ from retinue.core.errors import ConfigError, InputError
 from retinue.core.events import RunStarted
 from retinue.core.identity import Identity
 from retinue.core.settings import TeamSettings
-from retinue.memory.items import MemoryItems
-from retinue.memory.knowledge import PLACE, Knowledge
+from retinue.memory.items import MemoryItems, Place
+from retinue.memory.knowledge import AGENTS_PLACE, PLACE, Knowledge
 from retinue.memory.search import Index, Meanings, Passage
 from retinue.storage.items import ItemStore
 
@@ -27,7 +27,7 @@ class Note:
     scope: str
     """One of user, thread, login, agent, team and knowledge."""
     owner: str
-    """The name of what it belongs to; for a document, its path."""
+    """The name of what it belongs to; for a document, its path, after `agent:` if an agent's."""
     text: str
     time: datetime
 
@@ -36,14 +36,19 @@ class Memory:
     """What a team keeps between runs. Its methods block."""
 
     def __init__(
-        self, settings: TeamSettings, home: Path | None, store: BaseStore | None = None
+        self,
+        settings: TeamSettings,
+        home: Path | None,
+        store: BaseStore | None = None,
+        agents_knowledge: Mapping[str, Path] | None = None,
     ) -> None:
         self._settings = settings
         self._stored = MemoryItems(ItemStore(home, settings.memory or store), settings.name)
         self._in_trials = ItemStore(None)
         self._meanings = Meanings(settings.routing.embeddings)
         self._opening = threading.RLock()
-        self._knowledge: Knowledge | None = None
+        self._agents_knowledge = {} if agents_knowledge is None else agents_knowledge
+        self._knowledge: dict[Path, Knowledge] = {}
 
     def notes(self, scope: str | None = None, owner: str | None = None) -> list[Note]:
         """Return everything stored, oldest first, or only that of one `scope` or `owner`."""
@@ -56,12 +61,14 @@ class Memory:
         if unknown := [id for id in ids if id not in items]:
             raise InputError(f"Nothing stored has the id {unknown[0]!r}.")
         self._stored.remove(*(items[id] for id in ids))
-        if self._knowledge:
-            self._knowledge.forget()
+        for knowledge in [*self._knowledge.values()]:
+            knowledge.forget()
 
     def index(self) -> list[str]:
-        """Bring the knowledge base up to date now. Returns the documents that had to be read."""
-        return self._documents().refresh()
+        """Bring every knowledge base up to date now. Returns the documents that had to be read."""
+        if not (folders := self._folders()):
+            raise ConfigError("The team has no knowledge base. Name a folder under knowledge.")
+        return [name for folder in folders for name in self._documents(folder).refresh()]
 
     def _remember(self, scope: str, owner: str, text: str, author: str, run: RunStarted) -> None:
         (vector,) = self._meanings.vectors([text])
@@ -95,13 +102,21 @@ class Memory:
         own = [MemoryItems(self._in_trials, run.trial)] if run.trial else []
         return [self._stored, *own]
 
-    def _documents(self) -> Knowledge:
-        if self._settings.knowledge is None:
-            raise ConfigError("The team has no knowledge base. Name a folder under knowledge.")
+    def _folders(self) -> dict[Path, Place]:
+        """Where each folder's index lies. One that several name is indexed once, for the first."""
+        folders: dict[Path, Place] = {}
+        if self._settings.knowledge:
+            folders[self._settings.knowledge] = PLACE
+        for agent, folder in self._agents_knowledge.items():
+            folders.setdefault(folder, (AGENTS_PLACE, agent))
+        return folders
+
+    def _documents(self, folder: Path) -> Knowledge:
         with self._opening:
-            if self._knowledge is None:
-                self._knowledge = Knowledge(self._settings.knowledge, self._stored, self._meanings)
-            return self._knowledge
+            if folder not in self._knowledge:
+                place = self._folders()[folder]
+                self._knowledge[folder] = Knowledge(folder, self._stored, place, self._meanings)
+            return self._knowledge[folder]
 
     def _by_user(self) -> "UserMemories":
         file = self._stored.store.file
@@ -152,7 +167,8 @@ def _as_note(item: Item) -> Note:
             item.key, item.value["scope"], item.value["owner"], item.value["text"], item.updated_at
         )
     first = item.value["passages"][0][1] if item.value["passages"] else ""
-    return Note(_digest(*PLACE, item.key), "knowledge", item.key, first, item.updated_at)
+    name = f"{agent}:{item.key}" if (agent := item.value.get("agent")) else item.key
+    return Note(_digest(*PLACE, name), "knowledge", name, first, item.updated_at)
 
 
 def _digest(*parts: str) -> str:

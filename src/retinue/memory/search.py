@@ -5,18 +5,20 @@ import logging
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 from retinue.core.errors import missing_extra
+from retinue.core.source import Source
 from retinue.routing.words import terms
 
 logger = logging.getLogger("retinue")
 
-_CANDIDATES = 50
+MOST_FOUND = 300
 _UNRELATED_BELOW = 0.2  # cosine
 _RANK_DAMPING = 10
 _MOST_QUERY_TERMS = 64
@@ -24,7 +26,8 @@ _MOST_QUERY_TERMS = 64
 
 @dataclass(frozen=True)
 class Passage:
-    source: str
+    source: Source | str
+    """A place in a file, or words for where else it comes from."""
     text: str
     vector: str | None = None
     """16-bit floats in base 64, as a JSON store can hold them."""
@@ -71,28 +74,31 @@ class Index:
         rows = ((number, " ".join(terms(passage.text))) for number, passage in enumerate(passages))
         self._words.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", rows)
 
-    def search(self, query: str, most: int) -> list[Passage]:
+    def search(
+        self, query: str, most: int, among: Callable[[Passage], bool] = lambda _: True
+    ) -> list[Passage]:
         """The two rankings are merged by their ranks, since their scores share no scale."""
         scores: defaultdict[int, float] = defaultdict(float)
         for ranking in (self._by_meaning(query), self._by_keyword(query)):
-            for rank, found in enumerate(ranking):
+            wanted = (found for found in ranking if among(self._passages[found]))
+            for rank, found in enumerate(islice(wanted, MOST_FOUND)):
                 scores[found] += 1 / (_RANK_DAMPING + rank)
         return [self._passages[found] for found in sorted(scores, key=lambda f: -scores[f])[:most]]
 
     def _by_keyword(self, query: str) -> list[int]:
         wanted = " OR ".join(f'"{term}"' for term in terms(query)[:_MOST_QUERY_TERMS])
-        find = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?"
+        find = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank"
         with self._lock:
-            return [row[0] for row in self._words.execute(find, (wanted or '""', _CANDIDATES))]
+            return [row[0] for row in self._words.execute(find, (wanted or '""',))]
 
-    def _by_meaning(self, query: str) -> list[int]:
+    def _by_meaning(self, query: str) -> Iterable[int]:
         if not (self._passages and self._meanings) or not (
             vector := self._meanings.vectors([query])[0]
         ):
             return []
         closeness = self._matrix @ _decode([vector])[0]
-        nearest = (-closeness).argsort()[:_CANDIDATES]
-        return [int(found) for found in nearest if closeness[found] >= _UNRELATED_BELOW]
+        related = (closeness >= _UNRELATED_BELOW).sum()
+        return map(int, (-closeness).argsort()[:related])
 
     @cached_property
     def _matrix(self) -> Any:

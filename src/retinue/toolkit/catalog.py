@@ -6,10 +6,12 @@ from functools import cache
 from retinue.core.references import load_reference
 from retinue.toolkit.tool import Tool
 
-_FILE_TOOLS = ("read_file", "write_file", "edit_file", "list_files", "search_files")
+_CHANGING = ("write_file", "edit_file", "delete_file", "move_file")
 
 _WHERE = {
-    **{name: f"retinue.toolkit.files:{name}" for name in _FILE_TOOLS},
+    **{name: f"retinue.toolkit.files.reading:{name}" for name in ("read_file", "list_files")},
+    **{name: f"retinue.toolkit.files.changing:{name}" for name in _CHANGING},
+    "search_files": "retinue.toolkit.files.searching:search_files",
     **{name: f"retinue.toolkit.python:{name}" for name in ("exec_python", "python_input")},
     "sql": "retinue.toolkit.sql:SQL",
     "chart": "retinue.toolkit.chart:chart",

@@ -12,7 +12,9 @@ from retinue.core.events import Fault, ToolEffects
 from retinue.core.media import MAX_IN_RESULTS, MEDIA_TYPES, PDF, Media, most_bytes
 from retinue.core.parameter_types import MEMBER_NAMES
 from retinue.core.settings import TeamSettings
+from retinue.core.source import Excerpt, Source
 from retinue.core.threads import in_thread
+from retinue.toolkit.documents.reader import report_unread
 from retinue.toolkit.injection import Injected
 from retinue.toolkit.workspace import Workspace
 
@@ -81,7 +83,10 @@ class ToolContext:
     text: str
     """What the task is about: a subtask's brief, else the user's request."""
     files: Mapping[str, Path]
-    """The files that the task may read: name to where its bytes lie, never to be changed."""
+    """The files that the task may read: name to where its bytes lie, never to be changed.
+
+    Looking one up may block, while it is fetched from a store that machines share.
+    """
     call: str = ""
     """The id of this call, which is unique in its task."""
     offered: Services | None = field(default=None, repr=False)
@@ -90,6 +95,8 @@ class ToolContext:
     media: dict[str, Media] = field(default_factory=dict, repr=False)
     """The images and PDFs of this call's result, by the words that stand for them in its text."""
     effects: ToolEffects = field(default_factory=ToolEffects, repr=False)
+    sources: list[Source] = field(default_factory=list, repr=False)
+    """The places in files that this call's result shows."""
 
     @property
     def services(self) -> Services:
@@ -99,6 +106,12 @@ class ToolContext:
     @property
     def workspace(self) -> Workspace:
         return self.services.workspace
+
+    def cite(self, excerpt: Excerpt) -> str:
+        """Make an excerpt part of the call's result. Returns its text."""
+        self.sources.extend(excerpt.sources)
+        report_unread(excerpt.unread)
+        return excerpt.text
 
     async def show(self, content: bytes, media_type: str, name: str | None = None) -> str:
         """Add an image or a PDF to the call's result. Returns the words that stand for it."""

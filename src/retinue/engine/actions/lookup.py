@@ -1,13 +1,12 @@
 """`read_result` and `find_agents`: reaching what a lean prompt leaves out."""
 
 from retinue.core.errors import Mistake
-from retinue.core.pdf import text_for_a_model
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
 from retinue.engine.actions.action import STRING, Action, ToolUse, function
 from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.cutting import page, pointer
-from retinue.engine.prompts.media import pdfs_of
+from retinue.engine.prompts.media import pdfs_of, text_of_pdf
 from retinue.engine.prompts.readable import whole_text
 from retinue.engine.prompts.room import room_of
 
@@ -15,8 +14,8 @@ from retinue.engine.prompts.room import room_of
 async def _read_result(use: ToolUse) -> str:
     id, offset = use.text("id").strip(), use.text("offset", optional=True) or "0"
     if pdf := pdfs_of(use.task).get(id):
-        content = await use.step.resources.blobs.fetch(pdf.digest)
-        text = use.step.journal.redactor.text(await in_thread(text_for_a_model, content))
+        pages = await in_thread(text_of_pdf, pdf, use.step.resources.blobs)
+        text = use.step.journal.redactor.text(pages)
     else:
         text = whole_text(use.view, use.task, id)
     if not (offset.isdecimal() and len(offset) < 12 and int(offset) <= len(text)):

@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from retinue.core.errors import Mistake, choices
+from retinue.core.source import Excerpt
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import some_of
 from retinue.core.threads import in_thread
 from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
 from retinue.engine.runtime.view import RunView
-from retinue.memory.documents import split
+from retinue.memory.consulting import consult
 from retinue.memory.memory import scope_name
+from retinue.memory.passages import split
 from retinue.memory.search import Index, Passage
+from retinue.toolkit.documents.paging import Wanted
 
 _LONGEST_MEMORY = 4_000
 _FOUND = 6
@@ -60,10 +62,20 @@ async def _recall(use: ToolUse) -> str:
 
 
 async def _search_knowledge(use: ToolUse) -> str:
-    query, memory = use.text("query"), use.step.resources.memory
-    found, left_out = await _blocking(lambda: memory._documents().search(query, _FOUND))
-    note = f"\n\n[Not searched, since they cannot be read: {some_of(left_out)}]" if left_out else ""
-    return _listed(found) + note
+    folder = use.member.agent.knowledge or use.view.roster.settings.knowledge
+    assert folder, "the roster has checked that there is one"
+    knowledge = use.step.resources.memory._documents(folder)
+    query, path = (use.text(name, optional=True).strip() for name in ("query", "path"))
+    wanted = Wanted(_number(use, "page") or 1, _number(use, "start_line"))
+    excerpt: Excerpt = await _blocking(consult, knowledge, query, path, wanted)
+    return excerpt.text
+
+
+def _number(use: ToolUse, name: str) -> int:
+    written = use.text(name, optional=True).strip() or "0"
+    if not (written.isdecimal() and len(written) < 12):
+        raise Mistake(f"{name} must be a whole number from 1")
+    return int(written)
 
 
 async def _search_results(use: ToolUse) -> str:
@@ -91,6 +103,8 @@ async def _search_results(use: ToolUse) -> str:
 async def _blocking(work: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return await in_thread(work, *arguments)
+    except Mistake:
+        raise
     except Exception as error:  # the memory's trouble is a tool's error, not the run's end
         raise Mistake(f"the memory is out of order: {error}") from error
 
@@ -123,7 +137,16 @@ RECALL = Action(
 )
 SEARCH_KNOWLEDGE = Action(
     _search_knowledge,
-    _searching("search_knowledge", "Search the team's documents. Cite the sources given."),
+    lambda *_: function(
+        "search_knowledge",
+        "Search the documents, or only those at path. With no query, read the document at path, "
+        "or list them all. Cite the sources given, as in [a.pdf, page 3].",
+        optional=["query", "path", "page", "start_line"],
+        query=STRING,
+        path=STRING,
+        page={"type": "integer"},
+        start_line={"type": "integer"},
+    ),
     slow=True,
 )
 SEARCH_RESULTS = Action(

@@ -17,7 +17,6 @@ from retinue.core.media import (
     media_type_at,
     most_bytes,
 )
-from retinue.core.pdf import text_for_a_model
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import some_of
 from retinue.core.threads import in_thread
@@ -28,6 +27,7 @@ from retinue.engine.runtime.view import RunView
 from retinue.models.media import media_in
 from retinue.models.prompt import Shown
 from retinue.storage.blobs import Blobs
+from retinue.toolkit.documents.reader import pdf_as_text
 
 _PDF_ID = "pdf:"
 
@@ -79,7 +79,7 @@ def shown_in(
         return blobs.path(media.digest).read_bytes()
 
     def text(media: Media) -> str:
-        whole = view.roster.redactor().text(text_for_a_model(blobs.path(media.digest)))
+        whole = view.roster.redactor().text(text_of_pdf(media, blobs))
         return cut(whole, size, pointer(_PDF_ID + media.digest[:12]))
 
     def shown(media: Media) -> Shown:
@@ -88,6 +88,11 @@ def shown_in(
         return Shown(media, partial(read, media), partial(text, media), as_text)
 
     return {key: [*map(shown, media)] for key, media in by_message.items()}
+
+
+def text_of_pdf(media: Media, blobs: Blobs) -> str:
+    """Its pages, each under its source. It blocks."""
+    return pdf_as_text(media.name or "document.pdf", blobs.path(media.digest), media.digest)
 
 
 def pdfs_of(task: TaskRecord) -> dict[str, Media]:

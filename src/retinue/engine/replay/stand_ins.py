@@ -164,7 +164,9 @@ def _tool(tool: Tool, recording: Recording) -> Tool:
                 interrupt(asked.question.value)
         step = await recording.take(context.task, context.call)
         for event in recording.journal[step.asked.seq : step.outcome.seq]:
-            if event.task == context.task and isinstance(event, events.FileWritten):
+            if event.task == context.task and isinstance(
+                event, events.FileWritten | events.FileDeleted
+            ):
                 context.workspace.journal(event.model_copy())
         outcome = step.outcome
         assert recorded and isinstance(outcome, events.ToolFinished)

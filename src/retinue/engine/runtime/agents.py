@@ -95,6 +95,7 @@ class RunAgents:
                 writes=creator.agent.writes,
                 repeatable=creator.agent.repeatable,
                 remembers=creator.agent.remembers,
+                knowledge=creator.agent.knowledge,
             ),
             tools={name: creator.tools[name] for name in added.tools if name in creator.tools},
             actions=[action for action in creator.actions if action in added.tools],

@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph.store.base import BaseStore
 
+from retinue.core.file_table import FileTable
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.dependencies import Dependencies
@@ -34,6 +35,7 @@ class RunResources:
         self._kept: dict[str, ToolResources] = {}
         self._fetches: dict[str, tuple[int, asyncio.Task[Offer]]] = {}
         self._closing: list[asyncio.Task[None]] = []
+        self._changes_fetched = 0
         self._used_before: dict[str, set[str]] = {}
         for task in record.tasks.values():
             if not task.ended:
@@ -57,6 +59,14 @@ class RunResources:
             fetch = asyncio.create_task(_fetch(member, member.toolset))
             self._fetches[member.name] = member.toolset.version, fetch
         return await asyncio.shield(fetch)
+
+    async def fetch_contents(self, files: FileTable) -> None:
+        """Bring new contents to this machine, so that a user's async code never waits for one."""
+        changes = len(files.changes)
+        for path in files.changes[self._changes_fetched : changes]:
+            if file := files.get(path):
+                await self.blobs.fetch(file.digest)
+        self._changes_fetched = changes
 
     def of_tools(self, task: TaskRecord) -> ToolResources:
         return self._kept.setdefault(task.id, ToolResources())

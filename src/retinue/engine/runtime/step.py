@@ -123,7 +123,7 @@ class Step:
             task=self.task.id,
             agent=self.task.agent,
             text=self.task.brief,
-            files={path: await workspace.content_of(f) for path, f in workspace.files().items()},
+            files=workspace.paths(),
             call=call,
             offered=Services(workspace, kept, self.view.roster.settings),
         )

@@ -51,6 +51,7 @@ class UserCode:
     async def caller(self) -> Caller:
         step, started, call = self.step, self.step.view.record.started, self.call
         workspace = step.workspace(approved=bool(call and call.approval))
+        await step.resources.fetch_contents(workspace.table)
 
         async def write(path: str, content: bytes) -> None:
             await step.scheduler.on_its_loop(workspace.write(path, content))
@@ -60,7 +61,7 @@ class UserCode:
             step.task.id,
             step.task.agent,
             idempotency_key(started.run, step.task.id, call.id if call else ""),
-            {path: await workspace.content_of(file) for path, file in workspace.files().items()},
+            workspace.paths(),
             started.user,
             started.thread,
             self.shared,

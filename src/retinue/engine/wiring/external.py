@@ -14,9 +14,10 @@ def check_external(agent: Agent) -> None:
     if agent.tools or agent.model is not None or agent.delegates_to:
         kind = "a remote agent" if agent.a2a else "a graph"
         raise ConfigError(f"{kind} brings its own tools and model, and cannot delegate")
-    if agent.middleware or agent.skills or callable(agent.instructions):
+    if agent.middleware or agent.skills or agent.knowledge or callable(agent.instructions):
         raise ConfigError(
-            "it takes its own turns, so middleware, skills and instructions would not reach it"
+            "it takes its own turns, so middleware, skills, knowledge and instructions "
+            "would not reach it"
         )
     if agent.a2a and not find_spec("a2a"):
         raise missing_extra("a remote agent", "a2a")

@@ -53,6 +53,8 @@ class Shared:
     workloads: dict[str, Workload] = field(default_factory=dict)
     toolbox: Toolbox = field(default_factory=Toolbox)
     memories: dict[BaseStore | None, Memory] = field(default_factory=dict)
+    knowledge: dict[str, Path] = field(default_factory=dict)
+    """The folders of the agents that have their own, by agent."""
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, ResultType] = field(default_factory=dict)
     """Those that runs and subtasks were asked for, by their references."""
@@ -97,8 +99,7 @@ class Roster:
             clarifies = name_key(settings.fallback) == "clarify"
             self.fallback = None if clarifies else self._declared(settings.fallback)
         with _about("knowledge", "knowledge"):
-            if settings.knowledge and not settings.knowledge.is_dir():
-                raise ConfigError(f"{settings.knowledge} is not a folder")
+            _check_folder(settings.knowledge)
         self.readers, self.writers = {}, {}
         with _about("state", "state"):
             self.shared_keys = SharedKeys(settings.state, settings.context)
@@ -136,7 +137,9 @@ class Roster:
     def memory(self, hosts_store: BaseStore | None = None) -> Memory:
         memories = self.shared.memories
         if hosts_store not in memories:
-            memories[hosts_store] = Memory(self.settings, self.shared.home, hosts_store)
+            memories[hosts_store] = Memory(
+                self.settings, self.shared.home, hosts_store, self.shared.knowledge
+            )
         return memories[hosts_store]
 
     def store_for_tools(self, hosts_store: BaseStore | None = None) -> BaseStore:
@@ -217,8 +220,19 @@ class Roster:
         # The supervisor only routes, and an external agent has its own tools.
         works = name != SUPERVISOR and agent.graph is None and not agent.a2a
         brought = tools_of([*self.settings.middleware, *agent.middleware]) if works else []
+        with _about(name, *at, "knowledge"):
+            _check_folder(agent.knowledge)
+        if agent.knowledge and works:
+            self.shared.knowledge[name] = agent.knowledge
+            brought = [*brought, "search_knowledge"]
         with _about(name, *at, "tools"):
             kit = self.shared.toolbox.kit([*agent.tools, *brought], self.settings)
+            if "search_knowledge" in kit.actions and not (
+                agent.knowledge or self.settings.knowledge
+            ):
+                raise ConfigError(
+                    "search_knowledge needs a folder, named under its or the team's knowledge"
+                )
             on_disk = self.shared.home and not self.settings.memory
             if on_disk and {*kit.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
                 raise missing_extra("Keeping memory on disk", "memory")
@@ -232,7 +246,7 @@ class Roster:
             )
             if kit.provider_tools and any(model.embedded for model in models):
                 raise ConfigError("the embedded model has no provider's tools. Name another model")
-            if (agent.tools or kit.tools) and (
+            if (agent.tools or agent.knowledge or kit.tools) and (
                 unable := [m.name for m in models if not m.calls_tools]
             ):
                 raise ConfigError(f"{unable[0]} has no bind_tools, so it cannot use tools")
@@ -290,6 +304,11 @@ class Roster:
             for key in ("keywords", "patterns", "examples")
         }
         return replace(agents[0], name=name, **merged)
+
+
+def _check_folder(folder: Path | None) -> None:
+    if folder and not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder")
 
 
 def roster_of(graph: Any) -> Roster | None:

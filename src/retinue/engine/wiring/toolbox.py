@@ -94,7 +94,7 @@ class Toolbox:
         kit = Kit()
         for entry in listed:
             if isinstance(entry, str) and entry in LISTED_ACTIONS:
-                kit.actions.append(entry)
+                kit.actions += [] if entry in kit.actions else [entry]
             elif isinstance(entry, str) and entry.startswith("mcp:"):
                 name, _, pattern = entry.removeprefix("mcp:").partition("/")
                 kit.servers.setdefault(self._server(name, settings), []).append(pattern or "*")
@@ -102,8 +102,6 @@ class Toolbox:
                 kit.provider_tools.append(_provider_tool(entry))
             else:
                 _add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
-        if "search_knowledge" in kit.actions and settings.knowledge is None:
-            raise ConfigError("search_knowledge needs a folder, named under the team's knowledge")
         return kit
 
     def _tool(self, source: Any) -> Tool:

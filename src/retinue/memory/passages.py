@@ -1,30 +1,25 @@
-"""Reading text, Markdown and PDF files into passages, each with its place in the file."""
+"""Cutting a file's text into passages, each with its source."""
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from retinue.core.pdf import pages_of
-
-SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".pdf")
+from retinue.core.source import Source
+from retinue.toolkit.documents.document import Document
 
 _PASSAGE = 600  # characters; about what the default encoder reads
 _HEADING = re.compile(r"#{1,6} ")
 
 
-def read_passages(path: Path) -> list[tuple[str, str]]:
-    """Each is a place, such as "line 12" or "page 3", and a text."""
-    if path.suffix.lower() != ".pdf":
-        from charset_normalizer import from_bytes
-
-        content = path.read_bytes()
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = str(from_bytes(content).best() or "")
-        return [(f"line {line}", passage) for line, passage in split(text)]
-    pages = enumerate(pages_of(path), 1)
-    return [(f"page {n}", passage) for n, page in pages for _, passage in split(page)]
+def passages_of(name: str, document: Document) -> list[tuple[Source, str]]:
+    is_a_table = document.unit == "sheet" or name.lower().endswith((".csv", ".tsv"))
+    passages = []
+    for part in document.parts:
+        # A row means little without the names of its columns.
+        columns = part.text.partition("\n")[0][: _PASSAGE // 2] if is_a_table else ""
+        for line, text in split(part.text):
+            headed = f"{columns}\n{text}" if columns and line > 1 else text
+            passages.append((document.source(name, part, line), headed))
+    return passages
 
 
 def split(text: str) -> Iterator[tuple[int, str]]:
@@ -48,6 +43,6 @@ def split(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _short_lines(text: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         pieces = re.findall(rf".{{1,{_PASSAGE}}}(?:\s|$)|.{{{_PASSAGE}}}", line.strip())
         yield from ((number, piece.strip()) for piece in pieces or [""])

@@ -1,0 +1,73 @@
+"""What the file tools cost in a large workspace, and whether a write costs more as it fills."""
+
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+from retinue import Agent, Caller, Team
+from retinue.testing import ScriptedModel, call
+
+FILES = 5_000
+REPEATS = 3
+
+
+def source_file(number: int) -> str:
+    """About 120 lines. One file in ten has a character outside ASCII."""
+    author = "Zoë" if number % 10 == 0 else "Zoe"
+    functions = (
+        f'def step_{number}_{n}(value):\n    """Add {n} to the value."""\n    return value + {n}\n\n'
+        for n in range(30)
+    )
+    return f"# Written by {author}\n{''.join(functions)}"
+
+
+def team_for(turns: list, tools: list) -> Team:
+    agent = Agent("coder", "Code", keywords="go", tools=tools)
+    return Team([agent], model=ScriptedModel([*turns, "Done."]))
+
+
+def seconds_of_calls(calls: list, files: list[Path]) -> list[float]:
+    """For each call, from the model's asking for it until the model has its result."""
+    times = []
+
+    def timed(turn):
+        return lambda _: (times.append(time.perf_counter()), turn)[1]
+
+    turns = [*map(timed, [*calls, call("list_files", folder="none")])]
+    run = team_for(turns, ["search_files", "list_files", "read_file"]).run("go", files=files)
+    assert run.status == "done", run.reason
+    return [end - start for start, end in pairwise(times)]
+
+
+async def save(path: str, content: str, caller: Caller) -> None:
+    """Write a file, as a user's tool does."""
+    await caller.awrite_file(path, content)
+
+
+def cpu_of_writes(tool: str, writes: int) -> float:
+    calls = [call(tool, path=f"src/{n % 50}/{n}.py", content=f"x = {n}\n") for n in range(writes)]
+    team, began = team_for([calls], ["write_file", save]), time.process_time()
+    run = team.run("go")
+    assert len(run.files) == writes, run.reason
+    return time.process_time() - began
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"module_{number}.py") for number in range(FILES)]
+        for number, file in enumerate(files):
+            file.write_text(source_file(number), "utf-8")
+        calls = {
+            "the first search, for a text": call("search_files", text="step_4999_7("),
+            "a search by pattern": call("search_files", pattern=r"def step_4\d99_7\("),
+            "a list by glob": call("list_files", glob="**/module_*99.py"),
+            "reading ten lines": call("read_file", path="module_7.py", start_line=1, end_line=10),
+        }
+        size = sum(file.stat().st_size for file in files)
+        print(f"{FILES:,} source files of {size / 1e6:.0f} MB in all:")
+        for name, seconds in zip(calls, seconds_of_calls([*calls.values()], files), strict=True):
+            print(f"  {name}: {seconds:.3f} s")
+    for tool in ("write_file", "save"):
+        few, many = (min(cpu_of_writes(tool, n) for _ in range(REPEATS)) for n in (200, 2_000))
+        print(f"{tool}: {few:.2f} s of CPU for 200, {many:.2f} s for 2,000, {many / few:.1f} times")

@@ -1,0 +1,1 @@
+"""The file tools: reading, listing, searching and changing the workspace."""
