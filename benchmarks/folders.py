@@ -16,7 +16,7 @@ def source_file(number: int) -> str:
     """About 120 lines. One file in ten has a character outside ASCII."""
     author = "Zoë" if number % 10 == 0 else "Zoe"
     functions = (
-        f'def step_{number}_{n}(value):\n    """Add {n} to the value."""\n    return value + {n}\n\n'
+        f'def step_{number}_{n}(value):\n    """Add {n} to it."""\n    return value + {n}\n\n'
         for n in range(30)
     )
     return f"# Written by {author}\n{''.join(functions)}"

@@ -24,7 +24,9 @@ DOCUMENTS = {
     "pitch.pptx": pptx_of(("Plan", "Grow fast", ""), ("Risks", "A walrus shortage", "Smile")),
     "costs.xlsx": xlsx_of(Rent=[["month", "sum"], ["May", 900]], Food=[["who"], ["walrus"]]),
     "rules.html": PAGE.encode(),
-    "stock.csv": "item;count\r\nwalrus à la crème;3\r\n".encode("cp1252"),
+    "stock.csv": "article;quantité\r\nwalrus à la crème brûlée;3\r\nthé glacé;2\r\n".encode(
+        "cp1252"
+    ),
     "notes.md": b"# Notes\n\nFeed the walrus.\n",
 }
 SOURCES = [
@@ -53,7 +55,7 @@ def ask(tmp_path):
         script = {"billing": [*calls, "Done."]}
         team, model = desk(script, billing={"tools": TOOLS}, knowledge=folder, **settings)
         team.run("invoice", files=[folder / name for name in files if "/" not in name])
-        return [seen.last for seen in model.seen[1:]]
+        return [each.text for each in model.seen[-1].messages if each.type == "tool"]
 
     return results
 
@@ -110,14 +112,14 @@ def test_a_search_of_the_workspace_finds_a_word_in_every_format(ask):
     searches = (call("search_files", text=text) for text in ("Walrus", "one walrus per", "r&d"))
     found, across_bold, with_a_sign = ask(DOCUMENTS, *searches)
     assert all(f"{source} " in found for source in [*SOURCES, "[rules.html, line 3]"])
-    assert "stock.csv:2: walrus à la crème;3" in found and "notes.md:3: Feed" in found
+    assert "stock.csv:2: walrus à la crème brûlée;3" in found and "notes.md:3: Feed" in found
     assert across_bold == "[policy.docx, page 2] One walrus per desk."
     assert with_a_sign == "[policy.docx, page 1] R&D has 30 days."
 
 
 def test_the_knowledge_base_finds_a_word_in_every_format_and_gives_more_hits(ask, encoder):
     first, second = ask(DOCUMENTS, consult(query="walrus"), consult(query="walrus", page=2))
-    lines = ["[rules.html, line 1]", "[stock.csv, line 1]", "[notes.md, line 1]"]
+    lines = ["[rules.html, line 3]", "[stock.csv, line 1]", "[notes.md, line 3]"]
     shown = [line for line in f"{first}\n{second}".splitlines() if line in SOURCES + lines]
     assert sorted(shown) == sorted(SOURCES + lines)
     assert first.endswith("[There are more. Read on with page=2.]")
@@ -263,7 +265,7 @@ def test_a_team_file_names_an_agents_knowledge_beside_itself(tmp_path, encoder):
     text = "agents:\n  - {name: legal, description: Law, keywords: law, knowledge: contracts}\n"
     filled(tmp_path, {"contracts/a.md": b"Notice is a month.", "team.yaml": text.encode()})
     model = ScriptedModel([consult(query="notice"), lambda seen: seen.last])
-    team = Team.load(tmp_path / "team.yaml", model=model)
+    team = Team.from_file(tmp_path / "team.yaml", model=model)
     assert team.memory.index() == ["a.md"]
     assert team.run("law").answer == "[a.md, line 1]\nNotice is a month."
     with pytest.raises(ConfigError, match=r"legal: knowledge: .* is not a folder"):

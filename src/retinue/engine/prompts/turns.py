@@ -101,6 +101,9 @@ class OwnTurns:
         self, entries: Sequence[tuple[int, Turn | Told]], size: int
     ) -> list[list[BaseMessage]]:
         """The entries with their long texts cut to one share, the largest with which they fit."""
+        smallest = [self._entry(place, entry, LEAST) for place, entry in entries]
+        if sum(map(size_of, smallest)) > size:  # as a turn of thousands of calls is
+            return smallest
         share = min(size, self.room.several)
         while True:
             blocks = [self._entry(place, entry, share) for place, entry in entries]

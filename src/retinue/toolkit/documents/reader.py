@@ -96,8 +96,8 @@ def _converted(content: bytes, suffix: str) -> Document:
     if not parts[0].number or (suffix == ".docx" and len(parts) == 1):
         document = Document(None, [Part(parts[0].text)])
     else:
-        scanned = [n for text, n, _, pictured in found if pictured and not text.strip()]
-        document = Document(_UNITS[suffix], parts, scanned if suffix == ".pdf" else [])
+        scanned = [n for text, n, _, is_a_scan in found if is_a_scan and not text.strip()]
+        document = Document(_UNITS[suffix], parts, scanned)
     if not document.characters:
         raise NoText("it has no text, and may be a scan" if suffix == ".pdf" else "it has no text")
     return document.within_limits()

@@ -32,7 +32,7 @@ def main() -> None:
 
 
 async def _convert(content: bytes, suffix: str, limits: dict[str, int]) -> list[Any]:
-    """Each part is its text, its number, its title, and whether it shows a picture."""
+    """Each part is its text, its number, its title, and whether it seems to be scanned."""
     import xberg
 
     config = xberg.ExtractionConfig(
@@ -61,8 +61,10 @@ async def _convert(content: bytes, suffix: str, limits: dict[str, int]) -> list[
     document = (await xberg.extract(given, config)).results[0]
     if suffix == ".html":
         return [(document.content, None, None, False)]
+    pdf = document.metadata.format and document.metadata.format.pdf
+    scanned = (pdf and pdf.scanned_pages) or ()
     return [
-        (_text_of(page), page.page_number, page.sheet_name, bool(page.image_indices))
+        (_text_of(page), page.page_number, page.sheet_name, page.page_number in scanned)
         for page in document.pages or ()
     ] or [(_unescaped(document.content), None, None, False)]
 
