@@ -15,7 +15,9 @@ from retinue.engine.replay.rerun import replay
 from retinue.engine.runs.forgetting import forget
 from retinue.engine.runs.runner import Runner
 from retinue.engine.runs.steering import Steering
-from retinue.storage.attachments import find_file, save
+from retinue.storage.attachments import find_file
+from retinue.storage.patch import patch_of
+from retinue.storage.saving import save
 from retinue.storage.store import RunFilter
 from retinue.storage.stored_runs import follow, load_journal, load_journals, recorded_run
 from retinue.team_options import FilePath
@@ -101,10 +103,15 @@ class TeamRuns:
         file = find_file(self.events(run_id), path, version)
         return self._runner.store.blobs.path(file.digest).read_bytes()
 
-    def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
-        """Copy the files that the run `run_id` wrote into `folder`, and return their paths.
+    def diff(self, run_id: str) -> str:
+        """Return what the run `run_id` changed in its files, as a patch for `git apply`."""
+        return patch_of(self.events(run_id), self._runner.store.blobs)
 
-        Raises `InputError`, and saves nothing, if that would replace a file that the run never had.
+    def save_files(self, run_id: str, folder: FilePath) -> list[Path]:
+        """Apply the changes of the run `run_id` to `folder`, and return the paths that it wrote.
+
+        It deletes what the run deleted. It raises `InputError`, and changes nothing, if a file
+        would go that the run was not given as it is now.
         """
         return save(self.events(run_id), self._runner.store.blobs, Path(folder).expanduser())
 

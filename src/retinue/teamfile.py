@@ -109,6 +109,10 @@ def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(server, dict) and isinstance(cwd := server.get("cwd") or ".", str):
             server["cwd"] = folder / cwd
     _resolve_knowledge(data, folder)
+    if isinstance(python := data.get("python"), dict) and isinstance(
+        python.get("environment"), str
+    ):
+        python["environment"] = folder / Path(python["environment"]).expanduser()
     data["store"] = _store(data.get("store"), folder)
     data["state"] = _code(data.get("state"), folder, ("state",))
     data["deps"] = _code(data.get("deps"), folder, ("deps",))

@@ -16,7 +16,7 @@ from retinue.core.validation import CommasOrMany, OneOrMany, settings
 from retinue.engine.inputs import checked_context, checked_request, checked_user
 from retinue.engine.wiring.roster import Roster
 from retinue.engine.wiring.toolbox import OTHER_ACTIONS
-from retinue.storage.attachments import check_attachments
+from retinue.storage.gathering import gather
 
 ANY_TOOL = "*"
 
@@ -92,7 +92,7 @@ def check_against(case: Case, roster: Roster, *at: str | int) -> None:
     with _about(*at, "user"):
         checked_user(case.user)
     with _about(*at, "files"):
-        check_attachments(case.files)
+        gather(case.files)
     with _about(*at, "context"):
         checked_context(roster.shared_keys, case.context, roster.redactor())
     with _about(*at, "agent"):

@@ -8,6 +8,7 @@ import typer
 
 from retinue.cli import (
     cases,
+    files,
     history,
     memory,
     routing,
@@ -39,7 +40,8 @@ for command in (
     steering.send,
     steering.add_task,
     steering.cancel,
-    history.files,
+    files.diff,
+    files.files,
     history.forget,
     teams.check,
     cases.test,

@@ -1,10 +1,9 @@
-"""`retinue runs`, `forget` and `files`: the commands that work on the store."""
+"""`retinue runs` and `forget`: the commands that work on the store."""
 
 import json as json_format
 import sys
 import time
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +13,6 @@ from retinue.cli.options import (
     OwnerOption,
     TeamOption,
     UserFilter,
-    find_run,
     load_team,
     open_the_store,
 )
@@ -122,25 +120,6 @@ def forget(
         else f"Nothing is stored of {user}."
     )
     print(gone.model_dump_json() if json else plain(said))
-
-
-def files(
-    run_id: Annotated[str, typer.Argument(metavar="RUN_ID")],
-    team: TeamOption = None,
-    out: Annotated[
-        Path | None, typer.Option("--out", metavar="DIR", file_okay=False, help="Save them there.")
-    ] = None,
-) -> None:
-    """List or save the files that a run wrote."""
-    from retinue.core.record import RunRecord
-    from retinue.storage.attachments import save
-
-    _, store, journal = find_run(team, run_id)
-    if out:
-        save(journal, store.blobs, out)
-    for file in RunRecord.of(journal).written_files():
-        about = f"{file.size:,} bytes, version {file.version} by {file.author}"
-        print(plain(f"{(out or Path()) / file.path}  {about}"))
 
 
 def run_filter(

@@ -47,9 +47,15 @@ def report(team: Team, run: Run, as_json: bool, out: Path | None) -> int:
         notes += [f"Saved {path}" for path in team.save_files(run.id, out)] if out else []
     except InputError as refusal:
         status, notes = 2, [f"Error: {refusal}"]
-    if run.files and (status == 2 or not out):
-        names = one_line(", ".join(file.path for file in run.files), 300)
-        notes.append(f"It wrote {names}. To save: retinue files {run.id}{flag} --out DIR")
+    if status == 2 or not out:
+        changed = {"wrote": [file.path for file in run.files], "deleted": run.deleted}
+        said = [
+            f"{how} {one_line(', '.join(paths), 300)}" for how, paths in changed.items() if paths
+        ]
+        review, save = f"retinue diff {run.id}{flag}", f"retinue files {run.id}{flag} --out DIR"
+        notes += [f"It {' and '.join(said)}. To review: {review}\nTo save: {save}"] if said else []
+    else:
+        notes += [f"Deleted {out / path}, if it was there" for path in run.deleted]
     for note in filter(None, [*notes, _advice(run, f"retinue resume {run.id}{flag}")]):
         print(plain(note), file=sys.stderr)
     return status

@@ -29,7 +29,9 @@ _LEAVING = ("exit", "quit")
 
 FileOption = Annotated[
     list[Path] | None,
-    typer.Option("--file", metavar="PATH", help="Copy a file into the run's workspace."),
+    typer.Option(
+        "--file", metavar="PATH", help="Copy a file, or a folder's contents, into the workspace."
+    ),
 ]
 ThreadOption = Annotated[
     str | None, typer.Option("--thread", metavar="ID", help="The conversation to carry on.")
@@ -37,7 +39,7 @@ ThreadOption = Annotated[
 OutOption = Annotated[
     Path | None,
     typer.Option(
-        "--out", metavar="DIR", file_okay=False, help="Save the files that the run wrote."
+        "--out", metavar="DIR", file_okay=False, help="Apply the run's changes to its files there."
     ),
 ]
 UserOption = Annotated[

@@ -3,11 +3,12 @@
 import os
 import time
 import uuid
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, aclosing, suppress
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypedDict, Unpack
 from urllib.parse import quote
 
@@ -22,7 +23,8 @@ from retinue.core.result_types import as_result_type
 from retinue.core.run import Run, is_a_bare_answer
 from retinue.core.text import clip
 from retinue.core.threads import in_thread, iterate, wait_for
-from retinue.storage.attachments import check_attachments
+from retinue.storage.archives import pack
+from retinue.storage.gathering import gather
 from retinue.storage.service.schedules import Schedule
 from retinue.storage.snapshots import snapshots
 
@@ -41,7 +43,7 @@ class WorkOptions(TypedDict, total=False):
 
 class SubmitOptions(WorkOptions, total=False):
     files: Iterable[FilePath] | FilePath
-    """Local files, which are uploaded."""
+    """Local files and folders, which are uploaded."""
     result_type: Any
     """The type of the answer. The server is sent its JSON Schema, without its validators."""
     at: datetime | None
@@ -83,13 +85,8 @@ class Client:
         if body.get("result_type") is not None:
             body["result_type"] = as_result_type(body["result_type"]).schema
         if files:
-            listed = [files] if isinstance(files, str | PathLike) else files
-            named = await in_thread(check_attachments, listed)
-            with ExitStack() as kept:
-                copies = await in_thread(kept.enter_context, snapshots(named.values()))
-                body["files"] = [
-                    await self._upload(*each) for each in zip(named, copies, strict=True)
-                ]
+            listed = [files] if isinstance(files, str | PathLike) else [*files]
+            body["files"] = await self._upload(listed)
         return await self._post("/runs", {"request": request, **body}, key)
 
     def run(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
@@ -292,6 +289,14 @@ class Client:
         place = f"{_path(run_id)}/files/{_part(path)}"
         return (await self._wire.call("GET", place, params={"version": version})).content
 
+    def diff(self, run_id: str) -> str:
+        """Return what the run `run_id` changed in its files, as a patch for `git apply`."""
+        return wait_for(self.adiff(run_id))
+
+    async def adiff(self, run_id: str) -> str:
+        """The same as `diff`, on the caller's event loop."""
+        return (await self._wire.call("GET", f"{_path(run_id)}/diff")).content.decode()
+
     def schedule(
         self,
         name: str,
@@ -344,9 +349,25 @@ class Client:
         """The same as `unschedule`, on the caller's event loop."""
         await self._wire.call("DELETE", f"/schedules/{_part(name)}")
 
-    async def _upload(self, name: str, path: Path) -> str:
-        reply = await self._wire.call("POST", "/files", params={"name": name}, body=path)
-        return str(reply.json()["id"])
+    async def _upload(self, given: Sequence[FilePath]) -> list[str]:
+        """Returns the ids of the uploads. A folder is sent as one archive."""
+        await in_thread(gather, given)  # so that nothing is sent if one is unfit
+        ids: list[str] = []
+        for each in given:
+            files = [*(await in_thread(gather, [each])).values()]
+            with ExitStack() as kept:
+                if await in_thread(lambda path: Path(path).expanduser().is_dir(), each):
+                    archive = Path(kept.enter_context(TemporaryDirectory()), "folder.tgz")
+                    await in_thread(pack, files, archive)
+                    uploads = (await self._wire.call("POST", "/folders", body=archive)).json()
+                else:
+                    (copy,) = await in_thread(kept.enter_context, snapshots([files[0].source]))
+                    name = {"name": files[0].spelled}
+                    uploads = [
+                        (await self._wire.call("POST", "/files", params=name, body=copy)).json()
+                    ]
+            ids += (upload["id"] for upload in uploads)
+        return ids
 
     async def _post(self, path: str, body: Mapping[str, Any], key: str | None = None) -> Run:
         headers = {"idempotency-key": uuid.uuid4().hex if key is None else quote(str(key), " /:")}

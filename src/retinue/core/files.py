@@ -30,6 +30,9 @@ class File(BaseModel):
     author: str | None = None
     """The agent that wrote it; None for a file that the user attached."""
     task: str | None = None
+    executable: bool = False
+    spelled: str | None = None
+    """An attached file's path on the user's disk, if the workspace spells it in another way."""
 
 
 def workspace_path(written: str) -> str:

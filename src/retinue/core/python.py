@@ -1,9 +1,11 @@
-"""A team's settings for `exec_python`."""
+"""A team's settings for `exec_python` and `shell`."""
 
+import os
 from dataclasses import KW_ONLY
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ByteSize, Field, WithJsonSchema
+from pydantic import AfterValidator, ByteSize, Field, WithJsonSchema
 
 from retinue.core.units import Duration
 from retinue.core.validation import settings
@@ -16,6 +18,13 @@ Size = Annotated[
 ]
 
 
+def _with_a_python(given: Path) -> Path:
+    folder = Path(os.path.abspath(given.expanduser()))  # noqa: PTH100 (its scripts name it unresolved)
+    if not (folder / "bin" / "python").exists():
+        raise ValueError(f"{folder} has no bin/python. Name a virtual environment, such as .venv")
+    return folder
+
+
 @settings
 class Python:
     """Where an agent's code runs, and what one task's session may use."""
@@ -23,6 +32,8 @@ class Python:
     _: KW_ONLY
     sandbox: Sandbox = "auto"
     """`auto` is bubblewrap where it works, else monty. It is never `unconfined`."""
+    environment: Annotated[Path, AfterValidator(_with_a_python)] | None = None
+    """The virtual environment that code and commands run in. By default, Retinue's own."""
     timeout: Duration = 60
     """For one call."""
     memory: Size = ByteSize(2_000_000_000)

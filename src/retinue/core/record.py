@@ -129,6 +129,10 @@ class RunRecord:
         """The latest version of each file that this run wrote."""
         return [file for file in self.files.values() if file not in self.inherited]
 
+    def deleted_files(self) -> list[str]:
+        gone = self.files_changed.keys() - self.files.keys()
+        return sorted(gone and gone & {file.path for file in self.inherited})
+
     def open_questions(self) -> list[Question]:
         return [
             asked.question

@@ -93,6 +93,8 @@ class Run(_Frozen):
     """The shared context."""
     files: list[File]
     """The latest version of each file that it wrote."""
+    deleted: list[str] = []
+    """The paths of the files that it was given and has deleted."""
     forked_from: str | None = None
     """The run that it is a fork of, after time travel under a LangGraph host."""
 

@@ -35,6 +35,7 @@ def as_run(record: RunRecord, keys: ContextKeys) -> Run:
         tasks=[_as_task(task) for task in record.tasks.values()],
         usage=record.usage,
         files=record.written_files(),
+        deleted=record.deleted_files(),
         context=keys.values_in(record),
         forked_from=record.started.forked_from,
     )

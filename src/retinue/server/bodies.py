@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from retinue.core.errors import choices
-
-MAX_FILES_PER_RUN = 100
+from retinue.core.files import MAX_FILES
 
 Priority = Annotated[int, Field(ge=-100, le=100, strict=True)]
 UploadId = Annotated[str, Field(max_length=1_000)]
@@ -49,7 +48,7 @@ class _Work(_Turn):
 class Submission(_Work):
     model_config = ConfigDict(json_schema_extra={"examples": [{"request": "I was charged twice"}]})
 
-    files: Annotated[list[UploadId], Field(max_length=MAX_FILES_PER_RUN)] = []
+    files: Annotated[list[UploadId], Field(max_length=MAX_FILES)] = []
     """The ids of uploads, to copy into the run's workspace."""
     result_type: dict[str, Any] | None = None
     """A JSON Schema that the answer must have. The run's `data` then holds it."""

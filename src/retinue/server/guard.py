@@ -34,7 +34,11 @@ class Guard:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
-        most = self._service.settings.upload_mb * 1024**2 if path == "/files" else MAX_BODY_BYTES
+        most = (
+            self._service.settings.upload_mb * 1024**2
+            if path in ("/files", "/folders")
+            else MAX_BODY_BYTES
+        )
         try:
             scope["owner"] = self._admit(scope, headers, path)
             declared = headers.get("content-length", "")

@@ -2,21 +2,25 @@
 
 import tempfile
 import time
-from collections.abc import AsyncIterable, Sequence
+from collections import Counter
+from collections.abc import AsyncIterable, Callable, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from retinue.core.errors import Conflict, InputError, Mistake, StoreError
-from retinue.core.files import File, workspace_path
+from retinue.core.files import MAX_FILES, File, workspace_path
 from retinue.core.threads import in_thread
 from retinue.server.errors import TooLarge
 from retinue.server.names import id_from
+from retinue.storage.archives import unpacked
+from retinue.storage.attachments import keep
+from retinue.storage.gathering import check_no_clash
 from retinue.storage.service.uploads import Uploads
 from retinue.storage.sql import SqlStore
 
 KEPT_SECONDS = 24 * 3600
-MAX_UNUSED_FILES = 1_000
+MAX_UNUSED_FILES = 5 * MAX_FILES
 MAX_UNUSED_BYTES = 4 * 1024**3
 
 _WRITE_BYTES = 1024**2
@@ -35,21 +39,40 @@ class Uploading:
     async def receive(self, owner: str | None, name: str, content: AsyncIterable[bytes]) -> Upload:
         """The same content under the same name gets the same id, so sending it again is safe."""
         path = _checked_path(name)
-        files, held = await self._uploads.unused(owner)
-        if files >= MAX_UNUSED_FILES or held >= MAX_UNUSED_BYTES:
+
+        def keep_file(draft: Path) -> list[File]:
+            digest, size = self._store.blobs.put(draft)
+            return [File(path=path, size=size, digest=digest)]
+
+        return (await self._receive(owner, content, keep_file))[0]
+
+    async def receive_folder(self, owner: str | None, tar: AsyncIterable[bytes]) -> list[Upload]:
+        """Its files are chosen as those of a folder on this machine would be."""
+        return await self._receive(
+            owner, tar, lambda draft: keep([unpacked(draft)], self._store.blobs)
+        )
+
+    async def _receive(
+        self, owner: str | None, content: AsyncIterable[bytes], kept: Callable[[Path], list[File]]
+    ) -> list[Upload]:
+        count, held = await self._uploads.unused(owner)
+        if count >= MAX_UNUSED_FILES or held >= MAX_UNUSED_BYTES:
             raise Conflict(
-                f"You have {files:,} uploads of {held >> 20:,} MB that no run has named. "
+                f"You have {count:,} uploads of {held >> 20:,} MB that no run has named. "
                 "Use them, or wait a day for them to expire."
             )
         try:
-            with tempfile.TemporaryDirectory(prefix="retinue-upload-") as folder:
-                await self._write(content, draft := Path(folder, "content"))
-                digest, size = await in_thread(self._store.blobs.put, draft)
+            scratch = tempfile.TemporaryDirectory(prefix="retinue-upload-")
+            try:
+                await self._write(content, draft := Path(scratch.name, "content"))
+                files = await in_thread(kept, draft)
+            finally:
+                await in_thread(scratch.cleanup)
         except OSError as error:
             raise StoreError(f"Cannot keep an upload: {error}") from error
-        id = id_from("upload", owner, path, digest)
-        await self._uploads.put(id, owner, File(path=path, size=size, digest=digest))
-        return Upload(id=id, path=path, size=size)
+        by_id = {id_from("upload", owner, f.path, f.digest, f.executable): f for f in files}
+        await self._uploads.put(owner, by_id)
+        return [Upload(id=id, path=file.path, size=file.size) for id, file in by_id.items()]
 
     async def files(self, owner: str | None, ids: Sequence[str]) -> list[File]:
         found = await self._uploads.find(owner, [id for id in ids if id.isalnum() and id.isascii()])
@@ -58,9 +81,10 @@ class Uploading:
                 f"{missing[0][:80]!r} is not the id of an upload of the last 24 hours. "
                 "Send the file to POST /files?name=NAME, and give the id that comes back."
             )
-        paths = [file.path for file in found.values()]
-        if twice := [path for path in paths if paths.count(path) > 1]:
+        paths = Counter(file.path for file in found.values())
+        if twice := [path for path, uses in paths.items() if uses > 1]:
             raise InputError(f"Two attached files are named {twice[0]}. Rename one of them.")
+        check_no_clash(paths)
         return list(found.values())
 
     async def mark_used(self, ids: Sequence[str]) -> None:

@@ -7,12 +7,20 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from retinue.core.errors import StoreError
-from retinue.core.private_files import private_file
+from retinue.core.private_files import private_file, private_folder
+
+_AT_ONCE = 16
+
+
+def digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Blobs:
@@ -30,12 +38,22 @@ class Blobs:
 
     def put(self, content: bytes | Path) -> tuple[str, int]:
         """Returns the digest and the size. A file is moved, so give one that Retinue made."""
+        return self.put_all([content])[0]
+
+    def put_all(self, contents: Sequence[bytes | Path]) -> list[tuple[str, int]]:
+        if len(contents) == 1:
+            return [self._keep(contents[0])]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:  # a disk commits many waiting files together
+            return [*pool.map(self._keep, contents)]
+
+    def _keep(self, content: bytes | Path) -> tuple[str, int]:
         draft = self.folder / f"draft-{uuid.uuid4().hex}"
         try:
             if isinstance(content, bytes):
                 private_file(draft).write_bytes(content)
             else:
-                Path(shutil.move(content, private_file(draft))).chmod(0o600)
+                private_folder(self.folder)
+                Path(shutil.move(content, draft)).chmod(0o600)
             with draft.open("r+b") as file:
                 digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
                 os.fsync(file.fileno())

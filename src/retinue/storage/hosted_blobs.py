@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -21,10 +22,11 @@ class HostedBlobs(Blobs):
         super().__init__(user_data_path("retinue") / "contents")
         self._writer = hashlib.sha256(as_json([team, user]).encode()).hexdigest()[:32]
 
-    def put(self, content: bytes | Path) -> tuple[str, int]:
-        digest, size = super().put(content)
-        private_file(self.folder / "writers" / digest / self._writer)
-        return digest, size
+    def put_all(self, contents: Sequence[bytes | Path]) -> list[tuple[str, int]]:
+        kept = super().put_all(contents)
+        for digest, _ in kept:
+            private_file(self.folder / "writers" / digest / self._writer)
+        return kept
 
     def forget(self) -> int:
         """Remove the contents that only this user has written. Returns how many went."""

@@ -12,7 +12,7 @@ _WHERE = {
     **{name: f"retinue.toolkit.files.reading:{name}" for name in ("read_file", "list_files")},
     **{name: f"retinue.toolkit.files.changing:{name}" for name in _CHANGING},
     "search_files": "retinue.toolkit.files.searching:search_files",
-    **{name: f"retinue.toolkit.python:{name}" for name in ("exec_python", "python_input")},
+    **{name: f"retinue.toolkit.python:{name}" for name in ("exec_python", "python_input", "shell")},
     "sql": "retinue.toolkit.sql:SQL",
     "chart": "retinue.toolkit.chart:chart",
 }

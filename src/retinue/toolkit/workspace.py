@@ -90,16 +90,24 @@ class Workspace:
         if self.task.files_seen.get(file.path) != file.version:
             self.journal(FileRead(path=file.path, version=file.version))
 
-    async def write(self, written: str, content: bytes, *, over: int | None = None) -> File:
+    async def write(
+        self,
+        written: str,
+        content: bytes,
+        *,
+        over: int | None = None,
+        executable: bool | None = None,
+    ) -> File:
         """Add a version. `over` is the version that it builds on; by default, the last one seen.
 
         If others have changed other lines since, a second version merges both changes. The first
         is the one that is returned and counts as seen, so the writer's next change is merged too.
+        By default a file keeps its mode, and a new one is executable if it starts with `#!`.
         """
         path = self._writable(written)
         if PLACEHOLDER.encode() in content:
             raise Mistake(f"{path} was not written, since it {PLACEHOLDER_ADVICE}")
-        file = await self._put(path, content, over)
+        file = await self._put(path, content, over, executable)
         self.mark_seen(file)
         return file
 
@@ -116,12 +124,18 @@ class Workspace:
         self.journal(FileRead(path=target, version=moved.version if was_seen else _NO_VERSION))
         return moved
 
-    async def _put(self, path: str, content: bytes, over: int | None) -> File:
+    async def _put(
+        self, path: str, content: bytes, over: int | None, executable: bool | None
+    ) -> File:
         digest = await in_thread(lambda: hashlib.sha256(content).hexdigest())
         base = self._base(path, over)
         while True:  # until no other writer has come between the merge and the write
             current, versions = self.table.get(path), [content]
-            if current and current.digest == digest:
+            mode = content.startswith(b"#!") if executable is None else executable
+            was = self.table.version(path, base)
+            if current and executable in (None, was and was.executable):  # the writer left it alone
+                mode = current.executable
+            if current and (current.digest, current.executable) == (digest, mode):
                 versions = []
             elif current and current.version != base:
                 versions.append(await self._merged(current, base, content))
@@ -131,7 +145,10 @@ class Workspace:
             async with self.exclusive():
                 if self.table.get(path) == current:
                     self._check_room(path, sum(map(len, versions)))
-                    added = [self._add(File(path=path, digest=d, size=size)) for d, size in stored]
+                    added = [
+                        self._add(File(path=path, digest=d, size=size, executable=mode))
+                        for d, size in stored
+                    ]
                     return added[0] if added else self.table[path]
 
     async def _merged(self, current: File, base: int, content: bytes) -> bytes:
@@ -153,7 +170,7 @@ class Workspace:
             if target in self.table:
                 raise Mistake(f"{target} exists already. Delete it first, or pick another path")
             self._check_room(target, file.size)
-            moved = self._add(file.model_copy(update={"path": target}))
+            moved = self._add(file.model_copy(update={"path": target, "spelled": None}))
             self.journal(FileDeleted(path=path))
             return moved
 
@@ -183,6 +200,8 @@ class Workspace:
             raise Mistake("give the path of a file")
         if not within(path, self.writes):
             raise Mistake(f"{path} was not written: you may write only in: {_listed(self.writes)}")
+        if ".git" in path.casefold().split("/"):
+            raise Mistake(f"{path} was not written: .git is no part of the workspace")
         if path in self.refused:
             raise Mistake(f"{path} was not changed: the user refused that earlier in the run")
         return path
@@ -216,10 +235,14 @@ class NestedWorkspace(Workspace):
     def may_read(self, path: str) -> bool:
         return super().may_read(path) and self.outer.may_read(path)
 
-    async def _put(self, path: str, content: bytes, over: int | None) -> File:
+    async def _put(
+        self, path: str, content: bytes, over: int | None, executable: bool | None
+    ) -> File:
         # Conflicts go by what the inner task has seen, since all of them share the outer one.
         base = self._base(path, over)
-        file = await self._outside(self.outer.write(path, content, over=base))
+        file = await self._outside(
+            self.outer.write(path, content, over=base, executable=executable)
+        )
         if file.version != base:
             self.journal(FileWritten(file=self._as_own(file)))
         return file

@@ -34,7 +34,7 @@ _FILLER = set(
     "a an and at be been file files has have in is it least must once the to was workspace".split()
 )
 
-_FILE_TOOLS = frozenset({"write_file", "edit_file", "exec_python", "chart"})
+_FILE_TOOLS = frozenset({"write_file", "edit_file", "move_file", "exec_python", "shell", "chart"})
 
 _INSTRUCTIONS = (
     "You check whether an agent met its checklist. Its tool calls are what really happened; its "

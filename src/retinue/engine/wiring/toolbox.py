@@ -45,7 +45,9 @@ class Kit:
         from retinue.toolkit.skills import listing, load_skills
 
         skills = load_skills(folders)
-        for tool in skill_tools(skills, has_sandbox="exec_python" in self.tools):
+        for tool in skill_tools(
+            skills, has_sandbox=bool({"exec_python", "shell"} & self.tools.keys())
+        ):
             _add_tool(self.tools, tool)
         return listing([*skills.values()])
 

@@ -18,9 +18,11 @@ from retinue.core.text import as_json
 from retinue.engine.inputs import checked_request
 from retinue.engine.steps.external.data_parts import data_in
 from retinue.engine.user_answers import answers_by_id
-from retinue.server.bodies import MAX_FILES_PER_RUN, Answers, Submission
+from retinue.server.bodies import Answers, Submission
 from retinue.server.names import id_from
 from retinue.server.service import Service
+
+MAX_FILES_IN_A_MESSAGE = 100
 
 NO_PUSH = "This server calls no address that a request names. Stream the task, or get it again."
 
@@ -43,8 +45,8 @@ async def _submission(service: Service, owner: str | None, message: a2a.Message)
     said = [*get_text_parts(message.parts), *map(as_json, data_in(message.parts))]
     request = checked_request("\n\n".join(said))
     files = [part for part in message.parts if part.HasField("raw")]
-    if len(files) > MAX_FILES_PER_RUN:
-        raise InputError(f"A message can have {MAX_FILES_PER_RUN} files. Send fewer.")
+    if len(files) > MAX_FILES_IN_A_MESSAGE:
+        raise InputError(f"A message can have {MAX_FILES_IN_A_MESSAGE} files. Send fewer.")
     uploads = []
     for place, part in enumerate(files, 1):
         name = part.filename or f"file-{place}{mimetypes.guess_extension(part.media_type) or ''}"

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
 from retinue.core.errors import Conflict, InputError
 from retinue.core.threads import in_thread
@@ -11,6 +11,7 @@ from retinue.server.errors import NotFound
 from retinue.server.routes import Owner, TheService
 from retinue.server.uploading import Upload
 from retinue.storage.attachments import find_file
+from retinue.storage.patch import patch_of
 from retinue.tracing.trace import Trace
 
 _BYTES = "application/octet-stream"
@@ -36,6 +37,21 @@ async def upload(name: str, request: Request, service: TheService, owner: Owner)
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InputError("Send the file itself as the body, as curl --data-binary @FILE does.")
     return await service.uploads.receive(owner, name, request.stream())
+
+
+@router.post("/folders", status_code=201, openapi_extra={"requestBody": _RAW_BODY})
+async def upload_folder(request: Request, service: TheService, owner: Owner) -> list[Upload]:
+    """Keep the files of the tar archive in the body, with their paths and modes."""
+    service.check_serving()
+    return await service.uploads.receive_folder(owner, request.stream())
+
+
+@router.get("/runs/{id}/diff", response_class=PlainTextResponse)
+async def diff(id: str, service: TheService, owner: Owner) -> PlainTextResponse:
+    """The run's changes to its files, as a patch for `git apply`."""
+    journal = (await service.reading.standing(owner, id)).journal
+    patch = await in_thread(patch_of, journal, service.store.blobs) if journal else ""
+    return PlainTextResponse(patch, headers=_INERT)
 
 
 @router.get("/runs/{id}/files/{path:path}", response_class=FileResponse)

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,16 +36,23 @@ class PostgresBlobs(Blobs):
         at_hand = self._place(digest)
         return at_hand if at_hand.exists() else await in_thread(self.path, digest)
 
-    def put(self, content: bytes | Path) -> tuple[str, int]:
-        digest, size = super().put(content)
-        renew = "UPDATE contents SET put = ? WHERE digest = ? AND part = 0 RETURNING part"
-        insert = "INSERT INTO contents VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        with self._database() as database, self._place(digest).open("rb") as file:
-            if not execute(database, renew, time.time(), digest):
-                execute(database, "DELETE FROM erased WHERE digest = ?", digest)
-                for part in range(size // _PART_BYTES + 1):
-                    execute(database, insert, digest, part, time.time(), file.read(_PART_BYTES))
-        return digest, size
+    def put_all(self, contents: Sequence[bytes | Path]) -> list[tuple[str, int]]:
+        kept = super().put_all(contents)
+        sizes = dict(sorted(kept))  # in one order, so that two of these cannot deadlock
+        renew = "UPDATE contents SET put = ? WHERE digest = ANY(?) AND part = 0 RETURNING digest"
+        insert = "INSERT INTO contents VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING"
+        with self._database() as database:
+            known = {*execute(database, renew, time.time(), [*sizes])}
+            if new := [digest for digest in sizes if digest not in known]:
+                execute(database, "DELETE FROM erased WHERE digest = ANY(?)", new)
+                parts = (part for digest in new for part in self._parts(digest, sizes[digest]))
+                database.cursor().executemany(insert, parts)
+        return kept
+
+    def _parts(self, digest: str, size: int) -> Iterator[tuple[str, int, float, bytes]]:
+        with self._place(digest).open("rb") as file:
+            for part in range(size // _PART_BYTES + 1):
+                yield digest, part, time.time(), file.read(_PART_BYTES)
 
     def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
         digests = list(digests)

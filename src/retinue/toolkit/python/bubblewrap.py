@@ -5,12 +5,11 @@ import secrets
 import shutil
 import site
 import subprocess
-import sys
-import sysconfig
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from retinue.toolkit.python.environment import Environment
 from retinue.toolkit.python.process import DRIVER, Process, spawn
 from retinue.toolkit.python.seccomp import system_call_filter
 
@@ -46,11 +45,19 @@ class Bubblewrap(Process):
                 *(program, "--die-with-parent", "--new-session", "--cap-drop", "ALL", *rights),
                 *(f"--unshare-{kind}" for kind in ("pid", "net", "ipc", "uts", "cgroup-try")),
                 *("--hostname", "sandbox", "--seccomp", str(rules), "--chdir", "/"),
-                *_mounts(self.limits.disk + given_bytes),
+                *_mounts(self.environment, self.limits.disk + given_bytes),
                 "--",
             ]
             environment = {"HOME": "/tmp", "USER": "agent", "PYTHONUSERBASE": site.getuserbase()}
-            return spawn(command, _DRIVER_INSIDE, setup, printed, environment, (rules,))
+            return spawn(
+                command,
+                self.environment.executable,
+                _DRIVER_INSIDE,
+                setup,
+                printed,
+                environment,
+                (rules,),
+            )
 
     def excess(self) -> str | None:
         """The kernel limits each process's memory; this limits their sum."""
@@ -88,7 +95,7 @@ def _is_the_machines_root() -> bool:
     return True
 
 
-def _mounts(room: int) -> list[str]:
+def _mounts(environment: Environment, room: int) -> list[str]:
     mounts = [
         *("--proc", "/proc", "--dev", "/dev"),
         *("--perms", "1777", "--size", str(_SHARED_MEMORY), "--tmpfs", "/dev/shm"),
@@ -96,19 +103,23 @@ def _mounts(room: int) -> list[str]:
         *("--perms", "1777", "--size", str(room), "--tmpfs", "/tmp"),
         *("--ro-bind", str(DRIVER), str(_DRIVER_INSIDE)),
     ]
-    shown = _outermost([*map(Path, _SYSTEM), *_interpreter()])
+    parts = environment.parts()
+    shown = _outermost([*map(Path, _SYSTEM), *parts])
     for path in shown:
         mounts += _show(path)
-    hidden = _outermost([p for p in _private() if any(s in p.parents for s in shown)])
+    hidden = _outermost([p for p in _private(parts) if any(s in p.parents for s in shown)])
     for path in hidden:
         mounts += ["--tmpfs", str(path)]
-    for path in _outermost([p for p in _interpreter() if any(h in p.parents for h in hidden)]):
+    for path in _outermost([p for p in parts if any(h in p.parents for h in hidden)]):
         mounts += _show(path)
-    executable = Path(sys.executable)
-    for link in {executable, executable.with_name("python"), executable.with_name("python3")}:
+    for link in environment.links():
         covered = any(map(link.is_relative_to, shown)) and not any(map(link.is_relative_to, hidden))
-        if not covered:
-            mounts += ["--dir", str(link.parent), "--symlink", str(executable.resolve()), str(link)]
+        if not (covered or any(map(link.is_relative_to, filter(Path.exists, parts)))):
+            executable = str(environment.executable.resolve())
+            mounts += ["--dir", str(link.parent), "--symlink", executable, str(link)]
+    if (scripts := environment.prefix / "bin") in parts:
+        for script in scripts.glob("*[aA]ctivate*"):  # people export their keys in these
+            mounts += [] if script.is_symlink() else ["--ro-bind", os.devnull, str(script)]
     for path in [*hidden, Path("/dev"), Path("/")]:
         mounts += ["--remount-ro", str(path)]
     return mounts
@@ -119,22 +130,10 @@ def _show(path: Path) -> list[str]:
     return ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
 
 
-def _interpreter() -> list[Path]:
-    """Its parts one by one, since its prefix may be the project's folder or the user's home."""
-    base = Path(sys.base_prefix)
-    parts = [
-        *(base / "lib", base / "lib64", Path(sysconfig.get_path("stdlib"))),
-        *map(Path, site.getsitepackages()),
-        *([Path(site.getusersitepackages())] if site.ENABLE_USER_SITE else []),
-    ]
-    files = [Path(sys.executable).resolve(), Path(sys.prefix, "pyvenv.cfg")]
-    return [*parts, *(part.resolve() for part in parts), *files]
-
-
-def _private() -> list[Path]:
+def _private(parts: list[Path]) -> list[Path]:
     """What must stay out of sight even if it lies in a folder of the system."""
     folders = [Path.cwd(), Path.home(), Path(os.environ.get("RETINUE_HOME", "."))]
-    return [path for folder in folders if (path := folder.resolve()) not in _interpreter()]
+    return [path for folder in folders if (path := folder.resolve()) not in parts]
 
 
 def _outermost(paths: list[Path]) -> list[Path]:

@@ -10,7 +10,8 @@ from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.python import Python, Sandbox
 from retinue.core.text import one_line
 from retinue.toolkit.python.bubblewrap import Bubblewrap
-from retinue.toolkit.python.interpreter import Interpreter, Lost
+from retinue.toolkit.python.environment import environment_at
+from retinue.toolkit.python.interpreter import NO_SHELL, Interpreter, Lost
 from retinue.toolkit.python.unconfined import Unconfined
 
 logger = logging.getLogger("retinue")
@@ -26,6 +27,8 @@ _probing = threading.Lock()
 
 def new_interpreter(settings: Python) -> Interpreter:
     sandbox = chosen_sandbox(settings.sandbox)
+    if sandbox == "monty" and settings.environment:
+        raise ConfigError("python.environment needs bubblewrap, and the sandbox here is Monty.")
     if sandbox == "monty":
         from retinue.toolkit.python.monty import Monty
 
@@ -41,13 +44,29 @@ def briefing(settings: Python) -> str:
             f"exec_python runs in Monty, with no network. {_MONTY_LACKS} open() and pathlib "
             f"work. Run a file with exec(open('main.py').read()), where input() works.{time}"
         )
-    packages = ", ".join(["the standard library", *filter(find_spec, _WELL_KNOWN)])
-    network = ", and no network" if sandbox == "bubblewrap" else ""
     return (
-        f"exec_python has Python {sys.version_info.major}.{sys.version_info.minor} with "
-        f"{packages}{network}. Files that it writes in its folder are saved to the workspace. "
-        f"Run a program with runpy.run_path('main.py', run_name='__main__').{time}"
+        f"exec_python has {_what_is_there(settings)}. Files that it writes in its folder are saved "
+        f"to the workspace. Run a program with "
+        f"runpy.run_path('main.py', run_name='__main__').{time}"
     )
+
+
+def shell_briefing(settings: Python) -> str:
+    if chosen_sandbox(settings.sandbox) == "monty":
+        return f"Do not use shell: {NO_SHELL}."
+    time = f" A command may take {settings.timeout:g} s." if settings.timeout else ""
+    return (
+        f"shell has {_what_is_there(settings)}. Each command starts in the workspace's folder, "
+        f"which has no .git, and what it changes there is saved.{time}"
+    )
+
+
+def _what_is_there(settings: Python) -> str:
+    environment = environment_at(settings.environment)
+    own = ["the project's packages"] if settings.environment else []
+    packages = ", ".join(["the standard library", *own, *filter(environment.has, _WELL_KNOWN)])
+    network = ", and no network" if chosen_sandbox(settings.sandbox) == "bubblewrap" else ""
+    return f"Python {'.'.join(map(str, environment.version))} with {packages}{network}"
 
 
 def chosen_sandbox(wanted: Sandbox) -> Sandbox:

@@ -1,8 +1,12 @@
 """The program that runs an agent's code. It is started as a script, and imports no Retinue.
 
+It also runs on a project's Python, which may be as old as 3.9.
+
 Requests come as lines of JSON on a socket, and each is answered with one letter: done, failed or
 waiting. All else, tracebacks included, is printed.
 """
+
+from __future__ import annotations
 
 import ast
 import contextlib
@@ -13,7 +17,9 @@ import json
 import linecache
 import os
 import resource
+import shutil
 import socket
+import subprocess
 import sys
 import threading
 import traceback
@@ -111,6 +117,20 @@ def run(code: str, name: str, variables: dict[str, Any], folder: str) -> bytes:
     return b"d"
 
 
+def run_command(command: str, folder: str, environment: dict[str, str]) -> bytes:
+    shell = shutil.which("bash", path=environment["PATH"]) or "/bin/sh"
+    try:
+        status = subprocess.call(
+            [shell, "-c", command], stdin=subprocess.DEVNULL, cwd=folder, env=environment
+        )
+    except (OSError, ValueError) as error:
+        complain(f"The command could not start: {error}\n")
+        return b"f"
+    if status:
+        complain(f"[Exit status {status}]\n")
+    return b"f" if status else b"d"
+
+
 def short_traceback(error: BaseException, folder: str) -> str:
     """Only the frames of the agent's own code: a library's insides rarely help."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -155,13 +175,20 @@ def main() -> None:
     folder = f"{Path.cwd()}/"
     modules = OwnModules(folder)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), modules)
-    sys.path.insert(0, str(Path.cwd()))
+    # A project that is installed as editable must be imported from here, not from where it lies.
+    projects = [str(Path(folder, inside)) for inside in setup["editable"]]
+    sys.path[:1] = [str(Path.cwd()), *projects]  # in place of this file's folder
+    os.environ.update({"PYTHONPATH": os.pathsep.join(projects)} if projects else {})
+    environment = dict(os.environ)
     sys.argv = ["python"]
     sys.modules["_driver"] = sys.modules["__main__"]
     sys.modules["__main__"] = program = types.ModuleType("__main__")
     letter = b"d"
     for number in itertools.count(1):
         code = host.tell(letter)
+        if isinstance(code, dict):
+            letter = run_command(code["command"], folder, environment)
+            continue
         modules.forget_if_edited()
         sys.stdin = io.TextIOWrapper(io.BufferedReader(Keyboard(host)), "utf-8")
         letter = run(code, f"<call {number}>", vars(program), folder)

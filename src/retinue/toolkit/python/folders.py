@@ -3,15 +3,20 @@
 import os
 import shutil
 import stat
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from retinue.core.file_table import folders_of
 from retinue.core.files import MAX_FILES
+from retinue.core.ignoring import is_never_kept
 
-_SKIPPED = frozenset({"__pycache__", ".pytest_cache"})
+if TYPE_CHECKING:
+    from retinue.toolkit.python.watching import Watcher
+
 _MOST_ENTRIES = 3 * MAX_FILES
 _LONGEST_PATH = 600
 
@@ -22,10 +27,12 @@ class Stamp(NamedTuple):
     size: int
     inode: int
     modified: int
+    executable: bool
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_size, status.st_ino, status.st_mtime_ns)
+        executable = bool(status.st_mode & stat.S_IXUSR)
+        return cls(status.st_size, status.st_ino, status.st_mtime_ns, executable)
 
 
 class Folder:
@@ -34,24 +41,42 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self._root = root
 
-    def ignores(self, path: str) -> bool:
-        return not _SKIPPED.isdisjoint(path.split("/"))
+    def touched(self) -> set[str] | None:
+        """The paths that may have changed since the last scan, a folder's with a slash.
 
-    def scan(self) -> dict[str, Stamp | None]:
-        """Every file, with None for a link, a special file or a folder that cannot be read."""
+        None if any may have.
+        """
+        return None
+
+    def scan(self, paths: Iterable[str] | None) -> dict[str, Stamp | None]:
+        """The files at or below these paths, or everywhere.
+
+        A link, a special file or a folder that cannot be read has None.
+        """
         found: dict[str, Stamp | None] = {}
-        folders, entries = [""], 0
+        folders, entries = [""] if paths is None else [], 0
+
+        def note(path: str, status: os.stat_result) -> None:
+            if is_never_kept(path.rpartition("/")[2]):
+                return
+            if stat.S_ISDIR(status.st_mode) and len(path) <= _LONGEST_PATH:
+                folders.append(f"{path}/")
+            else:
+                found[path] = Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
+
+        for path in {path.removesuffix("/") for path in paths or ()}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                try:
+                    note(path, self._status(path))
+                except PermissionError:
+                    found[path] = None
         while folders:
             folder = folders.pop()
             try:
                 for name, status in self._list(folder):
-                    path, entries = f"{folder}{name}", entries + 1
-                    if entries > _MOST_ENTRIES:
+                    if (entries := entries + 1) > _MOST_ENTRIES:
                         raise OverflowError(f"there are over {_MOST_ENTRIES:,} files and folders")
-                    if not stat.S_ISDIR(status.st_mode) or len(path) > _LONGEST_PATH:
-                        found[path] = Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
-                    elif not self.ignores(name):
-                        folders.append(f"{path}/")
+                    note(f"{folder}{name}", status)
             except OSError:
                 found[folder.rstrip("/")] = None
         return found
@@ -60,12 +85,15 @@ class Folder:
         with self._open(path) as file:
             return file.read(size)
 
-    def put(self, path: str, content: Path) -> Stamp:
-        self.remove(path)
+    def put(self, path: str, content: Path, executable: bool) -> Stamp:
+        with suppress(OSError):
+            self._unlink(path, is_folder=False)
         try:
             with content.open("rb") as source, self._create(path) as file:
                 shutil.copyfileobj(source, file)
                 file.flush()
+                if executable and os.chmod in os.supports_fd:
+                    os.chmod(file.fileno(), 0o755)  # noqa: PTH101
                 if os.utime in os.supports_fd:
                     # File times are coarse, so an edit made at once would leave the same stamp.
                     os.utime(file.fileno(), (time.time() - 1,) * 2)
@@ -75,8 +103,17 @@ class Folder:
             raise
 
     def remove(self, path: str) -> None:
+        """With the folders that it leaves empty, since a file may take the place of one."""
         with suppress(OSError):
-            (self._root / path).unlink()
+            self._unlink(path, is_folder=False)
+            for folder in reversed(folders_of(path)):
+                self._unlink(folder, is_folder=True)
+
+    def _unlink(self, path: str, is_folder: bool) -> None:
+        (Path.rmdir if is_folder else Path.unlink)(self._root / path)
+
+    def _status(self, path: str) -> os.stat_result:
+        return (self._root / path).lstat()
 
     def _list(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
         return ((path.name, path.lstat()) for path in (self._root / folder).iterdir())
@@ -98,14 +135,33 @@ class GuardedFolder(Folder):
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._owner = os.fstat(descriptor)
+        self._watcher: Watcher | None = None
+        if sys.platform == "linux":
+            from retinue.toolkit.python import watching
 
-    def remove(self, path: str) -> None:
+            self._watcher = watching.Watcher()
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+
+    def touched(self) -> set[str] | None:
+        return self._watcher.touched() if self._watcher else None
+
+    def _unlink(self, path: str, is_folder: bool) -> None:
         folder, _, name = path.rpartition("/")
-        with suppress(OSError), self._enter(folder) as parent:
-            os.unlink(name, dir_fd=parent)
+        with self._enter(folder) as parent:
+            (os.rmdir if is_folder else os.unlink)(name, dir_fd=parent)
+
+    def _status(self, path: str) -> os.stat_result:
+        folder, _, name = path.rpartition("/")
+        with self._enter(folder) as parent:
+            return os.stat(name, dir_fd=parent, follow_symlinks=False)
 
     def _list(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
         with self._enter(folder) as descriptor, os.scandir(descriptor) as entries:
+            if self._watcher:  # before the first entry is read, so that no change falls between
+                self._watcher.watch(folder, descriptor)
             for entry in entries:
                 with suppress(FileNotFoundError):
                     yield entry.name, entry.stat(follow_symlinks=False)

@@ -4,6 +4,8 @@ from typing import Literal, Protocol
 
 from retinue.toolkit.python.folders import Folder
 
+NO_SHELL = "there is no shell here, since the sandbox is Monty. It takes Linux with bubblewrap"
+
 State = Literal["done", "failed", "waiting"]
 
 
@@ -47,6 +49,8 @@ class Interpreter(Protocol):
         """Returns its working folder, which has room for `given_bytes` besides the code's own."""
 
     def execute(self, code: str) -> State: ...
+
+    def run_command(self, command: str) -> State: ...
 
     def answer(self, text: str | None) -> State:
         """Give the waiting `input()` its text, or None to interrupt it."""

@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 
 import pydantic_monty as monty
 
+from retinue.core.errors import Mistake
 from retinue.core.python import Python
 from retinue.toolkit.python.folders import Folder
-from retinue.toolkit.python.interpreter import Lost, Output, State, out_of_time
+from retinue.toolkit.python.interpreter import NO_SHELL, Lost, Output, State, out_of_time
 from retinue.toolkit.python.lifeline import lifeline
 
 _MOST_HOST_CALLS = 1_000_000  # each read or write of a file is one
@@ -51,6 +52,9 @@ class Monty:
         self._feeding = threading.Thread(target=self._feed, args=(code,), daemon=True)
         self._feeding.start()
         return self._state()
+
+    def run_command(self, command: str) -> State:
+        raise Mistake(NO_SHELL)
 
     def answer(self, text: str | None) -> State:
         self._answers.put(text)

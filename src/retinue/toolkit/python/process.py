@@ -6,16 +6,16 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
 from retinue.core.python import Python
+from retinue.toolkit.python.environment import environment_at
 from retinue.toolkit.python.folders import Folder, GuardedFolder
 from retinue.toolkit.python.interpreter import Lost, Output, State, out_of_time
 
@@ -29,7 +29,7 @@ _CHUNK = 1 << 20
 
 class Process(ABC):
     def __init__(self, limits: Python) -> None:
-        self.limits = limits
+        self.limits, self.environment = limits, environment_at(limits.environment)
         self.output = Output(limits.output)
         self.held = ExitStack()
         self.shown: list[int] = []
@@ -64,15 +64,21 @@ class Process(ABC):
             os.set_inheritable(descriptor, False)
             self.held.callback(os.close, descriptor)
         self._state(_START_SECONDS)
-        return GuardedFolder(self.shown[0])
+        return self.held.enter_context(closing(GuardedFolder(self.shown[0])))
 
     def execute(self, code: str) -> State:
-        return self.answer(code)
+        return self._send(code)
+
+    def run_command(self, command: str) -> State:
+        return self._send({"command": command})
 
     def answer(self, text: str | None) -> State:
+        return self._send(text)
+
+    def _send(self, request: object) -> State:
         self._control.settimeout(self.limits.timeout)
         with suppress(OSError):  # what became of it shows in the wait for its reply
-            self._control.sendall(json.dumps(text).encode() + b"\n")
+            self._control.sendall(json.dumps(request).encode() + b"\n")
         try:
             return self._state(self.limits.timeout)
         finally:
@@ -130,8 +136,15 @@ class Process(ABC):
             "RLIMIT_FSIZE": self.limits.file_size,
             "RLIMIT_CORE": 0,
         }
-        setup = {"socket": control.fileno(), "limits": limits, "user": None, "show": []}
+        setup: dict[str, Any] = {
+            "socket": control.fileno(),
+            "limits": limits,
+            "user": None,
+            "show": [],
+        }
         try:
+            is_a_projects = self.limits.environment is not None
+            setup["editable"] = self.environment.editable_folders() if is_a_projects else []
             with control, os.fdopen(printed, "wb"):
                 process = self.launch(setup, given_bytes, printed)
             self._ended.set_result(self._watch(process))
@@ -152,6 +165,7 @@ class Process(ABC):
 
 def spawn(
     before: list[str],
+    python: Path,
     driver: Path,
     setup: dict[str, Any],
     printed: int,
@@ -163,7 +177,7 @@ def spawn(
         "PYTHONUNBUFFERED": "1",
         "PYTHONUTF8": "1",
         "PYTHONDONTWRITEBYTECODE": "1",  # a cached module can hide an edit of the same size
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath]),
+        "PATH": os.pathsep.join([str(python.parent), "/usr/local/bin", os.defpath]),
         "LANG": "C.UTF-8",
         "MPLBACKEND": "Agg",
         # A thread per core would use up the limits on processes and memory.
@@ -171,7 +185,7 @@ def spawn(
         "OMP_NUM_THREADS": "1",
     }
     return subprocess.Popen(
-        [*before, sys.executable, "-P", str(driver), json.dumps(setup)],
+        [*before, str(python), str(driver), json.dumps(setup)],
         stdin=subprocess.DEVNULL,
         stdout=printed,
         stderr=printed,

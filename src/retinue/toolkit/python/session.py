@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from retinue.core.errors import Mistake
 from retinue.core.python import Python
@@ -15,6 +15,7 @@ from retinue.toolkit.python.mirror import Changes, Mirror
 from retinue.toolkit.workspace import Workspace
 
 T = TypeVar("T")
+Method = Literal["execute", "run_command", "answer"]
 
 _NO_INSTALLS = "[No package can be installed. Write the code again without that module.]"
 _RESTARTED = "The session was restarted, so its variables and imports are gone."
@@ -61,31 +62,36 @@ class PythonSession:
 
     async def execute(self, code: str, workspace: Workspace) -> str:
         async with self._turn:
-            return await self._call(code, workspace, answering=False)
+            return await self._call("execute", code, workspace)
+
+    async def run_command(self, command: str, workspace: Workspace, *, saves: bool = True) -> str:
+        async with self._turn:
+            return await self._call("run_command", command, workspace, saves=saves)
 
     async def answer(self, text: str, workspace: Workspace) -> str:
         async with self._turn:
             if not (self._started and self._started.waiting):
                 raise Mistake("no code is waiting for input. Start some with exec_python.")
-            return await self._call(text, workspace, answering=True)
+            return await self._call("answer", text, workspace)
 
     async def aclose(self) -> None:
         started, self._started = self._started, None
         if started:
             await started.close()
 
-    async def _call(self, text: str, workspace: Workspace, answering: bool) -> str:
-        changes = Changes()
+    async def _call(self, how: Method, text: str, workspace: Workspace, saves: bool = True) -> str:
+        changes, what = Changes(), "command" if how == "run_command" else "code"
         try:
             if self._started:  # work in the background may have written since the last call
-                if self._started.waiting and not answering:
+                if self._started.waiting and how != "answer":
                     await self._interrupt(self._started, workspace, changes)
                 else:
                     await self._started.mirror.bring_back(workspace, changes)
             started = self._started or await self._start(workspace)
             await started.mirror.copy_in(workspace, changes)
-            state, printed, ending = await self._run(started, text, answering)
-            await started.mirror.bring_back(workspace, changes)
+            state, printed, ending = await self._run(started, how, text)
+            if saves:
+                await started.mirror.bring_back(workspace, changes)
             if state is None:
                 await self.aclose()
         except BaseException:
@@ -94,12 +100,12 @@ class PythonSession:
             await self.aclose()
             raise
         told, self._untold = [*self._untold, printed, *changes.lines(), ending], []
-        report = "\n".join(filter(None, told)) or "(The code ran, and printed nothing.)"
+        report = "\n".join(filter(None, told)) or f"(The {what} ran, and printed nothing.)"
         if state in ("failed", None):
             advice = f"\n{_NO_INSTALLS}" if "ModuleNotFoundError" in report else ""
-            raise Mistake(f"the code failed.\n{report}{advice}")
+            raise Mistake(f"the {what} failed.\n{report}{advice}")
         if changes.refused:
-            raise Mistake(f"the code ran, but not all of its changes were saved.\n{report}")
+            raise Mistake(f"the {what} ran, but not all of its changes were saved.\n{report}")
         return report
 
     async def _start(self, workspace: Workspace) -> _Started:
@@ -115,12 +121,12 @@ class PythonSession:
         return started
 
     async def _run(
-        self, started: _Started, text: str, answering: bool
+        self, started: _Started, how: Method, text: str
     ) -> tuple[State | None, str, str]:
         """The state, None if the interpreter is lost; what was printed; and a last line."""
         interpreter, state = started.interpreter, None
         try:
-            state = await started.do(interpreter.answer if answering else interpreter.execute, text)
+            state = await started.do(getattr(interpreter, how), text)
             ending = _WAITING if state == "waiting" else ""
         except Lost as lost:
             ending = f"[{lost} {_RESTARTED}]"

@@ -17,6 +17,13 @@ class Unconfined(Process):
             TemporaryDirectory(prefix="retinue-python-", ignore_cleanup_errors=True)
         )
         setup["folder"] = f"{folder}/workspace"
-        process = spawn([], DRIVER, setup, printed, {"HOME": str(Path.home()), "TMPDIR": folder})
+        process = spawn(
+            [],
+            self.environment.executable,
+            DRIVER,
+            setup,
+            printed,
+            {"HOME": str(Path.home()), "TMPDIR": folder},
+        )
         self.held.enter_context(lifeline(-process.pid, folder))
         return process

@@ -1,0 +1,124 @@
+"""Applying a run's changes to a user's folder: all of them or, if a file would be lost, none."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from retinue.core.changes import Change, changes_of
+from retinue.core.errors import InputError, StoreError
+from retinue.core.events import Event
+from retinue.core.files import File, workspace_path
+from retinue.core.text import some_of
+from retinue.storage.attachments import all_versions
+from retinue.storage.blobs import Blobs, digest_of_file
+from retinue.storage.copier import has_a_log
+from retinue.storage.snapshots import snapshots
+
+_ADVICE = "Move it away, or save into another folder."
+
+
+def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
+    """Returns the paths that it wrote."""
+    changes = {folder / c.path: c for c in changes_of(journal) if workspace_path(c.path)}
+    written = {target: change for target, change in changes.items() if change.after}
+    try:
+        doomed = [t for t in changes if t not in written and (t.is_file() or t.is_symlink())]
+        _check_places([*written], doomed, folder)
+        _check_nothing_is_lost({t: changes[t] for t in [*written, *doomed]}, all_versions(journal))
+        _apply(written, doomed, blobs, folder)
+    except OSError as error:
+        raise StoreError(f"Cannot save the files in {folder}: {error}") from error
+    return list(written)
+
+
+def _check_places(written: Sequence[Path], doomed: Sequence[Path], folder: Path) -> None:
+    root, going = folder.resolve(), {*doomed}
+    for target in [*written, *doomed]:
+        if not target.resolve().is_relative_to(root):
+            raise InputError(f"Cannot save {target}: a link leads out of {folder}.")
+        # A hook or a setting there would run as the user, and no review of a diff would show it.
+        if ".git" in map(str.casefold, target.resolve().relative_to(root).parts):
+            raise InputError(f"Nothing was saved, since {target} would change git's own files.")
+    for parent in sorted({parent for target in written for parent in target.parents} - going):
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise InputError(f"Nothing was saved, since {parent} is not a folder. {_ADVICE}")
+    for target in filter(Path.is_dir, written):
+        held = {path for path in target.rglob("*") if path.is_symlink() or not path.is_dir()}
+        if target.is_symlink() or not held or held - going:
+            raise InputError(f"Nothing was saved, since that would replace {target}. {_ADVICE}")
+
+
+def _check_nothing_is_lost(targets: Mapping[Path, Change], versions: Sequence[File]) -> None:
+    """A file may go only if the store has what it holds, as a version of that path."""
+    paths = {t: file.path for t, c in targets.items() if (file := c.after or c.before)}
+    sizes = {(file.path, file.size) for file in versions}
+    digests = {(file.path, file.digest) for file in versions}
+    taken = [target for target in targets if target.exists() and not target.is_dir()]
+    whole = [target for target in taken if target.is_file() and not has_a_log(target)]
+    alike = [target for target in whole if (paths[target], target.stat().st_size) in sizes]
+    with snapshots(alike) as copies:
+        pairs = zip(alike, copies, strict=True)
+        known = {t for t, copy in pairs if (paths[t], digest_of_file(copy)) in digests}
+    if foreign := [str(target) for target in taken if target not in known]:
+        raise InputError(
+            f"Nothing was saved, since that would replace {some_of(foreign)}, which the run was "
+            f"not given as it is now. {_ADVICE}"
+        )
+    if locked := [str(target) for target in taken if not os.access(target, os.W_OK)]:
+        raise InputError(
+            f"Nothing was saved, since you may not write to {some_of(locked)}. "
+            "Allow that, or save into another folder."
+        )
+
+
+def _apply(
+    written: Mapping[Path, Change], doomed: Sequence[Path], blobs: Blobs, folder: Path
+) -> None:
+    """Until all is ready, new files are drafts and old ones are only set aside."""
+    with ExitStack() as undo:
+        aside = {target: _unused_name(folder) for target in doomed}
+        for target, place in aside.items():
+            shutil.move(target, place)
+            undo.callback(shutil.move, place, target)
+        for emptied in {*(t.parent for t in doomed), *filter(Path.is_dir, written)}:
+            _remove_if_empty(emptied, folder, undo)
+        drafts = {target.resolve(): change for target, change in written.items()}
+        ready = {target: _draft(target, change, blobs, undo) for target, change in drafts.items()}
+        for target, draft in ready.items():
+            draft.replace(target)
+        undo.pop_all()
+    for place in aside.values():
+        place.unlink()
+
+
+def _draft(target: Path, change: Change, blobs: Blobs, undo: ExitStack) -> Path:
+    assert change.after
+    for parent in reversed(target.parents):
+        if not parent.exists():
+            parent.mkdir()
+            undo.callback(parent.rmdir)
+    draft = _unused_name(target.parent)
+    undo.callback(draft.unlink, missing_ok=True)
+    shutil.copyfile(blobs.path(change.after.digest), draft)
+    mode = (target if target.exists() else draft).stat().st_mode
+    if change.after.executable:
+        mode |= (mode & 0o444) >> 2 if not mode & 0o100 else 0  # for whoever may read it
+    elif change.before and change.before.executable:
+        mode &= ~0o111
+    draft.chmod(mode)
+    return draft
+
+
+def _remove_if_empty(emptied: Path, folder: Path, undo: ExitStack) -> None:
+    with suppress(OSError):
+        while emptied != folder:
+            emptied.rmdir()
+            undo.callback(emptied.mkdir)
+            emptied = emptied.parent
+
+
+def _unused_name(folder: Path) -> Path:
+    return folder / f".retinue-{uuid.uuid4().hex}"
