@@ -4,6 +4,7 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from statistics import mean, median
 
 from retinue import Agent, Caller, Team
 from retinue.testing import ScriptedModel, call
@@ -69,5 +70,10 @@ if __name__ == "__main__":
         for name, seconds in zip(calls, seconds_of_calls([*calls.values()], files), strict=True):
             print(f"  {name}: {seconds:.3f} s")
     for tool in ("write_file", "save"):
-        few, many = (min(cpu_of_writes(tool, n) for _ in range(REPEATS)) for n in (200, 2_000))
+        # In turns and for equally long, since a machine's speed varies.
+        pairs = [
+            (mean(cpu_of_writes(tool, 200) for _ in range(10)), cpu_of_writes(tool, 2_000))
+            for _ in range(REPEATS)
+        ]
+        few, many = map(median, zip(*pairs, strict=True))
         print(f"{tool}: {few:.2f} s of CPU for 200, {many:.2f} s for 2,000, {many / few:.1f} times")

@@ -90,6 +90,11 @@ def test_files_are_searched_by_pattern():
     assert "missing )" in bad and "give it as text" in bad and "a text or a pattern" in neither
 
 
+def test_a_letter_is_found_however_its_accent_is_written():
+    searches = [call("search_files", **{key: "Zürich"}) for key in ("text", "pattern")]
+    assert all(hit.startswith("a:1:") for hit in in_tree(*searches, tree={"a": "Zu\u0308rich"}))
+
+
 def test_no_pattern_or_glob_hangs_the_run():
     backtracking, huge, stars, braces = in_tree(
         call("search_files", pattern="^(a|aa)+$"),

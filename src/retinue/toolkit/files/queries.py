@@ -1,5 +1,6 @@
 """What a search looks for in a line: a text, or a regular expression."""
 
+import unicodedata
 from collections.abc import Callable
 
 from retinue.core.errors import Mistake
@@ -13,8 +14,16 @@ _LONGEST_PATTERN = 2_000
 def finder_for(text: str, pattern: str) -> Finder:
     if bool(text) == bool(pattern):
         raise Mistake("give either a text or a pattern. To choose files by name, add a glob")
-    if pattern:
-        return _by_pattern(pattern)
+    find = _by_pattern(_composed(pattern)) if pattern else _by_text(_composed(text))
+    return lambda lines: find(_composed(lines))
+
+
+def _composed(text: str) -> str:
+    """A Mac may write ü as u and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _by_text(text: str) -> Finder:
     wanted = text.casefold()
     return lambda lines: lines.casefold().find(wanted)
 

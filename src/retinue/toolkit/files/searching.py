@@ -124,9 +124,11 @@ class _Search:
                 yield from self._in_lines(file, (line.removesuffix("\n") for line in lines))
             return
         # Most files have no match, and those in ASCII can be passed over without decoding.
-        is_ascii = start.isascii() and b"\0" not in start
-        if not is_ascii or self._find(start.decode().replace("\r\n", "\n")) >= 0:
-            yield from self._in_lines(file, decoded(start).removesuffix("\n").split("\n"))
+        is_plain = start.isascii() and b"\0" not in start
+        if is_plain and self._find(start.decode().replace("\r\n", "\n")) < 0:
+            return
+        if self._find(text := decoded(start)) >= 0:
+            yield from self._in_lines(file, text.removesuffix("\n").split("\n"))
 
     def _in_lines(self, file: File, lines: Iterable[str]) -> Iterator[_Hit]:
         for number, line in enumerate(lines, 1):
