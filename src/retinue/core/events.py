@@ -1,6 +1,7 @@
 """The journal's events. Streams, traces, the budget and resume all read these and nothing else."""
 
 import json
+from collections.abc import Iterable
 from functools import cache, reduce
 from operator import or_
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,6 +15,7 @@ from retinue.core.identity import Identity
 from retinue.core.media import Media
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange
+from retinue.core.source import Source
 
 JOURNAL_VERSION = 1
 
@@ -206,7 +208,11 @@ class TaskCreated(Event):
     rank: int = 0
     """The length of the longest chain of work that waits for it."""
     checklist: list[str] = []
+    checks: dict[str, str] | None = None
+    """The functions of its checklist: each one's reference, and what its agent is told of it."""
     replaces: list[str] = []
+    continues: str | None = None
+    """A task that it replaces, which ran out of turns and whose turns it starts with."""
     result_type: str | None = None
     settle: Literal["vote", "ask", "judge"] | None = None
 
@@ -259,7 +265,16 @@ class Briefed(Event):
 
 
 Notice = Literal[
-    "correction", "result", "checklist", "warning", "restart", "messages", "outcomes", "answer"
+    "correction",
+    "result",
+    "checklist",
+    "warning",
+    "restart",
+    "messages",
+    "outcomes",
+    "answer",
+    "citations",
+    "last_turns",
 ]
 
 
@@ -289,7 +304,7 @@ class ToolCall(BaseModel):
     """Why it cannot be run as the model wrote it."""
 
 
-Purpose = Literal["turn", "wrapped", "middleware", "checklist", "summary", "graph"]
+Purpose = Literal["turn", "wrapped", "middleware", "checklist", "summary", "graph", "lead"]
 """A call is "wrapped" if it is for a turn, but middleware has the last word on its reply."""
 
 
@@ -476,6 +491,12 @@ class MessageSent(Event):
     topic: str | None = None
     text: str
     data: Any = None
+    reply: str | None = None
+    """What a recipient that was waiting for its subtasks has answered at once."""
+
+    @property
+    def with_reply(self) -> str:
+        return f"{self.text}\n(You have replied: {self.reply})" if self.reply else self.text
 
     @property
     def is_from_user(self) -> bool:
@@ -505,6 +526,29 @@ class FileRead(Event):
     type: Literal["file_read"] = "file_read"
     path: str
     version: int
+
+
+class SourcesRead(Event):
+    """A tool has shown an agent these places in files or in a knowledge base."""
+
+    type: Literal["sources_read"] = "sources_read"
+    sources: list[Source]
+    unread: dict[str, str] = {}
+    """The documents that it could not read in full, each with why."""
+
+    @classmethod
+    def of(cls, sources: Iterable[Source], unread: dict[str, str]) -> "SourcesRead":
+        parts = (each.model_copy(update={"line": None, "last_line": None}) for each in sources)
+        return cls(sources=[*dict.fromkeys(parts)], unread=unread)
+
+
+class CheckFailed(Event):
+    """Code has found fault with the answer that a task gave in its `turn`."""
+
+    type: Literal["check_failed"] = "check_failed"
+    kind: Literal["checklist", "citations"]
+    turn: int
+    problems: list[str]
 
 
 class FileDeleted(Event):

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from retinue.core.files import File
 
+GUIDE = "AGENTS.md"
+
 
 class FileTable(UserDict[str, File]):
     """The latest version of each file. It also knows the folders, and what each path once held."""
@@ -13,6 +15,8 @@ class FileTable(UserDict[str, File]):
         super().__init__()
         self.changes: list[str] = []
         """The path of each write and each deletion, in order."""
+        self.guides: dict[str, None] = {}
+        """The paths of the files that hold a project's instructions for agents."""
         self._history: dict[str, list[tuple[int, File | None]]] = {}
         self._files_under: Counter[str] = Counter()
         for file in files:
@@ -22,10 +26,13 @@ class FileTable(UserDict[str, File]):
         if path not in self.data:
             self._files_under.update(folders_of(path))
         self.data[path] = file
+        if path.rpartition("/")[2] == GUIDE:
+            self.guides[path] = None
         self._note(path, file)
 
     def __delitem__(self, path: str) -> None:
         del self.data[path]
+        self.guides.pop(path, None)
         self._files_under.subtract(folders_of(path))
         self._note(path, None)
 

@@ -1,10 +1,12 @@
 """The files of a workspace, their names, and grants by folder."""
 
+import operator
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from retinue.core.errors import Mistake
 from retinue.core.text import clip, has_control_characters
@@ -15,6 +17,9 @@ MAX_WRITTEN_BYTES = 1024**3
 
 _LONGEST_PATH = 500
 _LONGEST_NAME_BYTES = 255
+
+
+_UNLESS_SET = Field(exclude_if=operator.not_)  # each run stores a row for every file
 
 
 class File(BaseModel):
@@ -30,8 +35,10 @@ class File(BaseModel):
     author: str | None = None
     """The agent that wrote it; None for a file that the user attached."""
     task: str | None = None
-    executable: bool = False
-    spelled: str | None = None
+    executable: Annotated[bool, _UNLESS_SET] = False
+    in_folder: Annotated[bool, _UNLESS_SET] = False
+    """Whether it was attached as part of a folder. No model is shown it until one reads it."""
+    spelled: Annotated[str | None, _UNLESS_SET] = None
     """An attached file's path on the user's disk, if the workspace spells it in another way."""
 
 

@@ -52,7 +52,7 @@ async def pass_guards(
     for guard in guards:
         name = getattr(guard, "__name__", type(guard).__name__)
         try:
-            said = await call_either(guard, text, *([await caller()] if _asks_who(guard) else []))
+            said = await call_either(guard, text, *([await caller()] if asks_who(guard) else []))
         except Refused as refusal:
             message = storable(str(refusal)) or wording.refused
             return GuardStop(reason=f"a guard refused the {kind}: {message}", answer=message)
@@ -86,7 +86,7 @@ def _with_strings(text: str, write: Callable[[str], str]) -> str:
     return _JSON_STRING.sub(rewritten, text)
 
 
-def _asks_who(guard: Guard) -> bool:
+def asks_who(guard: Guard) -> bool:
     try:
         parameters = list(inspect.signature(guard).parameters.values())[1:2]
     except (TypeError, ValueError):  # a built-in function may have no signature

@@ -1,12 +1,18 @@
 """A plan is subtasks and what each needs. Models and Python programs make the same kind."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    Field,
+    StringConstraints,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from retinue.core.errors import ConfigError, choices
 from retinue.core.limits import MAX_PLAN_SUBTASKS, MAX_REQUEST_CHARS
@@ -25,6 +31,23 @@ HOW_TO_REDO = (
 """Ends the outcome of a plan in which a subtask failed, stopped or was skipped."""
 
 
+def command_in(item: object) -> str | None:
+    """The command, if that item of a checklist is one."""
+    return item[2:].strip() if isinstance(item, str) and item.startswith("$ ") else None
+
+
+def _checklist_item(given: Any, as_a_text: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(given, Mapping) and given.keys() == {"command"}:
+        given = f"$ {given['command']}"
+    return given if callable(given) else as_a_text(given)
+
+
+if TYPE_CHECKING:
+    ChecklistItem = str | Callable[..., Any] | Mapping[str, str]
+else:
+    ChecklistItem = Annotated[Brief, WrapValidator(_checklist_item)]
+
+
 def _usable_type(kind: Any) -> Any:
     as_result_type(kind)
     return kind
@@ -39,8 +62,8 @@ class Subtask:
     _: KW_ONLY
     needs: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of the subtasks whose results it waits for."""
-    checklist: Annotated[Sequence[Brief], OneOrMany, Field(max_length=50)] = ()
-    """What must be true before it counts as done."""
+    checklist: Annotated[Sequence[ChecklistItem], OneOrMany, Field(max_length=50)] = ()
+    """What must be true before it counts as done: texts, "$ commands" and functions."""
     replaces: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of earlier subtasks that did not finish, and whose work it does instead."""
     result_type: Annotated[Any, AfterValidator(_usable_type)] = None

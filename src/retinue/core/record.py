@@ -11,6 +11,7 @@ from retinue.core.files import File
 from retinue.core.reservations import Reservations
 from retinue.core.run import Question, Route, RunStatus, Usage
 from retinue.core.situation import Exchange
+from retinue.core.source import Source
 from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord
 from retinue.core.wording import stored_wording
 
@@ -67,6 +68,9 @@ class RunRecord:
         self.files_changed: dict[str, float] = {}
         """When each path was last written or deleted."""
         self.bytes_written = 0
+        self.sources: dict[Source, None] = {}
+        """The places that its agents were shown, in order."""
+        self.unread: dict[str, str] = {}
         self.recap: events.Summarised | None = None
         self.usage = Usage()
         self.spent = 0.0
@@ -237,6 +241,8 @@ class RunRecord:
             need.dependents.append(task)
         for replaced in filter(None, map(self.tasks.get, event.replaces)):
             task.take_over(replaced)
+        if event.continues:
+            task.go_on_from(self.tasks[event.continues])
         if parent:
             task.depth = parent.depth + 1
             parent.subtasks.append(task)
@@ -275,6 +281,10 @@ class RunRecord:
             case events.Briefed():
                 task.briefed, task.answers_heard = event, len(self.answered)
                 task.guarded |= bool(event.guarded)
+                self.sources |= {Source(path=m.name): None for m in event.media or () if m.name}
+            case events.SourcesRead():
+                self.sources |= dict.fromkeys(event.sources)
+                self.unread |= event.unread
             case events.Told():
                 self._tell(task, event)
             case events.Summarised(of="task"):

@@ -14,6 +14,7 @@ from retinue.core.errors import InputError
 from retinue.core.files import File
 from retinue.core.frames import data_frame
 from retinue.core.situation import Exchange
+from retinue.core.source import Source
 from retinue.core.text import clip, count, one_line
 
 T = TypeVar("T")
@@ -93,6 +94,10 @@ class Run(_Frozen):
     """The shared context."""
     files: list[File]
     """The latest version of each file that it wrote."""
+    sources: list[Source] = []
+    """The files, and the pages, slides and sheets of documents, that its agents have read."""
+    unread: dict[str, str] = {}
+    """The documents that they could not read in full, each with why."""
     deleted: list[str] = []
     """The paths of the files that it was given and has deleted."""
     forked_from: str | None = None

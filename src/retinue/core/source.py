@@ -1,9 +1,9 @@
 """Where a text that an agent was shown comes from."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from retinue.core.text import some_of
 
@@ -23,6 +23,10 @@ class Source(BaseModel, frozen=True):
     line: int | None = None
     """Counted from the start of the page, slide or sheet, if there is one."""
     last_line: int | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, fields_of: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in fields_of(self).items() if value is not None}
 
     def __str__(self) -> str:
         places = [self.path]

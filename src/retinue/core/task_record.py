@@ -160,6 +160,8 @@ class TaskRecord:
     """One more each time that it is taken up again after it had ended."""
 
     turns: int = 0
+    turns_before: int = 0
+    """Those of a subtask's earlier attempts, which no longer count towards its limit."""
     overflows: int = 0
     worked: float = 0
     fresh_from: int = 0
@@ -232,6 +234,19 @@ class TaskRecord:
         if earlier.parent and {self, *awaited}.isdisjoint(earlier.lineage()):
             earlier.replacements.append(self)
 
+    def go_on_from(self, earlier: "TaskRecord") -> None:
+        self.transcript, self.calls = [*earlier.transcript], dict(earlier.calls)
+        self.summary, self.files_seen = earlier.summary, dict(earlier.files_seen)
+        self.fresh_from = len(self.transcript)
+
+    def turns_left(self, limit: int) -> int:
+        return limit - self.turns + self.turns_before
+
+    def was_told(self, kind: events.Notice, since: int) -> int:
+        """How often, from that place in its transcript on."""
+        entries = self.transcript[since:]
+        return sum(isinstance(entry, events.Told) and entry.kind == kind for entry in entries)
+
     def reopen(self) -> None:
         self.attempt += self.ended
         self.status = "needs_input" if self.open_questions else "waiting"
@@ -257,6 +272,7 @@ class TaskRecord:
         self.start_afresh()
         self.tried.clear()
         self.worked = self.cut_short = 0
+        self.turns_before = self.turns if self.parent else 0
         for subtask in self.unreported:
             subtask.retry()
         for call in self.last_turn.calls if self.last_turn else ():

@@ -35,6 +35,8 @@ def as_run(record: RunRecord, keys: ContextKeys) -> Run:
         tasks=[_as_task(task) for task in record.tasks.values()],
         usage=record.usage,
         files=record.written_files(),
+        sources=[*record.sources],
+        unread=record.unread,
         deleted=record.deleted_files(),
         context=keys.values_in(record),
         forked_from=record.started.forked_from,

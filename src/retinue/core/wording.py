@@ -27,6 +27,8 @@ class Wording:
     no: Phrases = ()
     """More words that refuse."""
     approval: Template = "Approve {tool} with {arguments}?"
+    plan_approval: Template = "Approve this plan?\n{plan}"
+    agent_approval: Template = "Approve this new agent?\n{agent}"
     yes_or_no: Template = "Answer yes or no."
     clarify: Template = "I am not sure who can best help. Tell me more, or pick one:\n{options}"
     tell_more: Template = "What else can you tell me?"

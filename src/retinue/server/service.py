@@ -278,7 +278,7 @@ class Service(Backend):
             subtask = Subtask(**added.model_dump())
         except ConfigError as error:
             raise InputError(f"{error}.") from None
-        created = await steering.deliver(await steering.addition(subtask))
+        created = await steering.deliver(await steering.addition(subtask, is_trusted=False))
         return next(task for task in (await self.get(owner, id)).tasks if task.id == created.task)
 
     async def _steering(

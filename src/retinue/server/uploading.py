@@ -70,7 +70,9 @@ class Uploading:
                 await in_thread(scratch.cleanup)
         except OSError as error:
             raise StoreError(f"Cannot keep an upload: {error}") from error
-        by_id = {id_from("upload", owner, f.path, f.digest, f.executable): f for f in files}
+        by_id = {
+            id_from("upload", owner, f.path, f.digest, f.executable, f.in_folder): f for f in files
+        }
         await self._uploads.put(owner, by_id)
         return [Upload(id=id, path=file.path, size=file.size) for id, file in by_id.items()]
 

@@ -26,6 +26,7 @@ class Attachment(NamedTuple):
     spelled: str
     """Its path as the user's disk spells it, from the attached folder."""
     status: os.stat_result
+    in_folder: bool = True
 
     @property
     def executable(self) -> bool:
@@ -34,7 +35,12 @@ class Attachment(NamedTuple):
     def as_file(self, path: str, digest: str, size: int) -> File:
         spelled = None if self.spelled == path else self.spelled
         return File(
-            path=path, size=size, digest=digest, executable=self.executable, spelled=spelled
+            path=path,
+            size=size,
+            digest=digest,
+            executable=self.executable,
+            in_folder=self.in_folder,
+            spelled=spelled,
         )
 
 
@@ -73,7 +79,7 @@ def _lone_file(path: Path) -> Attachment:
         workspace_path(path.name)
     except Mistake as error:
         raise InputError(f"Cannot attach {path}: {error}.") from None
-    return Attachment(path, path.name, path.stat())
+    return Attachment(path, path.name, path.stat(), in_folder=False)
 
 
 class _Folder:

@@ -97,6 +97,7 @@ class ToolContext:
     effects: ToolEffects = field(default_factory=ToolEffects, repr=False)
     sources: list[Source] = field(default_factory=list, repr=False)
     """The places in files that this call's result shows."""
+    unread: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def services(self) -> Services:
@@ -110,7 +111,7 @@ class ToolContext:
     def cite(self, excerpt: Excerpt) -> str:
         """Make an excerpt part of the call's result. Returns its text."""
         self.sources.extend(excerpt.sources)
-        report_unread(excerpt.unread)
+        self.unread.update(report_unread(excerpt.unread))
         return excerpt.text
 
     async def show(self, content: bytes, media_type: str, name: str | None = None) -> str:

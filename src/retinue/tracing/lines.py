@@ -47,5 +47,8 @@ def describe_event(event: events.Event) -> str | None:
         case events.MessageSent():
             sender = who or ("the user" if event.is_from_user else "the application")
             to = event.to or event.topic or "every task"
-            return f"{sender} to {to}: {one_line(event.text, 200)}"
+            reply = f"; the reply: {one_line(event.reply, 200)}" if event.reply else ""
+            return f"{sender} to {to}: {one_line(event.text, 200)}{reply}"
+        case events.FileDeleted():
+            return f"{who} deleted {event.path}"
     return None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from retinue.core.errors import Mistake
-from retinue.core.events import Fault, QuestionAnswered, ToolFinished
+from retinue.core.events import Fault, QuestionAnswered, SourcesRead, ToolFinished
 from retinue.core.limits import MAX_REQUEST_CHARS
+from retinue.core.source import Source
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
 from retinue.engine.runtime.step import Step
@@ -71,6 +72,13 @@ class ToolUse:
         value = self.arguments.get(name) or []
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
+    async def note_sources(self, sources: Sequence[Source], unread: dict[str, str]) -> None:
+        """A team that works inside another has also read them for that one."""
+        if sources or unread:
+            self.step.add(SourcesRead.of(sources, unread))
+            if self.step.outer:
+                await self.step.add_to_outermost(SourcesRead.of(sources, unread))
+
     def finish(self, result: str, fault: Fault | None = None) -> None:
         self.finish_with(
             ToolFinished(call=self.call.id, tool=self.call.name, result=result, fault=fault)
@@ -90,6 +98,8 @@ class Action:
     schema: Callable[[RunView, TaskRecord], Schema]
     slow: bool = False
     """Whether it waits for something outside the run, and so may not hold the journal."""
+    review: Callable[[ToolUse], str] | None = None
+    """Words the question to whoever must approve it. It raises `Mistake` as `run` would."""
 
 
 def function(

@@ -4,7 +4,9 @@ from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.events import AgentAdded
 from retinue.core.task_record import TaskRecord
+from retinue.core.wording import fill
 from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function
+from retinue.engine.actions.reviewing import agent_text
 from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.toolbox import OTHER_ACTIONS
@@ -60,4 +62,8 @@ def _schema(view: RunView, task: TaskRecord) -> Schema:
     )
 
 
-ADD_AGENT = Action(_add_agent, _schema)
+def _review(use: ToolUse) -> str:
+    return fill(use.view.record.wording.agent_approval, agent=agent_text(use.arguments))
+
+
+ADD_AGENT = Action(_add_agent, _schema, review=_review)

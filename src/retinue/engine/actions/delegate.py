@@ -1,13 +1,16 @@
 """`delegate` and `consult`: a whole plan in one turn, whose outcome is the call's result."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord, missing_with
 from retinue.core.text import some_of
+from retinue.core.wording import fill
 from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function, one_of
+from retinue.engine.actions.reviewing import plan_text
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.prompts.room import room_of
@@ -22,13 +25,21 @@ _FIELDS = ("id", "agent", "task", "needs", "checklist", "replaces")
 async def _delegate(use: ToolUse) -> str | None:
     if use.call.subtasks:
         return digest.outcomes(use.call.subtasks, use.call.id, room_of(use.view, use.task))
+    start_plan(use.step, _plan(use), use.call)
+    return None
+
+
+def _plan(use: ToolUse) -> Plan:
     try:
         subtasks = [_subtask(use, written) for written in _written(use)]
-        plan = Plan(_with_replaced_ids(use.task, subtasks))
+        return Plan(_with_replaced_ids(use.task, subtasks))
     except ValueError as error:
         raise Mistake(f"{error}. Nothing was run; send the whole plan again.") from None
-    start_plan(use.step, plan, use.call)
-    return None
+
+
+def _review(use: ToolUse) -> str:
+    record = use.view.record
+    return fill(record.wording.plan_approval, plan=plan_text(_plan(use).subtasks, record.agents))
 
 
 def _written(use: ToolUse) -> list[dict[str, Any]]:
@@ -55,7 +66,10 @@ def _subtask(use: ToolUse, written: dict[str, Any]) -> Subtask:
             f"{subtask.id!r} goes in a circle: {agent} already has that very task, as "
             f"{ancestor.id}. Do it yourself, or split it into smaller parts"
         )
-    return subtask if agent == subtask.agent else replace(subtask, agent=agent)
+    subtask = subtask if agent == subtask.agent else replace(subtask, agent=agent)
+    if subtask.checklist:
+        use.view.agents.check_commands(subtask, use.task.agent)
+    return subtask
 
 
 def _with_replaced_ids(delegator: TaskRecord, subtasks: list[Subtask]) -> list[Subtask]:
@@ -118,6 +132,10 @@ def _names(view: RunView, task: TaskRecord) -> Schema:
 
 
 def _delegate_schema(view: RunView, task: TaskRecord) -> Schema:
+    member = view.agents[task.agent]
+    reach = (view.agents.get(name) for name in islice(member.delegates_to, MOST_LISTED))
+    has_shell = any(each and each.runs_commands_freely for each in (member, *reach))
+    commands = '; "$ COMMAND" must exit with 0' if has_shell else ""
     subtask = {
         "type": "object",
         "properties": {
@@ -125,7 +143,7 @@ def _delegate_schema(view: RunView, task: TaskRecord) -> Schema:
             "agent": _names(view, task),
             "task": STRING | {"description": "what to do, in a full sentence"},
             "needs": STRINGS | {"description": "ids whose results it waits for"},
-            "checklist": STRINGS | {"description": "verified before it counts as done"},
+            "checklist": STRINGS | {"description": f"verified before it counts as done{commands}"},
             "replaces": STRINGS | {"description": "ids of failed subtasks that it redoes"},
         },
         "required": ["id", "agent", "task"],
@@ -162,5 +180,5 @@ def _consult_schema(view: RunView, task: TaskRecord) -> Schema:
     )
 
 
-DELEGATE = Action(_delegate, _delegate_schema)
+DELEGATE = Action(_delegate, _delegate_schema, review=_review)
 CONSULT = Action(_consult, _consult_schema)

@@ -68,6 +68,7 @@ async def _search_knowledge(use: ToolUse) -> str:
     query, path = (use.text(name, optional=True).strip() for name in ("query", "path"))
     wanted = Wanted(_number(use, "page") or 1, _number(use, "start_line"))
     excerpt: Excerpt = await _blocking(consult, knowledge, query, path, wanted)
+    await use.note_sources(excerpt.sources, excerpt.unread)
     return excerpt.text
 
 

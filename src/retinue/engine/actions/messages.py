@@ -1,5 +1,6 @@
-"""`talk` and `publish`. Neither waits for a reply, so agents cannot deadlock on each other."""
+"""`talk` and `publish`. Neither waits for another task's turn, so agents cannot deadlock."""
 
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,7 +11,7 @@ from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.names import name_key
 from retinue.core.schemas import lean_schema
 from retinue.core.task_record import TaskRecord
-from retinue.core.text import as_json, unfenced
+from retinue.core.text import as_json, one_line, unfenced
 from retinue.core.validation import describe
 from retinue.core.values import check_value
 from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
@@ -24,19 +25,40 @@ from retinue.toolkit.values import as_text
 
 MOST_BETWEEN_TWO = 12
 LONGEST_MESSAGE = 12_000
+_MOST_INTRODUCED = 30
 
 
 async def _talk(use: ToolUse) -> str:
-    recipient = _recipient(use, use.text("to").strip())
+    use.step.add(message := message_of(use))
+    return f"Sent. {message.to} reads it on its next turn."
+
+
+def message_of(use: ToolUse) -> MessageSent:
+    recipient = recipient_of(use)
     if use.view.record.messages_between[frozenset({use.task.id, recipient.id})] >= MOST_BETWEEN_TWO:
         raise Mistake(
             f"not sent: two tasks may trade {MOST_BETWEEN_TWO} messages. Finish with what you have."
         )
-    use.step.add(MessageSent(to=recipient.id, text=_bounded(use.text("message"))))
-    return f"Sent. {recipient.id} reads it on its next turn."
+    return MessageSent(to=recipient.id, text=_bounded(use.text("message")))
 
 
-def _recipient(use: ToolUse, to: str) -> TaskRecord:
+def who_is_at_work(task: TaskRecord, has_a_lead: bool) -> str:
+    """For a subtask whose agent can talk: whom it can talk to, and what they do."""
+    if not task.parent:
+        return ""
+    alive = (other for other in task.parent.subtasks if other is not task and not other.ended)
+    shown = [*islice(alive, _MOST_INTRODUCED + 1)]
+    lines = [f"- {t.id} ({t.agent}): {one_line(t.brief, 200)}" for t in shown[:_MOST_INTRODUCED]]
+    lines += ["- and more"] * (len(shown) > _MOST_INTRODUCED)
+    lead = [f"- {task.parent.id} ({task.parent.agent}): gave you your task, and answers questions"]
+    listed = [*lead * has_a_lead, *lines]
+    return (
+        "\n".join([f"You are task {task.id}. With talk you can reach:", *listed]) if listed else ""
+    )
+
+
+def recipient_of(use: ToolUse) -> TaskRecord:
+    to = use.text("to").strip()
     task, tasks = use.task, use.view.record.tasks
     live = [other for other in tasks.values() if not other.ended and other is not task]
     # Ids are local to a plan, so a sibling's comes before one from elsewhere in the run.
@@ -92,7 +114,8 @@ def deliver_messages(step: Step) -> None:
         return
     places = {id(message): place for place, message in enumerate(messages_for(step.view, task))}
     items = [
-        Item(f"{message_heading(m)}: ", m.text, pointer(message_id(places[id(m)]))) for m in waiting
+        Item(f"{message_heading(m)}: ", m.with_reply, pointer(message_id(places[id(m)])))
+        for m in waiting
     ]
     room = room_of(step.view, task)
     lines = listed(items, room.several, room.result, "message", pointer(MESSAGES))
@@ -125,7 +148,7 @@ def _publish_schema(view: RunView, task: TaskRecord) -> Schema:
 
 _TALK_SCHEMA = function(
     "talk",
-    "Send a message to another live task. Any reply comes on a later turn.",
+    "Send a message to another live task. Your lead replies at once, and others later.",
     to=STRING | {"description": "a task's id, or an agent's name"},
     message=STRING,
 )

@@ -8,8 +8,12 @@ from retinue.core.task_record import TaskRecord
 from retinue.core.text import count, one_line, some_of
 from retinue.engine.prompts.cutting import LEAST, Item, left_out, listed, mark, pointer, share_out
 from retinue.engine.prompts.room import Room
+from retinue.engine.runtime.monitor import ran_out_of_turns
 
 _MOST_REASONS = 100
+_HOW_TO_CONTINUE = (
+    "If that is for the same agent, one that ran out of turns goes on where it stopped."
+)
 
 
 def results(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int) -> dict[str, str]:
@@ -31,6 +35,7 @@ def outcomes(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int | No
     first = [_tally(tasks)] if missed or len(tasks) > 10 else []
     still_skipped = _still_skipped(tasks)
     last = [*still_skipped, HOW_TO_REDO] if missed or still_skipped else []
+    last += [_HOW_TO_CONTINUE] if any(map(ran_out_of_turns, missed)) else []
     left = (size or room.several) - _length([*first, *last])
     for_results = min(_length([item.heading + item.text for item in done]), left // 2)
     failures = _failures(missed, whole, room, left - for_results)

@@ -1,9 +1,13 @@
 """What an agent knows as it starts on a task, read from the run's record."""
 
+from collections import Counter
+
 from retinue.core.events import Briefed
 from retinue.core.files import within
+from retinue.core.plan import command_in
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.text import count
 from retinue.engine.prompts import digest, thread
 from retinue.engine.prompts.colleagues import colleagues
 from retinue.engine.prompts.room import Room
@@ -35,7 +39,13 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
         colleagues=listed,
         unlisted=unlisted,
         brief=replaced.get("brief", task.brief) if task.parent else None,
-        checklist=task.created.checklist,
+        checklist=[
+            *(
+                f"This command passes: {c}" if (c := command_in(item)) else item
+                for item in task.created.checklist
+            ),
+            *(task.created.checks or {}).values(),
+        ],
         results=digest.results(task.needs, task.id, room, room.several) if task.needs else {},
         handoffs=[
             f"From {handoff.agent}: {handoff.note}" for handoff in task.handoffs if handoff.note
@@ -49,11 +59,16 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
 
 def _attached(view: RunView, task: TaskRecord) -> list[str]:
     agent = view.agents[task.agent].agent
-    paths = [
-        f.path for f in view.record.started.files if within(f.path, [*agent.reads, *agent.writes])
-    ]
-    return (
-        paths
-        if len(paths) <= _MOST_FILES
-        else [*paths[:_MOST_FILES], f"and {len(paths) - _MOST_FILES:,} more"]
-    )
+    folders = (*agent.reads, *agent.writes)
+    if folders not in view.attached:
+        paths = [file.path for file in view.record.started.files if within(file.path, folders)]
+        view.attached[folders] = paths if len(paths) <= _MOST_FILES else _outline(paths)
+    return view.attached[folders]
+
+
+def _outline(paths: list[str]) -> list[str]:
+    """The top of a large tree: its files, and each folder with how many it holds."""
+    tops = Counter("".join(path.partition("/")[:2]) for path in paths)
+    names = [f"{top} ({count(n, 'file')})" if top.endswith("/") else top for top, n in tops.items()]
+    more = len(names) - _MOST_FILES
+    return names if more <= 0 else [*names[:_MOST_FILES], f"and {more:,} more"]

@@ -15,7 +15,7 @@ from retinue.storage.journal import Journal
 from retinue.tracing.prompts import Recorded, whole_prompts
 
 _STALLED_SECONDS = 5
-_NOT_REPLAYED = ("graph", "wrapped", "middleware")
+_NOT_REPLAYED = ("graph", "wrapped", "middleware", "lead")
 
 
 @dataclass(frozen=True)

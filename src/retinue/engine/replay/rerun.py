@@ -50,6 +50,10 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
     journal = begin(Journal(store, RunRecord(started), roster.redactor()))
     for event in recorded:
         from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
+        if from_python and getattr(event, "continues", None):
+            raise InputError(
+                f"Run {event.run} cannot be replayed: an added task continues another."
+            )
         if from_python or (isinstance(event, events.ContextWritten) and not event.task):
             journal.add(event.model_copy())
 

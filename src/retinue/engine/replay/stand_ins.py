@@ -23,9 +23,11 @@ from retinue.engine.prompts.wording import server_heading
 from retinue.engine.replay.external import RecordedExternalAgents
 from retinue.engine.replay.recording import Recording
 from retinue.engine.runtime.resources import RunResources
-from retinue.engine.steps.briefing import FROM_OUTSIDE
+from retinue.engine.steps.answer import FAILED_CHECKS
+from retinue.engine.steps.briefing import FROM_OUTSIDE, RECORDED
 from retinue.engine.steps.external import EXTERNAL_TURN
 from retinue.engine.steps.routing import LAST_SPECIALIST
+from retinue.engine.steps.waking import LEADS_REPLY
 from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
@@ -53,6 +55,8 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     )
     copy.stand_ins[WINDOW] = _recorded_windows(recording)
     copy.stand_ins[FROM_OUTSIDE] = _recorded_briefings(recording)
+    copy.stand_ins[FAILED_CHECKS] = _recorded_checks(recording)
+    copy.stand_ins[LEADS_REPLY] = _recorded_replies(recording)
     if (route := recording.record.route) and route.by == "thread":
         copy.stand_ins[LAST_SPECIALIST] = lambda: copy.pools.get(route.agent, [route.agent])[0]
     copy.stand_ins[EXTERNAL_TURN] = RecordedExternalAgents(recording).take_turn
@@ -90,9 +94,27 @@ def _recorded_briefings(recording: Recording) -> Callable[[TaskRecord], events.B
         since = handoffs[-1].seq if handoffs else 0
         found = next((e for e in briefed if e.task == task.id and e.seq > since), events.Briefed())
         kept = found.model_dump(include={"instructions", "replaced", "media", "guarded"})
-        return events.Briefed(**kept, briefings={"media": found.briefings.get("media", "")})
+        return events.Briefed(
+            **kept, briefings={key: found.briefings.get(key, "") for key in RECORDED}
+        )
 
     return from_outside
+
+
+def _recorded_checks(recording: Recording) -> Callable[[TaskRecord, str], list[str]]:
+    failed = (event for event in recording.journal if isinstance(event, events.CheckFailed))
+    problems = {(event.task, event.turn, str(event.kind)): event.problems for event in failed}
+    return lambda task, kind: problems.get((task.id, task.turns, kind), [])
+
+
+def _recorded_replies(recording: Recording) -> Callable[[TaskRecord, str], str | None]:
+    sent = [event for event in recording.journal if isinstance(event, events.MessageSent)]
+
+    def reply_to(sender: TaskRecord, text: str) -> str | None:
+        places = (n for n, each in enumerate(sent) if (each.task, each.text) == (sender.id, text))
+        return next((sent.pop(place).reply for place in places), None)
+
+    return reply_to
 
 
 class _RecordedRoster(Roster):

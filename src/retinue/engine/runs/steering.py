@@ -47,12 +47,13 @@ class Steering:
         signal.request_id = self._request_id
         return signal
 
-    async def addition(self, subtask: Subtask) -> events.Event:
+    async def addition(self, subtask: Subtask, *, is_trusted: bool = True) -> events.Event:
         view = await self._view()
         created = [added.name for added in view.record.agents]
-        signal = creation_of(
-            checked_subtask(view.roster, subtask, created), view.roster.remember_type
-        )
+        subtask = checked_subtask(view.roster, subtask, created)
+        if not is_trusted:
+            view.agents.check_commands(subtask, None)
+        signal = creation_of(subtask, view.roster)
         signal.request_id = self._request_id
         return signal
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from retinue.core.agent import Agent
-from retinue.core.errors import ConfigError, UnknownAgent, choices
+from retinue.core.errors import ConfigError, InputError, UnknownAgent, choices
 from retinue.core.events import AgentAdded
 from retinue.core.names import name_key
+from retinue.core.plan import Subtask, command_in
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import clip
@@ -107,6 +108,20 @@ class RunAgents:
         )
         self._by_key[name_key(added.name)] = added.name
         self._creations.setdefault(creator.name, {})[added.name] = added.description
+
+    def check_commands(self, subtask: Subtask, delegator: str | None) -> None:
+        """A command from a model or a server's caller gives nobody a shell who has none."""
+        names = self._roster.pools.get(subtask.agent, [subtask.agent])
+        may = [
+            bool((m := self.get(name or "")) and m.runs_commands_freely)
+            for name in (delegator, *names)
+        ]
+        is_refused = any(q.question.tool in ("shell", "exec_python") for q in self._record.refusals)
+        if any(map(command_in, subtask.checklist)) and (is_refused or not (may[0] or all(may[1:]))):
+            raise InputError(
+                f"the checklist of {subtask.id!r} has a command, and {subtask.agent} may not use "
+                "shell without approval. Put that item in words"
+            )
 
     def delegable(self, task: TaskRecord) -> Reach:
         return self._delegable_by(self[task.agent])

@@ -7,12 +7,17 @@ from typing import Literal
 
 from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import CallRecord, TaskRecord, Turn
+from retinue.core.text import count
 
 CORRECTIONS = 2
 _WARN_AT_REPEAT = 3
 _STOP_AT_REPEAT = 5
 _STALLED_AFTER_TURNS = 8
 _MOST_HANDOFFS = 7
+_WARN_AT_TURNS_LEFT = 2
+_AT_ITS_LIMIT = "it reached its limit of"
+
+CARRY_ON = "You have new turns for this task. Carry on from where you stopped."
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,8 @@ def review(task: TaskRecord, turn_limit: int, polled: Container[str] = ()) -> Fi
         )
     if streak(task, lambda turn: _fruitless(turn, polled)) >= _STALLED_AFTER_TURNS:
         return Finding("stop", f"it stalled: {_STALLED_AFTER_TURNS} turns brought nothing new")
-    if task.turns >= turn_limit:
-        return Finding("stop", f"it reached its limit of {turn_limit} turns")
+    if task.turns_left(turn_limit) <= 0:
+        return Finding("stop", out_of_turns(turn_limit))
     if repeated and repeated.repeats >= _WARN_AT_REPEAT:
         return Finding(
             "warn",
@@ -44,6 +49,34 @@ def review(task: TaskRecord, turn_limit: int, polled: Container[str] = ()) -> Fi
             "result. Do something else or answer, or this task will be stopped.",
         )
     return None
+
+
+def last_turns_notice(task: TaskRecord, turn_limit: int) -> str | None:
+    """Once, while the agent can still finish or report."""
+    left = task.turns_left(turn_limit)
+    if left > _WARN_AT_TURNS_LEFT or turn_limit <= 2 * _WARN_AT_TURNS_LEFT:
+        return None
+    return (
+        None
+        if task.was_told("last_turns", task.fresh_from)
+        else (
+            f"You have {count(left, 'turn')} left, and must answer by the last. If the work "
+            'cannot be finished, begin with "Unfinished:", and say what is done and what remains.'
+        )
+    )
+
+
+def reports_unfinished(task: TaskRecord, answer: str) -> bool:
+    is_report = answer.lstrip("*#_ \n")[:10].casefold() == "unfinished"
+    return is_report and bool(task.was_told("last_turns", 0))
+
+
+def out_of_turns(turn_limit: int) -> str:
+    return f"{_AT_ITS_LIMIT} {turn_limit} turns"
+
+
+def ran_out_of_turns(task: TaskRecord) -> bool:
+    return task.status == "stopped" and (task.error or "").startswith(_AT_ITS_LIMIT)
 
 
 def handoff_loop(task: TaskRecord, to: str) -> str | None:

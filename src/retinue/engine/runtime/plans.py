@@ -1,14 +1,24 @@
 """Putting a valid plan into the journal, whether a model or a Python program made it."""
 
+import inspect
 from collections.abc import Callable, Container, Sequence
 from itertools import chain, count
+from typing import Any, Protocol
 
-from retinue.core.events import TaskCreated
+from retinue.core.events import TaskCreated, Told
 from retinue.core.plan import Plan, Subtask, chain_lengths
 from retinue.core.result_types import ResultType, as_result_type
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.engine.runtime.budget import reached
+from retinue.engine.runtime.monitor import CARRY_ON, ran_out_of_turns
 from retinue.engine.runtime.step import Step
+
+
+class Referenced(Protocol):
+    """Keeps the Python objects that a journal can only name. A roster does."""
+
+    def remember_type(self, kind: ResultType) -> str: ...
+    def remember_check(self, check: Callable[..., Any]) -> str: ...
 
 
 def start_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
@@ -25,12 +35,12 @@ def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
     ids: dict[str, str] = {}
     for subtask in _needs_first(plan.subtasks, lengths):
         needs = [ids[need] for need in dict.fromkeys(subtask.needs)]
-        created = creation_of(subtask, parent.view.roster.remember_type)
+        created = creation_of(subtask, parent.view.roster)
         created.needs, created.call = needs, call.id if call else None
         ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
-def creation_of(subtask: Subtask, remember_type: Callable[[ResultType], str]) -> TaskCreated:
+def creation_of(subtask: Subtask, known: Referenced) -> TaskCreated:
     """The event for a subtask that has no place in a run yet."""
     kind = subtask.result_type
     return TaskCreated(
@@ -38,9 +48,11 @@ def creation_of(subtask: Subtask, remember_type: Callable[[ResultType], str]) ->
         brief=subtask.task,
         label=subtask.id,
         needs=list(subtask.needs),
-        checklist=list(subtask.checklist),
+        checklist=[item for item in subtask.checklist if isinstance(item, str)],
+        checks={known.remember_check(f): _about(f) for f in subtask.checklist if callable(f)}
+        or None,
         replaces=list(subtask.replaces),
-        result_type=None if kind is None else remember_type(as_result_type(kind)),
+        result_type=None if kind is None else known.remember_type(as_result_type(kind)),
         settle=subtask.settle,
     )
 
@@ -49,8 +61,20 @@ def create_task(parent: Step, created: TaskCreated, chain_length: int = 1) -> Ta
     tasks = parent.view.record.tasks
     created.task, created.parent = _unique_id(created.label, parent.task, tasks), parent.task.id
     created.rank = parent.task.created.rank + chain_length
+    earlier = (tasks[id] for id in reversed(created.replaces) if id in tasks)
+    own = (task for task in earlier if task.agent == created.agent and ran_out_of_turns(task))
+    created.continues = next((task.id for task in own), None)
     parent.journal.add(created)
+    if created.continues:
+        parent.journal.add(Told(kind="warning", text=CARRY_ON), tasks[created.task])
     return tasks[created.task]
+
+
+def _about(check: Callable[..., Any]) -> str:
+    first_line = (
+        ((check.__doc__ if inspect.isroutine(check) else None) or "").strip().partition("\n")[0]
+    )
+    return first_line or f"The check {getattr(check, '__name__', type(check).__name__)} passes"
 
 
 def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequence[Subtask]:

@@ -31,6 +31,8 @@ class RunView:
         self.history = record.started.history or [run.exchange for run in earlier]
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
         """For each agent that has held the root task here, its calls by place in the history."""
+        self.attached: dict[tuple[str, ...], list[str]] = {}
+        """For each set of granted folders, how a prompt names the run's first files."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]

@@ -55,7 +55,7 @@ def admit(use: ToolUse, target: Tool | Action) -> bool:
     shown, name = _shown(use, target, values), getattr(target, "name", use.call.name)
     text = fill(use.view.record.wording.approval, tool=name, arguments=as_json(shown))
     use.step.ask(
-        text,
+        target.review(use) if isinstance(target, Action) and target.review else text,
         use.call,
         server=server,
         kind="approval",

@@ -1,11 +1,12 @@
 """Deciding whether a reply in plain text ends the task."""
 
-from typing import Any
+from typing import Any, Literal
 
-from retinue.core.events import Notice, Told
+from retinue.core.errors import ConfigError
+from retinue.core.events import CheckFailed, Notice
 from retinue.core.names import SUPERVISOR
 from retinue.core.task_record import TaskRecord, Turn
-from retinue.core.text import one_line
+from retinue.core.text import one_line, some_of
 from retinue.engine.actions.messages import deliver_messages
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.cutting import Item, listed
@@ -15,7 +16,13 @@ from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.answer_type import result_type_of
 from retinue.engine.steps.checklist import unmet_items
+from retinue.engine.steps.checks import failed_checks
+from retinue.engine.steps.citing import unread_citations
+from retinue.engine.steps.user_code import UserCode
 from retinue.engine.steps.verdict import finish_poll, lacks_a_choice
+
+FAILED_CHECKS = "failed_checks"
+"""The key of the stand-in that gives them in a replay."""
 
 
 async def weigh_answer(step: Step, turn: Turn) -> None:
@@ -30,6 +37,10 @@ async def weigh_answer(step: Step, turn: Turn) -> None:
         )
     if monitor.says_nothing(turn):
         return _ask_again(step, "cut off" if turn.reply.flaw else "empty")
+    if monitor.reports_unfinished(task, text):
+        if len(task.transcript) <= task.fresh_from:
+            return step.tell("warning", monitor.CARRY_ON)
+        raise TaskEnded("stopped", monitor.out_of_turns(step.view.limits.turns), text)
     async with step.journal.exclusive():
         if task.unreported:
             return _report_subtasks(step)
@@ -45,16 +56,40 @@ async def weigh_answer(step: Step, turn: Turn) -> None:
         problem = f"its first line is no choice: {one_line(text.strip().splitlines()[0], 200)}"
         advice = 'Make the first line "Answer: " and your choice. Put any reasons below it.'
         return _send_back(step, "result", problem, advice)
-    if unmet := await unmet_items(step, text):
+    if unread := await _decided_by_code(step, "citations", text):
+        problem = f"it cites what this run has not read: {some_of(unread)}"
+        advice = "Read that first or leave it out, and cite each source as the tool showed it."
+        return _send_back(step, "citations", problem, advice)
+    if unmet := await _decided_by_code(step, "checklist", text) or await unmet_items(step, text):
         problem = "checklist not met:\n" + "\n".join(f"- {item}" for item in unmet)
         return _send_back(step, "checklist", problem, "Do what is missing, then answer.")
     async with step.journal.exclusive():
         # A message that came while the model was answering may change the answer.
-        if task.inbox and task.turns < step.view.limits.turns:
+        if task.inbox and task.turns_left(step.view.limits.turns) > 0:
             return deliver_messages(step)
         if task.created.settle:
             return finish_poll(step, text, f"the judge, {task.agent}")
         return step.finish("done", result=text, data=data)
+
+
+async def _decided_by_code(
+    step: Step, kind: Literal["checklist", "citations"], answer: str
+) -> list[str]:
+    task = step.task
+    if recorded := step.view.roster.stand_ins.get(FAILED_CHECKS):
+        return list(recorded(task, kind))
+    if kind == "citations":
+        problems = await unread_citations(step, answer)
+    elif not (task.created.checklist or task.created.checks):
+        return []
+    else:
+        try:
+            problems = await failed_checks(UserCode(step), answer)
+        except ConfigError as error:
+            raise TaskEnded("failed", f"its checklist cannot be checked: {error}") from None
+    if problems:
+        step.add(CheckFailed(kind=kind, turn=task.turns, problems=problems))
+    return problems
 
 
 def _ask_again(step: Step, flaw: str) -> None:
@@ -87,10 +122,6 @@ def _what_changed(task: TaskRecord) -> str:
 
 
 def _send_back(step: Step, kind: Notice, problem: str, advice: str) -> None:
-    earlier = step.task.transcript[step.task.fresh_from :]
-    if (
-        sum(isinstance(entry, Told) and entry.kind == kind for entry in earlier)
-        >= monitor.CORRECTIONS
-    ):
+    if step.task.was_told(kind, step.task.fresh_from) >= monitor.CORRECTIONS:
         raise TaskEnded("failed", problem)
     step.tell(kind, f"Your answer was not accepted: {problem}\n{advice}")

@@ -1,24 +1,36 @@
 """What an agent is given once, as it takes up a task."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from retinue.core.agent import MAX_INSTRUCTION_CHARS
 from retinue.core.events import Briefed
+from retinue.core.file_table import GUIDE
 from retinue.core.guards import GuardStop, pass_guards
-from retinue.core.text import storable
-from retinue.core.threads import call_either
+from retinue.core.text import some_of, storable
+from retinue.core.threads import call_either, in_thread
 from retinue.engine.actions.context import context_briefing
+from retinue.engine.actions.messages import who_is_at_work
 from retinue.engine.prompts.colleagues import MOST_LISTED, SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.media import media_for
-from retinue.engine.prompts.room import room_in
+from retinue.engine.prompts.room import MOST_FOR_A_RESULT, room_in
 from retinue.engine.prompts.wording import server_heading
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.answer_type import result_briefing
 from retinue.engine.steps.user_code import UserCode
+from retinue.toolkit.documents.document import UnreadableDocument
 from retinue.toolkit.tool import Offer
+from retinue.toolkit.workspace import Workspace
 
 FROM_OUTSIDE = "briefing"
 """The key of the stand-in that gives, in a replay, what came from hooks and from files."""
+
+
+RECORDED = ("media", "talk", GUIDE)
+"""The briefings that come from there."""
+
+_WORK_ON_FILES = ("read_file", "write_file", "edit_file", "search_files", "exec_python", "shell")
 
 
 async def brief(code: UserCode, offer: Offer, window: int) -> None:
@@ -53,7 +65,30 @@ async def _from_outside(code: UserCode) -> Briefed:
             briefed.instructions = await _instructions(code)
     media, briefed.briefings["media"] = await media_for(step.view, step.task, step.resources.blobs)
     briefed.media = media or None
+    if "talk" in step.member.actions:  # who is at work depends on timing, which a replay lacks
+        briefed.briefings["talk"] = who_is_at_work(step.task, bool(step.task.created.call))
+    if any(tool.built_in and tool.name in _WORK_ON_FILES for tool in step.member.tools.values()):
+        briefed.briefings[GUIDE] = await _guides(step.workspace())
     return briefed
+
+
+async def _guides(workspace: Workspace) -> str:
+    """The workspace's own instructions for agents, and where its folders have more."""
+    from retinue.toolkit.documents.text import open_text
+
+    def read(content: Path) -> str:
+        with open_text(content) as text:
+            return text.read(MOST_FOR_A_RESULT + 1)
+
+    found, parts = [*filter(workspace.may_read, workspace.table.guides)], []
+    if GUIDE in found:
+        with suppress(UnreadableDocument):
+            text = await in_thread(read, await workspace.content_of(workspace.table[GUIDE]))
+            more = f"\n[{GUIDE} goes on. Read the rest there.]" * (len(text) > MOST_FOR_A_RESULT)
+            parts.append(f"The workspace's {GUIDE} says:\n{storable(text)}{more}")
+    if deeper := [path for path in found if path != GUIDE]:
+        parts.append(f"Before you change a folder, read its own, if it has one: {some_of(deeper)}.")
+    return "\n\n".join(parts)
 
 
 async def _replaced(code: UserCode) -> dict[Any, str]:

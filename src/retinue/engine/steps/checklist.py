@@ -6,6 +6,7 @@ from functools import partial
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
+from retinue.core.plan import command_in
 from retinue.core.situation import Situation
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
@@ -57,12 +58,12 @@ _REMINDER = "\n\nCall verdict, with the numbers of unmet items."
 
 
 async def unmet_items(step: Step, answer: str) -> list[str]:
-    """Each unmet item, with why."""
-    if not step.task.created.checklist:
+    """Each item in words that is unmet, with why."""
+    if not (items := [item for item in step.task.created.checklist if not command_in(item)]):
         return []
     calls = calls_under(step.task)
     unmet, for_judgement = [], []
-    for item in step.task.created.checklist:
+    for item in items:
         lacking, settled = _against_record(step, calls, item)
         if lacking:
             unmet.append(f"{item} ({lacking})")
@@ -113,7 +114,8 @@ def _has_file(step: Step, name: str, by_anyone: bool) -> bool:
     authors = (
         record.tasks[file.task] for file in named if file.task and file not in record.inherited
     )
-    return any(step.task in author.lineage() for author in authors)
+    own = {step.task.id, step.task.created.continues}
+    return any(task.id in own for author in authors for task in author.lineage())
 
 
 async def judge(

@@ -47,6 +47,10 @@ async def model_step(step: Step) -> None:
                 raise TaskEnded("stopped", reason)
             case monitor.Finding("warn", warning):
                 step.tell("warning", warning)
+        if not member.is_external and (
+            notice := monitor.last_turns_notice(task, step.view.limits.turns)
+        ):
+            step.tell("last_turns", notice)
         for lost in step.resources.restart_notices(task, member):
             step.tell("restart", lost)
         # An external agent that carries on from where it was would not read them until it answers.

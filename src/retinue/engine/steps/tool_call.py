@@ -58,6 +58,7 @@ class ToolCallRun:
             finished.result, finished.fault = "Error: the tool's own work was cancelled", "error"
         except Exception as error:
             finished.result, finished.fault = Failed.of(error)
+        await use.note_sources(context.sources, context.unread)
         finished.seconds = time.monotonic() - self._started if self._started else 0
         finished.inputs = code.shared.digests(code.shared.read) | self._from_deps or None
         await finish_call(code, use, finished)

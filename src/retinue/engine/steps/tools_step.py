@@ -6,11 +6,13 @@ from retinue.core.errors import Mistake, UnknownAgent, choices
 from retinue.core.events import Fault
 from retinue.engine.actions import available
 from retinue.engine.actions.action import Action, ToolUse
+from retinue.engine.actions.messages import TALK
 from retinue.engine.runtime.due import ready_calls
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.admission import admit
 from retinue.engine.steps.recall import recall_calls
 from retinue.engine.steps.tool_call import ToolCallRun
+from retinue.engine.steps.waking import TALK_AND_WAKE, wakes_its_recipient
 
 
 async def tools_step(step: Step) -> None:
@@ -69,6 +71,8 @@ async def _take_action(use: ToolUse) -> None:
         async with use.step.journal.exclusive():
             if not admit(use, action):
                 return None
+            if action is TALK and wakes_its_recipient(use):
+                action = TALK_AND_WAKE
             if not action.slow:
                 return await _take(use, action)
         await _take(use, action)

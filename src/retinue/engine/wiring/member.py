@@ -59,5 +59,12 @@ class Member:
         return self.agent.graph is not None or self.agent.a2a is not None
 
     @property
+    def runs_commands_freely(self) -> bool:
+        """Whether it has `shell`, with no approval or middleware in the way."""
+        shell = self.tools.get("shell")
+        is_ours = shell is not None and shell.built_in and shell.names.isdisjoint(self.approvals)
+        return is_ours and not self.hooks.tool_middleware
+
+    @property
     def delegates(self) -> bool:
         return bool(self.delegates_to) or "add_agent" in self.actions

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Container, Iterator, Sequence
+import sys
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,8 +17,9 @@ from retinue.core.agent import Agent
 from retinue.core.balance import least_loaded
 from retinue.core.credentials import looks_like_a_key, secrets_in_environment, secrets_in_settings
 from retinue.core.errors import ConfigError, choices, missing_extra
-from retinue.core.names import SUPERVISOR, name_key
+from retinue.core.names import SUPERVISOR, name_key, new_id
 from retinue.core.record import RunRecord
+from retinue.core.references import load_reference, reference_to
 from retinue.core.result_types import ResultType, as_result_type, load_result_type
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
@@ -58,6 +60,8 @@ class Shared:
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, ResultType] = field(default_factory=dict)
     """Those that runs and subtasks were asked for, by their references."""
+    checks: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """Likewise the functions of checklists that cannot be imported."""
     tools_store: BaseStore | None = None
     secrets: set[str] = field(default_factory=set)
     """Those that were given in Python, such as a server's tokens."""
@@ -156,6 +160,24 @@ class Roster:
         if reference not in self.shared.result_types:
             self.shared.result_types[reference] = load_result_type(reference)
         return self.shared.result_types[reference]
+
+    def remember_check(self, check: Callable[..., Any]) -> str:
+        """Returns the reference under which `check` finds it."""
+        module = sys.modules.get(getattr(check, "__module__", ""))
+        if getattr(module, getattr(check, "__qualname__", ""), None) is check:
+            reference = reference_to(check)
+        else:  # two closures may have one name
+            known = (name for name, other in self.shared.checks.items() if other is check)
+            reference = next(known, f"<local>:{new_id()}")
+        self.shared.checks[reference] = check
+        return reference
+
+    def check(self, reference: str) -> Callable[..., Any]:
+        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        if reference not in self.shared.checks and reference.startswith("<local>"):
+            raise ConfigError("its function lives in another process. Put it at a module's top")
+        check: Callable[..., Any] = self.shared.checks.get(reference) or load_reference(reference)
+        return check
 
     def redactor(self) -> Redactor:
         """For the secrets that this process knows now."""

@@ -50,11 +50,13 @@ def read_document(content: Path, suffix: str, digest: str | None = None) -> Docu
     return outcome
 
 
-def report_unread(unread: dict[str, str]) -> None:
-    """Tell the user of documents that an agent could not read. Other binary files are no news."""
-    for name, why in unread.items():
-        if format_of(name) or name.lower().endswith((".doc", ".ppt", ".xls")):
-            logger.warning("%s cannot be read in full: %s.", name, why)
+def report_unread(unread: dict[str, str]) -> dict[str, str]:
+    """Log and return the documents that an agent could not read. Other binary files are no news."""
+    old = (".doc", ".ppt", ".xls")
+    documents = {n: why for n, why in unread.items() if format_of(n) or n.lower().endswith(old)}
+    for name, why in documents.items():
+        logger.warning("%s cannot be read in full: %s.", name, why)
+    return documents
 
 
 def pdf_as_text(name: str, content: Path, digest: str) -> str:
