@@ -1,4 +1,4 @@
-"""Measures routing by examples, with default settings. docs/routing.md has the results.
+"""Measures routing by examples, with default settings. docs/benchmarks.md has the results.
 
     python benchmarks/routing.py DATA quality [--peer PYTHON] [--only WORD]
     python benchmarks/routing.py DATA learning
@@ -16,8 +16,8 @@ import resource
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -32,39 +32,40 @@ from retinue.routing.router import Router
 from retinue.routing.words import terms
 
 OUT_OF_SCOPE_SHARE = 0.18
+RESAMPLES = 1_000
 MODEL_ERROR = 0.03  # of the simulated supervisor
 
 Picks = Sequence[str | None]
 
 
-@dataclass
 class Tally:
     """Sums over trials. Out-of-scope requests are weighted to their share."""
 
-    trials: int = 0
-    right: float = 0
-    covered: float = 0
-    strays: float = 0
-    split: float = 0
+    def __init__(self) -> None:
+        self._by_text: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(7))
 
     def add(self, trial: Trial, picks: Picks) -> None:
         """The picks are for `asked(trial)`."""
         inside, outside = len(trial.requests), len(trial.out_of_scope)
-        self.trials += 1
-        pairs = zip(picks[:inside], trial.requests, strict=True)
-        self.right += _share([pick == agent for pick, (_, agent) in pairs])
-        self.covered += _share(picks[:inside])
-        self.strays += _share(picks[inside : inside + outside])
-        self.split += _share(picks[inside + outside :])
+        for place, (text, pick) in enumerate(zip(asked(trial), picks, strict=True)):
+            kind = (place >= inside) + (place >= inside + outside)
+            self._by_text[text][2 * kind : 2 * kind + 2] += 1, bool(pick)
+            self._by_text[text][-1] += place < inside and pick == trial.requests[place][1]
 
     def __str__(self) -> str:
-        routed = self.covered + self.strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
-        return (
-            f"precision {self.right / (routed or 1):6.2%}"
-            f"  coverage {self.covered / self.trials:6.1%}"
-            f"  out of scope routed {self.strays / self.trials:6.1%}"
-            f"  two intents routed {self.split / self.trials:6.1%}"
-        )
+        """With 95% intervals. Trials share requests, so each is resampled with all its picks."""
+        counts, rng = np.array(list(self._by_text.values())), np.random.default_rng(0)
+        again = [_figures(rng.poisson(size=len(counts)) @ counts) for _ in range(RESAMPLES)]
+        lows, highs = np.percentile(again, [2.5, 97.5], axis=0)
+        names = "precision", "coverage", "out of scope routed", "two intents routed"
+        rows = zip(names, _figures(counts.sum(axis=0)), lows, highs, strict=True)
+        return "  ".join(f"{name} {x:.2%} ({low:.1%} to {high:.1%})" for name, x, low, high in rows)
+
+
+def _figures(counts: np.ndarray) -> tuple[float, ...]:
+    covered, strays, split = counts[1:6:2] / np.maximum(counts[0:6:2], 1)
+    routed = covered + strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
+    return counts[-1] / counts[0] / (routed or 1), covered, strays, split
 
 
 def _share(items: Sequence[object]) -> float:

@@ -10,6 +10,7 @@ from pathlib import Path
 from retinue.core.agent import Agent
 
 JOINERS = (" and ", ". ", ". Also, ", ", and also ", " and then ", ", ", "; ", " plus ")
+FOLDS = 5
 
 Groups = dict[str, list[str]]
 
@@ -39,7 +40,10 @@ class Trial:
 
 
 class Data:
-    """With `final`, CLINC's requests come from its validation file, which tuning never saw."""
+    """Examples come from the tuning half. With `final`, requests come from the other.
+
+    CLINC's halves are its training and validation files, and BANKING77's are alternate rows.
+    """
 
     def __init__(self, folder: Path, final: bool) -> None:
         self.final = final
@@ -59,21 +63,24 @@ class Data:
             "BANKING77, 6 x 10": lambda seed: self.bank(seed, 10, agents=6),
             "CLINC, 3 x 20 and 3 x 0": lambda seed: _untaught(self.clinc(seed, "agent", 20, 6), 3),
             "BANKING77, 1 x 10 and 3 x 0": lambda seed: _untaught(self.bank(seed, 10, 4), 3),
+            "Left out: CLINC, 8 x 100": lambda seed: _fold(self.clinc(seed, "agent", 100), seed),
+            "Left out: CLINC, 8 x 20": lambda seed: _fold(self.clinc(seed, "agent", 20), seed),
+            "Left out: CLINC, 120 x 10": lambda seed: _fold(self.clinc(seed, "intent", 10), seed),
+            "Left out: BANKING77, 62 x 20": lambda seed: _fold(self.bank(seed, 20), seed),
         }
 
     def clinc(self, seed: int, label: str, each: int, agents: int | None = None) -> Trial:
-        rng = random.Random(seed)
-        trial = _draw(_group(self.train, label), rng, each, agents, 300 if label == "agent" else 20)
+        held_out = _group(self.validation, label) if self.final else None
+        asked = 300 if label == "agent" else 20
+        trial = _draw(_group(self.train, label), held_out, seed, each, agents, asked)
         rows = self.validation if self.final else self.train
-        if self.final:
-            held_out = _group(rows, label)
-            trial.requests = [(text, name) for name in trial.examples for text in held_out[name]]
         trial.out_of_scope += [row["text"] for row in rows if row["agent"] is None]
         return trial
 
     def bank(self, seed: int, each: int, agents: int | None = None) -> Trial:
+        held_out = _group(self.banking[1::2], "agent") if self.final else None
         # 40 requests for each class, as in the set's own test file.
-        return _draw(_group(self.banking, "agent"), random.Random(seed), each, agents, 40)
+        return _draw(_group(self.banking[::2], "agent"), held_out, seed, each, agents, 40)
 
 
 def _group(rows: list[dict[str, str]], label: str) -> Groups:
@@ -84,17 +91,32 @@ def _group(rows: list[dict[str, str]], label: str) -> Groups:
     return groups
 
 
-def _draw(groups: Groups, rng: random.Random, each: int, agents: int | None, asked: int) -> Trial:
+def _draw(
+    groups: Groups, held_out: Groups | None, seed: int, each: int, agents: int | None, asked: int
+) -> Trial:
     """Requests of the classes that are left out of the team are out of scope."""
+    rng = random.Random(seed)
     names = rng.sample(sorted(groups), agents) if agents else sorted(groups)
     for name in names:
         rng.shuffle(groups[name])
-    others = [text for name in groups if name not in names for text in groups[name]]
+    unused = {name: texts[each:] for name, texts in groups.items()}
+    pool = {name: rng.sample(texts, len(texts)) for name, texts in (held_out or unused).items()}
+    others = [text for name in pool if name not in names for text in pool[name]]
     return Trial(
         examples={name: groups[name][:each] for name in names},
-        requests=[(text, name) for name in names for text in groups[name][each : each + asked]],
+        requests=[(text, name) for name in names for text in pool[name][:asked]],
         out_of_scope=rng.sample(others, min(len(others), 200)),
-        unused=[(text, name) for name in names for text in groups[name][each + asked :]],
+        unused=[(text, name) for name in names for text in unused[name]],
+    )
+
+
+def _fold(trial: Trial, seed: int) -> Trial:
+    """Leave a fifth of the agents out of the team. Five seeds in a row leave each out once."""
+    gone = random.Random(0).sample(list(trial.examples), len(trial.examples))[seed % FOLDS :: FOLDS]
+    return Trial(
+        examples={name: texts for name, texts in trial.examples.items() if name not in gone},
+        requests=[(text, name) for text, name in trial.requests if name not in gone],
+        out_of_scope=[text for text, name in trial.requests if name in gone],
     )
 
 
