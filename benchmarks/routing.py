@@ -1,6 +1,7 @@
 """Measures routing by examples, with default settings. docs/benchmarks.md has the results.
 
     python benchmarks/routing.py DATA quality [--peer PYTHON] [--only WORD]
+                                              [--margin 0.34] [--embeddings REPOSITORY]
     python benchmarks/routing.py DATA learning
     python benchmarks/routing.py DATA scale [--examples 20000]
 
@@ -76,7 +77,7 @@ def asked(trial: Trial) -> list[str]:
     return [text for text, _ in trial.requests] + trial.out_of_scope + trial.two_intents()
 
 
-def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
+def quality(data: Data, seeds: range, peer: str | None, only: str, settings: Routing) -> None:
     rows = data.train + data.validation + data.banking
     copied = {(*terms(row["text"]),) for row in rows} & {(*terms(text),) for text in background()}
     assert not copied, f"These background sentences are rows of the data: {copied}"
@@ -86,7 +87,7 @@ def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
         tallies: dict[str, Tally] = {}
         milliseconds: list[float] = []
         for trial in map(draw, seeds):
-            picks = {"Retinue": _retinue(trial, milliseconds)}
+            picks = {"Retinue": _retinue(trial, settings, milliseconds)}
             if peer:
                 coverage = _share(picks["Retinue"][: len(trial.requests)])
                 picks |= {"plain kernel ridge": _plain_ridge(trial)} | _peer(trial, peer, coverage)
@@ -101,8 +102,8 @@ def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
         )
 
 
-def _retinue(trial: Trial, milliseconds: list[float]) -> Picks:
-    router = Router(trial.agents(), Routing(), None)
+def _retinue(trial: Trial, settings: Routing, milliseconds: list[float]) -> Picks:
+    router = Router(trial.agents(), settings, None)
     router.decide("Load the encoder and fit")
     time.sleep(0.3)  # the threads that solved the fit spin for a moment
     picks = []
@@ -168,7 +169,7 @@ def learning(data: Data, seeds: range) -> None:
         for seed in seeds[:2]:
             trial, rng = draw(seed), random.Random(seed)
             router = Router(trial.agents(), Routing(learn=True), None)
-            traffic = rng.sample(trial.unused, served[-1])
+            traffic = rng.sample(trial.unused, min(served[-1], len(trial.unused)))
             for tally, start, end in zip(tallies, [0, *served[:-1]], served, strict=True):
                 for text, agent in traffic[start:end]:
                     if router.decide(text).agent is None:
@@ -193,7 +194,7 @@ def scale(data: Data, count: int) -> None:
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
         print(f"{label}: {seconds:.1f} s, and {cpu:.1f} s of CPU")
     milliseconds, tally = list[float](), Tally()
-    tally.add(trial, _retinue(trial, milliseconds))
+    tally.add(trial, _retinue(trial, Routing(), milliseconds))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(f"peak {peak:.0f} MB, {np.mean(milliseconds):.1f} ms a decision; {tally}")
 
@@ -204,6 +205,8 @@ def main() -> None:
     parser.add_argument("part", choices=["quality", "learning", "scale"])
     parser.add_argument("--peer")
     parser.add_argument("--only", default="")
+    parser.add_argument("--margin", type=float, default=Routing().margin)
+    parser.add_argument("--embeddings", default=Routing().embeddings)
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--examples", type=int, default=20_000)
@@ -214,7 +217,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RETINUE_CACHE"] = scratch
         if args.part == "quality":
-            quality(data, seeds, args.peer, args.only)
+            settings = Routing(embeddings=args.embeddings, margin=args.margin)
+            quality(data, seeds, args.peer, args.only, settings)
         elif args.part == "learning":
             learning(data, seeds)
         else:

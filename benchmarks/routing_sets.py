@@ -101,12 +101,13 @@ def _draw(
         rng.shuffle(groups[name])
     unused = {name: texts[each:] for name, texts in groups.items()}
     pool = {name: rng.sample(texts, len(texts)) for name, texts in (held_out or unused).items()}
+    spare = unused if held_out else {name: texts[asked:] for name, texts in pool.items()}
     others = [text for name in pool if name not in names for text in pool[name]]
     return Trial(
         examples={name: groups[name][:each] for name in names},
         requests=[(text, name) for name in names for text in pool[name][:asked]],
         out_of_scope=rng.sample(others, min(len(others), 200)),
-        unused=[(text, name) for name in names for text in unused[name]],
+        unused=[(text, name) for name in names for text in spare[name]],
     )
 
 

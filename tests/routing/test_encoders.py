@@ -71,4 +71,5 @@ def test_past_the_sample_size_a_fit_gives_nearly_the_same_scores(encoder, monkey
     monkeypatch.setattr(fit, "MOST_WEIGHTED", 400)
     sampled, points = fit.Fit(lesson, vectors), exact.place(encoder.embed(asked))
     assert sampled.weights.any(axis=0).sum() == 400
-    assert sampled.scores(asked, points) == pytest.approx(exact.scores(asked, points), abs=0.1)
+    likeness = exact.likeness(asked, points)
+    assert sampled.scores(likeness) == pytest.approx(exact.scores(likeness), abs=0.1)

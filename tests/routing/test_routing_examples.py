@@ -116,7 +116,31 @@ def test_a_run_routed_by_examples_costs_no_supervisor_call(encoder):
 
 def test_a_higher_margin_routes_less(encoder):
     strict = Team([BILLING, TECH, LEGAL], routing={"margin": 1})
-    assert strict.route("My login doesn't work").agent is None
+    assert strict.route("Could I get a refund?").agent is None
+
+
+def test_an_agents_broad_subject_is_not_enough(encoder):
+    examples = [
+        "I lost my card",
+        "My card is lost",
+        "I can't find my card anywhere",
+        "I think I have lost my bank card",
+        "My card has gone missing",
+        "Help, I misplaced my card",
+    ]
+    team = Team([Agent("lost_card", "Lost cards", examples=examples), TECH])
+    assert team.route("I seem to have lost my debit card").agent == "lost_card"
+    stray = team.route("When does my card expire?")
+    assert stray.scores["lost_card"] - max(stray.scores["tech"], 0) > Routing().margin
+    assert stray.agent is None
+    assert "not close enough" in stray.reason
+
+
+def test_examples_from_one_template_still_take_other_words(encoder):
+    orders = Agent(
+        "orders", "Orders", examples=[f"Where is my order {n}?" for n in range(100, 300)]
+    )
+    assert Team([orders, TECH]).route("Track my order").agent == "orders"
 
 
 def test_a_shortlist_finds_each_intent(desk):

@@ -18,6 +18,7 @@ from scipy.linalg.blas import dsyrk
 
 from retinue.routing.encoder import Matrix, unit
 from retinue.routing.spelling import Spelling
+from retinue.routing.support import Rows, Support
 
 SHARPNESS = 1.7  # the kernel is exp(SHARPNESS * (likeness - 1))
 SPELLING_SHARE = 0.17  # of likeness; the rest is the cosine of the vectors
@@ -28,8 +29,6 @@ NEAREST_WEIGHT = 0.6
 NOBODY_WEIGHT = 0.6
 NOBODY = -1
 MOST_WEIGHTED = 4_000  # past so many texts, time grows with their number and no longer its cube
-
-Rows = NDArray[np.intp]
 
 _JITTER = 1e-4  # texts that are the same would make the equations singular
 _BLOCK = 500  # rows handled at once, so that only one square matrix is ever in memory
@@ -49,17 +48,20 @@ class Lesson:
     texts: Sequence[str]
     labels: Sequence[int]
     """For each text, an index into `agents`, or NOBODY."""
-    spelling_share: float
+    multilingual: bool
+
+    @property
+    def spelling_share(self) -> float:
+        return SPELLING_SHARE_ACROSS_LANGUAGES if self.multilingual else SPELLING_SHARE
 
     @classmethod
     def of(
         cls, agents: Sequence[str], rows: Sequence[tuple[str, str | None]], *, multilingual: bool
     ) -> "Lesson":
-        share = SPELLING_SHARE_ACROSS_LANGUAGES if multilingual else SPELLING_SHARE
         index = {name: i for i, name in enumerate(agents)}
         rows = [*((text, None) for text in background()), *rows]
         labels = [NOBODY if agent is None else index[agent] for _, agent in rows]
-        return cls(agents, [text for text, _ in rows], labels, share)
+        return cls(agents, [text for text, _ in rows], labels, multilingual)
 
 
 class Fit:
@@ -80,6 +82,10 @@ class Fit:
         columns = self._labels % len(self.weights)
         self._by_label = np.argsort(columns)
         self._label_starts = np.searchsorted(columns[self._by_label], range(len(self.weights)))
+        *taught, _ = np.split(self._by_label, self._label_starts[1:])
+        self.supports = [
+            Support(rows, self._likeness_of, multilingual=lesson.multilingual) for rows in taught
+        ]
 
     def place(self, vectors: Matrix) -> Matrix:
         """An encoder's vectors, as points whose dot products are comparable cosines."""
@@ -90,11 +96,14 @@ class Fit:
         rows = {text: row for row, text in enumerate(self.lesson.texts)}
         return self._points[[rows[text] for text in texts]]
 
-    def scores(self, texts: Sequence[str], points: Matrix) -> Matrix:
-        """A row for each text. A column for each agent, and a last one for nobody."""
+    def likeness(self, texts: Sequence[str], points: Matrix) -> Matrix:
+        """A row for each text, and a column for each text of the lesson."""
         # einsum stays on this thread; BLAS would wake others, which then spin for milliseconds.
         cosines = np.einsum("qd,nd->qn", points, self._points)
-        likeness = self._likeness(cosines, self._spelling.cosines(texts))
+        return self._blend(cosines, self._spelling.cosines(texts))
+
+    def scores(self, likeness: Matrix) -> Matrix:
+        """A row for each text. A column for each agent, and a last one for nobody."""
         scores: Matrix = np.einsum("qn,an->qa", _kernel(likeness), self.weights)
         # The regression follows the crowd. One very near example should count as well.
         grouped = (likeness * self._kept)[:, self._by_label]
@@ -117,7 +126,7 @@ class Fit:
                     pairs[names[row], names[nearest]] += 1
         return pairs
 
-    def _likeness(self, of_meaning: Matrix, of_spelling: Matrix) -> Matrix:
+    def _blend(self, of_meaning: Matrix, of_spelling: Matrix) -> Matrix:
         share = self.lesson.spelling_share
         return (1 - share) * of_meaning + share * of_spelling
 
@@ -161,13 +170,16 @@ class Fit:
         return system, targets
 
     def _kernel_of(self, rows: Rows, columns: Rows) -> Matrix:
-        kernel = np.empty((len(rows), len(columns)), dtype=np.float32)
+        return _kernel(self._likeness_of(rows, columns))
+
+    def _likeness_of(self, rows: Rows, columns: Rows) -> Matrix:
+        likeness = np.empty((len(rows), len(columns)), dtype=np.float32)
         points, spelling = self._points[columns].T, self._spelling.against(columns)
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
-            likeness = self._likeness(self._points[block] @ points, spelling(block))
-            kernel[start : start + _BLOCK] = _kernel(likeness)
-        return kernel
+            cosines = self._points[block] @ points
+            likeness[start : start + _BLOCK] = self._blend(cosines, spelling(block))
+        return likeness
 
     def _targets(self, rows: Rows) -> Matrix:
         is_its_own = self._labels[rows, None] == [*range(len(self.lesson.agents)), NOBODY]
@@ -179,4 +191,6 @@ def _blocks(rows: Rows) -> list[Rows]:
 
 
 def _kernel(likeness: Matrix) -> Matrix:
-    return np.asarray(np.exp(SHARPNESS * (likeness - 1)), dtype=np.float32)
+    kernel = np.subtract(likeness, 1, dtype=np.float32)
+    kernel *= SHARPNESS  # in place, since the matrix may be large
+    return np.exp(kernel, out=kernel)

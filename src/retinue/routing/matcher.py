@@ -46,10 +46,11 @@ class Matcher:
 
     def judge(self, text: str, *, in_thread: bool, margin: float) -> Verdict:
         """The best agent and its lead. Below `margin`, doubts are not worth looking for."""
-        [point], [scores] = self._score([text])
+        [point], [likeness], [scores] = self._score([text])
         order = np.argsort(-scores[:NOBODY], kind="stable")[: RUNNERS_UP + 1].tolist()
         best, name = order[0], self._names[order[0]]
         lead = float(scores[best] - np.delete(scores, best).max())
+        supported = lead + self._fit.supports[best].gain(likeness)
 
         doubt = self._encoder.cannot_read(text, self._familiar)
         if doubt is None and not count_words(text):
@@ -58,16 +59,16 @@ class Matcher:
         leans = doubt is None and is_follow_up(text, in_thread=in_thread and not is_example)
         if leans or (doubt is None and in_thread and self._only_acknowledges(point)):
             doubt = "It reads as a follow-up, which only its thread explains."
-        if doubt is None and lead >= margin and not is_example:
+        if doubt is None and supported >= margin and not is_example:
             doubt = self._untaught_rival(point, best, lead) or self._second_intent(
                 text, best, float(scores[best]), lead
             )
         shown = {self._names[i]: round(float(scores[i]), 3) for i in order}
-        return Verdict(name, lead, shown, doubt)
+        return Verdict(name, supported, shown, doubt)
 
     def relevance(self, text: str) -> dict[str, float]:
         """Each agent's best score on the request or on any of its clauses."""
-        _, scores = self._score([text, *clauses(text[:2_000])[:MAX_CLAUSES]])
+        *_, scores = self._score([text, *clauses(text[:2_000])[:MAX_CLAUSES]])
         return dict(zip(self._names, scores.max(axis=0)[:NOBODY].tolist(), strict=True))
 
     def overlaps(self) -> list[str]:
@@ -83,9 +84,10 @@ class Matcher:
                 )
         return found
 
-    def _score(self, texts: Sequence[str]) -> tuple[Matrix, Matrix]:
+    def _score(self, texts: Sequence[str]) -> tuple[Matrix, Matrix, Matrix]:
         points = self._fit.place(self._encoder.embed(texts))
-        return points, self._fit.scores(texts, points)
+        likeness = self._fit.likeness(texts, points)
+        return points, likeness, self._fit.scores(likeness)
 
     @cached_property
     def _acknowledgements(self) -> Matrix:
@@ -111,7 +113,7 @@ class Matcher:
             return None
         if len(parts) > MAX_CLAUSES:
             return f"It has {len(parts)} clauses, so it may ask for several things."
-        points, scores = self._score(parts)
+        points, _, scores = self._score(parts)
         main = scores[:, best].argmax()
         others = np.delete(scores, [best, NOBODY], axis=1)
         # A clause that merely picks another agent is common in a story about one problem.

@@ -9,7 +9,7 @@ from retinue.core.decision import Decision
 class Verdict:
     agent: str
     lead: float
-    """The agent's score, less the runner-up's or that of "none of them", whichever is higher."""
+    """How far its score is above any other, "none of them" included, plus its examples' support."""
     scores: dict[str, float]
     doubt: str | None = None
     """Why it must not be routed, however large the lead."""
@@ -21,7 +21,7 @@ class Verdict:
             reason = f"It resembles the examples of {self.agent}, which leads by {self.lead:.2f}."
             return Decision(agent=self.agent, by="examples", scores=self.scores, reason=reason)
         best, second, *_ = *self.scores.values(), 0
-        if best < margin or best - second >= margin:
+        if best < margin or best - second >= margin or self.lead < 0:
             reason = "It is not close enough to any agent's examples."
             return Decision(scores=self.scores, reason=reason)
         reason = (
