@@ -19,8 +19,9 @@ RIDGE = 0.3
 SPECIFIC_WEIGHT = 1.4
 USUAL_SPECIFIC_WEIGHT = 0.7
 ALLOWANCE = 0.11
-MOST_GAINED = 0.2  # a request between two agents is no clearer for being familiar
+MOST_GAINED = 0.1  # a request between two agents is no clearer for being familiar
 ALLOWANCE_ACROSS_LANGUAGES = 0.18  # examples explain a translation less well
+LEAST_USUAL = 0.1  # examples with nothing in common must not make any request look familiar
 MOST_USUAL = 0.7  # examples from one template explain each other better than any request could
 
 _SAMPLE = 100
@@ -43,7 +44,8 @@ class Support:
         is_other = np.arange(len(rows)) != sample[:, None]
         others = np.nonzero(is_other)[1].reshape(len(sample), -1)
         explained, specific = self._measure(alike[is_other].reshape(others.shape), rows[others])
-        self._usual = min(explained.mean(), MOST_USUAL) + USUAL_SPECIFIC_WEIGHT * specific.mean()
+        usual = min(explained.mean(), MOST_USUAL) + USUAL_SPECIFIC_WEIGHT * specific.mean()
+        self._usual = max(usual, LEAST_USUAL)
 
     def gain(self, likeness: Matrix) -> float:
         """What a request adds to its lead, or loses, given its likeness to every text."""
