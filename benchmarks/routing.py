@@ -1,6 +1,7 @@
-"""Measures routing by examples, with default settings. docs/routing.md has the results.
+"""Measures routing by examples, with default settings. docs/benchmarks.md has the results.
 
     python benchmarks/routing.py DATA quality [--peer PYTHON] [--only WORD]
+                                              [--margin 0.34] [--embeddings REPOSITORY]
     python benchmarks/routing.py DATA learning
     python benchmarks/routing.py DATA scale [--examples 20000]
 
@@ -16,8 +17,8 @@ import resource
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -32,39 +33,40 @@ from retinue.routing.router import Router
 from retinue.routing.words import terms
 
 OUT_OF_SCOPE_SHARE = 0.18
+RESAMPLES = 1_000
 MODEL_ERROR = 0.03  # of the simulated supervisor
 
 Picks = Sequence[str | None]
 
 
-@dataclass
 class Tally:
     """Sums over trials. Out-of-scope requests are weighted to their share."""
 
-    trials: int = 0
-    right: float = 0
-    covered: float = 0
-    strays: float = 0
-    split: float = 0
+    def __init__(self) -> None:
+        self._by_text: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(7))
 
     def add(self, trial: Trial, picks: Picks) -> None:
         """The picks are for `asked(trial)`."""
         inside, outside = len(trial.requests), len(trial.out_of_scope)
-        self.trials += 1
-        pairs = zip(picks[:inside], trial.requests, strict=True)
-        self.right += _share([pick == agent for pick, (_, agent) in pairs])
-        self.covered += _share(picks[:inside])
-        self.strays += _share(picks[inside : inside + outside])
-        self.split += _share(picks[inside + outside :])
+        for place, (text, pick) in enumerate(zip(asked(trial), picks, strict=True)):
+            kind = (place >= inside) + (place >= inside + outside)
+            self._by_text[text][2 * kind : 2 * kind + 2] += 1, bool(pick)
+            self._by_text[text][-1] += place < inside and pick == trial.requests[place][1]
 
     def __str__(self) -> str:
-        routed = self.covered + self.strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
-        return (
-            f"precision {self.right / (routed or 1):6.2%}"
-            f"  coverage {self.covered / self.trials:6.1%}"
-            f"  out of scope routed {self.strays / self.trials:6.1%}"
-            f"  two intents routed {self.split / self.trials:6.1%}"
-        )
+        """With 95% intervals. Trials share requests, so each is resampled with all its picks."""
+        counts, rng = np.array(list(self._by_text.values())), np.random.default_rng(0)
+        again = [_figures(rng.poisson(size=len(counts)) @ counts) for _ in range(RESAMPLES)]
+        lows, highs = np.percentile(again, [2.5, 97.5], axis=0)
+        names = "precision", "coverage", "out of scope routed", "two intents routed"
+        rows = zip(names, _figures(counts.sum(axis=0)), lows, highs, strict=True)
+        return "  ".join(f"{name} {x:.2%} ({low:.1%} to {high:.1%})" for name, x, low, high in rows)
+
+
+def _figures(counts: np.ndarray) -> tuple[float, ...]:
+    covered, strays, split = counts[1:6:2] / np.maximum(counts[0:6:2], 1)
+    routed = covered + strays * OUT_OF_SCOPE_SHARE / (1 - OUT_OF_SCOPE_SHARE)
+    return counts[-1] / counts[0] / (routed or 1), covered, strays, split
 
 
 def _share(items: Sequence[object]) -> float:
@@ -75,7 +77,7 @@ def asked(trial: Trial) -> list[str]:
     return [text for text, _ in trial.requests] + trial.out_of_scope + trial.two_intents()
 
 
-def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
+def quality(data: Data, seeds: range, peer: str | None, only: str, settings: Routing) -> None:
     rows = data.train + data.validation + data.banking
     copied = {(*terms(row["text"]),) for row in rows} & {(*terms(text),) for text in background()}
     assert not copied, f"These background sentences are rows of the data: {copied}"
@@ -85,7 +87,7 @@ def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
         tallies: dict[str, Tally] = {}
         milliseconds: list[float] = []
         for trial in map(draw, seeds):
-            picks = {"Retinue": _retinue(trial, milliseconds)}
+            picks = {"Retinue": _retinue(trial, settings, milliseconds)}
             if peer:
                 coverage = _share(picks["Retinue"][: len(trial.requests)])
                 picks |= {"plain kernel ridge": _plain_ridge(trial)} | _peer(trial, peer, coverage)
@@ -100,8 +102,8 @@ def quality(data: Data, seeds: range, peer: str | None, only: str) -> None:
         )
 
 
-def _retinue(trial: Trial, milliseconds: list[float]) -> Picks:
-    router = Router(trial.agents(), Routing(), None)
+def _retinue(trial: Trial, settings: Routing, milliseconds: list[float]) -> Picks:
+    router = Router(trial.agents(), settings, None)
     router.decide("Load the encoder and fit")
     time.sleep(0.3)  # the threads that solved the fit spin for a moment
     picks = []
@@ -167,7 +169,7 @@ def learning(data: Data, seeds: range) -> None:
         for seed in seeds[:2]:
             trial, rng = draw(seed), random.Random(seed)
             router = Router(trial.agents(), Routing(learn=True), None)
-            traffic = rng.sample(trial.unused, served[-1])
+            traffic = rng.sample(trial.unused, min(served[-1], len(trial.unused)))
             for tally, start, end in zip(tallies, [0, *served[:-1]], served, strict=True):
                 for text, agent in traffic[start:end]:
                     if router.decide(text).agent is None:
@@ -192,7 +194,7 @@ def scale(data: Data, count: int) -> None:
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
         print(f"{label}: {seconds:.1f} s, and {cpu:.1f} s of CPU")
     milliseconds, tally = list[float](), Tally()
-    tally.add(trial, _retinue(trial, milliseconds))
+    tally.add(trial, _retinue(trial, Routing(), milliseconds))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(f"peak {peak:.0f} MB, {np.mean(milliseconds):.1f} ms a decision; {tally}")
 
@@ -203,6 +205,8 @@ def main() -> None:
     parser.add_argument("part", choices=["quality", "learning", "scale"])
     parser.add_argument("--peer")
     parser.add_argument("--only", default="")
+    parser.add_argument("--margin", type=float, default=Routing().margin)
+    parser.add_argument("--embeddings", default=Routing().embeddings)
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--examples", type=int, default=20_000)
@@ -213,7 +217,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RETINUE_CACHE"] = scratch
         if args.part == "quality":
-            quality(data, seeds, args.peer, args.only)
+            settings = Routing(embeddings=args.embeddings, margin=args.margin)
+            quality(data, seeds, args.peer, args.only, settings)
         elif args.part == "learning":
             learning(data, seeds)
         else:
