@@ -1,4 +1,4 @@
-"""What the file tools cost in a large workspace, and whether a write costs more as it fills."""
+"""What a large folder costs to attach and work on, and whether a write costs more as it fills."""
 
 import tempfile
 import time
@@ -23,20 +23,22 @@ def source_file(number: int) -> str:
     return f"# Written by {author}\n{''.join(functions)}"
 
 
-def team_for(turns: list, tools: list) -> Team:
+def team_for(turns: list, tools: list, store: Path | None = None) -> Team:
     agent = Agent("coder", "Code", keywords="go", tools=tools)
-    return Team([agent], model=ScriptedModel([*turns, "Done."]))
+    return Team([agent], model=ScriptedModel([*turns, "Done."]), store=store)
 
 
-def seconds_of_calls(calls: list, files: list[Path]) -> list[float]:
-    """For each call, from the model's asking for it until the model has its result."""
+def seconds_of_calls(calls: list, folder: Path, store: Path) -> list[float]:
+    """For attaching, and then for each call until the model has its result."""
     times = []
 
     def timed(turn):
         return lambda _: (times.append(time.perf_counter()), turn)[1]
 
     turns = [*map(timed, [*calls, call("list_files", folder="none")])]
-    run = team_for(turns, ["search_files", "list_files", "read_file"]).run("go", files=files)
+    team = team_for(turns, ["search_files", "list_files", "read_file", "shell"], store)
+    times.append(time.perf_counter())
+    run = team.run("go", files=[folder])
     assert run.status == "done", run.reason
     return [end - start for start, end in pairwise(times)]
 
@@ -56,18 +58,29 @@ def cpu_of_writes(tool: str, writes: int) -> float:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"module_{number}.py") for number in range(FILES)]
+        repository = Path(folder, "repository")
+        files = [repository / f"src/{n % 200}/module_{n}.py" for n in range(FILES)]
         for number, file in enumerate(files):
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(source_file(number), "utf-8")
+        (repository / ".gitignore").write_text("".join(f"*.x{n}\n" for n in range(100)))
         calls = {
             "the first search, for a text": call("search_files", text="step_4999_7("),
             "a search by pattern": call("search_files", pattern=r"def step_4\d99_7\("),
             "a list by glob": call("list_files", glob="**/module_*99.py"),
-            "reading ten lines": call("read_file", path="module_7.py", start_line=1, end_line=10),
+            "reading ten lines": call(
+                "read_file", path="src/7/module_7.py", start_line=1, end_line=10
+            ),
+            "the first command": call("shell", command="true"),
+            "a second command": call("shell", command="true"),
+            "one that changes a file": call("shell", command="echo >> src/7/module_7.py"),
         }
         size = sum(file.stat().st_size for file in files)
         print(f"{FILES:,} source files of {size / 1e6:.0f} MB in all:")
-        for name, seconds in zip(calls, seconds_of_calls([*calls.values()], files), strict=True):
+        times = seconds_of_calls([*calls.values()], repository, Path(folder, "runs.sqlite"))
+        for name, seconds in zip(
+            ["attaching, until the first model call", *calls], times, strict=True
+        ):
             print(f"  {name}: {seconds:.3f} s")
     for tool in ("write_file", "save"):
         # In turns and for equally long, since a machine's speed varies.

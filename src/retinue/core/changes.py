@@ -8,14 +8,14 @@ from retinue.core.files import File
 from retinue.core.record import RunRecord
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     path: str
     """As the user's disk spells it."""
     before: File | None
     after: File | None
 
 
-def changes_of(journal: Sequence[Event]) -> list[Change]:
+def changes_of(journal: Sequence[Event]) -> list[FileChange]:
     """One for each path that this run, and not another of its thread, wrote or deleted."""
     record, given, spellings = RunRecord.of(journal), dict[str, File](), dict[str, str]()
     for event in journal:
@@ -25,7 +25,7 @@ def changes_of(journal: Sequence[Event]) -> list[Change]:
             for path in event.deleted if isinstance(event, RunResumed) else ():
                 given.pop(path, None)
     changes = (
-        Change(spellings.get(path, path), given.get(path), record.files.get(path))
+        FileChange(spellings.get(path, path), given.get(path), record.files.get(path))
         for path in sorted(record.files_changed)
     )
     return [change for change in changes if change.before != change.after]

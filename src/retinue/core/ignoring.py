@@ -1,17 +1,19 @@
 """Which of a folder's files stay out of a workspace."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
+
+import regex
 
 from retinue.core.decoding import encoding_of
+from retinue.core.errors import InputError
 from retinue.core.file_table import folders_of
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
 MAX_GITIGNORE_BYTES = 200_000
+_MATCH_SECONDS = 2
 
 _CACHES = (
     "__pycache__",
@@ -39,6 +41,34 @@ def holds_secrets(name: str) -> bool:
     )
 
 
+class _IgnoreRule(NamedTuple):
+    pattern: str
+    ignores: bool
+    only_folders: bool
+    is_anchored: bool
+    """Whether it is for a whole path from its file's folder, and not for a name at any depth."""
+
+
+class _IgnoreRules:
+    """Those of one file. Most paths match none, which two searches show."""
+
+    def __init__(self, rules: list[_IgnoreRule]) -> None:
+        self._last_first = [(rule, regex.compile(rule.pattern)) for rule in reversed(rules)]
+        self._any_path, self._any_name = (
+            regex.compile("|".join(r.pattern for r in rules if r.is_anchored == kind) or "(?!)")
+            for kind in (True, False)
+        )
+
+    def decide(self, path: str, is_folder: bool) -> bool | None:
+        name = path.rpartition("/")[2]
+        if _matches(self._any_name, name) or _matches(self._any_path, path):
+            for rule, pattern in self._last_first:
+                applies = is_folder or not rule.only_folders
+                if applies and _matches(pattern, path if rule.is_anchored else name):
+                    return rule.ignores
+        return None
+
+
 class GitIgnores:
     """The `.gitignore` files of a tree. `read` gives the bytes at a path, or raises `OSError`."""
 
@@ -47,26 +77,38 @@ class GitIgnores:
         self._name_folder = cache(self.name)
 
     def name(self, path: str) -> bool:
-        """Whether they name it. A folder's path ends in a slash. The nearest file decides."""
-        folders = [f"{folder}/" for folder in folders_of(path.removesuffix("/"))]
+        """Whether they name it. A folder's path ends in a slash. The nearest, last rule decides."""
+        is_folder, path = path.endswith("/"), path.removesuffix("/")
+        folders = [f"{folder}/" for folder in folders_of(path)]
         if folders and self._name_folder(folders[-1]):
             return True
         for folder in [*reversed(folders), ""]:
             rules = self._rules_in(folder)
-            if rules and (named := rules.check_file(path[len(folder) :]).include) is not None:
-                return named
+            if rules and (ignored := rules.decide(path[len(folder) :], is_folder)) is not None:
+                return ignored
         return False
 
 
-def _rules(read: Callable[[str], bytes], path: str) -> "GitIgnoreSpec | None":
-    from pathspec import GitIgnoreSpec
+def _matches(pattern: "regex.Pattern[str]", path: str) -> bool:
+    try:
+        return bool(pattern.match(path, timeout=_MATCH_SECONDS))
+    except TimeoutError:
+        raise InputError("A .gitignore has a pattern with too many stars. Simplify it.") from None
+
+
+def _rules(read: Callable[[str], bytes], path: str) -> _IgnoreRules | None:
+    from wcmatch import glob
 
     try:
         content = read(path)
     except OSError:
         return None
-    patterns: list[Any] = []
+    rules, flags = [], glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
     for line in content.decode(encoding_of(content) or "utf-8", "replace").splitlines():
-        with suppress(ValueError):  # git too passes over a pattern that it cannot read
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return GitIgnoreSpec(patterns)
+        line = re.sub(r"(?<![\\ ]) +$", "", line)
+        if (name := line.removeprefix("!").removesuffix("/")).strip("/") and line[0] != "#":
+            with suppress(regex.error):  # git too passes over a pattern that it cannot read
+                pattern = glob.translate(name.removeprefix("/"), flags=flags)[0][0]
+                regex.compile(pattern)
+                rules.append(_IgnoreRule(pattern, line[0] != "!", line.endswith("/"), "/" in name))
+    return _IgnoreRules(rules)

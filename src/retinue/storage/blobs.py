@@ -41,28 +41,23 @@ class Blobs:
         return self.put_all([content])[0]
 
     def put_all(self, contents: Sequence[bytes | Path]) -> list[tuple[str, int]]:
-        if len(contents) == 1:
-            return [self._keep(contents[0])]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:  # a disk commits many waiting files together
-            return [*pool.map(self._keep, contents)]
-
-    def _keep(self, content: bytes | Path) -> tuple[str, int]:
-        draft = self.folder / f"draft-{uuid.uuid4().hex}"
+        drafts = [self.folder / f"draft-{uuid.uuid4().hex}" for _ in contents]
         try:
-            if isinstance(content, bytes):
-                private_file(draft).write_bytes(content)
-            else:
-                private_folder(self.folder)
-                Path(shutil.move(content, draft)).chmod(0o600)
-            with draft.open("r+b") as file:
-                digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
-                os.fsync(file.fileno())
-            draft.replace(self._place(digest))
+            private_folder(self.folder)
+            kept = [*map(_write, contents, drafts)]
+            if len(drafts) == 1:
+                _flush(drafts)
+            else:  # a disk commits many waiting files together
+                with ThreadPoolExecutor(_AT_ONCE) as pool:
+                    [*pool.map(_flush, (drafts[start::_AT_ONCE] for start in range(_AT_ONCE)))]
+            for draft, (digest, _) in zip(drafts, kept, strict=True):
+                draft.replace(self._place(digest))
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
+            for draft in drafts:
+                with suppress(OSError):
+                    draft.unlink()
             raise StoreError(f"Cannot keep a file in {self.folder}: {error}") from error
-        return digest, size
+        return kept
 
     def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
         """One that was put again since may be about to enter a journal."""
@@ -82,3 +77,18 @@ class Blobs:
         if not digest.isalnum():
             raise StoreError(f"The store is damaged: {digest!r} is no digest.")
         return self.folder / digest
+
+
+def _write(content: bytes | Path, draft: Path) -> tuple[str, int]:
+    if isinstance(content, bytes):
+        private_file(draft).write_bytes(content)
+        return hashlib.sha256(content).hexdigest(), len(content)
+    shutil.move(content, draft)
+    draft.chmod(0o600)
+    return digest_of_file(draft), draft.stat().st_size
+
+
+def _flush(files: Sequence[Path]) -> None:
+    for path in files:
+        with path.open("r+b", buffering=0) as file:
+            os.fsync(file)

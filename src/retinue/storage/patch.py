@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 
-from retinue.core.changes import Change, changes_of
+from retinue.core.changes import FileChange, changes_of
 from retinue.core.events import Event
 from retinue.core.files import File
 from retinue.storage.blobs import Blobs
@@ -35,7 +35,7 @@ def patch_of(journal: Sequence[Event], blobs: Blobs) -> str:
     return "".join(line for part in parts for line in part)
 
 
-def _one_file(source: Change, target: Change, blobs: Blobs) -> Iterator[str]:
+def _one_file(source: FileChange, target: FileChange, blobs: Blobs) -> Iterator[str]:
     before, after, is_moved = source.before, target.after, source is not target
     is_same = bool(before and after and before.digest == after.digest)
     if is_same and not is_moved and _mode(before) == _mode(after):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from retinue.core.changes import Change, changes_of
+from retinue.core.changes import FileChange, changes_of
 from retinue.core.errors import InputError, StoreError
 from retinue.core.events import Event
 from retinue.core.files import File, workspace_path
@@ -51,7 +51,7 @@ def _check_places(written: Sequence[Path], doomed: Sequence[Path], folder: Path)
             raise InputError(f"Nothing was saved, since that would replace {target}. {_ADVICE}")
 
 
-def _check_nothing_is_lost(targets: Mapping[Path, Change], versions: Sequence[File]) -> None:
+def _check_nothing_is_lost(targets: Mapping[Path, FileChange], versions: Sequence[File]) -> None:
     """A file may go only if the store has what it holds, as a version of that path."""
     paths = {t: file.path for t, c in targets.items() if (file := c.after or c.before)}
     sizes = {(file.path, file.size) for file in versions}
@@ -75,7 +75,7 @@ def _check_nothing_is_lost(targets: Mapping[Path, Change], versions: Sequence[Fi
 
 
 def _apply(
-    written: Mapping[Path, Change], doomed: Sequence[Path], blobs: Blobs, folder: Path
+    written: Mapping[Path, FileChange], doomed: Sequence[Path], blobs: Blobs, folder: Path
 ) -> None:
     """Until all is ready, new files are drafts and old ones are only set aside."""
     with ExitStack() as undo:
@@ -94,7 +94,7 @@ def _apply(
         place.unlink()
 
 
-def _draft(target: Path, change: Change, blobs: Blobs, undo: ExitStack) -> Path:
+def _draft(target: Path, change: FileChange, blobs: Blobs, undo: ExitStack) -> Path:
     assert change.after
     for parent in reversed(target.parents):
         if not parent.exists():

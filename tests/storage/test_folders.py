@@ -1,0 +1,257 @@
+"""A folder goes into a workspace, and exactly the run's change comes out."""
+
+import io
+import os
+import random
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+from desk import desk
+from documents import pdf_of
+from serving import served
+
+from retinue import InputError
+from retinue.core.files import MAX_FILES
+from retinue.testing import call
+from retinue.toolkit.python.choice import bubblewrap_problem
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+needs_bubblewrap = pytest.mark.skipif(bool(bubblewrap_problem()), reason="bubblewrap does not work")
+
+TOOLS = {"tools": "read_file, write_file, list_files, delete_file, move_file, shell"}
+CHANGES = [
+    call("read_file", path="old.py"),
+    call("delete_file", path="old.py"),
+    call("move_file", path="a/__init__.py", to="c/__init__.py"),
+    call("write_file", path="bin/go", content="#!/bin/sh\necho went\n"),
+]
+REPOSITORY = {"old.py": "old\n", "a/__init__.py": "a\n", "b/__init__.py": "b\n", "run.sh*": "ls\n"}
+CHANGED = {"c/__init__.py": "a\n", "b/__init__.py": "b\n", "run.sh*": "ls\n"}
+CHANGED["bin/go*"] = "#!/bin/sh\necho went\n"
+
+
+def make(folder, tree):
+    """A name that ends in a star is executable."""
+    for name, content in tree.items():
+        path = folder / name.removesuffix("*")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        path.chmod(0o755 if name.endswith("*") else 0o644)
+    return folder
+
+
+def tree_of(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {
+        f"{path.relative_to(folder)}{'*' * bool(path.stat().st_mode & 0o100)}": path.read_bytes()
+        for path in files
+    }
+
+
+def git(folder, *arguments, given=""):
+    alone = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "HOME": str(folder)}
+    how = {"cwd": folder, "env": alone, "input": given.encode(), "capture_output": True}
+    done = subprocess.run(["git", *arguments], **how)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode()
+
+
+def attached(folder):
+    team, _ = desk({"billing": ["Done."]})
+    return [file.path for file in team.events(team.run("invoice", files=[folder]).id)[0].files]
+
+
+@needs_git
+@pytest.mark.parametrize("on_a_server", [False, True])
+def test_the_diff_and_the_saved_files_are_exactly_the_change(on_a_server, store, tmp_path):
+    first, second = (make(tmp_path / name, REPOSITORY) for name in ("first", "second"))
+    team, _ = desk({"billing": [*CHANGES, "Done."]}, billing=TOOLS, store=store)
+    with served(team) as server:
+        front = server.client if on_a_server else team
+        run = front.run("invoice", files=[first])
+        patch = front.diff(run.id)
+    assert run.deleted == ["a/__init__.py", "old.py"] and "rename to c/__init__.py" in patch
+    git(first, "apply", given=patch)
+    team.save_files(run.id, second)
+    assert tree_of(first) == tree_of(second) == tree_of(make(tmp_path / "wanted", CHANGED))
+    assert not (second / "a").exists()
+
+
+@needs_git
+@pytest.mark.parametrize("seed", range(30))
+def test_what_is_left_out_is_what_git_ignores(seed, tmp_path):
+    draw, names = random.Random(seed), ["a", "b.log", "build", "c d", "keep.log", "#e"]
+    rules = [
+        "*.log",
+        "!keep.log",
+        "build/",
+        "/a",
+        "a/**",
+        "**/c d",
+        "!build",
+        "\\#e",
+        "a/b.log",
+        "[",
+        "!a/",
+        "*",
+        "!*/",
+        "a/*",
+        "**/a/**/b.log",
+        "?.log ",
+        "[a-b]",
+    ]
+    tree = {"/".join(draw.choices(names, k=3)): "x" for _ in range(40)}
+    for folder in "", "a/", "build/":
+        tree[f"{folder}.gitignore"] = "\r\n".join(draw.sample(rules, 3)) + "\r\n"
+    tree[".gitignore"] += "!.gitignore"
+    git(make(tmp_path / "repo", tree), "init", "-q")
+    kept = git(tmp_path / "repo", "ls-files", "-z", "--others", "--exclude-standard")
+    assert attached(tmp_path / "repo") == sorted(kept.split("\0")[:-1])
+
+
+def test_secrets_stores_caches_and_links_that_lead_out_stay_out(tmp_path, caplog):
+    private = [".env", "api/.env.local", ".git/config", ".retinue/runs.sqlite", "env/pyvenv.cfg"]
+    tree = dict.fromkeys([*private, "a/__pycache__/b.pyc", ".env.example", "AGENTS.md"], "x")
+    repo, outside = make(tmp_path / "repo", tree), make(tmp_path / "outside", {"key": "x"})
+    links = {
+        "out": outside / "key",
+        "dir": outside,
+        "env.txt": ".env",
+        "loop": ".",
+        "B.md": "AGENTS.md",
+    }
+    for name, target in links.items():
+        (repo / name).symlink_to(target)
+    os.mkfifo(repo / "pipe")
+    assert attached(repo) == [".env.example", "AGENTS.md", "B.md"]
+    assert "out (a link to no attached file)" in caplog.text
+
+
+def test_a_folder_past_the_limit_or_with_nothing_is_refused_before_anything_is_kept(tmp_path):
+    team, _ = desk([], store=tmp_path / "store")
+    (big := tmp_path / "big").mkdir()
+    with pytest.raises(InputError, match="it is empty"):
+        team.run("invoice", files=[big])
+    for number in range(MAX_FILES + 1):
+        (big / str(number)).touch()
+    with pytest.raises(InputError, match=r"can have 10,000 files.*\.gitignore"):
+        team.run("invoice", files=[big])
+    assert not [*(tmp_path / "store").rglob("contents/*")]
+
+
+def test_what_lies_in_a_folder_is_not_shown_until_it_is_read_but_its_guide_is(tmp_path):
+    tree = {"a.pdf": pdf_of("Rent"), "AGENTS.md": "Use tabs.", "web/AGENTS.md": "Use spaces."}
+    tree |= {f"src/{number}.py": "" for number in range(60)}
+    team, model = desk({"billing": ["Done."]}, billing=TOOLS)
+    run = team.run("invoice", files=[make(tmp_path / "repo", tree)])
+    opening = model.seen[0].messages[1].content
+    assert isinstance(opening, str) and "a.pdf, src/ (60 files)" in opening
+    assert "Use tabs." in opening and "web/AGENTS.md" in opening and "Use spaces." not in opening
+    assert team.replay(run.id) is None
+
+
+@pytest.mark.parametrize("edited", ["old.py", "bin/go", "c"])
+def test_nothing_is_saved_or_deleted_if_a_file_of_the_users_would_be_lost(edited, tmp_path):
+    repo = make(tmp_path / "repo", REPOSITORY)
+    team, _ = desk({"billing": [*CHANGES, "Done."]}, billing=TOOLS)
+    run = team.run("invoice", files=[repo])
+    before = tree_of(make(repo, {edited: "mine\n"}))
+    with pytest.raises(InputError, match="Nothing was saved"):
+        team.save_files(run.id, repo)
+    assert tree_of(repo) == before
+
+
+def test_no_agent_writes_gits_own_files():
+    hook = call("write_file", path=".GIT/hooks/pre-commit", content="#!/bin/sh")
+    team, _ = desk({"billing": [hook, lambda seen: seen.last]}, billing=TOOLS)
+    assert "no part of the workspace" in team.run("invoice").answer
+
+
+NAMES = ["a", "a/b", "a/b/c.py", "d e.txt", 'q"uote', "é/ü.md", "e\u0301.nfd", "-x", "b/a", "字"]
+
+
+def random_content(draw, like=b""):
+    lines = like.splitlines(True) or [
+        b"%d\n" % draw.randrange(9) for _ in range(draw.randrange(40))
+    ]
+    for _ in range(draw.randrange(4)):
+        odd = [
+            b"",
+            b"\r\n",
+            b"--- a\n",
+            b"@@ -1 +1 @@\n",
+            b"caf\xe9\n",
+            b"\0",
+            b"end",
+            b"\x0c\r",
+            b"\n",
+        ]
+        place = draw.randrange(len(lines) + 1)
+        lines[place : place + draw.randrange(2)] = [draw.choice(odd)]
+    return b"".join(lines) if draw.random() < 0.9 else draw.randbytes(draw.randrange(300))
+
+
+def random_tree(draw, earlier):
+    tree, contents = {}, [*earlier.values()] or [b""]
+    for name in draw.sample(NAMES if not earlier else [n for n in NAMES if "nfd" not in n], 6):
+        taken = [other.removesuffix("*") for other in tree]
+        if not any(f"{a}/".startswith(f"{b}/") for o in taken for a, b in ((o, name), (name, o))):
+            own = earlier.get(name, earlier.get(f"{name}*", b""))
+            content = draw.choice([own, draw.choice(contents), *[random_content(draw, own)] * 2])
+            tree[name + "*" * (draw.random() < 0.3)] = content
+    return tree
+
+
+@needs_git
+@needs_bubblewrap
+@pytest.mark.parametrize("seed", range(25))
+def test_git_apply_of_the_diff_gives_exactly_the_workspace(seed, tmp_path):
+    draw = random.Random(seed)
+    before = random_tree(draw, {})
+    after = random_tree(draw, before)
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        tar.add(make(tmp_path / "wanted", after), ".")
+    command = f"rm -rf ./*; echo {packed.getvalue().hex()} | python -c '{UNPACK}'"
+    team, model = desk({"billing": [call("shell", command=command), "Done."]}, billing=TOOLS)
+    patched, saved = (make(tmp_path / name, before) for name in ("patched", "saved"))
+    run = team.run("invoice", files=[patched])
+    assert "Error" not in model.seen[-1].last
+    git(patched, "apply", given=team.diff(run.id))
+    team.save_files(run.id, saved)
+    assert tree_of(patched) == tree_of(saved) == after
+
+
+UNPACK = (
+    "import io, tarfile; tarfile.open(fileobj=io.BytesIO(bytes.fromhex(input())))"
+    '.extractall(filter="data")'
+)
+
+
+@pytest.mark.parametrize("name", ["../out", "/abs/../../out"])
+def test_a_server_unpacks_an_archive_only_inside_its_folder(name, file):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        tar.addfile(tarfile.TarInfo(name))
+    with served(desk([], store=file)[0]) as server:
+        for body in packed.getvalue(), b"no archive":
+            assert "no sound tar archive" in server.http.post("/folders", content=body).text
+
+
+APPLICATION = """
+from retinue import Agent, Team
+from retinue.testing import ScriptedModel, call
+
+turns = [call("move_file", path="old.py", to="new.py"), "Done."]
+team = Team([Agent("a", "All", tools="move_file", patterns=".")], model=ScriptedModel(turns))
+"""
+
+
+def test_the_command_line_shows_the_diff_and_applies_it(retinue, tmp_path):
+    make(tmp_path, {"graph.py": APPLICATION, "repo/old.py": "x\r\n"})
+    assert "retinue diff r" in retinue("run", "Go", "--file", "repo", "--id", "r").err
+    assert "rename from old.py" in retinue("diff", "r").out
+    assert "old.py  deleted" in retinue("files", "r", "--out", "repo").out
+    assert tree_of(tmp_path / "repo") == {"new.py": b"x\r\n"}
