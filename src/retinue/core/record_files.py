@@ -16,6 +16,9 @@ MAX_BYTES = 20_000_000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 20  # rows
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+_OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*(?=[\r\n])")
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{5}")
 
 
@@ -43,11 +46,21 @@ def _decode(data: bytes) -> str | None:
     return None
 
 
+def without_fence(text: str) -> str:
+    """A text that is one block pasted from Markdown loses its fence. Lines keep their numbers."""
+    if not (opening := _OPENING_FENCE.match(text)):
+        return text
+    inside = "\n" * opening[0].count("\n") + text[opening.end() :]
+    before, fence, after = inside.rpartition(opening[1])
+    is_closed = fence and not after.strip() and before.rstrip(" \t").endswith(("\n", "\r"))
+    return before if is_closed else inside
+
+
 def json_values(content: str, example: str) -> Iterator[tuple[int, Any]]:
     """Each value and its line, whether they stand one after another or in a list."""
     decoder, line, position = json.JSONDecoder(), 1, 0
     while position < len(content):
-        if content[position] in " \t\n,[]":
+        if content[position] in " \t\r\n,[]":
             line += content[position] == "\n"
             position += 1
             continue

@@ -9,7 +9,7 @@ from retinue.toolkit.sql import database as limits
 from retinue.toolkit.sql.database import READ_ONLY, Database, QueryError
 from retinue.toolkit.sql.joins import joined
 from retinue.toolkit.sql.names import NAME, Names
-from retinue.toolkit.sql.schema import Table, column_of, literal
+from retinue.toolkit.sql.schema import SchemaTable, column_of, literal
 from retinue.toolkit.sql.values import read_values
 
 _ADVICE_SECONDS = 2.0
@@ -94,7 +94,7 @@ def _finds_something(database: Database, query: str) -> bool:
         return False
 
 
-def _about_column(name: str, query: str, tables: list[Table]) -> str:
+def _about_column(name: str, query: str, tables: list[SchemaTable]) -> str:
     columns = [(table.name, column.name) for table in tables for column in table.columns]
     owners = [table for table, column in columns if column.strip('"').lower() == name.lower()]
     if owners:
@@ -113,7 +113,7 @@ def _about_column(name: str, query: str, tables: list[Table]) -> str:
     return " ".join(advice)
 
 
-def _used(query: str, tables: list[Table]) -> list[Table]:
+def _used(query: str, tables: list[SchemaTable]) -> list[SchemaTable]:
     return [table for table in tables if _names(query, table.own_name)]
 
 

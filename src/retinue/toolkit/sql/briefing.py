@@ -4,7 +4,7 @@ from collections import Counter
 
 from retinue.toolkit.sql.database import Database, Remark
 from retinue.toolkit.sql.focus import focus_lines
-from retinue.toolkit.sql.schema import Column, Table, literal
+from retinue.toolkit.sql.schema import Column, SchemaTable, literal
 from retinue.toolkit.sql.values import Match, ValueMatcher, read_values
 from retinue.toolkit.sql.words import FILLER, stems, terms
 
@@ -55,7 +55,7 @@ def describe(database: Database, request: str) -> str:
     return "\n".join(lines)
 
 
-def _relevance(table: Table, words: set[str]) -> float:
+def _relevance(table: SchemaTable, words: set[str]) -> float:
     def share(name: str) -> float:
         parts = terms(name)
         return len(words.intersection(parts)) / max(len(parts), 1)
@@ -64,7 +64,7 @@ def _relevance(table: Table, words: set[str]) -> float:
     return 3 * share(table.own_name) + max(columns, default=0)
 
 
-def _scan(database: Database, tables: list[Table], matcher: ValueMatcher) -> _Categories:
+def _scan(database: Database, tables: list[SchemaTable], matcher: ValueMatcher) -> _Categories:
     """Show the matcher every text column that time allows; return those with a few set values."""
     database.allow(_SCAN_SECONDS)
     categories = {}
@@ -85,8 +85,8 @@ def _is_category(values: Counter[str]) -> bool:
 
 
 def _by_need(
-    ranked: list[Table], relevance: dict[str, float], mentions: dict[str, list[Match]]
-) -> list[Table]:
+    ranked: list[SchemaTable], relevance: dict[str, float], mentions: dict[str, list[Match]]
+) -> list[SchemaTable]:
     """The best matches, the tables that join them, the tables beside them, then the rest."""
     matched = {match.table for matches in mentions.values() for match in matches}
     core = matched | {table.name for table in ranked[:4] if relevance[table.name]}
@@ -98,7 +98,7 @@ def _by_need(
     return sorted(ranked, key=lambda table: (table.name not in core, -links[table.name]))
 
 
-def _table_line(table: Table, categories: _Categories, words: set[str]) -> str:
+def _table_line(table: SchemaTable, categories: _Categories, words: set[str]) -> str:
     def dispensable(column: Column) -> bool:
         return not (column.target or column.kind == "key" or words & set(terms(column.name)))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from retinue.toolkit.sql.schema import Table
+from retinue.toolkit.sql.schema import SchemaTable
 
 ROWS = 100
 SECONDS = 10.0
@@ -85,7 +85,7 @@ class Database(ABC):
         return Rows(self._ask("execute", query, values), self._rows())
 
     @abstractmethod
-    def tables(self) -> list[Table]: ...
+    def tables(self) -> list[SchemaTable]: ...
 
     def close(self) -> None:
         self._closed.set()

@@ -14,7 +14,7 @@ from retinue.toolkit.sql.database import READ_ONLY, TOO_MUCH_MEMORY, Database, Q
 from retinue.toolkit.sql.loaded import Loaded
 from retinue.toolkit.sql.schema import (
     Column,
-    Table,
+    SchemaTable,
     declared_kind,
     identifier,
     link_by_name,
@@ -68,9 +68,11 @@ class Duck(Database):
         self._check(query)
         return super().execute(query, *values)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[SchemaTable]:
         tables = [
-            Table(_name(name), name, "main", [Column(_name(c), _kind(t)) for c, t in table.columns])
+            SchemaTable(
+                _name(name), name, "main", [Column(_name(c), _kind(t)) for c, t in table.columns]
+            )
             for name, table in self._tables.items()
         ]
         link_by_name(tables)

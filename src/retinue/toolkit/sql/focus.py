@@ -4,7 +4,7 @@ Shown only a whole schema, a small model joins every table, and by columns that 
 """
 
 from retinue.toolkit.sql.joins import joined
-from retinue.toolkit.sql.schema import Table
+from retinue.toolkit.sql.schema import SchemaTable
 from retinue.toolkit.sql.words import terms
 
 _FEW_TABLES = 4
@@ -12,7 +12,7 @@ _MOST_COLUMNS = 8
 
 
 def focus_lines(
-    words: set[str], with_values: set[str], tables: list[Table], definitions: dict[str, str]
+    words: set[str], with_values: set[str], tables: list[SchemaTable], definitions: dict[str, str]
 ) -> list[str]:
     """`with_values` names the tables that hold values which the request mentions."""
     things = [table for table in tables if not all(column.target for column in table.columns)]
@@ -34,7 +34,7 @@ def focus_lines(
     return [*lines, f"If it needs a join: {clause}"] if clause else lines
 
 
-def _dependents(table: Table, tables: list[Table]) -> list[Table]:
+def _dependents(table: SchemaTable, tables: list[SchemaTable]) -> list[SchemaTable]:
     """The line of tables that belong to it, one to the next, such as orders and their items.
 
     A request that gives only a value asks about something else, in words that no table has.
@@ -53,7 +53,7 @@ def _dependents(table: Table, tables: list[Table]) -> list[Table]:
     return line[1:]
 
 
-def _columns(words: set[str], tables: list[Table]) -> list[tuple[str, str]]:
+def _columns(words: set[str], tables: list[SchemaTable]) -> list[tuple[str, str]]:
     """Those with a word in their name that no other table's columns have."""
     found: dict[str, list[tuple[str, str]]] = {}
     for table in tables:

@@ -3,13 +3,13 @@
 from collections import deque
 from itertools import pairwise
 
-from retinue.toolkit.sql.schema import Table
+from retinue.toolkit.sql.schema import SchemaTable
 
 _OWN = ("id", "name", "title", "description", "notes", "status", "type")
 """Columns that many tables have, each with a meaning of its own."""
 
 
-def joined(wanted: list[Table], tables: list[Table]) -> tuple[list[Table], str]:
+def joined(wanted: list[SchemaTable], tables: list[SchemaTable]) -> tuple[list[SchemaTable], str]:
     """The wanted tables with those that lie between them, and a FROM clause that joins them.
 
     The clause is empty if there is only one, or if one cannot be reached.
@@ -38,7 +38,7 @@ def joined(wanted: list[Table], tables: list[Table]) -> tuple[list[Table], str]:
     return [by_name[name] for name in clauses], clause
 
 
-def _shared_column(one: Table, other: Table) -> str | None:
+def _shared_column(one: SchemaTable, other: SchemaTable) -> str | None:
     """Tables without keys, such as spreadsheets, tend to join by the one column that both have."""
     theirs = {column.name for column in other.columns if column.kind in ("text", "key")}
     shared = [c.name for c in one.columns if c.name in theirs and c.name.lower() not in _OWN]

@@ -2,7 +2,7 @@
 
 import re
 
-from retinue.toolkit.sql.schema import Column, Table
+from retinue.toolkit.sql.schema import Column, SchemaTable
 
 NAME = r'(?:"(?:[^"]|"")++"|\b\w++)'
 _SOURCE = re.compile(rf"(?:\bfrom\b|\bjoin\b|,)\s*(?=({NAME})(?:\s+(?:as\s+)?({NAME}))?)", re.I)
@@ -11,7 +11,7 @@ _SOURCE = re.compile(rf"(?:\bfrom\b|\bjoin\b|,)\s*(?=({NAME})(?:\s+(?:as\s+)?({N
 class Names:
     """An alias that is used for two tables is ignored."""
 
-    def __init__(self, query: str, tables: list[Table]) -> None:
+    def __init__(self, query: str, tables: list[SchemaTable]) -> None:
         self.tables = {_bare(table.name): table for table in tables}
         meanings: dict[str, set[str]] = {}
         for name, alias in _SOURCE.findall(query):
@@ -23,11 +23,11 @@ class Names:
             if name in self.tables and not others
         }
 
-    def column(self, alias: str | None, name: str) -> tuple[Table, Column] | None:
+    def column(self, alias: str | None, name: str) -> tuple[SchemaTable, Column] | None:
         owners = [t for known, t in self._aliases.items() if not alias or known == _bare(alias)]
         return next(((t, column) for t in owners if (column := _column(t, name))), None)
 
-    def identified(self, table: Table, column: Column) -> str | None:
+    def identified(self, table: SchemaTable, column: Column) -> str | None:
         """The table whose rows a column names, at the end of a chain of references."""
         for _ in self.tables:  # references may form a circle
             if not column.target:
@@ -39,7 +39,7 @@ class Names:
         return table.name if column.kind == "key" else None
 
 
-def _column(table: Table, name: str) -> Column | None:
+def _column(table: SchemaTable, name: str) -> Column | None:
     return next((column for column in table.columns if _bare(column.name) == _bare(name)), None)
 
 

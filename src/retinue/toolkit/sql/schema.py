@@ -29,7 +29,7 @@ class Column:
 
 
 @dataclass
-class Table:
+class SchemaTable:
     name: str
     own_name: str
     """Without its schema, and unquoted."""
@@ -75,18 +75,18 @@ def kind_of(sample: list[object]) -> str:
     return "text"
 
 
-def column_of(table: Table, name: str) -> Column | None:
+def column_of(table: SchemaTable, name: str) -> Column | None:
     wanted = identifier(name).lower()
     return next((column for column in table.columns if column.name.lower() == wanted), None)
 
 
-def link_by_name(tables: list[Table]) -> None:
+def link_by_name(tables: list[SchemaTable]) -> None:
     """Many databases declare no keys, yet `customer_id` plainly points at `customers`.
 
     So do `customerid` and `billing_customer_id`, and `cust_id` or `cid` if `customers` has it too.
     """
     parents = {_singular(table.own_name): table for table in tables}
-    holders: dict[str, list[Table]] = {}
+    holders: dict[str, list[SchemaTable]] = {}
     for table in tables:
         for column in table.columns:
             holders.setdefault(column.name.lower(), []).append(table)
@@ -110,7 +110,7 @@ def _singular(name: str) -> str:
     return "".join(terms(name))
 
 
-def _spelled(table: Table, name: str) -> Column | None:
+def _spelled(table: SchemaTable, name: str) -> Column | None:
     return next((c for c in table.columns if _singular(c.name) == _singular(name)), None)
 
 
@@ -124,7 +124,7 @@ def _before_id(name: str) -> list[str]:
     return [last[start:-2] for start in range(max(len(last) - 5, 1))]
 
 
-def _abbreviated(column: str, short: str, tables: list[Table]) -> Table | None:
+def _abbreviated(column: str, short: str, tables: list[SchemaTable]) -> SchemaTable | None:
     """Of `orders` and `order_lines`, `o` stands for the first. With `offers`, it is unclear."""
     if len(short) > 1 and len(terms(column)) == 1:  # a word such as `paid`
         return None

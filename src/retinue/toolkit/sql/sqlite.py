@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from retinue.toolkit.sql.database import Database, Remark
-from retinue.toolkit.sql.schema import Table
+from retinue.toolkit.sql.schema import SchemaTable
 from retinue.toolkit.sql.sqlite_schema import read_tables
 
 MEGABYTES = 256  # less than DuckDB has, since SQLite sorts on disk
@@ -34,7 +34,7 @@ class Sqlite(Database):
         if left_out := ", ".join(name for name, _ in several[room:]):
             self.remarks.append(Remark(f"Too many databases; not opened: {left_out}"))
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[SchemaTable]:
         return read_tables(self, self._schemas)
 
 

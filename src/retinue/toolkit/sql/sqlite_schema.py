@@ -5,7 +5,7 @@ from itertools import groupby
 from retinue.toolkit.sql.database import Database, QueryError
 from retinue.toolkit.sql.schema import (
     Column,
-    Table,
+    SchemaTable,
     Target,
     column_of,
     declared_kind,
@@ -14,8 +14,8 @@ from retinue.toolkit.sql.schema import (
 )
 
 
-def read_tables(database: Database, schemas: list[str]) -> list[Table]:
-    tables: list[Table] = []
+def read_tables(database: Database, schemas: list[str]) -> list[SchemaTable]:
+    tables: list[SchemaTable] = []
     for schema in schemas:
         names = database.execute(
             f"SELECT name FROM {identifier(schema)}.sqlite_master "
@@ -35,7 +35,7 @@ def read_tables(database: Database, schemas: list[str]) -> list[Table]:
     return tables
 
 
-def _read_table(database: Database, schema: str, name: str) -> Table:
+def _read_table(database: Database, schema: str, name: str) -> SchemaTable:
     path = identifier(name) if schema == "main" else f"{identifier(schema)}.{identifier(name)}"
     rows = database.execute(
         "SELECT name, type, pk FROM pragma_table_xinfo(?, ?) WHERE hidden != 1", name, schema
@@ -44,10 +44,10 @@ def _read_table(database: Database, schema: str, name: str) -> Table:
         Column(identifier(column), "key" if key else declared_kind(declared))
         for column, declared, key in rows
     ]
-    return Table(path, name, schema, columns)
+    return SchemaTable(path, name, schema, columns)
 
 
-def _link_declared(database: Database, table: Table, tables: dict[str, Table]) -> None:
+def _link_declared(database: Database, table: SchemaTable, tables: dict[str, SchemaTable]) -> None:
     links = database.execute(
         'SELECT id, "table", "from", coalesce("to", '
         '(SELECT name FROM pragma_table_info("table", ?) WHERE pk = seq + 1)) '

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from retinue.toolkit.sql.database import Database, QueryError
-from retinue.toolkit.sql.schema import Column, Table, kind_of, literal
+from retinue.toolkit.sql.schema import Column, SchemaTable, kind_of, literal
 from retinue.toolkit.sql.words import FILLER, stem, stems, terms
 
 _ROWS = 100_000
@@ -29,7 +29,7 @@ class Match:
     """How many different values the column has."""
 
 
-def read_values(database: Database, table: Table, column: Column) -> Counter[str]:
+def read_values(database: Database, table: SchemaTable, column: Column) -> Counter[str]:
     """Count a column's short texts, among its first rows. Corrects `column.kind` on the way."""
     rows = []
     with suppress(QueryError):  # out of time: go on without
@@ -48,7 +48,7 @@ def read_values(database: Database, table: Table, column: Column) -> Counter[str
 class ValueMatcher:
     """Collects matches a column at a time, then keeps the best for each mention."""
 
-    def __init__(self, request: str, tables: list[Table]) -> None:
+    def __init__(self, request: str, tables: list[SchemaTable]) -> None:
         found = list(re.finditer(r"[^\W_]+", request))[:_REQUEST_WORDS]
         self._request = request
         self._found = found
@@ -64,7 +64,7 @@ class ValueMatcher:
         self._names = self._proper_names()
         self._matches: list[Match] = []
 
-    def scan(self, table: Table, column: Column, values: Counter[str]) -> None:
+    def scan(self, table: SchemaTable, column: Column, values: Counter[str]) -> None:
         def add(test: str, span: range, exact: bool) -> None:
             condition = f"{table.name}.{column.name} {test}"
             self._matches.append(Match(table.name, condition, span, exact, len(values)))

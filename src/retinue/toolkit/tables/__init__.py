@@ -3,10 +3,10 @@
 from pathlib import PurePosixPath
 
 from retinue.toolkit.tables.columns import read_columns
-from retinue.toolkit.tables.delimited import read_text
 from retinue.toolkit.tables.layout import find_table
+from retinue.toolkit.tables.old_delimited import read_text
+from retinue.toolkit.tables.old_workbook import read_workbook
 from retinue.toolkit.tables.sheet import MOST_BYTES, Field, Grid, Sheet, UnreadableTable, too_big
-from retinue.toolkit.tables.workbook import read_workbook
 
 __all__ = ["Field", "Sheet", "UnreadableTable", "is_spreadsheet", "read_sheets"]
 

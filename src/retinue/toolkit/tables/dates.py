@@ -6,6 +6,7 @@ from typing import Literal
 
 Order = Literal["day", "month"]
 """Which comes first."""
+ORDERS: tuple[Order, Order] = ("month", "day")
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {

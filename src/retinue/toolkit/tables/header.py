@@ -1,0 +1,112 @@
+"""Which row of a grid is the header."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from retinue.core.text import one_line
+from retinue.toolkit.tables.figures import is_date, is_figure, is_missing
+from retinue.toolkit.tables.grid import Grid, UnreadableTable, texts
+
+_SAMPLE = 200
+_COMPARED = 10
+_YEAR = re.compile(r"(?:19|20)\d\d")
+
+Row = list[str]
+
+
+@dataclass
+class Header:
+    cells: list[Any]
+    """As they were written. They are all empty if the table has no header."""
+    skipped: int
+    """How many rows of the grid come before the data, blank ones included."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_header(grid: Grid) -> Header:
+    """Raises `UnreadableTable` if there is no row at all."""
+    if grid.has_header:
+        return Header(next(iter(grid.rows))[1], skipped=1)
+    filled = ((place, cells) for place, (_, cells) in enumerate(grid.rows) if any(texts(cells)))
+    if not (sample := list(islice(filled, _SAMPLE))):
+        raise UnreadableTable("it is empty")
+    rows = [texts(cells) for _, cells in sample]
+    first = _first_full(rows)
+    below = rows[first + 1 : first + 1 + _COMPARED]
+    is_data = _is_data(rows[first], below)
+    if first and _heads(rows[first - 1], rows[first], below, is_data):
+        first, is_data = first - 1, False
+    place, cells = sample[first]
+    header = Header([""] * len(cells), place) if is_data else Header(cells, place + 1)
+    if first:
+        header.notes.append(f"left out above the header: {quote(rows[:first])}")
+    if is_data:
+        header.warnings.append(f"it seems to have no header, so row {place + 1} was read as data")
+    return header
+
+
+def quote(rows: list[Row]) -> str:
+    return repr(one_line(" / ".join(" ".join(filter(None, row)) for row in rows), 160))
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _first_full(rows: list[Row]) -> int:
+    """The first row that fills most of the usual width, and is no remark about the file."""
+    widths = Counter(map(_filled, rows))
+    usual = max(widths, key=lambda width: (width > 1, widths[width], width))
+    if widths[usual] == 1 and widths[1] > _COMPARED and _filled(rows[0]) == 1:
+        return 0  # one column, with a stray cell beside it
+    full = (n for n, row in enumerate(rows) if 3 * _filled(row) > 2 * usual and not _is_remark(row))
+    return next(full, 0)
+
+
+def _is_remark(row: Row) -> bool:
+    """Such as "Exported: | 1 May" or "# made by ..."."""
+    first = next(filter(None, row))
+    return first.startswith("# ") or (first.endswith(":") and _filled(row) <= 2)
+
+
+def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
+    """Whether the row above the first full one is a header with gaps, and not a title."""
+    if len(above) < len(row) and _filled(above) < 2:
+        return False
+    if is_data:
+        return not _is_data(above, [row])
+    if any(map(_holds_figures, _columns(row, below))):
+        return False  # words above figures are the header
+    is_as_full = _filled(above) == _filled(row) and not any(map(is_figure, above))
+    return is_as_full or (bool(row[0]) and not above[0])
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    """Whether it has figures, and no word where the rows below it have figures."""
+    if _are_periods(row) and not (below and all(map(_are_periods, below))):
+        return False
+    pairs = zip(row, _columns(row, below), strict=True)
+    over_figures = [cell for cell, column in pairs if _holds_figures(column)]
+    return any(map(is_figure, over_figures)) and all(
+        is_figure(cell) or is_missing(cell) for cell in over_figures
+    )
+
+
+def _are_periods(row: Row) -> bool:
+    """Years and dates head the columns of a wide table."""
+    figures = [cell for cell in row if is_figure(cell)]
+    are_dates = len(figures) > 1 and all(map(is_date, figures))
+    return are_dates or (bool(figures) and all(map(_YEAR.fullmatch, figures)))
+
+
+def _columns(row: Row, below: list[Row]) -> list[Row]:
+    return [[other[n] for other in below if n < len(other)] for n in range(len(row))]
+
+
+def _holds_figures(column: Row) -> bool:
+    present = [cell for cell in column if not is_missing(cell)]
+    return bool(present) and 2 * sum(map(is_figure, present)) >= len(present)

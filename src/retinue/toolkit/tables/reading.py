@@ -1,0 +1,69 @@
+"""The one reader of tables: from a file in any format to grids of its cells."""
+
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path, PurePath
+
+from retinue.core.decoding import encoding_of
+from retinue.core.errors import missing_extra
+from retinue.core.record_files import JSON_SUFFIXES, without_fence
+from retinue.toolkit.tables.delimited import read_delimited
+from retinue.toolkit.tables.grid import Grid, NotATable, Recogniser, UnreadableTable, texts, too_big
+from retinue.toolkit.tables.json_records import read_json
+from retinue.toolkit.tables.workbook import XLS, XLSX, read_workbook
+
+PARQUET = b"PAR1\x15"
+
+
+def read_grids(
+    path: Path, name: str, most_megabytes: int, recognises: Recogniser | None = None
+) -> list[Grid]:
+    """The file's tables, the likeliest first. `name` gives its suffix.
+
+    Raises `UnreadableTable` if it has none, `OSError`, and `ConfigError` for a missing extra.
+    """
+    suffix = PurePath(name).suffix.lower()
+    if path.stat().st_size > most_megabytes << 20:
+        raise too_big(f"{most_megabytes} MB")
+    with path.open("rb") as file:
+        content = file.read((most_megabytes << 20) + 1)
+    if len(content) > most_megabytes << 20:  # a pipe has no size
+        raise too_big(f"{most_megabytes} MB")
+    if content.startswith(PARQUET) or suffix == ".parquet":
+        require_data_extra(f"Reading {name}", "duckdb")
+        from retinue.toolkit.tables.parquet import read_parquet
+
+        return [read_parquet(path)]
+    if content.startswith((XLSX, XLS)):
+        require_data_extra(f"Reading {name}", "openpyxl", "xlrd")
+        if not (grids := read_workbook(content)):
+            raise UnreadableTable("it is empty")
+        return sorted(grids, key=_is_cover_page)
+    return [_from_text(content, suffix, recognises)]
+
+
+def require_data_extra(feature: str, *packages: str) -> None:
+    if not all(map(find_spec, packages)):
+        raise missing_extra(feature, "data")
+
+
+def _from_text(content: bytes, suffix: str, recognises: Recogniser | None) -> Grid:
+    content = content.removesuffix(b"\x1a")  # with which DOS ends a file
+    encoding = encoding_of(content)
+    text = content.decode(encoding, "replace").lstrip("\ufeff").rstrip("\0") if encoding else "\0"
+    if "\0" in text:
+        raise NotATable("it is not text, a workbook or Parquet. Save it as CSV UTF-8")
+    text = without_fence(text)
+    if suffix in JSON_SUFFIXES or text[:1000].lstrip("[ \t\r\n").startswith('{"'):
+        grid = read_json(text, is_document=suffix == ".json")
+    else:
+        grid = read_delimited(text, recognises)
+    if not str(encoding).lower().startswith(("utf", "ascii")):
+        grid.notes.append(f"its text was read as {encoding}")
+    return grid
+
+
+def _is_cover_page(grid: Grid) -> bool:
+    """A sheet with fewer than two rows of two cells yields to one that has them."""
+    wide = (row for _, row in grid.rows if sum(map(bool, texts(row))) > 1)
+    return len(list(islice(wide, 2))) < 2
