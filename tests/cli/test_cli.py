@@ -68,7 +68,7 @@ def test_a_stopped_run_exits_with_1_and_resumes_with_a_higher_limit(retinue, pro
 def test_chat_answers_questions_in_place_and_keeps_the_thread(retinue, provider):
     provider.script = {"billing": [ask_user("Which order?"), "Refunded.", "Fixed."]}
     done = retinue("chat", stdin="My invoice\n\n42\nAnd a crash\n")
-    assert (done.status, done.out) == (0, "billing asks: Which order?\nRefunded.\nFixed.\n")
+    assert (done.status, done.out) == (0, "billing: Which order?\nRefunded.\nFixed.\n")
     assert provider.requests[-1].messages[2]["content"] == "Refunded."
 
 
@@ -136,3 +136,45 @@ def test_files_are_saved_with_the_run_or_later_without_resuming_it(retinue, prov
     assert retinue("run", "--id", "r", "--out", "now", "invoice").status == 1
     assert retinue("files", "r", "--out", "later").out.startswith("later/a/b.md  2 bytes")
     assert [(tmp_path / folder / "a/b.md").read_text() for folder in ("now", "later")] == ["Hi"] * 2
+
+
+@pytest.fixture
+def approving(team, tmp_path, provider):
+    (tmp_path / "team.yaml").write_text(TEAM.replace("tools:", "approve: refund, tools:"))
+    provider.script = {"billing": [call("refund", order=1), "Fine."]}
+
+
+def test_chat_shows_the_approval_that_its_first_line_would_answer(retinue, approving):
+    assert retinue("run", "invoice", "--thread", "t").status == 3
+    shown = retinue("chat", "--thread", "t", stdin="no\n").out
+    assert shown == 'billing: Approve refund with {"order": 1}? Answer yes or no.\nFine.\n'
+
+
+@pytest.fixture
+def asked_in_chat(approving, tmp_path):
+    """A chat on a terminal that waits for an approval. "ok" was typed before it was shown."""
+    keys, terminal = pty.openpty()
+    os.write(keys, b"invoice\nok\n")
+    command = [sys.executable, "-m", "retinue", "chat", "--thread", "t"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=terminal, stdout=subprocess.PIPE) as chat:
+        try:
+            assert b"Approve refund" in chat.stdout.readline()
+            yield lambda line: (os.write(keys, line), chat.stdout.readline())[1]
+        finally:
+            chat.kill()
+            os.close(keys)
+            os.close(terminal)
+
+
+def test_chat_takes_nothing_that_was_typed_ahead_as_an_approval(asked_in_chat, provider):
+    assert asked_in_chat(b"only half\n") == b"Fine.\n"
+    assert "neither approved nor refused it: only half" in str(provider.requests[-1].messages)
+
+
+def test_chat_answers_the_run_that_it_showed_and_no_later_one(asked_in_chat, provider, retinue):
+    provider.script = {"billing": [call("refund", order=2), "Fine."]}
+    later = retinue(
+        "run", "Another", "--thread", "t", "--id", "later", "--result-type", "builtins:int"
+    )
+    assert later.status == 3 and asked_in_chat(b"yes\n") == b"Fine.\n"
+    assert retinue("follow", "later").status == 3

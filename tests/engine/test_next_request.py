@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from desk import after, desk, seen_by
+from desk import after, desk, refund, seen_by
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -12,7 +12,7 @@ from serving import TOKENS, served
 from ways import in_every_way
 
 from retinue import Agent, ConfigError, InputError, Plan, Refused, Team
-from retinue.testing import ScriptedModel, call, handoff
+from retinue.testing import ScriptedModel, call, delegate, handoff
 
 REFUND, ASK = call("refund", order=7), call("ask_user", question="Which order?")
 APPROVED = {"approve": "refund"}
@@ -46,12 +46,14 @@ def test_plain_words_answer_a_question_and_then_an_approval(way):
         (w, "refunded")
         for w in ("ja", "Sí, por favor.", "OK!", "はい", "好的，谢谢", "Да", "हाँ", "👍🏽")
     ]
-    + [(w, "refused") for w in ("No thanks", "nein", "不要", "Нет, спасибо", "nej tak", "لا")]
+    + [(w, "refunded") for w in ("Tak, proszę", "ja tak", "Yes, please confirm", "ναι.")]
+    + [(w, "refused") for w in ("No thanks", "nein", "不要", "Нет, спасибо", "nej, tak", "لا")]
     + [
         (w, "neither")
         for w in (
             *("yes, but only under 50", "yes?", "yes...", "yeah no", "no problem", "not ok"),
             *("yes 50", "thanks", "好不好", "不好", "yes 👎", "don't do it", "okra", "да нет"),
+            *("Please confirm", "请确认", "tak", "ja ja", "ναι;", "yes . . .", "好。。。", "ok,,,"),
         )
     ],
 )
@@ -284,3 +286,123 @@ def test_resume_takes_the_same_words_but_refuses_unclear_ones():
     with pytest.raises(InputError, match="takes yes, no"):
         team.resume(run.id, "yes, but only half")
     assert team.resume(run.id, "Ja, bitte").answer == "order 7 refunded"
+
+
+def two_refunds(seen):
+    """Whichever branch of a thread it is on, it refunds order 7 and then order 8."""
+    if seen.messages[-1].type == "human":
+        return REFUND if seen.last == "invoice" else f"New: {seen.last}"
+    return call("refund", order=8) if "7 refunded" in seen.last else seen.last
+
+
+def asking_host():
+    team, _ = desk({"billing": two_refunds, "supervisor": two_refunds}, billing=APPROVED)
+    graph = team.compile(checkpointer=InMemorySaver())
+    return graph, graph.invoke({"messages": "invoice"}, THREAD)
+
+
+def test_under_a_host_a_yes_that_may_be_meant_otherwise_approves_nothing():
+    graph, _ = asking_host()
+    customer = {"configurable": {"thread_id": "t", "may_approve": False}}
+    assert graph.invoke({"messages": "yes"}, customer)["messages"][-1].text == "New: yes"
+    graph, state = asking_host()
+    edited = {"role": "user", "content": "Do nothing", "id": state["messages"][0].id}
+    assert graph.invoke({"messages": [edited, "yes"]}, THREAD)["messages"][-1].text == "New: yes"
+    graph, _ = asking_host()
+    state = graph.invoke({"messages": [("ai", "Shall I close this chat?"), "yes"]}, THREAD)
+    assert state["messages"][-1].text == "New: yes"
+
+
+def test_a_hosts_application_may_repeat_the_question_as_a_message():
+    graph, state = asking_host()
+    shown = ("ai", state["__interrupt__"][0].value["text"] + " (yes or no)")
+    state = graph.invoke({"messages": [shown, "yes"]}, THREAD)
+    assert state["__interrupt__"][0].value["arguments"] == {"order": 8}
+
+
+@pytest.mark.parametrize("replays_first", [False, True])
+@pytest.mark.parametrize("yeses", [1, 2])
+def test_after_time_travel_words_answer_the_question_that_the_state_shows(yeses, replays_first):
+    graph, _ = asking_host()
+    then = graph.get_state(THREAD)
+    for _ in range(yeses):
+        graph.invoke({"messages": "yes"}, THREAD)
+    if replays_first:
+        graph.invoke(None, then.config)
+    answer = graph.invoke({"messages": "no"}, THREAD if replays_first else then.config)["messages"][
+        -1
+    ]
+    assert (
+        "refused" in answer.text and answer.response_metadata["forked_from"] == then.values["run"]
+    )
+
+
+def test_a_host_forks_no_run_that_was_answered_from_elsewhere(file):
+    team, _ = desk({"billing": [REFUND, "Done."], "supervisor": echo}, billing=APPROVED, store=file)
+    graph = team.compile(checkpointer=InMemorySaver())
+    graph.invoke({"messages": "invoice"}, THREAD)
+    assert team.resume(team.runs()[0].id, "yes").answer == "Done."
+    assert graph.invoke({"messages": "Thanks"}, THREAD)["messages"][-1].text == "Thanks"
+
+
+def test_answers_by_id_reach_only_the_questions_that_they_name():
+    three = [call("refund", order=n) for n in (7, 8, 9)]
+    team, _ = desk({"billing": [three, lambda seen: seen.text]}, billing=APPROVED)
+    replies = "Q1: no", "q2: only half\nq2: yes\nq1: yes", "q1: yes", "q3: no\nq1: yes"
+    _, *runs = say(team, "invoice", *replies)
+    assert [len(run.questions) for run in runs] == [2, 1, 1, 0]
+    answers = [e for e in team.events(runs[0].id) if e.type == "question_answered"]
+    assert [each.decision for each in answers] == ["no", "withdraw", "no"]
+
+
+def test_a_yes_for_the_managers_approval_does_not_answer_the_customers_question():
+    team, _ = desk({"billing": [[REFUND, ASK], "Not yet."]}, billing=APPROVED)
+    (waiting,) = say(team, "invoice")
+    approval = next(q.id for q in waiting.questions if q.kind == "approval")
+    say(team, f"{approval}: yes", may_approve=False)
+    assert len(team.get(waiting.id).questions) == 2
+
+
+def test_a_repeated_request_that_was_asked_which_never_approves_a_later_run(file):
+    script = {"billing": [[REFUND, call("refund", order=8)], "Fine.", REFUND, "Done."]}
+    team, _ = desk(script, billing=APPROVED, store=file)
+    with served(team) as server:
+        (first,) = say(server.client, "invoice")
+        say(server.client, "yes", key="once")
+        _, later = say(server.client, "q1: no\nq2: no", "invoice")
+        assert say(server.client, "yes", key="once")[0].id == first.id
+        assert server.client.get(later.id).questions
+
+
+BOTH = delegate(("a", "billing", "A"), ("b", "billing", "B"))
+
+
+def approvals(run):
+    return {question.id: "yes" for question in run.questions if question.kind == "approval"}
+
+
+async def test_an_answer_waits_for_a_resume_that_is_at_work(file):
+    go = asyncio.Event()
+    script = {"supervisor": [BOTH, echo], "a": [REFUND, after(go, "A")], "b": [ASK, echo]}
+    team, model = desk(script, billing=APPROVED, store=file)
+    run = await team.arun("Go", thread="t")
+    resuming = asyncio.create_task(team.aresume(run.id, approvals(run)))
+    while len(seen_by(model, "a")) < 2:  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
+    answering = asyncio.create_task(team.arun("Order 9", thread="t"))
+    await asyncio.wait([answering], timeout=0.1)
+    go.set()
+    assert (await resuming).status == "needs_input" and "Order 9" in (await answering).answer
+
+
+def test_a_request_from_a_resumed_runs_tool_answers_none_of_that_runs_questions():
+    def again() -> str:
+        """Ask again."""
+        return team.run("invoice inside", thread="t").answer
+
+    script = {"supervisor": [BOTH], "a": [REFUND, call("again"), "A"], "b": [ASK]}
+    billing = {"tools": [refund, again], **APPROVED}
+    team, model = desk(script | {"billing": ["Inner."]}, billing=billing)
+    (run,) = say(team, "Go")
+    assert team.resume(run.id, approvals(run)).questions[0].text == "Which order?"
+    assert seen_by(model, "a")[-1].last == "Inner."

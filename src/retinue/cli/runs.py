@@ -1,6 +1,7 @@
 """`retinue run`, `resume` and `chat`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -127,6 +128,7 @@ def chat(
         note_former_store(loaded, thread)
     loaded._runner.login, thread = login(), thread or new_id()
     print(f"Thread {plain(thread)}. Ctrl-D ends it.", file=sys.stderr)
+    _show_what_is_open(loaded, thread, user)
     try:
         while (request := _read("you> ")) not in _LEAVING:
             id = new_id()
@@ -141,23 +143,50 @@ def chat(
         print(file=sys.stderr)
 
 
+def _show_what_is_open(team: "Team", thread: str, user: str | None) -> None:
+    """The first line would answer it, so the person must know."""
+    from retinue.core.identity import Identity
+    from retinue.core.threads import wait_for
+    from retinue.storage.stored_runs import thread_of
+
+    for last in wait_for(thread_of(team._runner.store, Identity(None, user), thread))[-1:]:
+        for question in team.get(last.id).questions:
+            if not question.explicit:
+                _ask(team, question)
+
+
 def _answer_in_place(team: "Team", waiting: "Run") -> "Run":
     from retinue.cli.report import watch
+    from retinue.engine.next_request import in_plain_words
 
-    question = waiting.questions[0]
-    hint = team._runner.roster.settings.wording.yes_or_no if question.kind == "approval" else ""
-    print(plain(f"{question.agent}: {question.text} {hint}".strip()), flush=True)
+    question, wording = waiting.questions[0], team._runner.roster.settings.wording
+    _ask(team, question)
     try:
-        if (answer := _read("you> ")) in _LEAVING:
+        if (words := _read("you> ")) in _LEAVING:
             raise EOFError
-        if question.explicit:
-            given = {question.id: answer}
-            return watch(team, waiting.id, team.resume, waiting.id, given, by=login())
-        where = {"thread": waiting.thread, "user": waiting.user}
-        return watch(team, waiting.id, team.run, f"{question.id}: {answer}", **where)
+        answer = words if question.explicit else in_plain_words(question, words, login(), wording)
+        # By the run's id, since the thread may by now have a later run with a question of its own.
+        return watch(team, waiting.id, team.resume, waiting.id, {question.id: answer}, by=login())
     except InputError as error:
         print(plain(str(error)), file=sys.stderr)
-        return waiting
+        return team.get(waiting.id)  # someone else may have answered it
+
+
+def _ask(team: "Team", question: "Question") -> None:
+    hint = ""
+    if question.kind == "approval":
+        hint = team._runner.roster.settings.wording.yes_or_no
+        _drop_what_was_typed_ahead()
+    print(plain(f"{question.agent}: {question.text} {hint}".strip()), flush=True)
+
+
+def _drop_what_was_typed_ahead() -> None:
+    """An "ok" that was typed while the team worked must not approve what nobody has yet seen."""
+    if sys.stdin.isatty():
+        with suppress(ImportError):  # Windows has no termios
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def _read(prompt: str) -> str:

@@ -17,7 +17,7 @@ sí, si, vale, claro, claro que sí, de acuerdo, adelante, por supuesto, confirm
 oui, ouais, d'accord, bien sûr, allez-y, vas-y, je confirme, j'approuve
 ja, jawohl, gerne, einverstanden, in ordnung, genehmigt, natürlich, akkoord, prima
 sim, com certeza, aprovo, sì, certo, va bene, d'accordo, confermo, approvo
-да, хорошо, конечно, согласен, согласна, подтверждаю, так, tak, zgoda, oczywiście, ano, da
+да, хорошо, конечно, согласен, согласна, подтверждаю, так, tak proszę, zgoda, oczywiście, ano, da
 evet, tamam, onaylıyorum, ναι, igen, kyllä, joo, ya, iya, setuju, oo, opo, ndiyo, vâng, đồng ý, có
 是, 是的, 好, 好的, 可以, 对, 對, 同意, 确认, 確認, 批准, はい, ええ, お願いします, 承認します
 네, 예, 응, 좋아요, 승인합니다, ใช่, ตกลง
@@ -36,8 +36,13 @@ per favore, пожалуйста, спасибо, дякую, proszę, dziękuj�
 terima kasih, cảm ơn, 请, 請, 谢谢, 謝謝, ありがとう, ありがとうございます, 감사합니다, ครับ, ค่ะ
 شكرا, من فضلك, תודה, בבקשה, धन्यवाद, कृपया
 """
-# A question mark, an ellipsis or a symbol is not among these, since each may change the meaning.
-_BETWEEN = r"[\s,!¡;:、。،।*\"“”«»\ufe0f\U0001f3fb-\U0001f3ff]|\.(?!\.)"
+# Each looks like a yes and need not be one. "tak" is yes in Polish, thanks in Danish and no in
+# Malay, "ja ja" is laughter in Spanish, and the others ask the agent to check something.
+_DOUBTFUL = "tak, ja ja, ja ja ja, please confirm, pls confirm, confirm please, 请确认, 請確認"
+# A question mark or a symbol is not among these, since each may change the meaning.
+_BETWEEN = r"[\s.,!¡;:、。،।*\"“”«»\ufe0f\U0001f3fb-\U0001f3ff]"
+# An ellipsis, however it is typed, and the Greek question mark.
+_HESITANT = r"[.,。、] ?[.,。、]|[α-ωά-ώ] ?;"
 
 
 def yes_or_no(text: str, wording: Wording) -> bool | None:
@@ -46,9 +51,9 @@ def yes_or_no(text: str, wording: Wording) -> bool | None:
         return None
     pattern, meanings = _vocabulary(tuple(wording.yes), tuple(wording.no))
     text = _normal(text)
-    if re.sub(_BETWEEN, "", pattern.sub(" ", text)):
+    if re.search(_HESITANT, text) or re.sub(_BETWEEN, "", pattern.sub(" ", text)):
         return None
-    found = {meanings[phrase] for phrase in pattern.findall(text)} - {None}
+    found = {meanings[_key(phrase)] for phrase in pattern.findall(text)} - {None}
     return found.pop() if len(found) == 1 else None
 
 
@@ -57,9 +62,10 @@ def _vocabulary(
     yes: Sequence[str], no: Sequence[str]
 ) -> tuple[re.Pattern[str], dict[str, bool | None]]:
     """A team's own words come last, so that they overrule ours, but for "yes" and "no"."""
-    lists = [(_listed(_COURTESIES), None), (_listed(_YES), True), (_listed(_NO), False)]
+    neither = _listed(_COURTESIES + _DOUBTFUL)
+    lists = [(neither, None), (_listed(_YES), True), (_listed(_NO), False)]
     meanings = {
-        _normal(phrase): meaning
+        _key(phrase): meaning
         for phrases, meaning in [*lists, (yes, True), ([*no, "no"], False), (["yes"], True)]
         for phrase in phrases
     }
@@ -74,7 +80,13 @@ def _listed(phrases: str) -> Sequence[str]:
 def _as_whole_words(phrase: str) -> str:
     """Chinese, Japanese and Thai put no spaces between words."""
     is_unspaced = unicodedata.name(phrase[0], "").startswith(("CJK", "HIRAGANA", "THAI"))
-    return re.escape(phrase) if is_unspaced else rf"(?<!\w){re.escape(phrase)}(?!\w)"
+    words = ",? ".join(map(re.escape, phrase.split(" ")))
+    return words if is_unspaced else rf"(?<!\w){words}(?!\w)"
+
+
+def _key(phrase: str) -> str:
+    """A comma between a phrase's words makes no difference."""
+    return _normal(phrase).replace(", ", " ")
 
 
 def _normal(text: str) -> str:

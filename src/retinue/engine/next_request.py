@@ -1,5 +1,6 @@
 """Whether a thread's next request answers what its last run has asked, and how."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.run import Question
 from retinue.core.text import one_line
-from retinue.core.wording import fill
+from retinue.core.wording import Wording, fill
 from retinue.core.yes_or_no import yes_or_no
 from retinue.engine.user_answers import answers_by_id, read_answer
 
@@ -40,27 +41,39 @@ def reply_to(
     text, files = order.request, order.files
     if (earlier := record.asked_which) and (picked := _picked(text, [*own])):
         said, files = {picked: earlier.said}, [*earlier.files, *files]
-    elif not (said := answers_by_id(text, [*own])):
-        if len(own) > 1:
+    else:
+        named = _named(text, record, len(own))
+        said = {id: words for id, words in named.items() if id in own}
+        if not said and any(question.id in named for question in questions):
+            return None  # it is for a question that waits for someone else
+        if not said and (named or len(own) > 1):
             return Reply(which=_which(record, [*own.values()], order))
-        said = dict.fromkeys(own, text)
+        said = said or dict.fromkeys(own, text)
     try:
-        answers = [_answer(record, own[id], words, files, by) for id, words in said.items()]
+        answers = [in_plain_words(own[id], said[id], by, record.wording, files) for id in said]
     except InputError:  # as when a graph allows no such decision
         return None
     return Reply([each.model_copy(update={"request_id": order.id}) for each in answers], files)
 
 
-def _answer(
-    record: RunRecord, question: Question, words: str, files: Sequence[File], by: str | None
+def in_plain_words(
+    question: Question, words: str, by: str | None, wording: Wording, files: Sequence[File] = ()
 ) -> QuestionAnswered:
-    decision = yes_or_no(words, record.wording) if question.kind == "approval" else None
+    """Words that are no clear yes or no withdraw an approval, and go to the agent."""
+    decision = yes_or_no(words, wording) if question.kind == "approval" else None
     if decision is not None:
-        return read_answer(question, {"decision": decision}, by, record.wording)
+        return read_answer(question, {"decision": decision}, by, wording)
     if files:
         words += f"\n(Attached files: {one_line(', '.join(file.path for file in files), 2_000)})"
     given = {"decision": "withdraw", "reason": words} if question.kind == "approval" else words
-    return read_answer(question, given, by, record.wording)
+    return read_answer(question, given, by, wording)
+
+
+def _named(text: str, record: RunRecord, open_ones: int) -> dict[str, str]:
+    """Closed questions count too, so that an answer that is sent again goes to no other."""
+    if open_ones > 1:  # a phone writes "Q2: yes"; with one open, "Q2" is likelier a quarter
+        text = re.sub(r"(?m)^Q(?=\d+\s*[:：=])", "q", text)
+    return answers_by_id(text, [*record.questions])
 
 
 def _picked(text: str, ids: Sequence[str]) -> str | None:

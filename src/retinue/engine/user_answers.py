@@ -34,7 +34,11 @@ def read_answers(
 def answers_by_id(text: str, ids: Sequence[str]) -> dict[str, str]:
     """The answers in a text whose lines begin as in "q1: yes". Empty if its first line does not."""
     before, *named = re.split(rf"(?m)^({'|'.join(map(re.escape, ids))})\s*[:：=]", text.strip())
-    return {} if before else dict(zip(named[::2], map(str.strip, named[1::2]), strict=True))
+    answers: dict[str, str] = {}
+    for id, said in zip(named[::2], named[1::2], strict=True):
+        # A later "q1: yes" must not wipe out an earlier "q1: only under 50".
+        answers[id] = f"{answers.get(id, '')}\n{said.strip()}".strip()
+    return {} if before else answers
 
 
 def check_edits(agents: RunAgents, question: Question, answer: QuestionAnswered) -> None:

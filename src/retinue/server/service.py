@@ -44,7 +44,7 @@ from retinue.server.scheduler import ScheduleRunner
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
 from retinue.storage.service.queue import Check, Job, QueueFull, Receipt
-from retinue.storage.store import RunFilter
+from retinue.storage.stored_runs import thread_of
 from retinue.team import Team
 
 T = TypeVar("T")
@@ -130,11 +130,13 @@ class Service(Backend):
         """Returns the id of the thread's last run, if the request answers that."""
         if wanted.thread is None or wanted.at:
             return None
-        last = RunFilter(order.thread, last=1, owner=order.owner or "", user=order.user or "")
-        found = await self.store.runs(last)
-        if not found or found[0].status not in ("running", "needs_input"):
+        thread = await thread_of(self.store, order.identity, order.thread)
+        # A request that was only asked which question it answers has no job, and so no receipt.
+        if repeated := next((run for run in thread if order.id in run.replies), None):
+            return repeated.id
+        if not thread or thread[-1].status not in ("running", "needs_input"):
             return None
-        now = await self.reading.anyones(found[0].id)
+        now = await self.reading.anyones(thread[-1].id)
         record = now.record
         assert record
         if order.id in record.requests:

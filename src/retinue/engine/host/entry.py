@@ -60,14 +60,27 @@ class EntryState:
         due, waits = self.state.get("due") or {}, record.status in ("running", "needs_input")
         if not waits or self.shows_an_end or self.cursor is None:
             return None
-        *earlier, last = [message for message in self._messages if message.type == "human"]
-        if not earlier or earlier[-1].id != due.get("request") or has_attachments(last):
+        messages, configurable = self._messages, self.place.configurable
+        *earlier, at = [n for n, message in enumerate(messages) if message.type == "human"]
+        last = messages[at]
+        if not earlier or messages[earlier[-1]].id != due.get("request") or has_attachments(last):
             return None
+        request = read_messages(messages[:at]).request
+        if edits.is_another_request(record.started.request, request, self.redactor):
+            return None  # the question is about a request that has since been edited
         shown = {question["id"] for question in self.state.get("questions", ())}
         seen = [question for question in record.open_questions() if question.id in shown]
-        said, by = self.said, hosted_identity(self.place.configurable).user
+        # After words that the application has put in, a "yes" may well be an answer to those.
+        between = [each.text for each in messages[earlier[-1] : at] if each.type == "ai"]
+        seen = [q for q in seen if q.kind != "approval" or not between or q.text in between[-1]]
+        said, by = self.said, hosted_identity(configurable).user
         order = Order(id=last.id, thread=self.place.thread, request=said.request, stop=said.stop)
-        return reply_to(record, seen, order, by, may_approve=True)
+        may_approve = configurable.get("may_approve", True) is True
+        return reply_to(record, seen, order, by, may_approve=may_approve)
+
+    def has_gone_back(self, record: RunRecord) -> bool:
+        """Whether the host has taken the run past this state, on another branch of the thread."""
+        return self.cursor is not None and any(s.cursor > self.cursor for s in record.steps)
 
     def is_a_new_request(self, found: Found | None) -> bool:
         if self._node != SUPERVISOR:

@@ -72,11 +72,14 @@ class _Opening:
         if record and not entry.shows_an_end and (replies := record.replies()):
             entry.leave_out(replies)
         is_new = entry.is_a_new_request(found)
+        has_gone_back = bool(is_new and record and entry.has_gone_back(record))
+        if found and has_gone_back:
+            record = RunRecord.of(found.journal[: entry.cursor])
         if reply := is_new and record and entry.as_a_reply(record):
             entry.leave_out([entry.request or ""])
         self._invocation.request = entry.request
         if found and reply:
-            await self._take_reply(found, reply)
+            await self._take_reply(found, reply, in_a_fork=has_gone_back)
         elif is_new:
             await self._begin(found)
         elif found:
@@ -88,10 +91,15 @@ class _Opening:
                 "Resume with the store that it began with."
             )
 
-    async def _take_reply(self, found: Found, reply: Reply) -> None:
+    async def _take_reply(self, found: Found, reply: Reply, *, in_a_fork: bool) -> None:
         self._check_can_go_on(found.journal)
-        edited = self._entry.edited_keys(found.journal, found.journal)
-        await self._resume(found, self._entry.cursor or 0, edited)
+        cursor, fork_id = self._entry.cursor or 0, self._place.step_id
+        going_on = await self._place.find(fork_id) if in_a_fork else found
+        edited = self._entry.edited_keys(found.journal, (going_on or found).journal)
+        if going_on:
+            await self._resume(going_on, cursor, edited)
+        else:
+            await self._fork(found, fork_id, cursor, edited, None)
         session = self._invocation.session
         if reply.which:
             session.journal.add(reply.which)

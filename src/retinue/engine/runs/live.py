@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import nullcontext
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,9 @@ from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.signals import listen_for_signals, take_signal
 from retinue.tracing.exports import langsmith_settings
 from retinue.tracing.notebook import shown_live
+
+own_threads: ContextVar[frozenset[object]] = ContextVar("retinue_threads", default=frozenset())
+"""The threads that the calling code works for, each with its store's home."""
 
 
 class LiveRun:
@@ -81,6 +85,8 @@ class LiveRun:
         # Called from a tool or a node, the run is still its own and no subgraph of theirs.
         var_child_runnable_config.set(None)
         current_outer.set(None)
+        store, thread = self._engine.store, self.session.record.started.thread
+        own_threads.set(own_threads.get() | {(store.home or store, thread)})
         session, settings = self.session, self.session.view.roster.settings
         progress = shown_live(lambda: as_run(session.record, session.view.roster.shared_keys))
         async with Invocation(session), nullcontext() if session.record.started.trial else progress:
