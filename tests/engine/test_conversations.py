@@ -11,6 +11,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
+from ways import UnderACheckpointer, nested
 
 from retinue import Agent, Endpoint, Refused, Team
 from retinue.testing import ScriptedModel, call, handoff
@@ -183,3 +184,37 @@ def test_under_a_host_a_thread_is_not_summarised_again_on_each_turn():
     for _ in range(7):
         graph.invoke({"messages": "invoice"}, THREAD)
     assert len(seen_by(model, "summariser")) == 1 and "In short." in model.seen[-1].text
+
+
+@pytest.mark.parametrize(
+    "around",
+    [nested, lambda team: nested(nested(team)), lambda team: UnderACheckpointer(nested(team))],
+    ids=["nested", "twice", "hosted"],
+)
+def test_a_nested_team_stays_with_its_specialist_which_alone_sees_its_calls(around):
+    script = {
+        "billing": [REFUND, "Done.", handoff("tech"), "Back."],
+        "tech": ["Fixed.", handoff("billing")],
+    }
+    team, model = desk(script)
+    runs = turns(around(team), "invoice", "No, that made it crash", "And that invoice?")
+    assert [run.answer for run in runs] == ["Done.", "Fixed.", "Back."]
+    assert [seen.agent for seen in model.seen] == [*["billing"] * 3, "tech", "tech", "billing"]
+    assert all("order 7 refunded" in seen.text for seen in seen_by(model, "billing")[1:])
+    assert not any("order 7" in seen.text for seen in seen_by(model, "tech"))
+
+
+@on_both_engines
+def test_a_nested_teams_calls_are_read_from_the_store_and_reach_no_other_team(file):
+    inner, model = desk({"billing": [REFUND, "Done.", "Again."]})
+    other, others_model = desk({"billing": ["Other."]})
+    agents = [Agent("one", "One", graph=inner), Agent("two", "Two", graph=other)]
+    for to, request in (
+        ("one", "invoice"),
+        ("two", "Where is my invoice from May"),
+        ("one", "The app shows a blank page"),
+    ):
+        team = Team(agents, model=ScriptedModel([handoff(to)]), store=file)
+        (run,) = turns(team, request)
+    assert run.answer == "Again." and "order 7 refunded" in model.seen[-1].text
+    assert "order 7" not in others_model.seen[0].text and team.replay(run.id) is None

@@ -13,7 +13,7 @@ from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.media import Media
 from retinue.core.run import Question, RunStatus, TaskStatus
-from retinue.core.situation import Exchange
+from retinue.core.situation import Exchange, Work
 
 JOURNAL_VERSION = 1
 
@@ -566,6 +566,8 @@ class GraphReplied(Event):
     text: str
     missing: str | None = None
     """What the answer lacks, if it is that of a team whose run was partial."""
+    inner: Work | None = None
+    """For a nested team, what it needs of this answer on its thread's next turns."""
     seconds: float = 0
 
 

@@ -331,7 +331,7 @@ class RunRecord:
                 task.remote = event
                 task.worked += event.seconds
             case events.GraphReplied():
-                task.remote, task.answered_from = None, task.checkpoints
+                task.remote, task.answered_from, task.replied = None, task.checkpoints, event
                 task.reset_graph()
                 task.lack(event.missing)
                 task.add_turn(events.ModelReplied(id=event.id, text=event.text))

@@ -17,6 +17,16 @@ class EarlierCall:
 
 
 @dataclass(frozen=True)
+class Work:
+    """Who gave a run's answer, and the calls that led to it."""
+
+    holders: Sequence[str]
+    """The agent and, if that is a team, the agent in it, and so on."""
+    calls: Sequence[EarlierCall]
+    """Those of the innermost."""
+
+
+@dataclass(frozen=True)
 class Exchange:
     """Something said and the reply to it: a request and its answer, or a question and its."""
 

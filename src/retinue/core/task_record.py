@@ -143,6 +143,7 @@ class TaskRecord:
     """What its agent's graph has saved, oldest first."""
     answered_from: list[events.Checkpoints] = field(default_factory=list)
     """What it had saved when it last answered."""
+    replied: events.GraphReplied | None = None
     saved_at_pause: int = 0
     """How many of those it had when it last paused."""
     kept: dict[str | None, list[events.OutcomeKept]] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from retinue.core.record import RunRecord
-from retinue.core.situation import EarlierCall, Exchange
+from retinue.core.situation import EarlierCall, Exchange, Work
 from retinue.core.task_record import Turn
 
 MOST_RECALLED = 8
@@ -18,19 +18,21 @@ def recalled_runs(history: Sequence[Exchange], agents: Sequence[str]) -> dict[in
     return dict(sorted(islice(own, MOST_RECALLED)))
 
 
-def calls_behind_answer(record: RunRecord, place: int) -> list[EarlierCall]:
-    """The finished calls of the root task's last holder, with ids that no other run's have."""
-    turns = (entry for entry in record.root.transcript if isinstance(entry, Turn))
+def work_behind_answer(record: RunRecord) -> Work:
+    """The root task's last holder, and its finished calls."""
+    root = record.root
+    if root.replied and root.replied.agent == root.agent and (inner := root.replied.inner):
+        return Work([root.agent, *inner.holders], inner.calls)
+    turns = (entry for entry in root.transcript if isinstance(entry, Turn))
     made = (
         call
         for turn in turns
         for call in turn.calls
         if call.name not in ("ask_user", "read_result")
     )
-    return [
-        EarlierCall(
-            f"thread_{place + 1}_{number}", call.name, call.arguments, done.result, bool(done.fault)
-        )
-        for number, call in enumerate(made, 1)
+    calls = [
+        EarlierCall(call.id, call.name, call.arguments, done.result, bool(done.fault))
+        for call in made
         if (done := call.outcome) and done.fault not in ("mistake", "unknown_agent")
     ]
+    return Work([root.agent], calls)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
-from retinue.core.situation import EarlierCall
+from retinue.core.situation import EarlierCall, Work
 from retinue.core.task_record import QuestionRecord
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.wiring.roster import Roster
@@ -31,6 +31,8 @@ class RunView:
         self.history = record.started.history or [run.exchange for run in earlier]
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
         """For each agent that has held the root task here, its calls by place in the history."""
+        self.inner_work: dict[str, dict[str, Work]] = {}
+        """For each nested team that has held it, the work inside that team, by our run's id."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
         recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]

@@ -4,6 +4,7 @@ import base64
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
@@ -16,6 +17,7 @@ from retinue.core.events import GraphReplied, ModelReplied
 from retinue.core.outcome import missing_from
 from retinue.core.situation import Situation
 from retinue.core.text import one_line, storable
+from retinue.core.thread_history import work_behind_answer
 from retinue.core.threads import in_thread
 from retinue.core.views import answer_of
 from retinue.engine.prompts.media import shown_in
@@ -50,6 +52,7 @@ class GraphTurn:
         fields = getattr(graph.builder, "schemas", {}) if hasattr(graph, "builder") else {}
         self._takes = fields.get(graph.builder.input_schema, {}) if fields else {}
         self._keys = code.step.view.roster.shared_keys
+        self._is_a_team = code.step.view.roster.is_a_team(code.step.member.agent)
 
     async def take(self) -> None:
         step, task, started = self._step, self._task, time.monotonic()
@@ -81,12 +84,14 @@ class GraphTurn:
         missing = missing_from(outer.records)
         # Carrying these runs on would not make good what an earlier turn left out.
         can_carry_on = missing and not task.missing
+        is_kept = self._is_a_team and outer.records and not task.parent
+        inner = work_behind_answer(outer.records[-1]) if is_kept else None
         is_shown, id = self._streams.has_shown(text)
         id = id if is_shown else show_whole(self._code, ModelReplied(text=text))
         async with step.journal.exclusive():
             must_write(self._code, self._update(), "graph")
             seconds = time.monotonic() - started
-            step.add(GraphReplied(id=id, text=text, missing=missing, seconds=seconds))
+            step.add(GraphReplied(id=id, text=text, missing=missing, inner=inner, seconds=seconds))
         return self._keep_inner_runs(outer) if can_carry_on else None
 
     async def _invoke(self, outer: Outer) -> CallMeter:
@@ -94,7 +99,7 @@ class GraphTurn:
         meter = CallMeter(code, "graph", self._note_call)
         events = CustomEvents(step, relay_to=var_child_runnable_config.get())
         own: dict[str, Any] = {"thread_id": self._thread, "caller": await code.caller()}
-        if step.view.roster.is_a_team(step.member.agent):  # so that it mends its own answer
+        if self._is_a_team:  # so that it mends its own answer
             own["result_type"] = result_type_of(step.view, step.task)
         config: RunnableConfig = {
             "configurable": code.configurable() | own,
@@ -147,15 +152,28 @@ class GraphTurn:
         if self._progress.has_begun:
             return None
         shared = {key: self._code.shared[key] for key in self._code.shared if key in self._takes}
-        messages = await self._messages()
+        messages = self._with_own_answers_marked(await self._messages())
         if self._task.answered_from:  # without its calls it would make them again
             last = max(n for n, message in enumerate(messages) if isinstance(message, AIMessage))
             messages[last:last] = await self._earlier_calls()
         return shared | {"messages": messages}
 
+    def _with_own_answers_marked(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """A team reads from its answers' marks who gave them, as it does under any host."""
+        view, task = self._step.view, self._task
+        works = {} if task.parent else view.inner_work.get(task.agent, {})
+        runs = {(each.said, each.reply): each.run for each in view.history if each.run in works}
+        marked = [*messages]
+        for place, (said, reply) in enumerate(pairwise(messages), 1):
+            if run := runs.get((said.text, reply.text)):
+                mark = {"run": run, "status": "done"}
+                name = works[run].holders[0]
+                marked[place] = AIMessage(reply.content, name=name, response_metadata=mark)
+        return marked
+
     async def _earlier_calls(self) -> list[BaseMessage]:
         """The calls and results that led to the answer that has been sent back."""
-        if self._step.view.roster.is_a_team(self._step.member.agent):
+        if self._is_a_team:
             return []
         graph = self._graph.copy({"checkpointer": self._progress.as_at_last_answer()})
         state = await graph.aget_state({"configurable": {"thread_id": self._thread}})
