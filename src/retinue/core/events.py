@@ -14,7 +14,7 @@ from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.media import Media
 from retinue.core.run import Question, RunStatus, TaskStatus
-from retinue.core.situation import Exchange
+from retinue.core.situation import Exchange, Work
 from retinue.core.source import Source
 
 JOURNAL_VERSION = 1
@@ -610,6 +610,8 @@ class GraphReplied(Event):
     text: str
     missing: str | None = None
     """What the answer lacks, if it is that of a team whose run was partial."""
+    inner: Work | None = None
+    """For a nested team, what it needs of this answer on its thread's next turns."""
     seconds: float = 0
 
 

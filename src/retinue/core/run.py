@@ -144,6 +144,8 @@ class RunSummary(_Frozen):
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None
+    asks: str | None = None
+    """The start of its first open question."""
     agent: str | None = None
     """Who holds its root task. None until it has been routed or answered."""
     files: list[File] = []
@@ -155,12 +157,17 @@ class RunSummary(_Frozen):
     """The ids of the thread's later requests that it took as answers."""
     forked_from: str | None = None
 
-    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies"}
+    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies", "asks"}
     """The fields that a listing leaves out."""
 
     @cached_property
     def exchange(self) -> Exchange:
-        answer = self.answer or f"(No answer: that run is {self.status}.)"
+        why = (
+            f"it waits for an answer to: {self.asks}"
+            if self.asks
+            else f"that run is {self.status}."
+        )
+        answer = self.answer or f"(No answer: {why})"
         return Exchange(self.request, answer, self.agent, self.id)
 
 

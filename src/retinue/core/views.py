@@ -95,6 +95,7 @@ def as_summary(record: RunRecord) -> RunSummary:
     )
     added = (f"\n(Then added: {each.text})" for each in record.user_messages)
     root = record.tasks.get(ROOT)
+    asked = record.open_questions() if record.status == "needs_input" else []
     return RunSummary(
         id=record.id,
         thread=record.started.thread,
@@ -110,6 +111,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,
         replies=record.replies(),
+        asks=clip(asked[0].text, 500) if asked else None,
         forked_from=record.started.forked_from,
     )
 
