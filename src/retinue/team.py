@@ -23,7 +23,7 @@ from retinue.core.internals import as_subclass
 from retinue.core.limits import Orchestration
 from retinue.core.run import Run
 from retinue.core.settings import TeamSettings
-from retinue.core.threads import iterate, wait_for
+from retinue.core.threads import in_thread, iterate, wait_for
 from retinue.engine.host.graphs import HostedGraph
 from retinue.engine.inputs import checked_id, checked_request, checked_user
 from retinue.engine.runs.conversation import take_request, turn_on
@@ -38,13 +38,16 @@ from retinue.routing.learning import Examples
 from retinue.routing.router import Router
 from retinue.storage.open import IN_MEMORY, open_store, store_location
 from retinue.storage.store import Store
-from retinue.team_options import FilePath, ResumeOptions, RunOptions, TeamKeys
+from retinue.team_options import FilePath, MapOptions, ResumeOptions, RunOptions, TeamKeys
 from retinue.team_runs import TeamRuns
 
 if TYPE_CHECKING:
     from retinue.cases.reading import Cases
     from retinue.cases.report import Report
     from retinue.cases.testing import Earlier
+    from retinue.mapping.result import MapRun
+    from retinue.mapping.running import MapAtWork
+    from retinue.mapping.table import Rows
 
 
 class Team(TeamRuns):
@@ -250,6 +253,49 @@ class Team(TeamRuns):
             if run.cancel():
                 with suppress(asyncio.CancelledError):
                     await run
+
+    def map(
+        self, rows: "Rows", *, agent: str, task: str, **options: Unpack[MapOptions]
+    ) -> "MapRun":
+        """Have `agent` do `task` for each of the `rows`, and return the run.
+
+        `rows` are dicts, a data frame or a table's path. In `task`, `{column}` stands for a row's
+        cell. `options` are those of `MapOptions`. The run's `to_frame()` has the results.
+        """
+        from retinue.mapping.result import LocalMap
+        from retinue.mapping.running import MapAtWork
+
+        local = LocalMap(rows, checked_request(task), options.get("first"), options.get("out"))
+        at_work = MapAtWork(self._runner, local)
+        try:
+            return local.finished(wait_for(self._map(at_work, agent, task, options)))
+        except KeyboardInterrupt:
+            at_work.save_what_is_done()
+            raise
+
+    async def amap(
+        self, rows: "Rows", *, agent: str, task: str, **options: Unpack[MapOptions]
+    ) -> "MapRun":
+        """The same as `map`, on the caller's event loop."""
+        from retinue.mapping.result import LocalMap
+        from retinue.mapping.running import MapAtWork
+
+        first, out = options.get("first"), options.get("out")
+        local = await in_thread(LocalMap, rows, checked_request(task), first, out)
+        at_work = MapAtWork(self._runner, local)
+        try:
+            return await in_thread(local.finished, await self._map(at_work, agent, task, options))
+        except asyncio.CancelledError:
+            await in_thread(at_work.save_what_is_done)
+            raise
+
+    async def _map(self, at_work: "MapAtWork", agent: str, task: str, options: MapOptions) -> Run:
+        how = self._options(options, MapOptions)
+        given: dict[str, Any] = {key: options.get(key) for key in ("id", "user", "context")}
+        order = await self._runner.order(
+            task, limits=how.limits, result_type=how.result_type, deps=how.deps, **given
+        )
+        return await at_work.run(order, how, agent, task, options.get("concurrency"))
 
     def test(
         self,

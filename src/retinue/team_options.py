@@ -71,3 +71,16 @@ class RunOptions(_WorkOptions, total=False):
     """First values for the shared context."""
     may_approve: bool
     """Whether the request may answer its thread's open approval. By default it may."""
+
+
+class MapOptions(_WorkOptions, total=False):
+    id: str | None
+    """The run's id. The same id again does only the rows that are not done."""
+    out: FilePath | None
+    """Where to write the table with its results, also if the run is interrupted."""
+    first: int | None
+    """Try only so many rows. The run's `estimate` then says what all would take."""
+    concurrency: int | None
+    """How many rows are worked on at once. By default, the team's `max_agents`."""
+    user: str | None
+    context: Mapping[str, Any] | None

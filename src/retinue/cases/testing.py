@@ -6,7 +6,6 @@ from os import PathLike
 from types import SimpleNamespace
 from typing import Any
 
-from retinue.cases.progress import Bar
 from retinue.cases.reading import Cases, read_cases
 from retinue.cases.report import Report
 from retinue.cases.results import CaseResult, total
@@ -14,6 +13,7 @@ from retinue.cases.running import run_cases
 from retinue.core.errors import InputError
 from retinue.core.threads import in_thread
 from retinue.engine.runs.runner import Runner
+from retinue.tracing.bar import Bar
 
 MAX_REPEAT = 1_000
 
@@ -32,8 +32,10 @@ async def run_test(
     earlier = against if against is None or isinstance(against, Report) else Report.read(against)
     cases = await in_thread(read_cases, source, await runner.engine.roster_for(None))
     started = time.monotonic()
-    async with Bar(len(cases) * repeat).shown() as bar:
-        tried = await run_cases(runner, cases, repeat, limits, bar.count)
+    async with Bar(len(cases) * repeat, "cases").shown() as bar:
+        tried = await run_cases(
+            runner, cases, repeat, limits, lambda each: bar.count(failed=bool(each.why))
+        )
     redact = runner.roster.redactor().text
     results = [
         CaseResult.of(redact("\n".join(case.requests)), case.name and redact(case.name), attempts)

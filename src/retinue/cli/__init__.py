@@ -10,6 +10,7 @@ from retinue.cli import (
     cases,
     files,
     history,
+    mapping,
     memory,
     routing,
     runs,
@@ -53,6 +54,7 @@ for command in (
     tracing.replay,
 ):
     app.command()(command)
+app.command("map")(mapping.map_rows)
 app.command("eval")(routing.evaluate)
 app.add_typer(history.app, name="runs")
 app.add_typer(routing.examples_app, name="examples")

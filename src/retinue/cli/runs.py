@@ -46,6 +46,9 @@ OutOption = Annotated[
 UserOption = Annotated[
     str | None, typer.Option("--user", metavar="ID", help="Whom the run is for.")
 ]
+ResultTypeOption = Annotated[
+    str | None, typer.Option(metavar="MODULE:NAME", help="The type that the answer must have.")
+]
 LimitOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -63,9 +66,7 @@ def run(
     id: Annotated[str | None, typer.Option("--id", metavar="RUN_ID", help="Name the run.")] = None,
     user: UserOption = None,
     limit: LimitOption = None,
-    result_type: Annotated[
-        str | None, typer.Option(metavar="MODULE:NAME", help="The type that the answer must have.")
-    ] = None,
+    result_type: ResultTypeOption = None,
     out: OutOption = None,
     json: JsonOption = False,
 ) -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from urllib.parse import quote
 
 import httpx2
@@ -27,6 +27,10 @@ from retinue.storage.archives import pack
 from retinue.storage.gathering import gather
 from retinue.storage.service.schedules import Schedule
 from retinue.storage.snapshots import snapshots
+
+if TYPE_CHECKING:
+    from retinue.mapping.result import MapRun
+    from retinue.mapping.table import Rows
 
 FilePath = str | PathLike[str]
 
@@ -54,6 +58,19 @@ class SubmitOptions(WorkOptions, total=False):
     """Whether `follow` also gives the models' text as it is written."""
     may_approve: bool
     """Whether the request may answer its thread's open approval, if your token may."""
+
+
+class ClientMapOptions(TypedDict, total=False):
+    key: str | None
+    """The same key again does only the rows that are not done."""
+    result_type: Any
+    out: FilePath | None
+    first: int | None
+    concurrency: int | None
+    user: str | None
+    context: Mapping[str, Any] | None
+    limits: Mapping[str, Any] | None
+    priority: int
 
 
 class Client:
@@ -99,6 +116,34 @@ class Client:
     async def arun(self, request: str, **options: Unpack[SubmitOptions]) -> Run:
         """The same as `run`, on the caller's event loop."""
         return await self.aresult((await self.asubmit(request, **options)).id)
+
+    def map(
+        self, rows: "Rows", *, agent: str, task: str, **options: Unpack[ClientMapOptions]
+    ) -> "MapRun":
+        """Have the server's `agent` do `task` for each of the `rows`, as `Team.map` does.
+
+        Only the columns that `task` names are sent. `options` are those of `ClientMapOptions`.
+        """
+        return wait_for(self.amap(rows, agent=agent, task=task, **options))
+
+    async def amap(
+        self, rows: "Rows", *, agent: str, task: str, **options: Unpack[ClientMapOptions]
+    ) -> "MapRun":
+        """The same as `map`, on the caller's event loop."""
+        from retinue.mapping.result import LocalMap
+
+        body = _checked(options, ClientMapOptions)
+        first, out, key = (body.pop(name, None) for name in ("first", "out", "key"))
+        local = await in_thread(LocalMap, rows, task, first, out)
+        if body.get("result_type") is not None:
+            body["result_type"] = as_result_type(body["result_type"]).schema
+        with TemporaryDirectory() as folder:
+            await in_thread(local.table.write_cells_for, task, cells := Path(folder, "rows.jsonl"))
+            (body["table"],) = await self._upload([cells])
+        run = await self._post("/runs/maps", {"agent": agent, "task": task, **body}, key)
+        goes_on = run.status not in ("queued", "running", "needs_input", "done")
+        run = await (self.aresume(run.id) if goes_on else self.aresult(run.id))
+        return await in_thread(local.finished, run)
 
     def result(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Wait until the run `run_id` ends or needs an answer, and return it.

@@ -41,7 +41,7 @@ class Coordinator:
     def __init__(self, session: Session, membership: Membership, charter: str) -> None:
         assert isinstance(session.journal, SharedJournal)
         self._session, self._membership, self._journal = session, membership, session.journal
-        record, slots = session.record, session.view.orchestration.max_agents
+        record, slots = session.record, session.view.max_agents
         self._job = RunAttempt(
             record.id,
             record.started.time,

@@ -13,6 +13,7 @@ from retinue.core.files import File
 from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.media import Media
+from retinue.core.rows import MapJob
 from retinue.core.run import Question, RunStatus, TaskStatus
 from retinue.core.situation import Exchange, Work
 from retinue.core.source import Source
@@ -88,6 +89,7 @@ class RunStarted(Event):
     wording: dict[str, Any] | None = None
     """The texts that its team has replaced; see `Wording`."""
     planned: bool = False
+    map: MapJob | None = None
     team: str | None = None
     model: str | None = None
 
@@ -108,6 +110,8 @@ class RunResumed(Event):
     deleted: list[str] = []
     """The paths that they have deleted."""
     has_deps: bool | None = None
+    concurrency: int | None = None
+    """For a map, how many rows are worked on at once from now on."""
     limits: dict[str, Any] = {}
     team: str | None = None
     model: str | None = None
@@ -211,6 +215,12 @@ class TaskCreated(Event):
     checks: dict[str, str] | None = None
     """The functions of its checklist: each one's reference, and what its agent is told of it."""
     replaces: list[str] = []
+    for_each: str | None = None
+    """The id of one of its needs, or a table's path. It is done by a subtask for each row."""
+    row: int | None = None
+    """Which of its parent's rows it is for, from 1."""
+    stop: GuardStop | None = None
+    """Set for a row that is not to be worked on."""
     continues: str | None = None
     """A task that it replaces, which ran out of turns and whose turns it starts with."""
     result_type: str | None = None

@@ -27,6 +27,10 @@ class _Unstated(float):
     """A default, as opposed to the same number given by the user."""
 
 
+class _UnstatedCount(int):
+    """Likewise."""
+
+
 def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"needs a number, not {value}")
@@ -44,17 +48,27 @@ class Limits:
     """One budget for a run's whole tree. Only `turns` counts per task."""
 
     _: KW_ONLY
-    model_calls: Count = 500
-    tokens: Count = 5_000_000
+    model_calls: Count = _UnstatedCount(500)
+    tokens: Count = _UnstatedCount(5_000_000)
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     """In US dollars."""
     depth: Count = 6
-    subtasks: Count = 200
+    subtasks: Count = _UnstatedCount(200)
     agents: Count = 2_000
     """Agents created at run time."""
     turns: Positive = 25
     deadline: Duration = None
     """Time on the clock, less the time spent paused."""
+
+
+def limits_for_rows(limits: Limits, rows: int) -> dict[str, int]:
+    """Those that were left at their defaults, grown so that each row still has a ceiling."""
+    for_each = {"model_calls": limits.turns, "tokens": 250_000, "subtasks": 10}
+    return {
+        name: default + rows * more
+        for name, more in for_each.items()
+        if isinstance(default := getattr(limits, name), _UnstatedCount)
+    }
 
 
 @settings

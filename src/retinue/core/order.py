@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from retinue.core.files import File
 from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
+from retinue.core.rows import MapJob
 
 
 class Order(BaseModel):
@@ -31,6 +32,7 @@ class Order(BaseModel):
     limits: dict[str, Any] = {}
     result_type: str | None = None
     """See `ResultType.reference`."""
+    map: MapJob | None = None
     stop: GuardStop | None = None
     """Set if a guard did not pass the request, which is then not kept."""
 

@@ -1,15 +1,16 @@
 """How a run ended. Every way of running asks here, so all of them tell the same truth."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus
 from retinue.core.task_record import TaskRecord, missing_under
-from retinue.core.text import count, one_line
+from retinue.core.text import count, one_line, some_of
 from retinue.core.wording import DEFAULT_WORDING, Wording, fill
 
 CANCELLED = "The run was cancelled."
 _MOST_EXPLAINED = 50
+_MOST_CAUSES = 5
 _FATES = {"failed": "failed", "stopped": "stopped", "cancelled": "was cancelled"}
 
 
@@ -38,7 +39,8 @@ def outcome_of(
 def what_is_missing(task: TaskRecord) -> str | None:
     """Name the work that the task's answer lacks, if any."""
     missing = missing_under(task)
-    unfinished = [each for each in missing if each.status != "done"]
+    rows = [each for each in missing if each.status != "done" and each.created.row]
+    unfinished = [each for each in missing if each.status != "done" and not each.created.row]
     parts = [
         f"{each.agent} finished only a part" + ("" if _is_guarded(each) else f": {each.missing}")
         for each in missing
@@ -47,7 +49,21 @@ def what_is_missing(task: TaskRecord) -> str | None:
     if unfinished:
         named = "; ".join(_named(unfinished))
         parts.insert(0, f"{count(len(unfinished), 'subtask')} did not finish: {named}")
-    return "; ".join(parts) or None
+    return "; ".join([*parts, rows_not_done(rows)] if rows else parts) or None
+
+
+def rows_not_done(rows: Sequence[TaskRecord]) -> str:
+    """Counted by cause, since there may be thousands."""
+    causes: dict[str, list[str]] = {}
+    for row in rows:
+        cause = (
+            row.status if _is_guarded(row) else f"{row.status}: {one_line(row.error or '', 200)}"
+        )
+        causes.setdefault(cause, []).append(row.id)
+    commonest = sorted(causes.items(), key=lambda each: -len(each[1]))[:_MOST_CAUSES]
+    named = [f"{some_of(ids, 5)} ({cause})" for cause, ids in commonest]
+    named += ["and others"] * (len(causes) > _MOST_CAUSES)
+    return f"{count(len(rows), 'row')} did not finish: {'; '.join(named)}"
 
 
 def missing_from(inner_runs: Iterable[RunRecord]) -> str | None:

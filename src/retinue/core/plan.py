@@ -1,7 +1,7 @@
 """A plan is subtasks and what each needs. Models and Python programs make the same kind."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import KW_ONLY, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -66,6 +66,9 @@ class Subtask:
     """What must be true before it counts as done: texts, "$ commands" and functions."""
     replaces: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of earlier subtasks that did not finish, and whose work it does instead."""
+    for_each: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None
+    """A table in the workspace, or the id of a subtask whose result is a list. The task is then
+    done for each row, with `{column}` or `{item}` filled in."""
     result_type: Annotated[Any, AfterValidator(_usable_type)] = None
     settle: Literal["vote", "ask", "judge"] | None = None
     """How it picks among the answers of its needs; see `Plan.poll`."""
@@ -84,6 +87,8 @@ class Plan:
         ids = Counter(subtask.id for subtask in self.subtasks)
         if repeated := [id for id, uses in ids.items() if uses > 1]:
             raise ValueError(f"the id {repeated[0]!r} is repeated. Give each subtask its own")
+        if any(subtask.for_each in ids for subtask in self.subtasks):
+            object.__setattr__(self, "subtasks", [_needing_its_list(s, ids) for s in self.subtasks])
         for subtask in self.subtasks:
             for need in subtask.needs:
                 if need not in ids:
@@ -127,6 +132,12 @@ class Plan:
             brief = f"Judge between the answers to: {question}\n\n{form}"
             verdict = Subtask("verdict", settle, brief, settle="judge")
         return cls([*votes, _after(verdict, *votes)])
+
+
+def _needing_its_list(subtask: Subtask, ids: Container[str]) -> Subtask:
+    source = subtask.for_each
+    is_implied = source and source in ids and source not in subtask.needs
+    return replace(subtask, needs=[*subtask.needs, source or ""]) if is_implied else subtask
 
 
 def _after(subtask: Subtask, *earlier: Subtask) -> Subtask:

@@ -37,6 +37,7 @@ class RunRecord:
         self.attempt = 1
         """How many times it has been started or resumed."""
         self.limits = dict(started.limits)
+        self.concurrency = started.map.concurrency if started.map else None
         self.team, self.model = started.team, started.model
         self.has_deps = bool(started.has_deps)
         self.routes: list[events.Routed] = []
@@ -122,6 +123,9 @@ class RunRecord:
         """Whether it is paused, though the tasks that asked have since been cancelled."""
         return self.status == "needs_input" and not self.open_questions()
 
+    def works_on_rows(self, task: TaskRecord) -> bool:
+        return bool(task.created.for_each if task.parent else self.started.map)
+
     def unused_calls(self) -> list[events.RecordedCall]:
         return [*self.recorded_calls.values()]
 
@@ -194,10 +198,15 @@ class RunRecord:
     def _resume(self, event: events.RunResumed) -> None:
         if self.status == "partial":
             self.root.retry_missing()
+        elif self.started.map and self.status != "needs_input":
+            for row in self.root.subtasks:
+                if not row.can_go_on:
+                    row.retry()
         self.status, self.reason, self.halted = "running", None, None
         self.reserved, self.attempt = Reservations(), self.attempt + 1
         self.turned_at, self.asked_which = self.length, None
         self.limits |= event.limits
+        self.concurrency = event.concurrency or self.concurrency
         self.has_deps |= bool(event.has_deps)
         self.team, self.model = event.team or self.team, event.model or self.model
         self.inherited.update(event.files)
@@ -258,6 +267,11 @@ class RunRecord:
             case events.TaskChanged() if not task.is_cancelled:
                 task.status, task.error, task.suspended = event.status, event.error, False
                 task.result, task.data = event.result, event.data
+                is_final = task.status == "done" and not (
+                    task.subtasks or task.needs or task.missing
+                )
+                if is_final and task.created.row:
+                    task.drop_turns()
                 if task.ended:  # another attempt must not meet the same replies
                     task.kept.pop(None, None)
                 if task.ended or event.error:

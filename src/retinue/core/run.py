@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from html import escape
-from typing import Any, ClassVar, Literal, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
 from retinue.core.decision import Tier
@@ -60,6 +60,8 @@ class Task(_Frozen):
     result: str | None
     data: Any
     error: str | None
+    row: Annotated[int | None, Field(exclude_if=lambda row: row is None)] = None
+    """In a map or under `for_each`, the number of its row, from 1."""
 
 
 class Usage(_Frozen):

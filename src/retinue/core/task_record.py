@@ -78,6 +78,8 @@ class Turn:
 class Sightings:
     """In how many turns each call has had one result, since the task last got something new."""
 
+    __slots__ = ("_ever", "_turns")
+
     def __init__(self) -> None:
         self._ever: set[int] = set()
         self._turns: dict[int, set[int]] = {}
@@ -90,7 +92,7 @@ class Sightings:
         return len(self._turns[sighting])
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class TaskRecord:
     id: str
     created: events.TaskCreated
@@ -234,6 +236,10 @@ class TaskRecord:
         awaited = [] if self.created.call else _reachable(self, lambda t: t.needs + t.replacements)
         if earlier.parent and {self, *awaited}.isdisjoint(earlier.lineage()):
             earlier.replacements.append(self)
+
+    def drop_turns(self) -> None:
+        """For a row that nothing can reopen. A map has too many to keep their conversations."""
+        self.transcript, self.briefed = [], None
 
     def go_on_from(self, earlier: "TaskRecord") -> None:
         self.transcript, self.calls = [*earlier.transcript], dict(earlier.calls)

@@ -86,6 +86,7 @@ def _as_task(task: TaskRecord) -> Task:
         result=task.result,
         data=task.data,
         error=task.error,
+        row=task.created.row,
     )
 
 

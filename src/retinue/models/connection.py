@@ -26,6 +26,7 @@ from retinue.core.callbacks import without_streams
 from retinue.core.credentials import secrets_in_settings
 from retinue.core.errors import ConfigError
 from retinue.core.events import ModelReplied
+from retinue.core.pace import Pace
 from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
@@ -62,6 +63,8 @@ class Connection(Candidate):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint.concurrency, endpoint.rate)
         self.endpoint = endpoint
+        self.pace = Pace()
+        """For the calls of rows, which come in such numbers that they meet a provider's limit."""
         self._object: Any = None
         if isinstance(endpoint.model, str):
             self.provider, self.model_name = split_name(endpoint.model)

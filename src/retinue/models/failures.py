@@ -32,6 +32,8 @@ class Failure:
     message: str
     passing: bool = False
     retry_after: float = 0
+    limited: bool = False
+    """The provider asks for fewer calls."""
     overflow: bool = False
     """The prompt was longer than the model reads."""
     billed: ModelReplied | None = None
@@ -59,7 +61,13 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
     ):
         billed = error.billed if isinstance(error, BrokenReply) else None
         said = _explain(None, complaint, connection)
-        return Failure(said, passing=True, retry_after=complaint.retry_after, billed=billed)
+        return Failure(
+            said,
+            passing=True,
+            retry_after=complaint.retry_after,
+            limited=complaint.status == 429,
+            billed=billed,
+        )
     return Failure(_explain(trouble, complaint, connection), overflow=trouble == "too_long")
 
 

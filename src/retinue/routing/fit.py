@@ -18,7 +18,7 @@ from scipy.linalg.blas import dsyrk
 
 from retinue.routing.encoder import Matrix, unit
 from retinue.routing.spelling import Spelling
-from retinue.routing.support import Rows, Support
+from retinue.routing.support import ExampleSupport, Rows
 
 SHARPNESS = 1.7  # the kernel is exp(SHARPNESS * (likeness - 1))
 SPELLING_SHARE = 0.17  # of likeness; the rest is the cosine of the vectors
@@ -84,7 +84,8 @@ class Fit:
         self._label_starts = np.searchsorted(columns[self._by_label], range(len(self.weights)))
         *taught, _ = np.split(self._by_label, self._label_starts[1:])
         self.supports = [
-            Support(rows, self._likeness_of, multilingual=lesson.multilingual) for rows in taught
+            ExampleSupport(rows, self._likeness_of, multilingual=lesson.multilingual)
+            for rows in taught
         ]
 
     def place(self, vectors: Matrix) -> Matrix:

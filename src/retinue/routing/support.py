@@ -27,7 +27,7 @@ MOST_USUAL = 0.7  # examples from one template explain each other better than an
 _SAMPLE = 100
 
 
-class Support:
+class ExampleSupport:
     """One agent's texts, which are these `rows` of all that `likeness` can compare."""
 
     def __init__(

@@ -78,6 +78,23 @@ class Resumption(_Turn):
     tokens: bool = False
 
 
+class MapSubmission(_Turn):
+    agent: str
+    task: str
+    """What to do for each row. `{column}` stands for its cell."""
+    rows: list[dict[str, Any]] | None = None
+    table: UploadId | None = None
+    """The id of an uploaded table, in place of `rows`."""
+    result_type: dict[str, Any] | None = None
+    """A JSON Schema that each row's result must have."""
+    concurrency: int | None = None
+    """How many rows are worked on at once, up to the team's `max_agents`."""
+    user: str | None = None
+    context: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
+    """No higher than the team's, as those grow with the rows."""
+
+
 class UserMessage(_Body):
     text: str
     task: str | None = None

@@ -1,11 +1,9 @@
 """What a run's jobs mean, given where its journal stands. Nothing here does I/O."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from retinue.core.errors import Conflict, InputError
+from retinue.core.errors import Conflict
 from retinue.core.events import QuestionAnswered
-from retinue.core.limits import Limits
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, Usage
 from retinue.engine.user_answers import read_answer
@@ -89,12 +87,3 @@ def for_approver(run: Run) -> Run:
         context={},
         files=[],
     )
-
-
-def check_within(limits: Mapping[str, Any], team: Limits) -> None:
-    for name, value in limits.items():
-        most = getattr(team, name)
-        if most is not None and (value is None or value > most):
-            raise InputError(
-                f"The team's limit on {name} is {most:,}, and a request can only lower it."
-            )

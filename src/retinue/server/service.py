@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
 from retinue.core.errors import ConfigError, Conflict, InputError, StoreError
 from retinue.core.events import Event
 from retinue.core.identity import Forgotten
@@ -15,7 +17,6 @@ from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, Task
 from retinue.core.threads import in_thread
-from retinue.engine.inputs import checked_limits
 from retinue.engine.next_request import reply_to
 from retinue.engine.runs.forgetting import forget
 from retinue.engine.runs.steering import Steering
@@ -26,6 +27,7 @@ from retinue.server.backend import Backend
 from retinue.server.bodies import (
     AddedTask,
     Answers,
+    MapSubmission,
     Recurrence,
     Resumption,
     Submission,
@@ -35,8 +37,9 @@ from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
 from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import Forbidden, Overloaded, Unavailable
-from retinue.server.jobs import check_resumable, check_unanswered, check_within, for_approver
+from retinue.server.jobs import check_resumable, check_unanswered, for_approver
 from retinue.server.names import id_from, random_id
+from retinue.server.orders import allowed_limits, map_order
 from retinue.server.outbox import Outbox
 from retinue.server.presence import Presence
 from retinue.server.reading import Reading, Standing, no_such_run
@@ -124,6 +127,15 @@ class Service(Backend):
                 return await self.get(owner, answered) if answered else self.runner.queued(order)
         return await self.get(owner, await self.queue.run_for(id) or id)
 
+    async def submit_map(self, owner: str | None, wanted: MapSubmission, key: str | None) -> Run:
+        """Queue a map. With a key, the same submission again gives the same run."""
+        id = random_id() if key is None else id_from("run", owner, key)
+        if not await self._repeats(receipt := _receipt(key, id, wanted)):
+            order = await map_order(self.runner, self.uploads, owner, id, wanted)
+            if await self._accept(Job.to_start(order, priority=wanted.priority), receipt):
+                return self.runner.queued(order)
+        return await self.get(owner, id)
+
     async def _take_as_reply(
         self, order: Order, wanted: Submission, receipt: Receipt | None
     ) -> str | None:
@@ -166,7 +178,7 @@ class Service(Backend):
 
     async def order(self, owner: str | None, id: str, wanted: Submission | Recurrence) -> Order:
         given = {name: getattr(wanted, name) for name in ("thread", "user", "context")}
-        limits = self._limits(wanted.limits)
+        limits = allowed_limits(self.runner, wanted.limits)
         given["result_type"] = getattr(wanted, "result_type", None)
         return await self.runner.order(wanted.request, id=id, owner=owner, limits=limits, **given)
 
@@ -220,11 +232,10 @@ class Service(Backend):
         self, owner: str | None, id: str, wanted: Resumption, key: str | None = None
     ) -> Run:
         """Queue a run that is partial, failed, stopped or cancelled, or that a crash left open."""
-        limits, receipt = (
-            self._limits(wanted.limits),
-            _receipt(key, id_from("resume", owner, id, key), wanted),
-        )
+        receipt = _receipt(key, id_from("resume", owner, id, key), wanted)
         now = await self.reading.standing(owner, id)
+        rows = mapped.rows if now.record and (mapped := now.record.started.map) else 0
+        limits = allowed_limits(self.runner, wanted.limits, rows)
         needs_nothing = now.run.status == "done" or (
             now.run.status == "needs_input" and now.run.questions
         )
@@ -332,17 +343,12 @@ class Service(Backend):
     async def _repeats(self, receipt: Receipt | None) -> bool:
         return bool(receipt and _is_repeat(receipt, await self.queue.receipt(receipt.key)))
 
-    def _limits(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        limits = checked_limits(self.runner.roster, given)
-        check_within(limits, self.runner.roster.settings.limits)
-        return limits
-
     async def _tidy(self) -> None:
         await self.uploads.expire()
         await self.queue.drop_receipts_of_deleted_runs()
 
 
-def _receipt(key: str | None, name: str, body: Submission | Answers | Resumption) -> Receipt | None:
+def _receipt(key: str | None, name: str, body: BaseModel) -> Receipt | None:
     if key is None:
         return None
     return Receipt(key=name, digest=id_from(body.model_dump(exclude_defaults=True)))

@@ -51,8 +51,8 @@ class MemoryStore(Store):
         runs = [*self._threads.get(thread, {}).values()]
         who.check_thread(thread, {run.user for run in runs if run.owner == who.owner})
 
-    async def load(self, run: str, after: int = 0) -> list[Event]:
-        return parse_journal(run, self._journals.get(run, [])[after:], after)
+    async def load(self, run: str, after: int = 0, most: int | None = None) -> list[Event]:
+        return parse_journal(run, self._journals.get(run, [])[after : most and after + most], after)
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         if wanted.thread:

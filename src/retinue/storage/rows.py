@@ -46,8 +46,9 @@ def hold_thread(execute: Execute, who: Identity, thread: str) -> None:
     who.check_thread(thread, {user or None for user in users})
 
 
-def read_events(execute: Execute, run: str, after: int) -> list[Event]:
+def read_events(execute: Execute, run: str, after: int, most: int | None = None) -> list[Event]:
     query = "SELECT event FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+    query += "" if most is None else f" LIMIT {most:d}"
     return parse_journal(run, execute(query, run, after), after)
 
 

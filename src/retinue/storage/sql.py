@@ -83,8 +83,8 @@ class SqlStore(Store):
     async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
         await self.transact(lambda execute: write_events(execute, run, events, summary))
 
-    async def load(self, run: str, after: int = 0) -> list[Event]:
-        return await self._do(lambda: read_events(self._execute, run, after))
+    async def load(self, run: str, after: int = 0, most: int | None = None) -> list[Event]:
+        return await self._do(lambda: read_events(self._execute, run, after, most))
 
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         conditions = {

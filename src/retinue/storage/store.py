@@ -78,8 +78,8 @@ class Store(JournalStore):
         return Journal(self, record, redactor)
 
     @abstractmethod
-    async def load(self, run: str, after: int = 0) -> list[Event]:
-        """Its events past the first so many."""
+    async def load(self, run: str, after: int = 0, most: int | None = None) -> list[Event]:
+        """Its events past the first so many, up to `most` of them."""
 
     @abstractmethod
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:

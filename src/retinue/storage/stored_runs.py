@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, NamedTuple
 
+from retinue.core.collector import rare_collections
 from retinue.core.errors import InputError
 from retinue.core.events import ContextWritten, Event, RunEnded, RunHalted, RunResumed
 from retinue.core.identity import Identity
@@ -24,17 +25,36 @@ logger = logging.getLogger("retinue")
 _OPEN = ("running", "needs_input")
 
 PATIENCE_SECONDS = 10
+_PAGE = 5_000
 _FOLLOW_SECONDS = 0.05
 
 
 async def load_journal(store: Store, id: str) -> list[Event]:
     if id.isprintable() and (journal := await store.load(id)):
         return journal
-    raise InputError(f"There is no run {id!r} {store.place}.")
+    raise _no_run(store, id)
 
 
 async def load_record(store: Store, id: str) -> RunRecord:
-    return RunRecord.of(await load_journal(store, id))
+    if record := await find_record(store, id):
+        return record
+    raise _no_run(store, id)
+
+
+async def find_record(store: Store, id: str) -> RunRecord | None:
+    """It folds a page at a time, since a large run's events take more memory than its record."""
+    if not (id.isprintable() and (page := await store.load(id, most=_PAGE))):
+        return None
+    record = RunRecord.of(page)
+    while len(page) == _PAGE:
+        with rare_collections:
+            for event in (page := await store.load(id, record.length, _PAGE)):
+                record.apply(event)
+    return record
+
+
+def _no_run(store: Store, id: str) -> InputError:
+    return InputError(f"There is no run {id!r} {store.place}.")
 
 
 async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[Event], None]:

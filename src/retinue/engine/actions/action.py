@@ -21,6 +21,10 @@ STRING: Schema = {"type": "string"}
 STRINGS: Schema = {"type": "array", "items": STRING}
 
 
+class CallWaits(Exception):
+    """A call has no more to do now: it has asked a question, or the gate has finished it."""
+
+
 @dataclass(frozen=True)
 class ToolUse:
     """One call of a tool or an action, while it is being carried out."""

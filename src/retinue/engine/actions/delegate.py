@@ -5,6 +5,8 @@ from itertools import islice
 from typing import Any
 
 from retinue.core.errors import ConfigError, Mistake, choices
+from retinue.core.events import ToolEffects, ToolFinished
+from retinue.core.files import workspace_path
 from retinue.core.plan import Plan, Subtask
 from retinue.core.task_record import TaskRecord, missing_with
 from retinue.core.text import some_of
@@ -19,10 +21,17 @@ from retinue.engine.runtime.plans import start_plan
 from retinue.engine.runtime.view import RunView
 from retinue.models.repair import read_arguments
 
-_FIELDS = ("id", "agent", "task", "needs", "checklist", "replaces")
+_FIELDS = ("id", "agent", "task", "needs", "checklist", "replaces", "for_each")
+_FOR_EACH = "a table's path, or the id of a list's subtask; task runs per {column} row or {item}"
 
 
 async def _delegate(use: ToolUse) -> str | None:
+    if use.call.subtasks and (answer := _the_answer(use)):
+        ends = ToolEffects(ends_task=True)
+        use.finish_with(
+            ToolFinished(call=use.call.id, tool=use.call.name, result=answer, effects=ends)
+        )
+        return None
     if use.call.subtasks:
         return digest.outcomes(use.call.subtasks, use.call.id, room_of(use.view, use.task))
     start_plan(use.step, _plan(use), use.call)
@@ -32,9 +41,38 @@ async def _delegate(use: ToolUse) -> str | None:
 def _plan(use: ToolUse) -> Plan:
     try:
         subtasks = [_subtask(use, written) for written in _written(use)]
+        ids = [subtask.id for subtask in subtasks]
+        if (answer := use.text("answer", optional=True).strip()) and answer not in ids:
+            raise ValueError(
+                f"answer names no subtask of this plan. {choices(answer, ids).rstrip('.')}"
+            )
+        subtasks = [_with_its_table(use, subtask, ids) for subtask in subtasks]
         return Plan(_with_replaced_ids(use.task, subtasks))
     except ValueError as error:
         raise Mistake(f"{error}. Nothing was run; send the whole plan again.") from None
+
+
+def _the_answer(use: ToolUse) -> str | None:
+    """The result that the plan names as the delegator's, unless there is more to weigh."""
+    label, subtasks = use.text("answer", optional=True).strip(), use.call.subtasks
+    turn = use.task.last_turn
+    is_alone = turn is not None and sum(call.name != "add_agent" for call in turn.calls) == 1
+    if not (label and is_alone) or any(map(missing_with, subtasks)):
+        return None
+    return next((each.result for each in subtasks if each.created.label == label), None)
+
+
+def _with_its_table(use: ToolUse, subtask: Subtask, ids: list[str]) -> Subtask:
+    """A table must be one that the delegator may read. What a subtask needs may yet write it."""
+    if subtask.for_each is None or subtask.for_each in ids:
+        return subtask
+    workspace, path = use.step.workspace(), workspace_path(subtask.for_each)
+    if not (workspace.may_read(path) and (subtask.needs or path in workspace.table)):
+        known = choices(path, [*ids, *workspace.files()]).rstrip(".")
+        raise ValueError(
+            f"for_each of {subtask.id!r} is no subtask, and no file that you may read. {known}"
+        )
+    return replace(subtask, for_each=path)
 
 
 def _review(use: ToolUse) -> str:
@@ -59,7 +97,9 @@ def _subtask(use: ToolUse, written: dict[str, Any]) -> Subtask:
     # An unknown key such as "depends_on" is refused, since dropping it would reorder the work.
     if unknown := [key for key in written if key not in _FIELDS and written[key]]:
         raise ValueError(f"a subtask has no key {unknown[0]!r}, only {', '.join(_FIELDS)}")
-    subtask = Subtask(**{key: written[key] for key in _FIELDS if key in written})
+    subtask = Subtask(
+        **{key: written[key] for key in _FIELDS if written.get(key) not in (None, "")}
+    )
     agent = _within_reach(use, subtask.agent)
     if ancestor := monitor.circle(use.task, agent, subtask.task):
         raise ValueError(
@@ -145,13 +185,20 @@ def _delegate_schema(view: RunView, task: TaskRecord) -> Schema:
             "needs": STRINGS | {"description": "ids whose results it waits for"},
             "checklist": STRINGS | {"description": f"verified before it counts as done{commands}"},
             "replaces": STRINGS | {"description": "ids of failed subtasks that it redoes"},
+            "for_each": STRING | {"description": _FOR_EACH},
         },
         "required": ["id", "agent", "task"],
     }
     description = (
         "Split a task among agents, into as few subtasks as will do. Returns their results."
     )
-    return function("delegate", description, subtasks={"type": "array", "items": subtask})
+    return function(
+        "delegate",
+        description,
+        optional=["answer"],
+        subtasks={"type": "array", "items": subtask},
+        answer=STRING | {"description": "the id whose result is your answer as it stands"},
+    )
 
 
 async def _consult(use: ToolUse) -> str | None:

@@ -35,9 +35,12 @@ def agent_text(agent: Mapping[str, Any]) -> str:
 
 
 def _subtask(number: int, subtask: Subtask) -> Iterator[str]:
+    each = f", for each row of {subtask.for_each}" if subtask.for_each else ""
     after = f", after {', '.join(subtask.needs)}" if subtask.needs else ""
     instead = f", in place of {', '.join(subtask.replaces)}" if subtask.replaces else ""
-    yield _indented(f"{number}. {subtask.id} ({subtask.agent}{after}{instead}): {subtask.task}")
+    yield _indented(
+        f"{number}. {subtask.id} ({subtask.agent}{each}{after}{instead}): {subtask.task}"
+    )
     yield from (f"   Done when: {_indented(item)}" for item in subtask.checklist)
 
 

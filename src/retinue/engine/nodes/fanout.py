@@ -24,17 +24,30 @@ from retinue.engine.state import Nothing, TaskInput
 
 
 async def run_subtask(sent: TaskInput, agent_graph: Graph) -> None:
+    invocation = Invocation.current()
     if sent.get("group"):
         with rare_collections:
-            await _group_graph(agent_graph).ainvoke(sent)
-        return
-    invocation = Invocation.current()
+            return await _run_group(invocation.session, sent, agent_graph)
     # A fork that starts again from an edited request has none of the original's subtasks.
     if task := invocation.session.record.tasks.get(sent["task"]):
         if added := invocation.session.scheduler.added.get(task.id):
             await asyncio.shield(added)
         await _advance(invocation, task, agent_graph)
         await invocation.commit()
+    return None
+
+
+async def _run_group(session: Session, sent: TaskInput, agent_graph: Graph) -> None:
+    """Each send takes memory, so rows are sent only shortly before they can work."""
+    record, tasks = session.record, [*filter(None, map(session.record.tasks.get, sent["group"]))]
+    if all(task.created.row for task in tasks):
+        due = [task for task in tasks if next_step(record, task) in OWN_STEPS]
+        await session.scheduler.line_up([] if any(task.needs for task in tasks) else due)
+        if record.halted:
+            for task in due:
+                session.scheduler.release(task)
+            return
+    await _group_graph(agent_graph).ainvoke(sent)
 
 
 def start_added_task(session: Session, task: TaskRecord, agent_graph: Graph) -> None:
@@ -52,7 +65,6 @@ async def _advance(
     invocation: Invocation, task: TaskRecord, agent_graph: Graph, *, on_its_own: bool = False
 ) -> None:
     session = invocation.session
-    settled = session.scheduler.settled[task.id]
     try:
         for need in task.needs:
             if not need.ended:
@@ -70,7 +82,8 @@ async def _advance(
             raise GraphInterrupt
     finally:
         session.scheduler.release(task)
-        settled.set()
+        if not task.ended or task.id in session.scheduler.settled:
+            session.scheduler.settled[task.id].set()
 
 
 @cache

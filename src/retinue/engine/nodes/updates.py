@@ -29,7 +29,8 @@ def due_for(session: Session, task: TaskRecord, step: StepName) -> NextStep:
         return {"step": step}
     subtasks = sorted(awaited_subtasks(session.record, task), key=lambda each: -each.created.rank)
     for subtask in subtasks:
-        session.scheduler.settled[subtask.id].clear()
+        if not subtask.created.row or subtask.id in session.scheduler.settled:  # rows are many
+            session.scheduler.settled[subtask.id].clear()
     return {"step": step, "ids": [subtask.id for subtask in subtasks]}
 
 

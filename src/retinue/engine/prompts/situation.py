@@ -22,6 +22,10 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
     briefed, skills = task.briefed or _NOT_BRIEFED, view.agents[task.agent].skills
     own_words = briefed.instructions if callable(agent.instructions) else agent.instructions
     replaced = briefed.replaced or {}
+    brief = replaced.get("brief", task.brief) if task.parent else None
+    request = replaced.get("request", record.started.request)
+    if brief and task.created.row and task.parent is record.root:  # a map's request is a template
+        request, brief = brief, None
     listed, unlisted = colleagues(view, task)
     own = {
         asked
@@ -34,11 +38,11 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
         agent=task.agent,
         description=agent.description,
         instructions="\n\n".join(filter(None, [own_words, view.instructions, skills])),
-        request=replaced.get("request", record.started.request),
+        request=request,
         task=task.id,
         colleagues=listed,
         unlisted=unlisted,
-        brief=replaced.get("brief", task.brief) if task.parent else None,
+        brief=brief,
         checklist=[
             *(
                 f"This command passes: {c}" if (c := command_in(item)) else item

@@ -8,11 +8,10 @@ from retinue.core import events
 from retinue.core.errors import InputError
 from retinue.core.record import RunRecord
 from retinue.core.views import as_summary
-from retinue.engine.replay.recording import Difference, Recording, diff_of
+from retinue.engine.replay.recording import Difference, Diverged, Recording, diff_of
 from retinue.engine.replay.stand_ins import RecordedResources, with_stand_ins
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.live import LiveRun
-from retinue.engine.runtime.errors import Diverged
 from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.starting import begin
 from retinue.engine.wiring.roster import Roster
@@ -49,7 +48,9 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
     started = recording.record.started.model_copy(update={"limits": limits, "seq": 0})
     journal = begin(Journal(store, RunRecord(started), roster.redactor()))
     for event in recorded:
-        from_python = isinstance(event, events.TaskCreated) and event.parent and not event.call
+        from_python = (
+            isinstance(event, events.TaskCreated) and event.parent and not (event.call or event.row)
+        )
         if from_python and getattr(event, "continues", None):
             raise InputError(
                 f"Run {event.run} cannot be replayed: an added task continues another."

@@ -14,6 +14,7 @@ from retinue.core import events
 from retinue.core.agent import Endpoint
 from retinue.core.errors import RetinueError
 from retinue.core.record import RunRecord
+from retinue.core.rows import RowBriefs
 from retinue.core.secrets import Redactor
 from retinue.core.services import Tracing
 from retinue.core.task_record import TaskRecord
@@ -22,11 +23,13 @@ from retinue.engine.prompts.room import WINDOW
 from retinue.engine.prompts.wording import server_heading
 from retinue.engine.replay.external import RecordedExternalAgents
 from retinue.engine.replay.recording import Recording
+from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources
 from retinue.engine.steps.answer import FAILED_CHECKS
 from retinue.engine.steps.briefing import FROM_OUTSIDE, RECORDED
 from retinue.engine.steps.external import EXTERNAL_TURN
 from retinue.engine.steps.routing import LAST_SPECIALIST
+from retinue.engine.steps.rows import ROW_BRIEFS
 from retinue.engine.steps.waking import LEADS_REPLY
 from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
@@ -57,6 +60,7 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
     copy.stand_ins[FROM_OUTSIDE] = _recorded_briefings(recording)
     copy.stand_ins[FAILED_CHECKS] = _recorded_checks(recording)
     copy.stand_ins[LEADS_REPLY] = _recorded_replies(recording)
+    copy.stand_ins[ROW_BRIEFS] = partial(_recorded_rows, recording)
     if (route := recording.record.route) and route.by == "thread":
         copy.stand_ins[LAST_SPECIALIST] = lambda: copy.pools.get(route.agent, [route.agent])[0]
     copy.stand_ins[EXTERNAL_TURN] = RecordedExternalAgents(recording).take_turn
@@ -115,6 +119,15 @@ def _recorded_replies(recording: Recording) -> Callable[[TaskRecord, str], str |
         return next((sent.pop(place).reply for place in places), None)
 
     return reply_to
+
+
+def _recorded_rows(recording: Recording, task: TaskRecord) -> RowBriefs:
+    recorded = recording.record.tasks[task.id]
+    rows = [each.created for each in recorded.subtasks if each.created.row]
+    if not rows and recorded.status == "failed":
+        raise TaskEnded("failed", recorded.error or "")
+    stops = {place: row.stop for place, row in enumerate(rows) if row.stop}
+    return RowBriefs(briefs=[row.brief for row in rows], stops=stops)
 
 
 class _RecordedRoster(Roster):

@@ -89,7 +89,8 @@ class LiveRun:
         own_threads.set(own_threads.get() | {(store.home or store, thread)})
         session, settings = self.session, self.session.view.roster.settings
         progress = shown_live(lambda: as_run(session.record, session.view.roster.shared_keys))
-        async with Invocation(session), nullcontext() if session.record.started.trial else progress:
+        has_a_bar = session.record.started.trial or session.record.started.map
+        async with Invocation(session), nullcontext() if has_a_bar else progress:
             with langsmith_settings(settings.tracing, session.journal.redactor.text):
                 await self._work_until_rest()
 

@@ -13,7 +13,9 @@ def run_started(order: Order, **more: Any) -> RunStarted:
     about = order.model_dump(
         include={"thread", "request", "limits", "user", "owner", "login", "trial"}
     )
-    return RunStarted(run=order.id, result_type=order.result_type, stop=order.stop, **about, **more)
+    return RunStarted(
+        run=order.id, result_type=order.result_type, stop=order.stop, map=order.map, **about, **more
+    )
 
 
 def difference(
@@ -22,8 +24,10 @@ def difference(
     """What the run began with that is not as in this order, if anything."""
     started, writes = record.started, record.context.items()
     context = {key: first.value for key, (first, *_) in writes if not first.task}
-    briefs = {(task.created.label, task.brief) for task in record.root.subtasks}
+    briefs = {(task.created.label, task.brief) for task in record.root.subtasks} if plan else ()
     same = {
+        "another table, task or agent": (started.map and started.map.fingerprint)
+        == (order.map and order.map.fingerprint),
         "another request": started.request == order.request,
         "another result type": started.result_type == order.result_type,
         "another thread": started.thread == order.thread,
@@ -31,7 +35,7 @@ def difference(
         "other context": context == order.context
         if order.given_keys is None
         else all(context.get(key) == order.context[key] for key in order.given_keys),
-        "another plan": started.planned == (plan is not None)
+        "another plan": started.planned == bool(plan or order.map)
         and all((s.id, redactor.text(s.task)) in briefs for s in (plan.subtasks if plan else ())),
     }
     return next((what for what, is_same in same.items() if not is_same), None)

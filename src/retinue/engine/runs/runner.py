@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -46,7 +46,14 @@ from retinue.storage import stored_runs
 from retinue.storage.attachments import changes_since, identify, keep, starting_files
 from retinue.storage.journal import Journal, Listener
 from retinue.storage.store import RunBusy, Store
-from retinue.storage.stored_runs import before, load_record, other_forks, shared_values, thread_of
+from retinue.storage.stored_runs import (
+    before,
+    find_record,
+    load_record,
+    other_forks,
+    shared_values,
+    thread_of,
+)
 from retinue.tracing.opentelemetry import prepare_spans
 
 
@@ -61,6 +68,8 @@ class Options:
     """Who gives the answers."""
     deps: Any = field(default=None, repr=False)
     result_type: Any = None
+    concurrency: int | None = None
+    """For a map that goes on."""
     files: Sequence[File] = ()
     """Those that came with the answers, as its thread's next request."""
     context: Mapping[str, Any] = field(default_factory=dict)
@@ -155,8 +164,8 @@ class Runner:
         plan = plan and checked_plan(roster, plan, order.limits, is_typed=bool(order.result_type))
         self._check_deps_can_reach(options)
         async with self.store.claim(order.id):
-            if stored := await self.store.load(order.id):
-                return await self._rejoin(RunRecord.of(stored), order, plan, options)
+            if stored := await find_record(self.store, order.id):
+                return await self._rejoin(stored, order, plan, options)
             earlier = await self._earlier(order) if thread is None else before(thread, order.id)
             if not earlier and order.thread != order.id:
                 await self.store.check_thread(order.identity, order.thread)
@@ -243,7 +252,7 @@ class Runner:
             files=starting_files(order.files, earlier),
             attached=[file.path for file in order.files],
             wording=self.roster.settings.wording.changed() or None,
-            planned=planned,
+            planned=planned or bool(order.map),
             has_deps=has_deps or None,
             team=self.source,
             model=self.model,
@@ -257,12 +266,16 @@ class Runner:
     async def _rejoin(
         self, record: RunRecord, order: Order, plan: Plan | None, options: Options
     ) -> Run:
-        """The same id again starts no second run. It finishes one that a crash left open."""
+        """The same id again starts no second run. It finishes a map, or what a crash left open."""
         if record.started.identity != order.identity:
             raise Conflict(f"The id {record.id} belongs to another user's run. Pick another id.")
         if other := difference(record, order, plan, self.roster.redactor()):
             raise InputError(
                 f"Run {record.id} exists, with {other}. Pick another id, or resume that run."
+            )
+        if order.map and record.status not in ("done", "needs_input"):
+            return await self._resume(
+                record, None, replace(options, concurrency=order.map.concurrency)
             )
         return (
             await self._resume(record, None, options)
@@ -282,9 +295,11 @@ class Runner:
         resumed = events.RunResumed(limits=limits, team=self.source, model=self.model)
         resumed.has_deps = options.deps is not None or None
         roster = await self.engine.roster_for(record)
-        # Tried on a copy first, so that a wrong answer or a changed team leaves the run as it was.
-        trial = await load_record(self.store, record.id)
-        trial.apply(resumed)
+        trial, resumed.concurrency = record, options.concurrency
+        if answers is not None and record.status not in ("running", "needs_input"):
+            # Its questions open again only with the resume, which a wrong answer must not cause.
+            trial = await load_record(self.store, record.id)
+            trial.apply(resumed)
         if not self.engine.works_elsewhere:
             RunAgents(roster, trial).check_complete()
         asked = trial.open_questions()

@@ -52,7 +52,10 @@ class RunAgents:
     def check_complete(self) -> None:
         """Raises if the run has work for an agent that is not here."""
         self._catch_up()
-        needed = {task.agent for task in self._record.tasks.values() if not task.ended}
+        tasks, root = self._record.tasks.values(), self._record.root
+        # A resume tries again what has failed, and may reopen what was built on that.
+        is_retried = not root.can_go_on and self._record.status != "done"
+        needed = {task.agent for task in tasks if task.can_go_on or is_retried}
         if missing := sorted(needed - self._members.keys() - self._roster.pools.keys()):
             raise ConfigError(
                 f"Run {self._record.id} has work for {', '.join(missing)}, which this team lacks. "
@@ -147,6 +150,8 @@ class RunAgents:
     def _passable(self, task: TaskRecord) -> Reach:
         """A subtask hands off only within its delegator's reach."""
         own = self[task.agent].hands_off_to
+        if task.parent and task.parent.created.for_each:  # a row stands where its subtask does
+            task = task.parent
         if task.parent is None or task.created.call is None:
             return own
         if task.parent.agent not in self._members:  # only another worker knows its reach

@@ -17,7 +17,7 @@ def next_step(record: RunRecord, task: TaskRecord) -> StepName:
         return "end"
     if ready_calls(task):
         return "tools"
-    if awaited_subtasks(record, task):
+    if any(not each.ended for group in _awaited(record, task) for each in reversed(group)):
         return "subtasks"
     return "questions" if task.open_questions else "model"
 
@@ -37,11 +37,15 @@ def splits_work(task: TaskRecord) -> bool:
 
 
 def awaited_subtasks(record: RunRecord, task: TaskRecord) -> list[TaskRecord]:
-    subtasks = [subtask for call in task.pending_calls for subtask in call.subtasks]
+    return [each for group in _awaited(record, task) for each in group if not each.ended]
+
+
+def _awaited(record: RunRecord, task: TaskRecord) -> list[list[TaskRecord]]:
+    groups = [call.subtasks for call in task.pending_calls]
     has_answered = task.last_turn is not None and not task.last_turn.calls
-    if has_answered or record.started.planned:
-        subtasks += task.unreported
-    return [subtask for subtask in subtasks if not subtask.ended]
+    if has_answered or record.started.planned or task.created.for_each:
+        groups.append(task.unreported)
+    return groups
 
 
 def skip_reason(task: TaskRecord) -> str | None:

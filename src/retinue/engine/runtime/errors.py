@@ -1,4 +1,4 @@
-"""What ends a task, or a replay, from inside a step."""
+"""What ends a task from inside a step."""
 
 from retinue.core.run import TaskStatus
 
@@ -10,11 +10,3 @@ class TaskEnded(Exception):
         """`answer` is the message of a guard that has refused."""
         super().__init__(reason)
         self.status, self.answer = status, answer
-
-
-class CallWaits(Exception):
-    """A call has no more to do now: it has asked a question, or the gate has finished it."""
-
-
-class Diverged(AssertionError):
-    """Ends a replay. As a failed assertion, nothing on its way takes it for a task's failure."""

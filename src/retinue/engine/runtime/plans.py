@@ -13,6 +13,8 @@ from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.monitor import CARRY_ON, ran_out_of_turns
 from retinue.engine.runtime.step import Step
 
+_A_LIST = list[str | int | float | dict[str, Any]]
+
 
 class Referenced(Protocol):
     """Keeps the Python objects that a journal can only name. A roster does."""
@@ -32,11 +34,15 @@ def start_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
 
 def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
     lengths = chain_lengths({subtask.id: subtask.needs for subtask in plan.subtasks})
-    ids: dict[str, str] = {}
+    ids, listings = dict[str, str](), {subtask.for_each for subtask in plan.subtasks}
     for subtask in _needs_first(plan.subtasks, lengths):
         needs = [ids[need] for need in dict.fromkeys(subtask.needs)]
         created = creation_of(subtask, parent.view.roster)
         created.needs, created.call = needs, call.id if call else None
+        if subtask.for_each and subtask.for_each in subtask.needs:
+            created.for_each = ids[subtask.for_each]
+        if subtask.id in listings and not (subtask.for_each or _is_typed(parent, created)):
+            created.result_type = parent.view.roster.remember_type(as_result_type(_A_LIST))
         ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
@@ -53,6 +59,7 @@ def creation_of(subtask: Subtask, known: Referenced) -> TaskCreated:
         or None,
         replaces=list(subtask.replaces),
         result_type=None if kind is None else known.remember_type(as_result_type(kind)),
+        for_each=subtask.for_each,
         settle=subtask.settle,
     )
 
@@ -68,6 +75,11 @@ def create_task(parent: Step, created: TaskCreated, chain_length: int = 1) -> Ta
     if created.continues:
         parent.journal.add(Told(kind="warning", text=CARRY_ON), tasks[created.task])
     return tasks[created.task]
+
+
+def _is_typed(parent: Step, created: TaskCreated) -> bool:
+    member = parent.view.agents.get(created.agent or "")
+    return bool(created.result_type or (member and member.result_type))
 
 
 def _about(check: Callable[..., Any]) -> str:

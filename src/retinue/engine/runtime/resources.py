@@ -38,7 +38,7 @@ class RunResources:
         self._changes_fetched = 0
         self._used_before: dict[str, set[str]] = {}
         for task in record.tasks.values():
-            if not task.ended:
+            if task.calls and not task.ended:
                 self.note_restart(task)
 
     def note_restart(self, task: TaskRecord) -> None:

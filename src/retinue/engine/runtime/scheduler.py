@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -43,6 +43,10 @@ class Scheduler:
         await self._slots.claim(task)
         if not self._record.halted:
             self.set_status(task, "running")
+
+    async def line_up(self, tasks: Sequence[TaskRecord]) -> None:
+        """Wait until these tasks, whose steps are due, are next for slots."""
+        await self._slots.line_up(tasks)
 
     def release(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
         """Give up the task's slot, while it waits or for good."""

@@ -33,7 +33,7 @@ class Session:
         """`earlier` are the thread's earlier runs. `outer` is for a team inside another team."""
         self.journal, self.record, self.outer = journal, journal.record, outer
         self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
-        self.scheduler = Scheduler(journal, view.orchestration.max_agents, view.limits.deadline)
+        self.scheduler = Scheduler(journal, view.max_agents, view.limits.deadline)
         self.budget = Budget(view.limits, journal)
         made = Dependencies(deps, roster.settings.deps, self.caller)
         self.resources = RunResources(

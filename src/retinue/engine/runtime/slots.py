@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+from collections.abc import Sequence
 
 from retinue.core.task_record import TaskRecord
 
@@ -15,6 +16,7 @@ class Slots:
         self._claims: dict[str, asyncio.Future[None]] = {}
         self._queue: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
+        self._lining_up, self._shorter = asyncio.Lock(), asyncio.Event()
 
     def claim(self, task: TaskRecord) -> asyncio.Future[None]:
         """Resolves once the task has a slot. Claiming again changes nothing."""
@@ -23,6 +25,15 @@ class Slots:
             heapq.heappush(self._queue, (-task.created.rank, next(self._arrivals), claim))
             self._grant()
         return self._claims[task.id]
+
+    async def line_up(self, tasks: Sequence[TaskRecord]) -> None:
+        """Claim slots for them all, once the claims before theirs are about to run out."""
+        async with self._lining_up:
+            while len(self._queue) >= len(tasks) > 0:
+                self._shorter.clear()
+                await self._shorter.wait()
+            for task in tasks:
+                self.claim(task)
 
     def release(self, task: TaskRecord) -> None:
         claim = self._claims.pop(task.id, None)
@@ -33,6 +44,7 @@ class Slots:
     def _grant(self) -> None:
         while self._free and self._queue:
             *_, claim = heapq.heappop(self._queue)
+            self._shorter.set()
             if not claim.done():
                 self._free -= 1
                 claim.set_result(None)

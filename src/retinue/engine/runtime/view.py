@@ -26,6 +26,7 @@ class RunView:
         """The run of another team that this run works for."""
         self.agents = RunAgents(roster, record)
         self.orchestration = roster.settings.orchestration
+        self.max_agents = record.concurrency or self.orchestration.max_agents
         limits = roster.settings.limits
         self.limits = replace(limits, **record.limits) if record.limits else limits
         self.history = record.started.history or [run.exchange for run in earlier]

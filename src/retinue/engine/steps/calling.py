@@ -20,10 +20,12 @@ from retinue.engine.steps.host_messages import HostMessage
 from retinue.engine.steps.replies import add_whole, only_usage
 from retinue.engine.steps.user_code import UserCode
 from retinue.models.connection import Connection
-from retinue.models.failures import Failure, diagnose
+from retinue.models.failures import ATTEMPTS, LONGEST_WAIT_SECONDS, Failure, diagnose
 from retinue.models.prompt import Prompt
 from retinue.models.replies import estimate_tokens
 from retinue.tracing.prompts import as_change, recorded_form
+
+_ROW_ATTEMPTS = 60
 
 
 class ModelGaveUp(TaskEnded):
@@ -60,16 +62,28 @@ async def call_model(
     if step.member.hooks.answer_guards:
         prompt = replace(prompt, is_private=True)
     retries = patient and step.view.orchestration.retry_policy != "none"
+    is_for_a_row = any(task.created.row for task in step.task.lineage())
     for attempt in count(1):
         untried, passing = list(pool), None
         while untried:
             connection = least_loaded(untried)
             untried.remove(connection)
+            if is_for_a_row and (turn_in := connection.pace.wait(time.monotonic())):
+                await asyncio.sleep(turn_in)
             outcome, seconds = await _attempt(step, prompt, purpose, connection)
             if isinstance(outcome, ModelReplied):
+                connection.pace.accepted_at = time.monotonic()
                 return outcome
-            passing = outcome if outcome.passing else passing
-            wait = 0 if untried else passing.wait(attempt) if passing and retries else None
+            passing, tried = outcome if outcome.passing else passing, attempt
+            if is_limited := is_for_a_row and outcome.limited:
+                connection.pace.refused(now := time.monotonic())
+                # While other calls get through, a row only has to wait for its turn.
+                if (
+                    now - connection.pace.accepted_at < LONGEST_WAIT_SECONDS
+                    and attempt < _ROW_ATTEMPTS
+                ):
+                    tried = min(attempt, ATTEMPTS - 1)
+            wait = 0 if untried else passing.wait(tried) if passing and retries else None
             step.add(
                 ModelFailed(
                     model=connection.name,
@@ -82,7 +96,11 @@ async def call_model(
             )
             if wait is None:
                 raise ModelGaveUp(outcome)
+            if steps_aside := is_limited and wait and purpose == "turn":
+                step.scheduler.release(step.task, "waiting")
             await asyncio.sleep(wait)
+            if steps_aside:
+                await step.scheduler.start(step.task)
     raise AssertionError("unreachable")
 
 

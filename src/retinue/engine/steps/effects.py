@@ -57,7 +57,10 @@ async def follow_results(code: UserCode) -> bool:
                 pass_on(ToolUse(step, call), effects.goto, "")
             return True
     if results := [call.own_result for call, effects in said if effects and effects.ends_task]:
-        reply = ModelReplied(text="\n\n".join(results))
+        text = "\n\n".join(results)
+        # A tool's own result has met the guards when its call was finished.
+        is_a_subtasks = any(call.subtasks for call, _ in said)
+        reply = ModelReplied(text=await passed(code, text) if is_a_subtasks else text)
         reply.id = show_whole(code, reply)
         step.add(TurnTaken(reply=reply, by="tool"))
     return False

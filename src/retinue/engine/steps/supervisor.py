@@ -9,8 +9,6 @@ from retinue.engine.steps.routing import hear_clarification, route
 
 
 async def supervise(step: Step) -> None:
-    if stop := step.view.record.started.stop:
-        raise TaskEnded("stopped", stop.reason, stop.answer)
     if step.view.record.started.planned:
         _answer_from_plan(step)
     elif not step.view.record.routes:

@@ -7,6 +7,7 @@ from retinue.engine.runtime.due import StepName, next_step
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.model_step import model_step
+from retinue.engine.steps.rows import stop_if_the_first_rows_fail, work_on_rows
 from retinue.engine.steps.supervisor import supervise
 from retinue.engine.steps.tools_step import tools_step
 from retinue.engine.steps.verdict import settle
@@ -28,6 +29,7 @@ async def take_step(step: Step, name: StepName) -> None:
         so_far = work_so_far(task) if ended.status == "stopped" and task.parent else None
         async with step.journal.exclusive():
             step.finish(ended.status, error=str(ended), result=ended.answer or so_far)
+            stop_if_the_first_rows_fail(step)
     except OverBudget as limit:
         scheduler.halt(limit)
     match next_step(record, task):
@@ -40,9 +42,14 @@ async def take_step(step: Step, name: StepName) -> None:
 
 
 async def _decide(step: Step) -> None:
+    record = step.view.record
+    if stop := step.task.created.stop if step.task.parent else record.started.stop:
+        raise TaskEnded("stopped", stop.reason, stop.answer)
+    if record.works_on_rows(step.task):
+        return await work_on_rows(step)
     if step.task.created.settle:
         async with step.journal.exclusive():
             settle(step)
         if next_step(step.view.record, step.task) != "model":
-            return
-    await (supervise if step.task.agent == SUPERVISOR else model_step)(step)
+            return None
+    return await (supervise if step.task.agent == SUPERVISOR else model_step)(step)

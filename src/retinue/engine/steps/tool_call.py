@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from retinue.core.events import ToolFinished, ToolStarted
 from retinue.core.task_record import recorded_call
 from retinue.core.validation import describe
-from retinue.engine.actions.action import ToolUse
-from retinue.engine.runtime.errors import CallWaits, TaskEnded
+from retinue.engine.actions.action import CallWaits, ToolUse
+from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.admission import admit
 from retinue.engine.steps.effects import finish_call
 from retinue.engine.steps.middleware import ENGINE_ERRORS

@@ -15,6 +15,7 @@ from retinue.server.bodies import (
     AddedTask,
     Answers,
     Cancellation,
+    MapSubmission,
     Resumption,
     Submission,
     UserMessage,
@@ -53,6 +54,14 @@ async def submit(
     run = await service.submit(owner, body, idempotency_key)
     response.headers["location"] = f"{request.url.path}/{run.id}"
     return run
+
+
+@router.post("/maps", status_code=202)
+async def submit_map(
+    body: MapSubmission, service: TheService, owner: Owner, idempotency_key: Key = None
+) -> Run:
+    """Queue a run that does a task for each row. Each of its tasks has its `row`'s number."""
+    return await service.submit_map(owner, body, idempotency_key)
 
 
 @router.get("", response_model_exclude={"__all__": {*RunSummary.INTERNAL, "owner"}})

@@ -10,7 +10,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
 from retinue.core.threads import in_thread
-from retinue.engine.runtime.errors import CallWaits
+from retinue.engine.actions.action import CallWaits
 from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.kept import KeptOutcomes, OwnCalls, with_kept_decisions
 from retinue.engine.steps.user_code import UserCode

@@ -11,7 +11,8 @@ from langgraph.runtime import get_runtime
 from retinue.core.agent import Endpoint
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelReplied, TurnTaken
-from retinue.engine.runtime.errors import CallWaits, TaskEnded
+from retinue.engine.actions.action import CallWaits
+from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.calling import ModelGaveUp, call_model
 from retinue.engine.steps.effects import must_write
 from retinue.engine.steps.middleware import ENGINE_ERRORS
