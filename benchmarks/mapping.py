@@ -73,9 +73,7 @@ def size(small: str = "10000", large: str = "100000") -> None:
         in_a_process(folder, number, kill_at=number // 2)
         _, megabytes, first_call = in_a_process(folder, number)
         repeated = Path(folder, "calls").stat().st_size - number
-    print(
-        f"Killed half way: it goes on after {first_call:.1f} s, in {megabytes:.0f} MB, and repeats {repeated} calls"
-    )
+    print(f"After a kill: first call at {first_call:.1f} s, {megabytes:.0f} MB, {repeated} repeats")
 
 
 def serve(limit: str) -> None:
@@ -145,9 +143,7 @@ async def with_the_sdk(url: str, number: int) -> float:
 def limit(number: str = "2000") -> None:
     with server(LIMIT) as url:
         seconds, refused = asyncio.run(with_retinue(url, int(number)))
-    print(
-        f"At {LIMIT} requests a second: {int(number) / seconds:.1f} rows a second, {refused} refusals"
-    )
+    print(f"Limited to {LIMIT}: {int(number) / seconds:.1f} rows a second, {refused} refusals")
 
 
 def sdk(number: str = "1000") -> None:
@@ -160,9 +156,7 @@ def sdk(number: str = "1000") -> None:
             for _ in range(3)
         ]
     ours, theirs = map(median, zip(*pairs, strict=True))
-    print(
-        f"{number} rows take {ours:.2f} s, and {theirs:.2f} s on the bare SDK: {ours / theirs:.3f} times"
-    )
+    print(f"Retinue {ours:.2f} s, the bare SDK {theirs:.2f} s: {ours / theirs:.3f} times")
 
 
 if __name__ == "__main__":
