@@ -38,6 +38,31 @@ def documents(tmp_path):
         ("900 [2023/main lease.pdf, page 2]", False),
         ("900 [notes.md, page 4]", False),
         ("900 [other.pdf, page 1]", False),
+        ("main lease.pdf, page 2, 900 euros a month", True),
+        ("main lease.pdf, page 2 - 900 a month", True),
+        ("_main lease.pdf_, page 2", True),
+        ("根据main lease.pdf, page 2", True),
+        ("[the lease](2024/main%20lease.pdf#page=2)", True),
+        ("Page 2 of main lease.pdf, and page 2 of main lease.pdf.", True),
+        ("One is a scan (other.pdf).", True),
+        ('Run `tool [in.csv]` on ["a.txt"] [-o b.csv]', True),
+        ("1. Run\n   ```\n   x = [in.csv]\n   ```", True),
+        ("[main lease.pdf, page 2; page 3]", False),
+        ("[main lease.pdf, page 2, 3]", False),
+        ("[main lease.pdf, section 2, pg. 3]", False),
+        ("[page 3, main lease.pdf]", False),
+        ("Page 3 of main lease.pdf", False),
+        ("| main lease.pdf | page 3 |", False),
+        ("main lease.pdf — p. 3", False),
+        ("[main lease.pdf](main%20lease.pdf), page 3", False),
+        ("_made-up.pdf_, page 9", False),
+        ("[made-up.pdf][notes.md]", False),
+        ("900 (made-up.pdf)", False),
+        ("[It](made-up.pdf)", False),
+        ("According to made-up.pdf, 900", False),
+        ("Sources: notes.md, made-up.pdf", False),
+        ("## References\n\n1. notes.md\n2. made-up.pdf", False),
+        ("[^1]: made-up.pdf", False),
     ],
 )
 def test_only_what_was_read_can_be_cited(documents, answer, passes):
@@ -94,3 +119,37 @@ def test_a_nested_teams_sources_are_the_outer_runs(documents):
     inner, _ = desk({"billing": [SEARCH, "[x.pdf]", "[notes.md]"]}, billing=READER)
     run = nested(inner).run("invoice", files=[documents])
     assert run.answer == "[notes.md]" and len(run.sources) == 2
+
+
+@pytest.mark.parametrize(
+    ("cited", "passes"),
+    [
+        ("[main lease.pdf, page 3]", True),
+        ("[main lease.pdf, page 4]", False),
+        ("[ease.pdf]", False),
+    ],
+)
+def test_a_name_that_another_tool_gave_does_not_cover_everything(documents, cited, passes):
+    def ls() -> str:
+        """List the files."""
+        return "2024/main lease.pdf"
+
+    team, _ = desk({"billing": [call("ls"), cited, "Mended."]}, billing={"tools": [ls]})
+    assert team.run("invoice", files=[documents]).answer == (cited if passes else "Mended.")
+
+
+def test_a_page_of_one_file_does_not_cover_another_whose_name_ends_alike(documents):
+    (documents / "lease.pdf").write_bytes(pdf_of("A", "B", "The rent is 5"))
+    turns = [SEARCH, "[main lease.pdf, page 3]", "[lease.pdf, page 3]"]
+    team, _ = desk({"billing": turns}, billing=READER)
+    assert team.run("invoice", files=[documents]).answer == turns[-1]
+
+
+def test_the_guide_counts_as_read_and_beside_code_only_documents_are_checked(documents):
+    (documents / "AGENTS.md").write_text("Use cents.")
+    usage = "Usage: tool [input.csv]. Data source: rows.csv"
+    turns = [usage, "[AGENTS.md]", "[x.pdf, page 1]", usage]
+    team, _ = desk({"billing": turns}, billing=READER)
+    assert team.run("invoice", files=[documents]).answer == "[AGENTS.md]"
+    (documents / "tool.py").touch()
+    assert team.run("invoice", files=[documents]).answer == usage

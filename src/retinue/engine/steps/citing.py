@@ -1,21 +1,27 @@
 """Holding the citations of an answer, and of the reports that it wrote, against what was read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import PurePath
 
-from retinue.core.citations import Citation, citations_in
+from retinue.core.citations import Citation, can_be_cited, citations_in, has_pages
+from retinue.core.file_table import GUIDE
 from retinue.core.files import File
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
 from retinue.engine.runtime.step import Step
 
 _REPORTS = (".md", ".txt", ".rst", ".html")
-_DOCUMENTS = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".html", ".htm")
+_CODE = (
+    *(".py", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".scala"),
+    *(".c", ".cc", ".cpp", ".cs", ".swift", ".rb", ".php"),
+)
 _LARGEST_REPORT = 2_000_000
 _MOST_CHECKED = 2_000
 # A listing or an error of these names a file that was not read.
-_TELL_THEIR_SOURCES = frozenset({"read_file", "search_files", "list_files", "search_knowledge"})
+_READ = frozenset({"read_file", "search_files", "list_files", "search_knowledge"})
+_WRITE = frozenset({"write_file", "edit_file"})
 
 
 async def unread_citations(step: Step, answer: str) -> list[str]:
@@ -27,10 +33,10 @@ async def unread_citations(step: Step, answer: str) -> list[str]:
         path = await step.resources.blobs.fetch(file.digest)
         text = await in_thread(path.read_text, "utf-8", "replace")
         cited += [(citation, f", in {file.path}") for citation in citations_in(text)]
-    if not cited or not _has_documents(step):
+    if not cited:
         return []
-    read = _Reading(step)
-    distinct = dict.fromkeys(cited[:_MOST_CHECKED])
+    read, is_checked = _Reading(step), _is_checked(step)
+    distinct = dict.fromkeys(each for each in cited[:_MOST_CHECKED] if is_checked(each[0]))
     return [*{f"{c}{where}": None for c, where in distinct if not await read.covers(c)}]
 
 
@@ -48,63 +54,70 @@ def _reports(step: Step) -> list[File]:
     ]
 
 
-def _has_documents(step: Step) -> bool:
+def _is_checked(step: Step) -> Callable[[Citation], bool]:
+    """Beside source code, Markdown and HTML are parts of the project, and no one's sources."""
     record, settings = step.view.record, step.view.roster.settings
-    return (
-        any(source.unit for source in record.sources)
-        or bool(settings.knowledge or any(agent.knowledge for agent in settings.agents))
-        or any(f.path.lower().endswith(_DOCUMENTS) for f in record.inherited)
-        or any(source.path.lower().endswith(_REPORTS) for source in record.sources)
+    if settings.knowledge or any(agent.knowledge for agent in settings.agents):
+        return lambda _: True
+    given = [file.path.lower() for file in record.inherited]
+    has_paged = any(source.unit for source in record.sources) or any(map(has_pages, given))
+    if any(file.folder and file.path.lower().endswith(_CODE) for file in record.inherited):
+        return lambda citation: has_paged and has_pages(citation.name)
+    has_texts = any(path.endswith((".html", ".htm")) for path in given) or any(
+        source.path.lower().endswith(_REPORTS) for source in record.sources
     )
+    return lambda _: has_paged or has_texts
 
 
 class _Reading:
     def __init__(self, step: Step) -> None:
         self._step, self._record, self._files = step, step.view.record, step.workspace().table
-        self._parts: dict[str, set[int | None]] = {}
+        self._shown: dict[str, set[int | None]] = {}
+        """The pages of each file that an agent was shown. None is for one without, or for all."""
         for source in self._record.sources:
-            self._parts.setdefault(source.path, set()).add(source.number)
+            self._shown.setdefault(source.path, set()).add(source.number)
+        if any(t.briefed and GUIDE in t.briefed.briefings for t in self._record.tasks.values()):
+            self._shown.setdefault(GUIDE, {None})
+        known = {*self._shown, *self._files, *self._record.unread, *self._record.files_changed}
+        self._known = [*filter(can_be_cited, known)]
 
     async def covers(self, citation: Citation) -> bool:
-        for path in filter(citation.is_of, self._parts):
-            if {*citation.numbers} <= self._parts[path] or await self._is_within(citation, path):
-                return True
-        # An agent may name what it could not read, and what the run has written.
-        if any(map(citation.is_of, [*self._record.unread, *self._record.files_changed])):
-            is_scan = any(map(citation.is_of, self._record.unread))
-            if not (is_scan and citation.numbers and _is_in_brackets(citation)):
-                return True
-        name = citation.name.casefold()
-        if any(
-            (c.name.casefold(), c.numbers) == (name, citation.numbers) for c in self._taken_over
-        ):
+        if (citation.name.casefold(), citation.numbers) in self._taken_over:
             return True
-        is_known = any(map(citation.is_of, [*self._parts, *self._files]))
-        told = self._of_tools if is_known else (*self._of_tools, self._record.started.request)
-        return not (is_known and citation.numbers and self._is_open_to_tools(citation)) and any(
-            name in text.casefold() for text in told
-        )
+        if paths := citation.among(self._known):
+            return any([await self._has_read(path, citation) for path in paths])
+        # It is no file of the run's, so it must have come up somewhere else.
+        results = self._results(of_all_tools=citation.may_be_a_mention)
+        return any(map(citation.is_named_in, [self._record.started.request, *results]))
 
-    def _is_open_to_tools(self, citation: Citation) -> bool:
-        """Whether the file tools have shown parts of it, which then say what was read."""
-        return any(map(citation.is_of, self._parts))
+    async def _has_read(self, path: str, citation: Citation) -> bool:
+        if citation.may_be_a_mention or path in self._record.files_changed:
+            return True
+        shown = self._shown.get(path, set())
+        if shown and {*citation.numbers} <= shown:
+            return True
+        if None in shown:
+            return has_pages(path) and await self._has_those_pages(path, citation)
+        if path in self._record.unread:  # an agent may say what it could not read
+            return not (citation.numbers and citation.is_in_brackets)
+        # Other tools, such as a sandbox, read in ways that are not known.
+        is_named = not shown and any(map(citation.is_named_in, self._results()))
+        return is_named and await self._has_those_pages(path, citation)
 
-    async def _is_within(self, citation: Citation, path: str) -> bool:
-        """Whether a PDF that was shown whole has those pages."""
+    async def _has_those_pages(self, path: str, citation: Citation) -> bool:
         from retinue.toolkit.documents.document import UnreadableDocument
         from retinue.toolkit.documents.reader import read_document
 
-        file = self._files.get(path)
-        if not (file and None in self._parts[path] and path.lower().endswith(".pdf")):
-            return False
-        with suppress(UnreadableDocument):  # a model that can see may have read it all the same
-            content = await self._step.resources.blobs.fetch(file.digest)
-            document = await in_thread(read_document, content, ".pdf", file.digest)
-            return max(citation.numbers) <= (document.parts[-1].number or 0)
+        if citation.numbers and has_pages(path) and (file := self._files.get(path)):
+            with suppress(UnreadableDocument):  # a model that can see may have read it all the same
+                content = await self._step.resources.blobs.fetch(file.digest)
+                suffix = PurePath(path).suffix.lower()
+                document = await in_thread(read_document, content, suffix, file.digest)
+                return max(citation.numbers) <= (document.parts[-1].number or 0)
         return True
 
     @cached_property
-    def _taken_over(self) -> list[Citation]:
+    def _taken_over(self) -> set[tuple[str, tuple[int, ...]]]:
         """Those of the thread's earlier turns, and of agents whose reading this run cannot see."""
         view = self._step.view
         earlier = (
@@ -117,28 +130,16 @@ class _Reading:
         texts += [
             task.result or "" for task in self._record.tasks.values() if self._is_external(task)
         ]
-        return [citation for text in texts for citation in citations_in(text)]
+        return {(c.name.casefold(), c.numbers) for text in texts for c in citations_in(text)}
 
     def _is_external(self, task: TaskRecord) -> bool:
         member = self._step.view.agents.get(task.agent)
         return bool(member and member.is_external)
 
-    @cached_property
-    def _of_tools(self) -> tuple[str, ...]:
-        """Other tools, such as a web search or a sandbox, read in ways that are not known."""
-        return (*self._tool_texts(),)
-
-    def _tool_texts(self) -> Iterator[str]:
+    def _results(self, of_all_tools: bool = False) -> Iterator[str]:
+        """Of the calls that worked, each with its arguments."""
         for task in self._record.tasks.values():
             for call in task.calls.values():
-                is_other = call.started and call.name not in (
-                    *_TELL_THEIR_SOURCES,
-                    "write_file",
-                    "edit_file",
-                )
-                if is_other and call.outcome and not call.outcome.fault:
-                    yield f"{call.arguments}\n{call.outcome.result}"
-
-
-def _is_in_brackets(citation: Citation) -> bool:
-    return citation.lead.rfind("[") > citation.lead.rfind("]")
+                counts = call.name not in _WRITE and (of_all_tools or call.name not in _READ)
+                if counts and call.started and call.outcome and not call.outcome.fault:
+                    yield from (*map(str, call.arguments.values()), call.outcome.result)
