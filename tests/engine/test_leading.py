@@ -83,3 +83,13 @@ def test_a_plan_is_approved_as_a_person_reads_it():
         "      | 2. x",
         "   Tools: talk",
     ]
+
+
+def test_a_subtask_can_call_its_lead_just_that():
+    script = {
+        "supervisor": [delegate(("a", "tech", "Set it")), "Bold.", "Done."],
+        "a": [call("talk", to="lead", message="Which type?"), "A"],
+    }
+    team, model = desk(script, tech={"tools": "talk"})
+    team.run("Go")
+    assert seen_by(model, "a")[1].last == "supervisor replies: Bold."

@@ -69,6 +69,8 @@ def recipient_of(use: ToolUse) -> TaskRecord:
     holders = [t for t in live if name_key(to) in (name_key(t.agent), name_key(t.addressee))]
     if len(holders) == 1:
         return holders[0]
+    if not (named or holders) and name_key(to) == "lead" and task.parent in live:
+        return task.parent  # the tool's description calls it that
     if holders:
         raise Mistake(
             f"not sent: {to} has several tasks. Name one. {choices(to, [t.id for t in holders])}"
