@@ -163,3 +163,55 @@ def test_a_checklist_gives_no_shell_to_a_model_or_a_caller_that_has_none(coder, 
         assert "may not use shell without approval" in model.seen[-1].last
         with pytest.raises(InputError, match="may not use shell"):
             server.client.add_task(run.id, Subtask("x", "billing", "Do", checklist="$ ls"))
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+@pytest.mark.parametrize("from_above", [False, True])
+def test_an_editable_project_is_found_in_any_layout(project, is_mapped, from_above, tmp_path):
+    (project / "pyproject.toml").touch()
+    if is_mapped:
+        (paths,) = project.glob(".venv/lib/*/site-packages/shop.pth")
+        mapping = f"MAPPING: dict[str, str] = {{'shop': '{project}/src/shop'}}\n"
+        paths.rename(paths.with_name("__editable___shop_1_finder.py")).write_text(mapping)
+    turns = [shell("sed -i s/1/2/ $(find . -name shop.py)"), shell("price")]
+    settings = {"environment": project / ".venv"}
+    _, said = results(*turns, files=[tmp_path if from_above else project], python=settings)
+    assert said[1] == "2"
+
+
+@pytest.mark.parametrize(
+    ("commands", "saved"),
+    [
+        (["echo old > .gitignore; echo x > a", "mkdir old; mv a old"], {"old/a": b"x\n"}),
+        (["echo a > .gitignore; echo x > a", "rm .gitignore; touch .gitignore"], {"a": b"x\n"}),
+        (["echo a > .gitignore; echo x > a", "rm .gitignore"], {"a": b"x\n"}),
+        (["python -m venv --without-pip v; echo x > a"], {"a": b"x\n"}),
+        (["echo x > a; ln a b", "echo y > b"], {"a": b"y\n", "b": b"y\n"}),
+        (["cd ..; rm -r workspace; mkdir workspace", "echo x > a"], {"a": b"x\n"}),
+    ],
+)
+def test_what_is_saved_is_what_the_commands_left(commands, saved):
+    team, _ = desk({"billing": [*map(shell, commands), "Done."]}, billing=CODER)
+    run = team.run("invoice")
+    paths = {file.path for file in run.files} - {".gitignore"}
+    assert {path: team.read_file(run.id, path) for path in paths} == saved
+
+
+@pytest.mark.parametrize("check", ["$ false | tail", lambda _: ["a fault"], lambda _: 1])
+def test_a_failure_is_not_taken_for_success(check):
+    team, _ = desk({"a": ["Done."] * 3})
+    run = team.run("Go", plan=Plan([Subtask("a", "tech", "Do", checklist=check)]))
+    assert task(run, "a").status == "failed"
+
+
+@on_both_engines
+def test_two_agents_commands_change_one_file_of_a_project(project):
+    (project / "list").write_text("".join(f"{n}\n" for n in range(9)))
+    script = {
+        "supervisor": [delegate(("a", "billing", "Do"), ("b", "tech", "Do")), "Done."],
+        "a": [shell("sed -i s/0/$(price)/ list"), "Done."],
+        "b": [shell("sed -i s/8/end/ list"), "Done."],
+    }
+    team, _ = desk(script, billing=CODER, tech=CODER, python={"environment": project / ".venv"})
+    team.save_files(team.run("Go", files=[project]).id, project)
+    assert (project / "list").read_text().split() == [*"11234567", "end"]

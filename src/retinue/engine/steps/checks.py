@@ -13,6 +13,7 @@ from retinue.engine.prompts.cutting import cut
 from retinue.engine.steps.user_code import UserCode
 
 _MOST_OUTPUT = 6_000
+_STRICT = '[ "$BASH" ] && set -o pipefail; '  # or "pytest | tail" could never fail
 
 
 async def failed_checks(code: UserCode, answer: str) -> list[str]:
@@ -36,7 +37,7 @@ async def _failure_of(code: UserCode, command: str) -> str | None:
 
     async with aclosing(PythonSession(code.step.view.roster.settings.python)) as session:
         try:
-            await session.run_command(command, code.step.workspace(), saves=False)
+            await session.run_command(_STRICT + command, code.step.workspace(), saves=False)
         except Mistake as failure:
             if str(failure) == NO_SHELL:
                 raise ConfigError(NO_SHELL) from None
@@ -56,4 +57,10 @@ async def _objection(code: UserCode, check: Callable[..., Any], answer: str) -> 
         return f"it raised {type(error).__name__}: {error}"
     if isinstance(said, str):
         return said or "it gave an empty text"
+    # A list of faults, or an exit status of 1, is true as well. The second name is NumPy's.
+    if said is not None and type(said).__name__ not in ("bool", "bool_"):
+        raise ConfigError(
+            f"a function returned a {type(said).__name__}. It must return True, False, None or a "
+            "text that says what is wrong."
+        )
     return None if said is None or said else "it is not so"

@@ -55,9 +55,10 @@ def shell_briefing(settings: Python) -> str:
     if chosen_sandbox(settings.sandbox) == "monty":
         return f"Do not use shell: {NO_SHELL}."
     time = f" A command may take {settings.timeout:g} s." if settings.timeout else ""
+    active = " Call the environment's programs by name alone." if settings.environment else ""
     return (
         f"shell has {_what_is_there(settings)}. Each command starts in the workspace's folder, "
-        f"which has no .git, and what it changes there is saved.{time}"
+        f"which has no .git, and what it changes there is saved.{active}{time}"
     )
 
 

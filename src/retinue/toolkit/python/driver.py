@@ -29,6 +29,7 @@ from pathlib import Path
 from typing import Any
 
 MOST_FRAMES = 6
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class ParentChannel:
@@ -160,6 +161,21 @@ def confine(user: int | None, limits: dict[str, int]) -> None:
             resource.setrlimit(kind, (most, most))
 
 
+def editable_folders(projects: dict[str, list[str]], folder: str) -> list[str]:
+    """A project that is installed as editable is imported from here, not from where it lies.
+
+    It is the workspace as a whole, unless a folder above it was attached.
+    """
+    found: list[Path] = []
+    for top, insides in projects.items():
+        parts = Path(top).parts
+        places = (Path(folder, *parts[start:]) for start in range(1, len(parts)))
+        copies = (p for p in places if any((p / name).is_file() for name in PROJECT_FILES))
+        copy = next(copies, Path(folder))
+        found += (copy / inside for inside in insides)
+    return [*dict.fromkeys(map(str, found))]
+
+
 def main() -> None:
     setup = json.loads(sys.argv.pop())
     confine(setup["user"], setup["limits"])
@@ -175,23 +191,27 @@ def main() -> None:
     folder = f"{Path.cwd()}/"
     modules = OwnModules(folder)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), modules)
-    # A project that is installed as editable must be imported from here, not from where it lies.
-    projects = [str(Path(folder, inside)) for inside in setup["editable"]]
-    sys.path[:1] = [str(Path.cwd()), *projects]  # in place of this file's folder
-    os.environ.update({"PYTHONPATH": os.pathsep.join(projects)} if projects else {})
-    environment = dict(os.environ)
+    sys.path[0] = str(Path.cwd())  # in place of this file's folder
     sys.argv = ["python"]
     sys.modules["_driver"] = sys.modules["__main__"]
     sys.modules["__main__"] = program = types.ModuleType("__main__")
-    letter = b"d"
+    code = host.tell(b"d")  # only now are the workspace's files there
+    projects = editable_folders(setup["editable"], folder)
+    sys.path[1:1] = projects
+    os.environ.update({"PYTHONPATH": os.pathsep.join(projects)} if projects else {})
+    environment, given = dict(os.environ), Path(folder).stat()
     for number in itertools.count(1):
-        code = host.tell(letter)
         if isinstance(code, dict):
             letter = run_command(code["command"], folder, environment)
-            continue
-        modules.forget_if_edited()
-        sys.stdin = io.TextIOWrapper(io.BufferedReader(Keyboard(host)), "utf-8")
-        letter = run(code, f"<call {number}>", vars(program), folder)
+        else:
+            modules.forget_if_edited()
+            sys.stdin = io.TextIOWrapper(io.BufferedReader(Keyboard(host)), "utf-8")
+            letter = run(code, f"<call {number}>", vars(program), folder)
+        # The host would never see what is written to another folder of that name.
+        if not (Path(folder).exists() and os.path.samestat(given, Path(folder).stat())):
+            complain("The workspace's folder itself was removed.\n")
+            os._exit(1)
+        code = host.tell(letter)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The Python that a sandbox runs: Retinue's own, or a project's virtual environment."""
 
+import ast
 import json
 import os
+import re
 import site
 import subprocess
 import sys
@@ -50,8 +52,8 @@ class Environment:
     def has(self, package: str) -> bool:
         return any((folder / package).is_dir() for folder in self.packages)
 
-    def editable_folders(self) -> list[str]:
-        """Where its editable projects keep their code, from each project's top, such as `src`."""
+    def editable_projects(self) -> dict[str, list[str]]:
+        """By each one's top, the folders in it from which its code is imported, such as `src`."""
         projects = []
         for installed in distributions(path=[*map(str, self.packages)]):
             with suppress(ValueError, LookupError, TypeError):
@@ -60,8 +62,21 @@ class Environment:
                     projects.append(Path(url2pathname(urlsplit(origin["url"]).path)))
         files = (file for folder in self.packages for file in folder.glob("*.pth"))
         named = [Path(line) for f in files for line in f.read_text(errors="replace").splitlines()]
-        inside = (p.relative_to(top) for top in projects for p in named if p.is_relative_to(top))
-        return [*dict.fromkeys([*map(str, inside), "."])] if projects else []
+        finders = (f for folder in self.packages for f in folder.glob("__editable__*finder.py"))
+        named += (folder for finder in finders for folder in _mapped_by(finder))
+        return {
+            str(top): [*(str(p.relative_to(top)) for p in named if p.is_relative_to(top)), "."]
+            for top in projects
+        }
+
+
+def _mapped_by(finder: Path) -> list[Path]:
+    """setuptools lists an unusual layout's packages in a module, which is read and never run."""
+    with suppress(OSError, ValueError, SyntaxError, TypeError, AttributeError):
+        if found := re.search(r"^MAPPING\b.*?= (\{.*\})$", finder.read_text("utf-8"), re.M):
+            places = {name: Path(place) for name, place in ast.literal_eval(found[1]).items()}
+            return [place.parent for name, place in places.items() if place.stem == name]
+    return []
 
 
 def environment_at(folder: Path | None) -> Environment:

@@ -28,11 +28,14 @@ class Stamp(NamedTuple):
     inode: int
     modified: int
     executable: bool
+    has_other_names: bool
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
         executable = bool(status.st_mode & stat.S_IXUSR)
-        return cls(status.st_size, status.st_ino, status.st_mtime_ns, executable)
+        return cls(
+            status.st_size, status.st_ino, status.st_mtime_ns, executable, status.st_nlink > 1
+        )
 
 
 class Folder:

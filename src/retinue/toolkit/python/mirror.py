@@ -31,7 +31,7 @@ class Changes:
             "Deleted": self.deleted,
             "Not saved": self.refused,
             "Not saved, as only plain files are": self.skipped,
-            "Not saved, as a .gitignore names them": self.ignored,
+            "Not saved, as they are a venv's or a .gitignore names them": self.ignored,
             "Not available to the code": self.missing,
         }
         return [f"[{kind}: {_some(items)}]" for kind, items in kinds.items() if items]
@@ -47,6 +47,7 @@ class Mirror:
         self._changes_copied = 0
         self._outdated: set[str] = set()
         """The paths that need another copy, whether or not the workspace has changed there."""
+        self._ignored: set[str] = set()
         self._must_scan_all = False
 
     async def copy_in(self, workspace: Workspace, changes: Changes) -> None:
@@ -82,7 +83,10 @@ class Mirror:
         """The stamps before and now where something may have changed, and what git would ignore."""
         touched = self._folder.touched()
         touched, self._must_scan_all = None if self._must_scan_all else touched, True
-        found, self._must_scan_all = self._folder.scan(touched), False
+        found = self._folder.scan(touched)
+        if touched is not None and _affect_others(touched, found):
+            touched, found = None, self._folder.scan(None)
+        self._must_scan_all = False
         known: Iterable[str] = self._stamps
         if touched is not None:
             named = {path.removesuffix("/") for path in touched}
@@ -91,13 +95,26 @@ class Mirror:
             known = [path for path in (*named, *below, *found) if path in self._stamps]
         before = {path: self._stamps.pop(path) for path in {*known}}
         self._stamps |= found
-        ignores = GitIgnores(lambda path: self._folder.read(path, MAX_GITIGNORE_BYTES))
+        ignores = GitIgnores(self._rules_at)
+        for path in [path for path in found if path in self._ignored and not ignores.name(path)]:
+            self._ignored.remove(path)
+            before.pop(path, None)  # so it is new
+        # A file that was moved is saved wherever it is now, or its deletion would lose it.
+        moved = {before[path] for path in before.keys() - found.keys() if path in self._versions}
         new = (
             path
-            for path in found
-            if path not in self._versions and found[path] != before.get(path, ())
+            for path, stamp in found.items()
+            if path not in self._versions and stamp != before.get(path, ()) and stamp not in moved
         )
-        return before, found, {path for path in new if ignores.name(path)}
+        ignored = {path for path in new if ignores.name(path)}
+        self._ignored |= ignored
+        return before, found, ignored
+
+    def _rules_at(self, path: str) -> bytes:
+        """A virtual environment ignores itself, as newer Pythons have it do."""
+        if "/" in path and path.removesuffix(".gitignore") + "pyvenv.cfg" in self._stamps:
+            return b"*"
+        return self._folder.read(path, MAX_GITIGNORE_BYTES)
 
     async def bring_back(self, workspace: Workspace, changes: Changes) -> None:
         try:
@@ -144,6 +161,11 @@ class Mirror:
         self._outdated.add(path)
         if path in self._versions:
             self._versions[path] = _NO_VERSION  # so the next call gets the workspace's again
+
+
+def _affect_others(touched: set[str], found: dict[str, Stamp | None]) -> bool:
+    has_rules = any(path.rpartition("/")[2] == ".gitignore" for path in touched)
+    return has_rules or any(stamp and stamp.has_other_names for stamp in found.values())
 
 
 def _is_never_kept(path: str) -> bool:

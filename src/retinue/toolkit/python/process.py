@@ -144,7 +144,7 @@ class Process(ABC):
         }
         try:
             is_a_projects = self.limits.environment is not None
-            setup["editable"] = self.environment.editable_folders() if is_a_projects else []
+            setup["editable"] = self.environment.editable_projects() if is_a_projects else {}
             with control, os.fdopen(printed, "wb"):
                 process = self.launch(setup, given_bytes, printed)
             self._ended.set_result(self._watch(process))
