@@ -14,7 +14,7 @@ from serving import served
 
 from retinue import InputError
 from retinue.core.files import MAX_FILES
-from retinue.testing import call
+from retinue.testing import ask_user, call
 from retinue.toolkit.python.choice import bubblewrap_problem
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -255,3 +255,115 @@ def test_the_command_line_shows_the_diff_and_applies_it(retinue, tmp_path):
     assert "rename from old.py" in retinue("diff", "r").out
     assert "old.py  deleted" in retinue("files", "r", "--out", "repo").out
     assert tree_of(tmp_path / "repo") == {"new.py": b"x\r\n"}
+
+
+def write(path, content):
+    return [call("read_file", path=path), call("write_file", path=path, content=content)]
+
+
+def paths_at_the_start(team, run):
+    return sorted(file.path for file in team.events(run.id)[0].files)
+
+
+@pytest.mark.parametrize("name", ["runs.db", "data/runs.sqlite", "state"])
+def test_a_store_inside_the_folder_stays_out_under_any_name(name, tmp_path):
+    repo = make(tmp_path / "repo", {"a.py": "a", "data/own.db": "x", "data/own.db-files/b": "b"})
+    team, _ = desk({"billing": ["Done."] * 2}, store=repo / name)
+    first, second = (team.run("invoice", files=[repo], id="same") for _ in range(2))
+    assert first.id == second.id
+    assert paths_at_the_start(team, first) == ["a.py", "data/own.db", "data/own.db-files/b"]
+
+
+def test_the_rules_of_the_repository_around_a_folder_hold_in_it(tmp_path, caplog):
+    tree = {
+        ".gitignore": "*.key\ndata/*\n",
+        ".git/info/exclude": "mine",
+        "pkg/.gitignore": "!b.key",
+    }
+    names = ["pkg/a.py", "pkg/a.key", "pkg/b.key", "pkg/mine", "data/c.csv"]
+    repo = make(tmp_path / "repo", tree | dict.fromkeys(names, "x"))
+    assert attached(repo / "pkg") == [".gitignore", "a.py", "b.key"]
+    assert "a.key (its repository ignores it)" in caplog.text
+    assert "pkg/mine" not in attached(repo) and attached(repo / "data") == ["c.csv"]
+
+
+@pytest.mark.parametrize("on_a_server", [False, True])
+def test_a_folder_that_is_attached_again_loses_what_was_deleted_on_disk(
+    on_a_server, file, tmp_path
+):
+    repo = make(tmp_path / "repo", {"kept": "k", "edited": "e", "gone": "g", "d": "d"})
+    other = make(tmp_path / "other", {"o": "o"})
+    turns = [*write("edited", "E"), call("write_file", path="new", content="n"), *["Done."] * 4]
+    team, _ = desk({"billing": turns}, billing=TOOLS, store=file)
+    with served(team) as server:
+        front = server.client if on_a_server else team
+        front.run("invoice", files=[repo], thread="t")
+        front.run("invoice", files=[other], thread="t")
+        for name in "edited", "gone", "d":
+            (repo / name).unlink()
+        make(repo, {"d/x": "x"})
+        runs = [front.run("invoice", files=files, thread="t") for files in ([repo], [])]
+    assert [paths_at_the_start(team, run) for run in runs] == [["d/x", "kept", "new", "o"]] * 2
+
+
+def test_so_does_one_that_comes_with_an_answer(tmp_path):
+    repo = make(tmp_path / "repo", {"kept": "k", "gone": "g"})
+    turns = [ask_user("Which?"), call("list_files"), "Done."]
+    team, model = desk({"billing": turns}, billing={"tools": "list_files"})
+    first = team.run("invoice", files=[repo], thread="t")
+    (repo / "gone").unlink()
+    assert team.run("This one", files=[repo], thread="t").id == first.id
+    assert "kept" in model.seen[-1].last and "gone" not in model.seen[-1].last
+    assert team.diff(first.id) == ""
+
+
+def test_a_threads_runs_are_saved_in_order_and_the_user_is_told_so(tmp_path, caplog):
+    repo = make(tmp_path / "repo", {"a": "a", "b": "b"})
+    turns = [*write("a", "a1"), "Done.", *write("b", "b2"), "Done.", *write("a", "a33"), "Done."]
+    team, _ = desk({"billing": turns}, billing=TOOLS)
+    runs = [team.run("invoice", files=files, thread="t") for files in ([repo], [], [])]
+    with pytest.raises(InputError, match="in their order"):
+        team.save_files(runs[2].id, repo)
+    team.save_files(runs[1].id, repo)
+    assert f"An earlier run changed {repo / 'a'}" in caplog.text
+    caplog.clear()
+    for run in runs:
+        team.save_files(run.id, repo)
+    assert tree_of(repo) == {"a": b"a33", "b": b"b2"} and not caplog.text
+
+
+@needs_git
+@pytest.mark.parametrize("on_a_server", [False, True])
+def test_a_changed_copy_of_a_link_takes_the_links_place(on_a_server, file, tmp_path):
+    first, second = (make(tmp_path / name, {"real": "r\n"}) for name in ("first", "second"))
+    for folder in first, second:
+        for name in "edited", "deleted", "moved", "left":
+            (folder / name).symlink_to("real")
+    turns = [*write("edited", "e\n"), *write("real", "R\n"), call("read_file", path="deleted")]
+    turns += [call("delete_file", path="deleted"), call("move_file", path="moved", to="there")]
+    team, _ = desk({"billing": [*turns, "Done."]}, billing=TOOLS, store=file)
+    with served(team) as server:
+        run = (server.client if on_a_server else team).run("invoice", files=[first])
+    git(first, "apply", given=team.diff(run.id))
+    team.save_files(run.id, second)
+    wanted = {"real": b"R\n", "left": b"R\n", "edited": b"e\n", "there": b"r\n"}
+    assert tree_of(first) == tree_of(second) == wanted
+
+
+def test_two_changes_are_not_saved_to_what_has_since_become_one_file(tmp_path):
+    repo = make(tmp_path / "repo", {"a": "x", "b": "x"})
+    team, _ = desk({"billing": [*write("a", "1"), *write("b", "2"), "Done."]}, billing=TOOLS)
+    run = team.run("invoice", files=[repo])
+    (repo / "b").unlink()
+    (repo / "b").symlink_to("a")
+    with pytest.raises(InputError, match="one file"):
+        team.save_files(run.id, repo)
+    assert tree_of(repo) == {"a": b"x", "b": b"x"}
+
+
+def test_a_new_file_goes_into_its_folder_as_the_disk_spells_that(tmp_path):
+    repo = make(tmp_path / "repo", {"cafe\u0301/a": "a"})
+    new = call("write_file", path="caf\xe9/in/b", content="b")
+    team, _ = desk({"billing": [new, "Done."]}, billing=TOOLS)
+    team.save_files(team.run("invoice", files=[repo]).id, repo)
+    assert tree_of(repo) == {"cafe\u0301/a": b"a", "cafe\u0301/in/b": b"b"}

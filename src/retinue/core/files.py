@@ -36,8 +36,11 @@ class File(BaseModel):
     """The agent that wrote it; None for a file that the user attached."""
     task: str | None = None
     executable: Annotated[bool, _UNLESS_SET] = False
-    in_folder: Annotated[bool, _UNLESS_SET] = False
-    """Whether it was attached as part of a folder. No model is shown it until one reads it."""
+    folder: Annotated[str | None, _UNLESS_SET] = None
+    """Stands for the attached folder that its path came with. No model is shown such a file until
+    one reads it."""
+    link: Annotated[str | None, _UNLESS_SET] = None
+    """If it is the copy of what a link in that folder leads to, the link's own text."""
     spelled: Annotated[str | None, _UNLESS_SET] = None
     """An attached file's path on the user's disk, if the workspace spells it in another way."""
 

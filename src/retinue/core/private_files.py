@@ -1,10 +1,14 @@
 """Keeping Retinue's files private: from other accounts, from git, and once rows are deleted."""
 
+import os
+import re
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
 DEFAULT_HOME = ".retinue"
+BESIDE = "-files"
+"""Ends the name of the folder that a SQLite store has beside its file."""
 
 
 def private_folder(folder: Path) -> Path:
@@ -30,6 +34,12 @@ def make_private(folder: Path) -> None:
     folder.chmod(0o700)
     if not (ignored := folder / ".gitignore").exists():
         private_file(ignored).write_text("*\n")
+
+
+def is_part_of_a_store(path: str) -> bool:
+    """Whether it is a store's SQLite file or a log of that, whatever the store is called."""
+    mark = re.sub(r"-(?:wal|shm|journal)$", "", path) + f"{BESIDE}/.gitignore"
+    return os.path.isfile(mark) and os.path.getsize(mark) == len("*\n")  # noqa: PTH113, PTH202
 
 
 def compact(database: sqlite3.Connection) -> None:

@@ -13,8 +13,7 @@ from retinue.core.files import MAX_FILES, File, workspace_path
 from retinue.core.threads import in_thread
 from retinue.server.errors import TooLarge
 from retinue.server.names import id_from
-from retinue.storage.archives import unpacked
-from retinue.storage.attachments import keep
+from retinue.storage.archives import keep_archive
 from retinue.storage.gathering import check_no_clash
 from retinue.storage.service.uploads import Uploads
 from retinue.storage.sql import SqlStore
@@ -47,10 +46,7 @@ class Uploading:
         return (await self._receive(owner, content, keep_file))[0]
 
     async def receive_folder(self, owner: str | None, tar: AsyncIterable[bytes]) -> list[Upload]:
-        """Its files are chosen as those of a folder on this machine would be."""
-        return await self._receive(
-            owner, tar, lambda draft: keep([unpacked(draft)], self._store.blobs)
-        )
+        return await self._receive(owner, tar, lambda draft: keep_archive(draft, self._store.blobs))
 
     async def _receive(
         self, owner: str | None, content: AsyncIterable[bytes], kept: Callable[[Path], list[File]]
@@ -71,7 +67,8 @@ class Uploading:
         except OSError as error:
             raise StoreError(f"Cannot keep an upload: {error}") from error
         by_id = {
-            id_from("upload", owner, f.path, f.digest, f.executable, f.in_folder): f for f in files
+            id_from("upload", owner, f.path, f.digest, f.executable, f.folder, f.link): f
+            for f in files
         }
         await self._uploads.put(owner, by_id)
         return [Upload(id=id, path=file.path, size=file.size) for id, file in by_id.items()]

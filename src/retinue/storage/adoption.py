@@ -14,9 +14,8 @@ from typing import Any
 import filelock
 
 from retinue.core.errors import StoreError
-from retinue.core.private_files import compact, private_file, private_folder
+from retinue.core.private_files import BESIDE, compact, private_file, private_folder
 from retinue.storage.schema import FIRST_WITH_USERS
-from retinue.storage.sqlite import BESIDE
 
 # A file of the same name may be the user's own, and then its query finds nothing.
 _SHARED_FILES = {

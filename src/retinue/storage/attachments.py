@@ -1,6 +1,6 @@
 """Files on their way into a workspace: attached, or left by the thread's other runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 
 from retinue.core.errors import InputError, choices
@@ -35,6 +35,8 @@ def identify(files: Iterable[str | PathLike[str]]) -> list[File]:
 def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> list[File]:
     """A new run's workspace: what its thread's runs left, with the attached files over it."""
     files = _left_by(thread) if thread else {}
+    for path in _gone_from_disk(files.values(), attached):
+        del files[path]
     for file in attached:
         version = files[file.path].version + 1 if file.path in files else 1
         files[file.path] = file.model_copy(update={"version": version})
@@ -53,6 +55,8 @@ def changes_since(
         return [], []
     # After a crash, the stored summary lags behind the journal.
     now = _left_by([as_summary(record) if run.id == record.id else run for run in thread])
+    gone = _gone_from_disk(now.values(), attached)
+    now = {path: file for path, file in now.items() if path not in gone}
     now |= {file.path: file for file in attached}
     changed = []
     for path, file in now.items():
@@ -62,7 +66,15 @@ def changes_since(
             version = max(file.version, record.last_versions.get(path, 0) + 1)
             changed.append(file.model_copy(update={"version": version}))
     touched = {path for run in others for path in run.changed}
+    touched |= _gone_from_disk(record.files.values(), now.values())
     return changed, [path for path in record.files if path in touched and path not in now]
+
+
+def _gone_from_disk(files: Iterable[File], attached: Collection[File]) -> set[str]:
+    """The paths that came with a folder which is now attached again without them."""
+    folders = {file.folder for file in attached if file.folder}
+    earlier = {file.path for file in files if file.folder in folders}
+    return earlier - {file.path for file in attached}
 
 
 def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
@@ -73,9 +85,11 @@ def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
     latest = {path: (time, run) for time, path, run in sorted(changes, key=lambda each: each[0])}
     authors = {run.id: run for _, run in latest.values()}
     left = {(id, file.path): file for id, run in authors.items() for file in run.files}
+    gone = _gone_from_disk(left.values(), last.files)
     for path, (time, run) in latest.items():
         file, known = left.get((run.id, path)), files.get(path)
-        if file and (time > last.started or not known or file.version > known.version):
+        is_news = file and (file.version > known.version if known else path not in gone)
+        if file and (time > last.started or is_news):
             files[path] = file
         elif time > last.started:
             files.pop(path, None)

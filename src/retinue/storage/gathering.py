@@ -1,9 +1,11 @@
 """Finding the files that a user attaches, by themselves or as the contents of a folder."""
 
+import hashlib
 import logging
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +15,13 @@ from retinue.core.file_table import folders_of
 from retinue.core.files import MAX_FILES, File, workspace_path
 from retinue.core.ignoring import MAX_GITIGNORE_BYTES, GitIgnores, holds_secrets, is_never_kept
 from retinue.core.limits import MAX_ATTACHMENT_BYTES
+from retinue.core.private_files import is_part_of_a_store
 from retinue.core.text import some_of, storable
 
 logger = logging.getLogger("retinue")
 
 _MOST_LOOKED_AT = 20 * MAX_FILES
+_ANY_NAME = "\N{OBJECT REPLACEMENT CHARACTER}"
 _ADVICE = "Attach a smaller folder, or name what is not needed in its .gitignore."
 
 
@@ -26,7 +30,8 @@ class Attachment(NamedTuple):
     spelled: str
     """Its path as the user's disk spells it, from the attached folder."""
     status: os.stat_result
-    in_folder: bool = True
+    folder: str | None = None
+    link: str | None = None
 
     @property
     def executable(self) -> bool:
@@ -39,7 +44,8 @@ class Attachment(NamedTuple):
             size=size,
             digest=digest,
             executable=self.executable,
-            in_folder=self.in_folder,
+            folder=self.folder,
+            link=self.link,
             spelled=spelled,
         )
 
@@ -70,6 +76,11 @@ def check_no_clash(paths: Iterable[str]) -> None:
         raise InputError(f"{min(clash)} would be both a file and a folder. Rename one of them.")
 
 
+def folder_id(name: bytes) -> str:
+    """It is short, since each file's row holds it, and it gives no path away."""
+    return hashlib.sha256(name).hexdigest()[:12]
+
+
 def _lone_file(path: Path) -> Attachment:
     if not path.is_file():
         raise InputError(f"Cannot attach {path}: there is no such file.")
@@ -79,12 +90,14 @@ def _lone_file(path: Path) -> Attachment:
         workspace_path(path.name)
     except Mistake as error:
         raise InputError(f"Cannot attach {path}: {error}.") from None
-    return Attachment(path, path.name, path.stat(), in_folder=False)
+    return Attachment(path, path.name, path.stat())
 
 
 class _Folder:
     def __init__(self, root: Path) -> None:
-        self._given, self._root, self._ignores = root, root.resolve(), GitIgnores(self._read)
+        self._given, self._root, self._ignores = root, root.resolve(), _ignores_in(root)
+        self._id = folder_id(os.fsencode(self._root))
+        self._is_ignored_above = _ignored_by_its_repository(self._root)
         self._links: list[str] = []
         self._passed_over: list[str] = []
 
@@ -101,7 +114,10 @@ class _Folder:
         by_source = {os.fspath(file.source): file for file in found.values()} if self._links else {}
         for link in self._links:
             if target := by_source.get(os.path.realpath(self._root / link)):
-                found[link] = target._replace(spelled=link)
+                found[link] = target._replace(
+                    spelled=link,
+                    link=storable(os.readlink(self._root / link)),  # noqa: PTH115
+                )
             else:
                 self._passed_over.append(f"{link} (a link to no attached file)")
         if self._passed_over:
@@ -120,16 +136,19 @@ class _Folder:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 if is_never_kept(entry.name) or holds_secrets(entry.name):
                     continue
-                if self._ignores.name(f"{path}/" if is_folder else path):
+                as_git_has_it = f"{path}/" if is_folder else path
+                if is_part_of_a_store(entry.path) or self._ignores.name(as_git_has_it):
                     continue
-                if not _can_be_named(path):
+                if self._is_ignored_above(as_git_has_it):
+                    self._passed_over.append(f"{storable(path)} (its repository ignores it)")
+                elif not _can_be_named(path):
                     self._passed_over.append(f"{path!a} (a workspace cannot have that name)")
                 elif is_folder:
                     waiting += [] if _is_an_environment(Path(entry)) else [f"{path}/"]
                 elif entry.is_symlink():
                     self._links.append(path)
                 elif entry.is_file():
-                    yield Attachment(Path(entry), path, entry.stat())
+                    yield Attachment(Path(entry), path, entry.stat(), self._id)
 
     def _entries(self, folder: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         try:
@@ -140,11 +159,37 @@ class _Folder:
                 f"Cannot attach {self._given / folder}: {error.strerror}. {_ADVICE}"
             ) from None
 
-    def _read(self, path: str) -> bytes:
-        if not stat.S_ISREG((self._root / path).lstat().st_mode):
+
+def _ignores_in(root: Path) -> GitIgnores:
+    return GitIgnores(lambda path: _rules_at(root / path))
+
+
+def _ignored_by_its_repository(root: Path) -> Callable[[str], bool]:
+    """By the rules that git has for a folder from outside it, and by those that undo them."""
+    top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), root)
+
+    def read(path: str) -> bytes:
+        rules = []
+        for file in [".git/info/exclude", path] if path == ".gitignore" else [path]:
+            with suppress(OSError):
+                rules.append(_rules_at(top / file))
+        if not rules:
             raise FileNotFoundError(path)
-        with (self._root / path).open("rb") as file:
-            return file.read(MAX_GITIGNORE_BYTES)
+        return b"\n".join(rules)
+
+    ignores, way = GitIgnores(read), "".join(f"{part}/" for part in root.relative_to(top).parts)
+    has_none = not (way or os.path.lexists(top / ".git/info/exclude"))
+    # Whoever attaches a folder that is ignored as a whole means what is in it.
+    if has_none or (way and ignores.name(way + _ANY_NAME)):
+        return lambda _: False
+    return lambda path: ignores.name(way + path)
+
+
+def _rules_at(file: Path) -> bytes:
+    if not stat.S_ISREG(file.lstat().st_mode):
+        raise FileNotFoundError(file)
+    with file.open("rb") as rules:
+        return rules.read(MAX_GITIGNORE_BYTES)
 
 
 def _can_be_named(path: str) -> bool:

@@ -24,6 +24,9 @@ _BYTES_IN_A_LINE = string.ascii_uppercase + string.ascii_lowercase
 def patch_of(journal: Sequence[Event], blobs: Blobs) -> str:
     """It blocks. A file that is not UTF-8 text goes in as binary, so the patch always is."""
     changes = changes_of(journal)
+    unlinked = [line for change in changes for line in _link_removal(change)]
+    changes = [c._replace(before=None) if c.removed_link else c for c in changes]
+    changes = [change for change in changes if change.before or change.after]
     deleted = {c.before.digest: c for c in changes if c.before and c.before.size and not c.after}
     moved = {
         change: deleted.pop(change.after.digest)
@@ -32,7 +35,14 @@ def patch_of(journal: Sequence[Event], blobs: Blobs) -> str:
     }
     origins = {*moved.values()}
     parts = (_one_file(moved.get(c, c), c, blobs) for c in changes if c not in origins)
-    return "".join(line for part in parts for line in part)
+    return "".join(line for part in (unlinked, *parts) for line in part)
+
+
+def _link_removal(change: FileChange) -> Iterator[str]:
+    if link := change.removed_link:
+        old_name, new_name = _quoted(f"a/{change.path}"), _quoted(f"b/{change.path}")
+        yield f"diff --git {old_name} {new_name}\ndeleted file mode 120000\n"
+        yield from _contents(old_name, new_name, link.encode(), None)
 
 
 def _one_file(source: FileChange, target: FileChange, blobs: Blobs) -> Iterator[str]:
@@ -52,13 +62,17 @@ def _one_file(source: FileChange, target: FileChange, blobs: Blobs) -> Iterator[
     if is_same:
         return
     old, new = (blobs.path(file.digest).read_bytes() if file else None for file in (before, after))
+    yield from _contents(old_name, new_name, old, new)
+
+
+def _contents(old_name: str, new_name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     yield f"index {_object_id(old)}..{_object_id(new)}\n"
     old_lines, new_lines = _lines(old or b""), _lines(new or b"")
     if old_lines is None or new_lines is None:
         yield from ["GIT binary patch\n", *_literal(new or b""), *_literal(old or b"")]
     elif old_lines or new_lines:
-        yield f"--- {old_name if before else '/dev/null'}\n"
-        yield f"+++ {new_name if after else '/dev/null'}\n"
+        yield f"--- {old_name if old is not None else '/dev/null'}\n"
+        yield f"+++ {new_name if new is not None else '/dev/null'}\n"
         for line in _hunks(old_lines, new_lines):
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 

@@ -1,15 +1,16 @@
 """Applying a run's changes to a user's folder: all of them or, if a file would be lost, none."""
 
+import logging
 import os
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from retinue.core.changes import FileChange, changes_of
 from retinue.core.errors import InputError, StoreError
-from retinue.core.events import Event
+from retinue.core.events import Event, RunStarted
 from retinue.core.files import File, workspace_path
 from retinue.core.text import some_of
 from retinue.storage.attachments import all_versions
@@ -17,7 +18,10 @@ from retinue.storage.blobs import Blobs, digest_of_file
 from retinue.storage.copier import has_a_log
 from retinue.storage.snapshots import snapshots
 
+logger = logging.getLogger("retinue")
+
 _ADVICE = "Move it away, or save into another folder."
+_IN_ORDER = "Each run saves only its own changes, so save a thread's runs in their order."
 
 
 def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
@@ -27,11 +31,45 @@ def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
     try:
         doomed = [t for t in changes if t not in written and (t.is_file() or t.is_symlink())]
         _check_places([*written], doomed, folder)
+        _check_each_has_its_own_place({t: changes[t] for t in [*written, *doomed]})
         _check_nothing_is_lost({t: changes[t] for t in [*written, *doomed]}, all_versions(journal))
         _apply(written, doomed, blobs, folder)
     except OSError as error:
         raise StoreError(f"Cannot save the files in {folder}: {error}") from error
+    _warn_of_earlier_runs(journal, changes, folder)
     return list(written)
+
+
+def _place(target: Path, change: FileChange) -> Path:
+    """A link whose copy the run changed is replaced, as in the diff. Any other is followed."""
+    if change.removed_link or not change.after:
+        return target.parent.resolve() / target.name
+    return target.resolve()
+
+
+def _check_each_has_its_own_place(targets: Mapping[Path, FileChange]) -> None:
+    first: dict[Path, Path] = {}
+    for target, change in targets.items():
+        if (other := first.setdefault(_place(target, change), target)) != target:
+            raise InputError(
+                f"Nothing was saved, since a link makes {other} and {target} one file, and the "
+                "run changed both. Replace the link with a copy, or save into another folder."
+            )
+
+
+def _warn_of_earlier_runs(journal: Sequence[Event], saved: Container[Path], folder: Path) -> None:
+    """Without their changes, this run's may well not work."""
+    given = [file for e in journal if isinstance(e, RunStarted) for file in e.files]
+    originals = (file for file in given if file.folder and not file.author)
+    if any((folder / file.path).exists() for file in originals):
+        theirs = {folder / file.path: file for file in given if file.author}
+        lacking = [
+            str(target)
+            for target, file in theirs.items()
+            if target not in saved and not (target.is_file() and target.stat().st_size == file.size)
+        ]
+        if lacking:
+            logger.warning("An earlier run changed %s. %s", some_of(lacking), _IN_ORDER)
 
 
 def _check_places(written: Sequence[Path], doomed: Sequence[Path], folder: Path) -> None:
@@ -62,10 +100,11 @@ def _check_nothing_is_lost(targets: Mapping[Path, FileChange], versions: Sequenc
     with snapshots(alike) as copies:
         pairs = zip(alike, copies, strict=True)
         known = {t for t, copy in pairs if (paths[t], digest_of_file(copy)) in digests}
-    if foreign := [str(target) for target in taken if target not in known]:
+    if foreign := {str(target): targets[target].before for target in taken if target not in known}:
+        is_behind = any(before and before.author for before in foreign.values())
         raise InputError(
-            f"Nothing was saved, since that would replace {some_of(foreign)}, which the run was "
-            f"not given as it is now. {_ADVICE}"
+            f"Nothing was saved, since that would replace {some_of([*foreign])}, which the run was "
+            f"not given as it is now. {_IN_ORDER if is_behind else _ADVICE}"
         )
     if locked := [str(target) for target in taken if not os.access(target, os.W_OK)]:
         raise InputError(
@@ -85,7 +124,7 @@ def _apply(
             undo.callback(shutil.move, place, target)
         for emptied in {*(t.parent for t in doomed), *filter(Path.is_dir, written)}:
             _remove_if_empty(emptied, folder, undo)
-        drafts = {target.resolve(): change for target, change in written.items()}
+        drafts = {_place(target, change): change for target, change in written.items()}
         ready = {target: _draft(target, change, blobs, undo) for target, change in drafts.items()}
         for target, draft in ready.items():
             draft.replace(target)

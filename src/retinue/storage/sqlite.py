@@ -14,6 +14,7 @@ import filelock
 from retinue.core.errors import StoreError
 from retinue.core.forking import around_fork
 from retinue.core.private_files import (
+    BESIDE,
     DEFAULT_HOME,
     compact,
     make_private,
@@ -28,7 +29,6 @@ from retinue.storage.store import RunBusy
 
 WAIT_FOR_LOCK_SECONDS = 15
 
-BESIDE = "-files"
 """Added to a store's name, it names the folder for all else that the store keeps."""
 _APPLICATION_ID = int.from_bytes(b"RTNU")
 _ADVICE = {

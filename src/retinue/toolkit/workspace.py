@@ -145,8 +145,11 @@ class Workspace:
             async with self.exclusive():
                 if self.table.get(path) == current:
                     self._check_room(path, sum(map(len, versions)))
+                    folder = current.folder if current else None
                     added = [
-                        self._add(File(path=path, digest=d, size=size, executable=mode))
+                        self._add(
+                            File(path=path, digest=d, size=size, executable=mode, folder=folder)
+                        )
                         for d, size in stored
                     ]
                     return added[0] if added else self.table[path]
@@ -170,7 +173,8 @@ class Workspace:
             if target in self.table:
                 raise Mistake(f"{target} exists already. Delete it first, or pick another path")
             self._check_room(target, file.size)
-            moved = self._add(file.model_copy(update={"path": target, "spelled": None}))
+            content = file.model_dump(include={"size", "digest", "executable"})
+            moved = self._add(File(path=target, **content))
             self.journal(FileDeleted(path=path))
             return moved
 

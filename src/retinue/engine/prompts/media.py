@@ -38,7 +38,7 @@ async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> tuple[list
     folders = [*agent.reads, *agent.writes]
     if agent.a2a or view.roster.is_a_team(agent):  # these are given the files themselves
         return [], ""
-    given = [f for f in started.files if not (f.author or f.in_folder) and within(f.path, folders)]
+    given = [f for f in started.files if not (f.author or f.folder) and within(f.path, folders)]
     given.sort(key=lambda file: file.path not in (started.attached or ()))
     shown, left_out, room = list[Media](), list[str](), MAX_ATTACHED_BYTES
     # The first guess reads the system's table of types.
