@@ -145,7 +145,10 @@ def names_a_city(answer, caller):
 
 
 @on_both_engines
-@pytest.mark.parametrize("check", [names_a_city, lambda answer: "Rome" in answer])
+@pytest.mark.parametrize(
+    "check",
+    [names_a_city, lambda answer: "Rome" in answer, lambda answer: answer == "Rome" or None],
+)
 def test_a_function_decides_an_item(check):
     team, model = desk({"a": ["Paris", "Rome"], "b": ["Paris"] * 3})
     subtasks = [Subtask(id, "tech", "Which?", checklist=check) for id in "ab"]

@@ -63,4 +63,6 @@ async def _objection(code: UserCode, check: Callable[..., Any], answer: str) -> 
             f"a function returned a {type(said).__name__}. It must return True, False, None or a "
             "text that says what is wrong."
         )
-    return None if said is None or said else "it is not so"
+    # A function that only asserts gives None. From a lambda, it is a search that found nothing.
+    only_asserts = said is None and getattr(check, "__name__", "") != "<lambda>"
+    return None if only_asserts or said else "it is not so"
