@@ -17,7 +17,7 @@ from retinue.core.agent import Agent
 from retinue.core.cards import team_card
 from retinue.core.credentials import secrets_in
 from retinue.core.decision import Decision
-from retinue.core.errors import ConfigError, choices
+from retinue.core.errors import ConfigError, InputError, choices
 from retinue.core.events import Event
 from retinue.core.internals import as_subclass
 from retinue.core.limits import Orchestration
@@ -30,6 +30,7 @@ from retinue.engine.runs.conversation import take_request, turn_on
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.runner import Options, Runner
 from retinue.engine.runs.seam import Engine
+from retinue.engine.runs.steering import resume_or_answer
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.wiring.roster import Roster, Shared
 from retinue.memory.memory import Memory
@@ -215,15 +216,20 @@ class Team(TeamRuns):
         """Carry on the run `run_id`, which asked, is partial, stopped, failed or was cut short.
 
         Nothing finished repeats. `answers` maps the ids of open questions to their answers; a bare
-        answer will do when one is open. `options` are those of `ResumeOptions`.
+        answer will do when one is open. They take effect also while other tasks are at work.
+        `options` are those of `ResumeOptions`.
         """
+        if (live := self._runner.live.get(run_id)) and live.is_on_this_loop():
+            raise InputError(f"Run {run_id} is at work on this event loop. Await aresume instead.")
         return wait_for(self.aresume(run_id, answers, **options))
 
     async def aresume(
         self, run_id: str, answers: Any = None, **options: Unpack[ResumeOptions]
     ) -> Run:
         """The same as `resume`, on the caller's event loop."""
-        return await self._runner.resume(run_id, answers, self._options(options, ResumeOptions))
+        return await resume_or_answer(
+            self._runner, run_id, answers, self._options(options, ResumeOptions)
+        )
 
     def stream(self, request: str, **options: Unpack[RunOptions]) -> Iterator[Event]:
         """Work on `request`, and yield the run's events and tokens as they happen.

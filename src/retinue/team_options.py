@@ -36,6 +36,7 @@ class TeamKeys(TypedDict, total=False):
     timeout: float | str | None
     retry_policy: RetryPolicy
     cluster: str
+    heartbeat: float | str
     worker_wait: float | str | None
 
 

@@ -309,3 +309,21 @@ def test_the_command_line_steers_and_follows(retinue, tmp_path):
     assert shown.status == 4 and "Use Decimal" in shown.out and "Also this" in shown.out
     lines = retinue("follow", "r", "--json").out.splitlines()
     assert [json.loads(line)["seq"] for line in lines] == [*range(1, len(lines) + 1)]
+
+
+@pytest.mark.parametrize("start", ["python", "another process", "server", "workers"], indirect=True)
+def test_an_answer_takes_effect_while_other_subtasks_work(start):
+    gate = Gate()
+    plan = delegate(("a", "billing", "A"), ("b", "tech", "B"), ("c", "tech", "C", ["a"]))
+    script = {
+        "supervisor": [plan, "Done."],
+        "a": [delegate(("deep", "tech", "D")), "A"],
+        "deep": [ASK, lambda seen: seen.last],
+        "b": gate,
+        "c": [lambda _: gate.open() or "C"],
+    }
+    team, _ = desk(script, billing={"delegates_to": "tech"})
+    run = start(team)
+    until(lambda: gate.reached and run.remote.get(run.id).questions)
+    ended = run.remote.resume(run.id, "Order 7")
+    assert (ended.answer, ended.tasks[-1].result) == ("Done.", "Order 7")

@@ -1,10 +1,12 @@
 """`retinue follow`, `send`, `add-task` and `cancel`: reaching a run from another terminal."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from retinue.cli.options import JsonOption, TeamOption, find_run, team_of_run
+from retinue.core.errors import RetinueError
 
 RunArgument = Annotated[str, typer.Argument(metavar="RUN_ID")]
 
@@ -81,6 +83,9 @@ def cancel(
     if task is None:  # which needs no team, so that it works though the team is broken
         found = find_run(team, run_id)
         record = wait_for(stored_runs.cancel(found.store, run_id, len(found.journal)))
+        if record.status == "cancelled" and str(found.location).startswith("postgres"):
+            with suppress(RetinueError):  # only its team knows the cluster, and so its workflow
+                wait_for(team_of_run(team, None, run_id)[0]._runner.engine.call_off(record))
         print(f"Run {run_id} is {record.status}.")
     else:
         run = team_of_run(team, None, run_id)[0].cancel(run_id, task=task)

@@ -11,6 +11,8 @@ from retinue.core.agent import Agent
 from retinue.core.names import name_key
 from retinue.engine.wiring.roster import Roster
 
+CHARTER_VERSION = 1
+
 _ROUTING = ("keywords", "patterns", "examples")
 
 
@@ -32,7 +34,7 @@ class Card(BaseModel):
 class Charter(BaseModel):
     """What a worker must know of the team that started a run, whatever its own team is."""
 
-    version: int = 1
+    version: int = CHARTER_VERSION
     agents: list[Card]
     limits: dict[str, Any]
     topics: list[str]

@@ -14,7 +14,6 @@ from temporalio.service import RPCError
 
 from retinue.cluster.due import (
     ANY_WORKER,
-    is_due,
     is_supervised,
     needs_a_worker,
     news_of,
@@ -23,9 +22,11 @@ from retinue.cluster.due import (
 from retinue.cluster.membership import Membership
 from retinue.cluster.vacancies import Vacancies
 from retinue.cluster.workflows import BATCH, DECISION_TIMEOUT, RunAttempt, RunWorkflow
-from retinue.core.errors import StoreError
+from retinue.core.errors import ConfigError, StoreError
 from retinue.core.events import TaskTaken
+from retinue.core.record import RunRecord
 from retinue.engine.agent_graph import advance
+from retinue.engine.runtime.due import is_due
 from retinue.engine.runtime.session import Session
 from retinue.storage.postgres.shared_journal import SharedJournal
 
@@ -49,6 +50,7 @@ class Coordinator:
             charter,
             slots,
             session.journal.streams_tokens,
+            session.view.orchestration.heartbeat or 1,
         )
         self._has_news = True
         self._signals = len(record.requests)
@@ -75,7 +77,7 @@ class Coordinator:
             raise
         finally:
             if not session.scheduler.suspended and (self._withdrawn or self._workers_have_work()):
-                await self._call_off()
+                await close_workflow(self._membership, session.record)
 
     def _supervisor_can_work(self) -> bool:
         session, root = self._session, self._session.record.root
@@ -146,7 +148,7 @@ class Coordinator:
             await (await self._membership.temporal()).start_workflow(
                 RunWorkflow.run,
                 args=[self._job, False],
-                id=await self._workflow_id(),
+                id=await _workflow_id(self._membership, session.record),
                 task_queue=queue_of(cluster, ANY_WORKER),
                 task_timeout=DECISION_TIMEOUT,
                 start_signal="hear",
@@ -169,12 +171,16 @@ class Coordinator:
             del self._withdrawn[: len(withdrawn)]
             self._unheard_since, self._has_news = None, bool(self._withdrawn)
 
-    async def _call_off(self) -> None:
-        """The journal is what stops the workers. This clears away what still waits for one."""
-        handle = (await self._membership.temporal()).get_workflow_handle(await self._workflow_id())
-        with suppress(RPCError):
-            await handle.cancel(rpc_timeout=_CALL_TIMEOUT)
 
-    async def _workflow_id(self) -> str:
-        cluster, job = await self._membership.registry.id(), self._job
-        return f"retinue-{cluster}/{job.run}/{job.began:.3f}-{job.sitting}"
+async def close_workflow(membership: Membership, record: RunRecord) -> None:
+    """The journal is what stops the workers. This ends the workflow, which takes none of them."""
+    with suppress(RPCError, ConfigError):  # it has ended already, or Temporal is away
+        handle = (await membership.temporal()).get_workflow_handle(
+            await _workflow_id(membership, record)
+        )
+        await handle.terminate(reason="The run has come to rest.", rpc_timeout=_CALL_TIMEOUT)
+
+
+async def _workflow_id(membership: Membership, record: RunRecord) -> str:
+    cluster = await membership.registry.id()
+    return f"retinue-{cluster}/{record.id}/{record.started.time:.3f}-{record.attempt}"

@@ -7,16 +7,10 @@ from retinue.cluster.workflows import BATCH, Due, News
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
-from retinue.engine.runtime.due import OWN_STEPS, next_step, skip_reason
+from retinue.engine.runtime.due import is_due, skip_reason
 from retinue.engine.runtime.view import RunView
 
 ANY_WORKER = ""
-
-
-def is_due(record: RunRecord, task: TaskRecord) -> bool:
-    if next_step(record, task) not in OWN_STEPS:
-        return False
-    return all(need.ended for need in task.needs) or skip_reason(task) is not None
 
 
 def is_supervised(task: TaskRecord) -> bool:

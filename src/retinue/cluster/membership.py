@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import socket
 from functools import cache
 from importlib.util import find_spec
@@ -51,11 +52,18 @@ class Membership:
             except ConfigError:
                 raise
             except (RuntimeError, ValueError, TimeoutError) as error:
-                raise ConfigError(
-                    f"Cannot reach Temporal at {address}. Start it, as with `temporal server "
-                    f"start-dev`, or set TEMPORAL_ADDRESS. ({one_line(str(error), 160)})"
-                ) from None
+                raise _cannot_connect(address, str(error) or "it does not answer") from None
         return self._client
+
+
+def _cannot_connect(address: str, cause: str) -> ConfigError:
+    if re.search("unauthenticated|unauthorized|permission|jwt", cause, re.IGNORECASE):
+        advice = "It refuses the credentials. Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE."
+    elif re.search("tls|certificate|handshake|invalidcontenttype|frame_size", cause, re.IGNORECASE):
+        advice = "TLS fails. Check TEMPORAL_TLS, and the certificates that it goes with."
+    else:
+        advice = "Start it, as with `temporal server start-dev`, or set TEMPORAL_ADDRESS."
+    return ConfigError(f"Cannot reach Temporal at {address}. {advice} ({one_line(cause, 400)})")
 
 
 async def _with_its_namespace(client: "Client") -> "Client":
@@ -71,6 +79,8 @@ async def _with_its_namespace(client: "Client") -> "Client":
                 f"Temporal has no namespace {client.namespace!r}. Create it, or set "
                 "TEMPORAL_NAMESPACE."
             ) from None
+        if error.status == RPCStatusCode.UNAUTHENTICATED:
+            raise RuntimeError(f"Unauthenticated: {error}") from None
     return client
 
 

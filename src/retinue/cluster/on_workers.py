@@ -55,6 +55,11 @@ class OnWorkers:
     def take_on(self, session: Session, task: TaskRecord) -> None:
         """The coordinator finds it in the journal."""
 
+    async def call_off(self, record: RunRecord) -> None:
+        from retinue.cluster.coordinator import close_workflow
+
+        await close_workflow(self._membership, record)
+
     async def work(self, session: Session) -> None:
         from retinue.cluster.coordinator import Coordinator
 

@@ -1,4 +1,8 @@
-"""The workflows. They know no agent, and carry only ids: all else lies in the run's journal."""
+"""The workflows. They know no agent, and carry only ids: all else lies in the run's journal.
+
+Temporal replays old histories on new code. So a change to what they do goes behind
+`workflow.patched`, and a history of each version is replayed in the tests.
+"""
 
 import asyncio
 import heapq
@@ -11,7 +15,10 @@ from temporalio.common import RetryPolicy
 BATCH = 100
 """The most tasks that one message names, and so the most children that start at once."""
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+ATTEMPT_VERSION = 1
+"""Of `RunAttempt`. A worker refuses a later one."""
+
+_HEARTBEATS_MISSED = 5
 DECISION_TIMEOUT = timedelta(seconds=4)
 """After which the workflows of a worker that died go to another."""
 
@@ -36,6 +43,9 @@ class RunAttempt:
     """The digest of its `Charter`."""
     max_agents: int
     tokens: bool
+    heartbeat: float = 1
+    """In seconds."""
+    version: int = ATTEMPT_VERSION
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,7 @@ class RunWorkflow:
     def __init__(self) -> None:
         self._due: dict[str, Due] = {}
         self._working: dict[str, asyncio.Task[News]] = {}
+        self._started: dict[str, Due] = {}
         self._more = False
 
     @workflow.signal
@@ -80,11 +91,16 @@ class RunWorkflow:
         self._more |= news.more
 
     @workflow.run
-    async def run(self, job: RunAttempt, more: bool) -> None:
-        self._more |= more
-        slots = min(job.max_agents, _MOST_CHILDREN)
+    async def run(self, job: RunAttempt, earlier: News | bool) -> None:
+        """`earlier` is what it was at work on before it continued as new, or whether it did."""
+        self.hear(earlier if isinstance(earlier, News) else News(more=earlier))
+        slots, leaves_work = min(job.max_agents, _MOST_CHILDREN), workflow.patched("no-barrier")
         try:
             while self._working or self._due or self._more:
+                if _is_long() and leaves_work:
+                    # The children end, and their work does not: the next ones join it.
+                    at_work, self._working = [self._started[id] for id in self._working], {}
+                    workflow.continue_as_new(args=[job, News(at_work, more=True)])
                 if _is_long():
                     await workflow.wait_condition(lambda: not self._working)
                     workflow.continue_as_new(args=[job, True])
@@ -114,13 +130,14 @@ class RunWorkflow:
 
     def _start(self, job: RunAttempt, due: Due) -> None:
         def ended(work: asyncio.Task[News]) -> None:
-            del self._working[due.task]
+            self._working.pop(due.task, None)
+            del self._started[due.task]
             # If it was withdrawn or ended by hand and is still due, the supervisor says so again.
             if not work.cancelled() and not work.exception():
                 self.hear(work.result())
 
         work = _as_child(job, due) if due.is_subtask else _advance(job, due)
-        self._working[due.task] = asyncio.create_task(work)
+        self._started[due.task], self._working[due.task] = due, asyncio.create_task(work)
         self._working[due.task].add_done_callback(ended)
 
 
@@ -137,7 +154,7 @@ async def _as_child(job: RunAttempt, due: Due) -> News:
         args=[job, due],
         id=f"{workflow.info().workflow_id}/{due.task[-150:]}/{workflow.uuid4().hex[:8]}",
         task_timeout=DECISION_TIMEOUT,
-        parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+        parent_close_policy=workflow.ParentClosePolicy.TERMINATE,
     )
 
 
@@ -150,14 +167,14 @@ async def _advance(job: RunAttempt, due: Due) -> News:
         (due,) = news.due
 
 
-async def _activity(name: str, *arguments: object, queue: str | None = None) -> News:
+async def _activity(name: str, job: RunAttempt, about: object, queue: str | None = None) -> News:
     news: News = await workflow.execute_activity(
         name,
-        args=arguments,
+        args=[job, about],
         result_type=News,
         task_queue=queue,
         start_to_close_timeout=_ENDLESS,
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=timedelta(seconds=_HEARTBEATS_MISSED * job.heartbeat),
         retry_policy=_RETRY,
     )
     return news

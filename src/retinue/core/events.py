@@ -240,8 +240,6 @@ class TaskTaken(Event):
 
     type: Literal["task_taken"] = "task_taken"
     worker: str
-    since: float = 0
-    """When Temporal gave it out. It orders two that both think the task is theirs."""
 
 
 class Assigned(Event):

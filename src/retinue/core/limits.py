@@ -4,7 +4,7 @@ import os
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from retinue.core.errors import ConfigError, choices
 from retinue.core.units import Duration
@@ -35,6 +35,12 @@ def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"needs a number, not {value}")
     return value
+
+
+def _from_a_second(seconds: float | None) -> float:
+    if seconds is None or not 1 <= seconds <= 3600:
+        raise ValueError("needs a time from 1 s to an hour")
+    return seconds
 
 
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
@@ -83,6 +89,8 @@ class Orchestration:
     """Teams and workers with the same store and the same name here work together."""
     worker_wait: Duration = 30
     """How long a task waits for its agent to have a worker, before it fails."""
+    heartbeat: Annotated[Duration, AfterValidator(_from_a_second)] = 1
+    """How often a worker tells Temporal that it is at work. Five missed mean that it is lost."""
 
     def timeout_for(self, *, embedded: bool) -> float | None:
         """The embedded model is too slow for any default."""

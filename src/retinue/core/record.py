@@ -277,7 +277,6 @@ class RunRecord:
                 if task.ended or event.error:
                     self.reserved.release_all(task.id)
             case events.TaskTaken():
-                task.taken_since = max(task.taken_since, event.since)
                 task.times_taken += 1
                 in_a_tool = any(call.started for call in task.pending_calls)
                 task.cut_short += in_a_tool or self.reserved.held_by(task.id)

@@ -114,7 +114,6 @@ class TaskRecord:
     """Subtasks that no call waits for, and whose outcome its agent has not been told."""
     suspended: bool = False
     """Whether it ended only because its run did."""
-    taken_since: float = 0
     times_taken: int = 0
     cut_short: int = 0
     """How many times in a row a worker has taken it over in the middle of a call."""

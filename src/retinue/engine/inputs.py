@@ -1,5 +1,6 @@
 """Checking a request and what comes with it, before anything is stored."""
 
+import inspect
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from retinue.core.events import RunStarted
 from retinue.core.limits import MAX_CONTEXT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.names import name_key
 from retinue.core.plan import Plan, Subtask
+from retinue.core.references import reference_to
 from retinue.core.result_types import as_result_type
 from retinue.core.secrets import Redactor
 from retinue.core.text import as_json, has_control_characters, storable
@@ -151,3 +153,15 @@ def check_result_type(roster: Roster, started: RunStarted, given: Any) -> None:
             f"The result type of run {started.run} cannot be found: {error}. "
             "Give it again, as result_type=."
         ) from None
+
+
+def check_workers_can_import(roster: Roster, result_type: str | None, plan: Plan | None) -> None:
+    references = [result_type or ""]
+    for subtask in plan.subtasks if plan else ():
+        references += [checked_result_type(roster, subtask.result_type) or ""]
+        references += [reference_to(f) for f in subtask.checklist if inspect.isfunction(f)]
+    if found := re.search(r'(?:^|[\n"])__main__:([\w.<>]+)', "\n".join(references)):
+        raise InputError(
+            f"{found[1]} is defined in a script or a notebook, so no worker can import it. Move it "
+            "into a module that the workers have. For a result type, a JSON Schema will do too."
+        )

@@ -8,8 +8,10 @@ from dataclasses import replace
 
 from retinue.core.errors import InputError, RetinueError, StoreError
 from retinue.core.events import Event, RunEnded
+from retinue.core.record import RunRecord
 from retinue.core.run import Run
 from retinue.engine.runs.runner import Options
+from retinue.engine.runs.steering import answer_at_work
 from retinue.server.backend import Backend
 from retinue.server.chores import Chore, persistently
 from retinue.server.jobs import pending_answers, resumes
@@ -28,7 +30,20 @@ class Dispatcher:
         self._backend, self._outbox, self._concurrency = backend, outbox, concurrency
         self.working: dict[str, asyncio.Task[None]] = {}
         """By run."""
+        self._answering: set[asyncio.Task[None]] = set()
         self.chore = Chore(self._fill_free_places, 0.5)
+
+    def hurry(self, job: Job, record: RunRecord) -> None:
+        """Give a job's answers to a run that is at work. The job stays, in case that fails."""
+
+        async def answer() -> None:
+            with suppress(StoreError):
+                answers = [*pending_answers(record, [job]).values()]
+                await answer_at_work(self._backend.runner, job.run, answers)
+
+        if record.status == "running" and not (job.files or job.context or job.limits):
+            self._answering.add(answering := asyncio.create_task(answer()))
+            answering.add_done_callback(self._answering.discard)
 
     async def drain(self, seconds: float) -> None:
         """Let the runs at work finish for so long, and suspend the rest."""

@@ -172,7 +172,8 @@ class Service(Backend):
                 request_id=order.id,
                 **brought,
             )
-            await self._accept(job, receipt, _checking(record, check_unanswered, answers))
+            if await self._accept(job, receipt, _checking(record, check_unanswered, answers)):
+                self.dispatcher.hurry(job, record)
             return record.id
         return None
 
@@ -221,7 +222,8 @@ class Service(Backend):
         stops = {each.question: each.stop for each in checked if each.stop}
         answers = {each.question: redactor.scrub(each).as_given() for each in checked}
         job = _next_job(now.owner, now.run, given, answers=answers, stops=stops, by=caller)
-        await self._accept(job, receipt, _checking(record, check_unanswered, answers))
+        if await self._accept(job, receipt, _checking(record, check_unanswered, answers)):
+            self.dispatcher.hurry(job, record)
         return await self.get(caller, id)
 
     async def has_answers(self, owner: str | None, id: str, key: str) -> bool:

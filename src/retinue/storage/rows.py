@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from retinue.core.errors import Conflict
-from retinue.core.events import Event, QuestionAnswered, RunStarted, dump_event
+from retinue.core.events import Event, QuestionAnswered, RunResumed, RunStarted, dump_event
 from retinue.core.identity import Identity
 from retinue.core.run import RunSummary
 from retinue.storage.store import parse_journal
@@ -57,7 +57,10 @@ def write_events(
 ) -> None:
     if events and isinstance(first := events[0], RunStarted):
         hold_thread(execute, first.identity, first.thread)
-    if answers := [e for e in events if isinstance(e, QuestionAnswered) and not e.queued]:
+    answers = [e for e in events if isinstance(e, QuestionAnswered) and not e.queued]
+    # Refusing one that reached a run at work would also refuse the other tasks' events.
+    is_at_work = not any(isinstance(event, RunResumed) for event in events)
+    if answers := [answer for answer in answers if not (is_at_work and answer.request_id)]:
         _check_answered_first(execute, run, answers)
     for start in range(0, len(events), _ROWS_AT_ONCE):
         rows = [(run, e.seq, dump_event(e)) for e in events[start : start + _ROWS_AT_ONCE]]

@@ -4,13 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
-from datetime import datetime
 from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from retinue.cluster.due import is_due, needs_a_worker, news_of, service_of
+from retinue.cluster.due import needs_a_worker, news_of, service_of
 from retinue.cluster.workflows import News, RunAttempt
 from retinue.core.errors import StoreError
 from retinue.core.events import TaskTaken
@@ -19,16 +18,15 @@ from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
 from retinue.engine.agent_graph import advance
 from retinue.engine.runtime.budget import StepAside
-from retinue.engine.runtime.due import awaited_subtasks, skip_reason
+from retinue.engine.runtime.due import awaited_subtasks, is_due, skip_reason
 from retinue.engine.runtime.session import Session
 from retinue.storage.postgres.errors import Superseded
 from retinue.storage.postgres.shared_journal import SharedJournal
 from retinue.tracing.exports import langsmith_settings
-from retinue.workers.sessions import Sessions
+from retinue.workers.sessions import CannotServe, Sessions
 
 logger = logging.getLogger("retinue")
 
-_HEARTBEAT_SECONDS = 1
 _MOST_CUT_SHORT = 3
 
 
@@ -38,12 +36,44 @@ class Activities:
     ) -> None:
         self._sessions, self._services = sessions, set(map(name_key, services))
         self._cluster, self._worker = cluster, worker
-        self._attempts: dict[tuple[RunAttempt, str], tuple[datetime, asyncio.Task[Any]]] = {}
+        self._at_work: dict[tuple[RunAttempt, str], asyncio.Task[News]] = {}
 
     @activity.defn
     async def advance(self, job: RunAttempt, id: str) -> News:
-        """Take the task to its next suspension, and say what that made due."""
-        async with _attempt(), self._only_attempt(job, id):
+        """Take the task to its next suspension, and say what that made due.
+
+        The work outlives an activity that Temporal has given up on, and the next one joins it.
+        """
+        async with _attempt(job):
+            work = self._at_work.get((job, id)) or self._begin(job, id)
+            try:
+                return await asyncio.shield(work)
+            except asyncio.CancelledError:
+                if (why := activity.cancellation_details()) and (
+                    why.cancel_requested or why.worker_shutdown
+                ):
+                    work.cancel()
+                    await asyncio.wait([work])
+                raise
+
+    async def close(self) -> None:
+        """Stop the work that no activity waits for any more."""
+        for work in (left := [*self._at_work.values()]):
+            work.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
+
+    def _begin(self, job: RunAttempt, id: str) -> asyncio.Task[News]:
+        def ended(work: asyncio.Task[News]) -> None:
+            del self._at_work[job, id]
+            if not work.cancelled():
+                work.exception()  # the task is still due, so the next attempt meets that too
+
+        work = self._at_work[job, id] = asyncio.create_task(self._see_through(job, id))
+        work.add_done_callback(ended)
+        return work
+
+    async def _see_through(self, job: RunAttempt, id: str) -> News:
+        async with self._sessions.sole_hold(job, id):
             while True:
                 try:
                     async with self._sessions.of(job) as session:
@@ -51,11 +81,20 @@ class Activities:
                 except Superseded as lost:
                     # A fresh fold shows whether this task is still this worker's to work on.
                     logger.debug("%s", lost, extra={"run": job.run})
+                except CannotServe as error:
+                    await self._sessions.fail_unread(job, id, f"the worker {self._worker} {error}")
+                    return News()
 
     @activity.defn
     async def survey(self, job: RunAttempt, started: list[str]) -> News:
         """What is due, bar these tasks."""
-        async with _attempt(), self._sessions.of(job) as session:
+        try:
+            return await self._survey(job, started)
+        except CannotServe:  # the supervisor says again what is due, and each task then fails
+            return News()
+
+    async def _survey(self, job: RunAttempt, started: list[str]) -> News:
+        async with _attempt(job), self._sessions.of(job) as session:
             if session is None:
                 return News()
             await _shared(session).catch_up()
@@ -65,14 +104,12 @@ class Activities:
             )
 
     async def _advance(self, session: Session, id: str) -> News:
-        journal, since = _shared(session), activity.info().started_time.timestamp()
+        journal = _shared(session)
         with journal.following():
             async with journal.exclusive():
                 task = session.record.tasks[id]
-                if since < task.taken_since:
-                    return News()  # Temporal has given it to another worker since
                 if takes := needs_a_worker(session.record, task) and self._serves(session, task):
-                    session.journal.add(TaskTaken(worker=self._worker, since=since), task)
+                    session.journal.add(TaskTaken(worker=self._worker), task)
                     journal.holding.add(id)
                     session.resources.note_restart(task)
             if takes:
@@ -113,22 +150,6 @@ class Activities:
     def _serves(self, session: Session, task: TaskRecord) -> bool:
         return name_key(service_of(session.view, task)) in self._services
 
-    @asynccontextmanager
-    async def _only_attempt(self, job: RunAttempt, task: str) -> AsyncIterator[None]:
-        """Temporal may give a task that timed out back to the worker that still has it."""
-        since, this = activity.info().started_time, asyncio.current_task()
-        assert this
-        while other := self._attempts.get((job, task)):
-            if other[0] > since:
-                raise _try_again("a later attempt is at work")
-            other[1].cancel()
-            await asyncio.wait([other[1]])
-        self._attempts[job, task] = since, this
-        try:
-            yield
-        finally:
-            del self._attempts[job, task]
-
 
 async def _end(session: Session, task: TaskRecord, status: TaskStatus, error: str) -> None:
     async with session.journal.exclusive():
@@ -139,7 +160,7 @@ def _keeps_losing_workers(task: TaskRecord) -> str:
     tools = ", ".join(call.name for call in task.pending_calls if call.started)
     return (
         f"it lost its worker {task.cut_short} times in a row, while calling {tools or 'its model'}."
-        " That may be crashing the worker, or blocking it for over 5 s"
+        " That may be crashing the worker, or blocking it for over 10 s"
     )
 
 
@@ -158,12 +179,12 @@ async def _until_superseded(journal: SharedJournal, work: Coroutine[Any, Any, No
 
 
 @asynccontextmanager
-async def _attempt() -> AsyncIterator[None]:
+async def _attempt(job: RunAttempt) -> AsyncIterator[None]:
     """Sends heartbeats, and keeps the routine ways in which an attempt fails out of the log."""
 
     async def beat() -> None:
         while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await asyncio.sleep(job.heartbeat)
             activity.heartbeat()
 
     beating = asyncio.create_task(beat())

@@ -1,27 +1,35 @@
 """The runs that a worker has a hand in. Its tasks of one run share one fold of the journal."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
-from retinue.cluster.cards import Charter, joined
-from retinue.cluster.workflows import RunAttempt
-from retinue.core.errors import ConfigError
-from retinue.core.names import name_key
-from retinue.core.record import RunRecord
+from retinue.cluster.cards import CHARTER_VERSION, Charter, joined
+from retinue.cluster.workflows import ATTEMPT_VERSION, RunAttempt
+from retinue.core.errors import ConfigError, StoreError
+from retinue.core.events import TaskChanged
+from retinue.core.names import name_key, new_id
 from retinue.core.threads import in_thread
 from retinue.engine.runtime.session import Session
 from retinue.engine.wiring.roster import Roster
 from retinue.storage.journal import Listener
 from retinue.storage.postgres.store import PostgresStore
-from retinue.storage.stored_runs import runs_before
+from retinue.storage.store import POLL_SECONDS, RunBusy, Unreadable
+from retinue.storage.stored_runs import find_record, runs_before
 from retinue.tracing.logs import log_event
+
+logger = logging.getLogger("retinue")
 
 _IDLE_SECONDS = 20
 _BUDGET_PATIENCE_SECONDS = 3
 _ROSTERS_KEPT = 8
+
+
+class CannotServe(Exception):
+    """Another attempt would meet the same. The message follows the words "the worker"."""
 
 
 @dataclass
@@ -64,13 +72,39 @@ class Sessions:
         finally:
             kept.users, kept.last_used = kept.users - 1, time.monotonic()
 
+    @asynccontextmanager
+    async def sole_hold(self, job: RunAttempt, task: str) -> AsyncIterator[None]:
+        """Wait until no other worker has the task. PostgreSQL, not Temporal, knows who is alive."""
+        async with AsyncExitStack() as held:
+            while True:
+                with suppress(RunBusy):
+                    await held.enter_async_context(self._store.claim(f"task {job.run} {task}"))
+                    break
+                await asyncio.sleep(POLL_SECONDS)
+            yield
+
+    async def fail_unread(self, job: RunAttempt, task: str, why: str) -> None:
+        """Have the run's own process fail the task, since this one cannot use the journal."""
+        logger.error("Task %s failed: %s", task, why, extra={"run": job.run})
+        failed = TaskChanged(task=task, status="failed", error=why, request_id=new_id())
+        await self._store.post_signal(job.run, job.sitting, self._roster.redactor().scrub(failed))
+
     def forget_idle(self) -> None:
         since = time.monotonic() - _IDLE_SECONDS
         self._kept = {j: k for j, k in self._kept.items() if k.users or k.last_used > since}
 
     async def _open(self, job: RunAttempt) -> Session | None:
-        stored = await self._store.load(job.run)
-        record = RunRecord.of(stored) if stored else None
+        try:
+            return await self._session_of(job)
+        except Exception as error:
+            if isinstance(error, StoreError) and not isinstance(error, Unreadable):
+                raise
+            raise CannotServe(f"cannot work on this run: {error}") from error
+
+    async def _session_of(self, job: RunAttempt) -> Session | None:
+        if job.version > ATTEMPT_VERSION:
+            raise Unreadable("A newer Retinue started it. Upgrade the worker.")
+        record = await find_record(self._store, job.run)
         if (
             not record
             or record.status != "running"
@@ -92,6 +126,8 @@ class Sessions:
     async def _roster_under(self, digest: str) -> Roster:
         def build() -> Roster:
             charter = Charter.model_validate_json(self._store.blobs.path(digest).read_bytes())
+            if charter.version > CHARTER_VERSION:
+                raise Unreadable("A newer Retinue started it. Upgrade the worker.")
             guards = self._roster.settings.guards
             if charter.is_guarded and not guards.answer:
                 guards = replace(guards, answer=[_lacking_on_this_worker])

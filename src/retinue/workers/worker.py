@@ -101,6 +101,7 @@ async def working(
     async with AsyncExitStack() as stack:
         await registry.enrol(cards, services)
         stack.push_async_callback(withdraw)
+        stack.push_async_callback(activities.close)
         group = await stack.enter_async_context(asyncio.TaskGroup())
         for poller in pollers:
             group.create_task(poller.run())

@@ -23,6 +23,10 @@ async def clarify(state: TaskInput) -> None:
     invocation = Invocation.current()
     session, problem = invocation.session, ""
     asked = session.record.questions.get(state["question"])  # a fork may have started again
+    if (
+        asked and asked.answer is None and not invocation.hosted
+    ):  # a host has no other way to answer
+        await session.open_questions.wait_for_answer(asked)
     while asked and asked.answer is None and not session.record.tasks[asked.question.task].ended:
         await invocation.commit()
         question = asked.question

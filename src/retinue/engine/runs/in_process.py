@@ -45,6 +45,9 @@ class InProcess:
     def take_on(self, session: Session, task: TaskRecord) -> None:
         start_added_task(session, task, agent_graph())
 
+    async def call_off(self, record: RunRecord) -> None:
+        """It has left nothing elsewhere."""
+
     async def work(self, session: Session) -> None:
         started = session.record.started
         config: RunnableConfig = {

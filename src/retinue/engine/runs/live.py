@@ -10,10 +10,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from retinue.core.errors import Conflict
 from retinue.core.events import Event
-from retinue.core.outcome import outcome_of
 from retinue.core.views import as_run
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.runs.seam import Engine
+from retinue.engine.runtime.due import can_advance
 from retinue.engine.runtime.nesting import current_outer
 from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.signals import listen_for_signals, take_signal
@@ -95,12 +95,12 @@ class LiveRun:
                 await self._work_until_rest()
 
     async def _work_until_rest(self) -> None:
-        """The graph may have stopped for a question whose task has since been cancelled."""
+        """The graph may have stopped for a question that has since been answered, or cancelled."""
         session, record = self.session, self.session.record
         while True:
-            signals = len(record.requests)
+            signals, session.open_questions.are_interrupting = len(record.requests), False
             await self._engine.work(session)
             await session.finish_added()
-            if outcome_of(record) or signals == len(record.requests):
+            if signals == len(record.requests) or not can_advance(record, record.root):
                 session.scheduler.is_closing = True
                 return

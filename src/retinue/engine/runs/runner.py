@@ -21,6 +21,7 @@ from retinue.core.views import as_run
 from retinue.engine.host.forks import add_calls_of
 from retinue.engine.inputs import (
     check_result_type,
+    check_workers_can_import,
     checked_context,
     checked_id,
     checked_limits,
@@ -163,6 +164,8 @@ class Runner:
         roster = await self.engine.roster_for(None)
         plan = plan and checked_plan(roster, plan, order.limits, is_typed=bool(order.result_type))
         self._check_deps_can_reach(options)
+        if self.engine.works_elsewhere:
+            check_workers_can_import(roster, order.result_type, plan)
         async with self.store.claim(order.id):
             if stored := await find_record(self.store, order.id):
                 return await self._rejoin(stored, order, plan, options)
@@ -217,10 +220,21 @@ class Runner:
             live.cancel()
         record = await stored_runs.cancel(self.store, id, seen)
         await cancel_remote_tasks(self.roster.members, record)
+        if record.status == "cancelled":
+            await self.engine.call_off(record)
         return self.view(record)
 
     async def get(self, id: str) -> Run:
         return self.view(await load_record(self.store, id))
+
+    async def checked_answers(
+        self, record: RunRecord, answers: Any, options: Options, roster: Roster | None = None
+    ) -> list[events.QuestionAnswered]:
+        given = read_answers(record.open_questions(), answers, options.by, record.wording)
+        agents = RunAgents(roster or self.roster, record)
+        for answer in given:
+            check_edits(agents, record.questions[answer.question].question, answer)
+        return await self.guarded(record, given, options.deps)
 
     async def guarded(
         self, record: RunRecord, answers: Sequence[events.QuestionAnswered], deps: Any = None
@@ -302,11 +316,9 @@ class Runner:
             trial.apply(resumed)
         if not self.engine.works_elsewhere:
             RunAgents(roster, trial).check_complete()
-        asked = trial.open_questions()
-        given = [] if answers is None else read_answers(asked, answers, options.by, record.wording)
-        for answer in given:
-            check_edits(RunAgents(roster, trial), trial.questions[answer.question].question, answer)
-        given = await self.guarded(trial, given, options.deps)
+        given = (
+            [] if answers is None else await self.checked_answers(trial, answers, options, roster)
+        )
         await self.prepare()
         thread = await thread_of(self.store, record.started.identity, record.started.thread)
         earlier = before(thread, record.id)

@@ -27,5 +27,8 @@ class Engine(Protocol):
     def take_on(self, session: Session, task: TaskRecord) -> None:
         """Start a task that was added to a run at work."""
 
+    async def call_off(self, record: RunRecord) -> None:
+        """Clear away what a cancelled run has left elsewhere."""
+
     async def work(self, session: Session) -> None:
         """Advance the run until nothing is due."""

@@ -1,7 +1,9 @@
 """Reaching into a run, in whichever process it is at work or while it is paused."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from retinue.core import events
 from retinue.core.errors import InputError, Mistake
@@ -9,10 +11,11 @@ from retinue.core.guards import GuardStop
 from retinue.core.names import new_id
 from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
+from retinue.core.run import Run
 from retinue.engine.actions.messages import topic_message
 from retinue.engine.inputs import checked_request, checked_subtask
 from retinue.engine.request_guards import RequestGuards
-from retinue.engine.runs.runner import Runner
+from retinue.engine.runs.runner import Options, Runner
 from retinue.engine.runtime.dependencies import caller_of
 from retinue.engine.runtime.plans import creation_of
 from retinue.engine.runtime.session import Session
@@ -20,7 +23,7 @@ from retinue.engine.runtime.signals import check_signal, take_signal
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external import cancel_remote_tasks
 from retinue.storage.store import RunBusy
-from retinue.storage.stored_runs import PATIENCE_SECONDS, load_record, unresponsive
+from retinue.storage.stored_runs import PATIENCE_SECONDS, follow, load_record, unresponsive
 
 
 class Steering:
@@ -118,3 +121,38 @@ class Steering:
     async def _stored_view(self) -> RunView:
         record = await load_record(self._runner.store, self.run_id)
         return RunView(await self._runner.engine.roster_for(record), record)
+
+
+async def answer_at_work(
+    runner: Runner, run_id: str, answers: Sequence[events.QuestionAnswered]
+) -> list[events.QuestionAnswered]:
+    """Give checked answers to a run that is at work. Returns those that need a resume instead."""
+    left = []
+    for answer in answers:
+        signal = answer.model_copy(update={"request_id": new_id()})
+        with suppress(InputError):
+            if not answer.stop:  # that would stop its task, which only a resume does
+                await Steering(runner, run_id, signal.request_id).deliver(signal)
+                continue
+        left.append(signal)  # with its id, so that it does not meet the guards again
+    return left
+
+
+async def resume_or_answer(runner: Runner, run_id: str, answers: Any, options: Options) -> Run:
+    """If the run is at work, the answers take effect at once, and this waits until it rests."""
+    if answers is None:
+        return await runner.resume(run_id, None, options)
+    with suppress(RunBusy):
+        return await runner.resume(run_id, answers, options)
+    record = await load_record(runner.store, run_id)
+    if record.steps:  # a host has it
+        raise RunBusy(run_id)
+    given = await runner.checked_answers(record, answers, options)
+    left = await answer_at_work(runner, run_id, given)
+    async for _ in follow(runner.store, run_id, record.length):
+        pass
+    while left:
+        with suppress(RunBusy):  # it has rested, and its process is about to let go
+            return await runner.resume(run_id, {each.question: each for each in left}, options)
+        await asyncio.sleep(0.02)
+    return await runner.get(run_id)

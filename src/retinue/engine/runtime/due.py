@@ -22,6 +22,21 @@ def next_step(record: RunRecord, task: TaskRecord) -> StepName:
     return "questions" if task.open_questions else "model"
 
 
+def is_due(record: RunRecord, task: TaskRecord) -> bool:
+    """Whether the task itself can take a step, if only to be skipped."""
+    if next_step(record, task) not in OWN_STEPS:
+        return False
+    return all(need.ended for need in task.needs) or skip_reason(task) is not None
+
+
+def can_advance(record: RunRecord, task: TaskRecord) -> bool:
+    """Whether it, or a subtask that it waits for at any depth, can take a step."""
+    if next_step(record, task) != "subtasks":
+        return is_due(record, task)
+    below = (each for group in _awaited(record, task) for each in reversed(group))
+    return any(can_advance(record, each) for each in below if not each.ended)
+
+
 def ready_calls(task: TaskRecord) -> list[CallRecord]:
     """A handoff goes last, so that what the turn's other calls found goes with it."""
     pending = task.pending_calls

@@ -11,6 +11,7 @@ from retinue.core.run import RunSummary
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.dependencies import Dependencies, caller_of
+from retinue.engine.runtime.open_questions import OpenQuestions
 from retinue.engine.runtime.resources import RunResources
 from retinue.engine.runtime.scheduler import Scheduler
 from retinue.engine.runtime.step import Step
@@ -34,6 +35,7 @@ class Session:
         self.journal, self.record, self.outer = journal, journal.record, outer
         self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
         self.scheduler = Scheduler(journal, view.max_agents, view.limits.deadline)
+        self.open_questions = OpenQuestions(journal)
         self.budget = Budget(view.limits, journal)
         made = Dependencies(deps, roster.settings.deps, self.caller)
         self.resources = RunResources(

@@ -33,6 +33,11 @@ def check_signal(record: RunRecord, limits: Limits, signal: events.Event) -> Non
                 raise InputError(f"A run can be sent {MAX_MESSAGES} messages. Start another.")
         case events.TaskChanged():
             _unfinished(record, signal.task or "")
+        case events.QuestionAnswered():
+            is_open = any(question.id == signal.question for question in record.open_questions())
+            # Under a host the question is an interrupt, which only a resume of its graph ends.
+            if record.status != "running" or record.steps or not is_open:
+                raise Conflict(f"Run {record.id} is no longer at work with {signal.question} open.")
         case events.TaskCreated():
             subtasks = [task.id for task in record.tasks.values() if task.parent]
             for need in signal.needs:
@@ -55,6 +60,8 @@ def take_signal(session: Session, signal: events.Event, on_added: OnAdded | None
         task = create_task(session.step(record.root), signal)
         if on_added:
             on_added(task)
+    elif isinstance(signal, events.QuestionAnswered):
+        session.add_answer(signal)
     elif signal.task:
         for task in record.tasks[signal.task].with_all_below():
             if task.can_go_on:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from retinue.storage.postgres.sharing import Sharing
 
 
+_LOOK_EVERY_SECONDS = 2
+
+
 class SharedJournal(Journal):
     def __init__(
         self, store: JournalStore, sharing: "Sharing", record: RunRecord, redactor: Redactor
@@ -32,7 +35,8 @@ class SharedJournal(Journal):
         self._sharing = sharing
         self.stored = record.length if record.started.seq else 0
         self._locked = asyncio.Event()
-        self._inside = 0
+        self._inside = self._followers = 0
+        self._looking: asyncio.Task[None] | None = None
         self._left = asyncio.Event()
         self._tokens_out: list[events.Fleeting] = []
         self._tokens_in: deque[tuple[int, events.Fleeting]] = deque()
@@ -62,7 +66,21 @@ class SharedJournal(Journal):
         """Fold in what others add, as they commit it."""
         with self._sharing.notices(self.record.id, self._notice):
             self._queue()
-            yield
+            self._followers += 1
+            self._looking = self._looking or asyncio.create_task(self._keep_looking())
+            try:
+                yield
+            finally:
+                self._followers -= 1
+                if not self._followers:
+                    self._looking.cancel()
+                    self._looking = None
+
+    async def _keep_looking(self) -> None:
+        """A notice can be lost, and the connection that listens for them can go silent."""
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_SECONDS)
+            self._queue()
 
     def announce(self, event: events.Event) -> None:
         if isinstance(event, events.Fleeting) and not self.relays:
