@@ -21,8 +21,10 @@ with atheris.instrument_imports(include=["retinue", "json_repair"]):
     from retinue import ConfigError, Team
     from retinue.core.units import parse_duration, parse_rate
     from retinue.models.repair import calls_in_text, read_arguments
-    from retinue.toolkit.tables import read_sheets
-    from retinue.toolkit.tables.sheet import UnreadableTable
+    from retinue.toolkit.tables.duckdb_setup import connect
+    from retinue.toolkit.tables.grid import UnreadableTable
+    from retinue.toolkit.tables.reading import read_grids
+    from retinue.toolkit.tables.storing import store
 
 TEAM = b"""
 model: [{model: "openai:m", rate: 5/min, price: [1, 2]}]
@@ -76,9 +78,11 @@ def durations(data, _):
         assert min(parse_rate(text)) > 0
 
 
-def tables(data, _):
-    with contextlib.suppress(UnreadableTable):
-        read_sheets(data)
+def tables(data, scratch):
+    (scratch / "table.csv").write_bytes(data)
+    with contextlib.suppress(UnreadableTable), connect() as connection:
+        for number, grid in enumerate(read_grids(scratch / "table.csv", "table.csv", 1)):
+            store(connection, f"t{number}", grid, scratch / "staged.csv")
 
 
 PARSERS = {

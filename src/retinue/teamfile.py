@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from retinue.core.decoding import text_of
 from retinue.core.errors import ConfigError
 from retinue.core.references import load_reference
 from retinue.core.services import expand
@@ -18,7 +19,7 @@ from retinue.storage.open import IN_MEMORY
 MAX_BYTES = 5_000_000
 
 _EXAMPLE_FILE = re.compile(r"\S(.*\S)?\.(jsonl?|ndjson|csv|tsv|txt)", re.IGNORECASE)
-_STORE_ENTRY = re.compile(rb"^store:[ \t]+[^\s#|>].*", re.MULTILINE)
+_STORE_ENTRY = re.compile(r"^store:[ \t]+[^\s#|>].*", re.MULTILINE)
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def store_in(file: str | PathLike[str]) -> Any:
         # A slip elsewhere in the file need not keep anyone from its runs.
         with suppress(ConfigError):
             path = Path(file).expanduser()
-            if entry := _STORE_ENTRY.search(_bytes(path)):
+            if entry := _STORE_ENTRY.search(_text(path)):
                 return _store(
                     YamlReader(_is_for_a_provider).read(entry[0])["store"], path.resolve().parent
                 )
@@ -53,7 +54,7 @@ def store_in(file: str | PathLike[str]) -> Any:
 def _data_of(file: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Path]]:
     path, reader = Path(file).expanduser(), YamlReader(_is_for_a_provider)
     try:
-        if not isinstance(data := reader.read(_bytes(path)), dict):
+        if not isinstance(data := reader.read(_text(path)), dict):
             raise ConfigError(
                 "a team file needs the key agents, listing each one's name and description"
             )
@@ -77,7 +78,7 @@ def _store(given: Any, folder: Path) -> Any:
     return text if "://" in text or text == IN_MEMORY else folder / Path(text).expanduser()
 
 
-def _bytes(path: Path) -> bytes:
+def _text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -87,7 +88,7 @@ def _bytes(path: Path) -> bytes:
         raise ConfigError(
             f"a team file can have {MAX_BYTES:,} bytes. Move examples to their own files"
         )
-    return content
+    return text_of(content)
 
 
 def _resolved(data: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from retinue.routing.evaluation import evaluate
 from retinue.routing.labelled import Labels, read_rows
 from retinue.routing.router import Router
 from retinue.routing.verdict import Verdict
+from retinue.toolkit.tables.writing import write_rows
 
 TEAM = """
 agents:
@@ -68,6 +69,11 @@ def retinue(tmp_path, monkeypatch):
             "Examples;;\n;;\nId;Label;Request\n1;BILLING;Café, £5\n;;\n\n"
             "2; Tech Support ;It broke\n3;none;Hello\n",
         ),
+        ("team.csv", TABLE.replace("agent", "team")),
+        ("desk.csv", TABLE.replace("agent", "Help desk")),
+        ("pasted.txt", f"```csv\n{TABLE}```\n"),
+        ("pasted.jsonl", "```json\n" + "\n".join(map(json.dumps, RECORDS)) + "\n```"),
+        ("desk.json", json.dumps(RECORDS).replace("agent", "desk")),
         ("lines.jsonl", "\n\n".join(map(json.dumps, RECORDS))),
         ("list.json", json.dumps(RECORDS, indent=2)),
     ],
@@ -85,8 +91,8 @@ def test_files_are_read_as_people_save_them(write, name, content):
         ("a.csv", 'text,agent\n"Hi,billing\nYo,billing', "line 2: .* Check its quotes"),
         ("a.csv", "text,agent\n,billing", "line 2: there is no request"),
         ("a.csv", "text,agent\n", "holds no requests"),
-        ("a.csv", "text,agent\nВозврат,billing".encode("cp1251"), "Save it as CSV UTF-8"),
-        ("a.xlsx", b"PK\3\4\0\0", "Save it as CSV UTF-8"),
+        ("a.csv", b"PK\3\4\0\0", "Save it as CSV UTF-8"),
+        ("a.xlsx", b"PK\3\4\0\0", "not a sound workbook"),
         ("a.txt", "Hi\nHello", "has no labels"),
         ("a.jsonl", '{"text": "Hi", "agent": null}\n{"text": ', "line 2: this is not JSON"),
         ("a.jsonl", '{"text": "A", "agent": null}\n{"text": "B", "agnet": 1}', "2: .* is missing"),
@@ -96,6 +102,17 @@ def test_a_bad_file_is_refused_with_its_line(write, name, content, message):
     router = Router([Agent("billing", "Money")], Routing(), None)
     with pytest.raises(InputError, match=message):
         evaluate(router, write(name, content), 0.98)
+
+
+def test_a_workbook_is_a_routing_file(tmp_path):
+    write_rows(tmp_path / "a.xlsx", ["text", "agent"], [list(r.values()) for r in RECORDS], 2)
+    rows = read_rows(tmp_path / "a.xlsx", LABELS)
+    assert [{"text": row.text, "agent": LABELS.agent(row.label)} for row in rows] == RECORDS
+
+
+def test_a_plain_list_keeps_its_quotes_and_loses_its_fence(write):
+    rows = read_rows(write("a.txt", '```text\n"Pay" is grey, why?\nHi\n```'), LABELS)
+    assert [(row.line, row.text) for row in rows] == [(2, '"Pay" is grey, why?'), (3, "Hi")]
 
 
 def test_agents_take_their_examples_from_files(write):
@@ -146,7 +163,7 @@ def test_route_answers_each_line_as_it_arrives(write, tmp_path):
         for line, answer in [
             (b"\xef\xbb\xbfMy invoice\r\n", ["My invoice", "billing", "rule"]),
             (b"\n", ["", None, None]),
-            (b"caf\xe9\n", ["caf\ufffd", None, None]),
+            (b"caf\xe9\n", ["café", None, None]),
         ]:
             process.stdin.write(line)
             process.stdin.flush()

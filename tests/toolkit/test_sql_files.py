@@ -16,6 +16,7 @@ from test_tables import workbook
 from retinue.core.errors import Mistake
 from retinue.toolkit.sql import SQL, database, duck, opening
 from retinue.toolkit.sql.query import run
+from retinue.toolkit.tables import duckdb_setup
 from retinue.toolkit.tool import ToolContext
 
 SALES = "book_id;town;day;amount\n1;Köln;01/02/2024;1.200,50\n2;Bonn;03/02/2024;9,50\nTotal;;;1.210"
@@ -142,10 +143,24 @@ async def test_a_refusal_says_why(files, sql, why):
         await files.query(sql)
 
 
+async def test_json_and_text_files_are_tables_if_they_hold_one(tmp_path):
+    files = Files(tmp_path)
+    files.add("notes.txt", "Dear Ana, hello.\nThanks, and goodbye.\n")
+    files.add("package.json", '{"name": "shop", "files": ["a"]}')
+    assert (await files.brief()).startswith("No SQLite, CSV, JSON")
+    files.add(
+        "records.json", '[{"region": "North", "sales": 10}, {"region": "South", "sales": 20}]'
+    )
+    files.add("reply.json", '{"page": 1, "data": [{"sales": 4}]}')
+    files.add("export.txt", "region\tsales\nNorth\t1\nSouth\t2\n")
+    sums = ", ".join(f"(SELECT SUM(sales) FROM {name})" for name in ("records", "reply", "export"))
+    assert (await files.query(f"SELECT {sums}")).endswith("30 | 4 | 3")
+
+
 async def test_rows_time_and_memory_are_limited(files, monkeypatch):
     assert "[The first 100 of at least 100000 rows." in await files.query("FROM range(1e12::LONG)")
     with monkeypatch.context() as patch, pytest.raises(Mistake, match="more memory"):
-        patch.setattr(duck, "MEGABYTES", 30)
+        patch.setattr(duckdb_setup, "MEGABYTES", 30)
         await files.query("SELECT len(list(range)) FROM range(50000000)")
     with pytest.raises(Mistake, match="too big"):
         await files.query("SELECT repeat('x', 17000000)")
@@ -216,6 +231,7 @@ FORKS_AND_CRASHES = """
 import asyncio, os, signal, sys
 from pathlib import Path
 from retinue.toolkit.sql import SQL
+from retinue.toolkit.tables import duckdb_setup
 from retinue.toolkit.tool import ToolContext
 
 files = {name: Path(path) for name, path in zip(sys.argv[1::2], sys.argv[2::2])}

@@ -11,10 +11,16 @@ from typing import Any
 from retinue.cases.case import Case, check_against
 from retinue.cases.datasets import PREFIX, as_case, examples_of
 from retinue.core.errors import ConfigError, InputError
-from retinue.core.record_files import HEADER_WITHIN, SEPARATORS, csv_records, json_values, read_text
+from retinue.core.record_files import JSON_SUFFIXES, json_values
 from retinue.core.references import load_reference
 from retinue.core.yaml_reader import Place, YamlReader
 from retinue.engine.wiring.roster import Roster
+from retinue.toolkit.tables.records import (
+    HEADER_WITHIN,
+    read_records,
+    refuse_quote,
+    text_unless_binary,
+)
 
 MAX_CASES = 10_000
 
@@ -37,7 +43,8 @@ def read_cases(source: Cases, roster: Roster) -> list[Case]:
         source = examples_of(source.removeprefix(PREFIX))
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
-        entries, folder, name = _in_file(path, read_text(path)), path.resolve().parent, f"{path}, "
+        entries = _in_file(path, text_unless_binary(path))
+        folder, name = path.resolve().parent, f"{path}, "
     else:
         given = enumerate([source] if isinstance(source, Mapping) else source, 1)
         entries = (_Entry(data, _always(f"case {number}")) for number, data in given)
@@ -93,14 +100,14 @@ def _in_file(path: Path, content: str) -> Iterator[_Entry]:
     kind = path.suffix.lower()
     if kind in (".yaml", ".yml"):
         yield from _in_yaml(content)
-    elif kind in (".json", ".jsonl", ".ndjson") or content.lstrip().startswith(("{", "[")):
+    elif kind in JSON_SUFFIXES or content.lstrip().startswith(("{", "[")):
         for line, value in json_values(content, _EXAMPLE):
             if isinstance(value, dict) and value.keys() == {"cases"}:
                 yield from _in_yaml(content)  # of which JSON is a part, and which knows its lines
             else:
                 yield _Entry(value, _always(f"line {line}"))
     else:
-        yield from _in_table(content)
+        yield from _in_table(path, content)
 
 
 def _in_yaml(content: str) -> Iterator[_Entry]:
@@ -110,7 +117,7 @@ def _in_yaml(content: str) -> Iterator[_Entry]:
         return f"line {reader.line_of(place) or 1}"
 
     try:
-        data = reader.read(content.encode())
+        data = reader.read(content)
     except ConfigError as error:
         raise InputError(f"{line(*error._at)}: {error}") from None
     under = ("cases",) if isinstance(data, dict) and data.keys() == {"cases"} else ()
@@ -122,20 +129,17 @@ def _in_yaml(content: str) -> Iterator[_Entry]:
         yield _Entry(case, lambda at, number=number: line(*under, number, *at))  # type: ignore[misc]
 
 
-def _in_table(content: str) -> Iterator[_Entry]:
-    headers = (
-        (separator, line, keys)
-        for separator in SEPARATORS
-        for line, cells in islice(csv_records(content, separator), HEADER_WITHIN)
-        if {"request", "turns"} & {*(keys := _keys(cells))}
-    )
+def _in_table(path: Path, content: str) -> Iterator[_Entry]:
+    records, stray_quote = read_records(path, content, _is_header)
+    refuse_quote(stray_quote)
+    headers = ((line, _keys(cells)) for line, cells in records[:HEADER_WITHIN] if _is_header(cells))
     # A title can pass for a header of one column.
-    if not (header := max(headers, key=lambda found: len(found[2]), default=None)):
+    if not (header := max(headers, key=lambda found: sum(map(bool, found[1])), default=None)):
         raise InputError("line 1: a table of cases needs a header with the column request.")
-    separator, header_line, keys = header
+    header_line, keys = header
     if twice := [key for key in keys if key and keys.count(key) > 1]:
         raise InputError(f"line {header_line}: there are two columns {twice[0]!r}. Keep one.")
-    for line, cells in csv_records(content, separator, strict=True):
+    for line, cells in records:
         if line <= header_line or _keys(cells) == keys:
             continue
         filled = [
@@ -146,9 +150,13 @@ def _in_table(content: str) -> Iterator[_Entry]:
         if not all(key for key, _ in filled):
             raise InputError(
                 f"line {line}: a cell has no column. Name the column, or put quotes around a "
-                f"text that holds {separator!r}."
+                "text that holds the separator."
             )
         yield _Entry({key: _cell(key, cell, line) for key, cell in filled}, _always(f"line {line}"))
+
+
+def _is_header(cells: list[str]) -> bool:
+    return not {"request", "turns"}.isdisjoint(_keys(cells))
 
 
 def _keys(cells: list[str]) -> list[str]:

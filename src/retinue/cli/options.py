@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from retinue.core.collector import collector_paused
+from retinue.core.decoding import encoding_of
 from retinue.core.errors import ConfigError, InputError, RetinueError
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def read_env_file() -> None:
         from dotenv import load_dotenv
 
         try:
-            load_dotenv(".env", encoding="utf-8-sig")
+            load_dotenv(".env", encoding=encoding_of(Path(".env").read_bytes()) or "utf-8")
         except (ValueError, OSError) as error:
             raise ConfigError(f"Cannot read .env: {error}. Save it as UTF-8.") from None
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retinue.cli.options import TeamOption, load_team
+from retinue.core.decoding import text_of
 from retinue.core.errors import InputError
 from retinue.core.text import one_line
 from retinue.tracing.text import plain
@@ -118,7 +119,7 @@ def _input_lines() -> Iterator[str]:
     while line := sys.stdin.buffer.readline(MAX_LINE_BYTES):
         if len(line) == MAX_LINE_BYTES:
             raise InputError("A line of input is over 1 MB. Give one request on each line.")
-        yield line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        yield text_of(line).rstrip("\r\n")
 
 
 def _describe(report: "RoutingReport") -> Iterator[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from retinue.core.decoding import encoding_of
+from retinue.core.decoding import text_of
 from retinue.core.file_table import folders_of
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _rules(read: Callable[[str], bytes], path: str) -> "GitIgnoreSpec | None":
     except OSError:
         return None
     patterns: list[Any] = []
-    for line in content.decode(encoding_of(content) or "utf-8", "replace").splitlines():
+    for line in text_of(content).splitlines():
         with suppress(ValueError):  # git too passes over a pattern that it cannot read
             patterns += GitIgnoreSpec.from_lines([line]).patterns
     return GitIgnoreSpec(patterns)

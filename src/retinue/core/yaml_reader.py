@@ -10,6 +10,7 @@ import yaml
 
 from retinue.core.errors import ConfigError
 from retinue.core.limits import MAX_NESTING
+from retinue.core.record_files import unwrapped
 
 MAX_VALUES = 500_000
 """With every alias spelled out."""
@@ -29,7 +30,8 @@ class YamlReader:
         self._text: list[str] = []
         self._values = 0
 
-    def read(self, content: bytes) -> Any:
+    def read(self, content: str) -> Any:
+        content = unwrapped(content)
         try:
             _check_size(content)
             document = yaml.compose(content, _Loader)
@@ -39,8 +41,8 @@ class YamlReader:
                 f"this is not valid YAML: {error.problem}. {_hint(content)}"
             ) from None
         except yaml.YAMLError as error:
-            raise ConfigError(f"save the file as UTF-8: {' '.join(str(error).split())}") from None
-        self._text = content.decode("utf-8-sig", "replace").split("\n")
+            raise ConfigError(f"this is not plain text: {' '.join(str(error).split())}") from None
+        self._text = content.split("\n")
         return self._value(document, ()) if document else None
 
     def line_of(self, place: Place) -> int:
@@ -98,15 +100,13 @@ class YamlReader:
         return merged | own
 
 
-def _hint(content: bytes) -> str:
-    if content.lstrip().startswith(b"```"):
-        return "Remove the ``` lines around it"
-    if re.search(rb"(?m)(^ *|:|-)\xc2\xa0", content):
+def _hint(content: str) -> str:
+    if re.search(r"(?m)(^ *|:|-)\xa0", content):
         return "It has no-break spaces, as text from a web page does. Replace them with plain ones"
     return "Indent with spaces, not tabs, and quote text that has ': ' in it"
 
 
-def _check_size(content: bytes) -> None:
+def _check_size(content: str) -> None:
     """Before composing, which recurses and takes far more memory than the text."""
     depth = values = 0
     for event in yaml.parse(content, _Loader):

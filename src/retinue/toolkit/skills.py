@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from retinue.core.decoding import text_of
 from retinue.core.errors import ConfigError
 from retinue.core.text import one_line
 from retinue.core.yaml_reader import YamlReader
@@ -82,12 +83,9 @@ def _own_file(folder: Path) -> list[Path]:
 def _read(file: Path) -> Skill:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"it is over {MAX_FILE_BYTES:,} bytes. Move some of it to other files")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError("save the file as UTF-8") from None
+    text = re.sub(r"\r\n?", "\n", text_of(file.read_bytes()))
     front = _FRONT_MATTER.match(text)
-    about = YamlReader(lambda _: False).read(front[1].encode()) if front else None
+    about = YamlReader(lambda _: False).read(front[1]) if front else None
     if not isinstance(about, dict):
         raise ValueError("it must start with a name and a description, between two lines of ---")
     for key, most in _LONGEST.items():

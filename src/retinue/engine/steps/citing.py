@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from retinue.core.citations import Citation, citations_in
+from retinue.core.decoding import text_of
 from retinue.core.files import File
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
@@ -25,7 +26,7 @@ async def unread_citations(step: Step, answer: str) -> list[str]:
     cited = [(citation, "") for citation in citations_in(answer)]
     for file in _reports(step):
         path = await step.resources.blobs.fetch(file.digest)
-        text = await in_thread(path.read_text, "utf-8", "replace")
+        text = await in_thread(text_of, await in_thread(path.read_bytes))
         cited += [(citation, f", in {file.path}") for citation in citations_in(text)]
     if not cited or not _has_documents(step):
         return []

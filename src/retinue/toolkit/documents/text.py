@@ -9,23 +9,22 @@ from retinue.toolkit.documents.document import UnreadableDocument
 
 NOT_TEXT = "it is neither text nor a PDF, DOCX, PPTX or XLSX file"
 
-_SAMPLE = 256_000
+_SAMPLE = 20_000_001  # all of any file that can be edited, so that both see the same text
 
 
-def text_encoding(content: bytes) -> str:
+def text_encoding(content: bytes, *, is_whole: bool = True) -> str:
     """The encoding in which to read and edit it. Raises `UnreadableDocument` if it is binary."""
-    encoding = encoding_of(content)
-    if (
-        not encoding and b"\0" in content[:_SAMPLE]
-    ):  # without one, it is a log in colour or the like
+    if not (encoding := encoding_of(content, is_whole=is_whole)):
         raise UnreadableDocument(NOT_TEXT)
-    return encoding if encoding and encoding != "ascii" else "utf-8"
+    return encoding
 
 
 def open_text(content: Path) -> TextIO:
     """Every line break reads as \\n. Raises `UnreadableDocument` if the file is binary."""
     with content.open("rb") as file:
-        return content.open(encoding=text_encoding(file.read(_SAMPLE)), errors="replace")
+        start = file.read(_SAMPLE)
+    encoding = text_encoding(start, is_whole=len(start) < _SAMPLE)
+    return content.open(encoding=encoding, errors="replace")
 
 
 def decoded(content: bytes) -> str:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from retinue.core.decoding import text_of
 from retinue.core.text import as_json
 from retinue.toolkit.tool import ToolContext
 
@@ -29,7 +30,7 @@ async def _block(block: Any, context: ToolContext) -> str:
         return f"[{inner.uri}]\n{inner.text}"
     content = base64.b64decode(inner.blob if hasattr(inner, "blob") else inner.data)
     if (inner.mime_type or "").startswith(("text/", "application/json")):
-        return content.decode(errors="replace")
+        return text_of(content)
     return await context.show(content, inner.mime_type or "application/octet-stream")
 
 

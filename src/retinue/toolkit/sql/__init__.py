@@ -1,4 +1,4 @@
-"""The `sql` tool: read-only queries on a run's SQLite, CSV, Excel and Parquet files."""
+"""The `sql` tool: read-only queries on a run's SQLite, CSV, JSON, Excel and Parquet files."""
 
 from typing import Any
 

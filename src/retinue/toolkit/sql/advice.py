@@ -9,8 +9,9 @@ from retinue.toolkit.sql import database as limits
 from retinue.toolkit.sql.database import READ_ONLY, Database, QueryError
 from retinue.toolkit.sql.joins import joined
 from retinue.toolkit.sql.names import NAME, Names
-from retinue.toolkit.sql.schema import SchemaTable, column_of, literal
+from retinue.toolkit.sql.schema import SchemaTable, column_of
 from retinue.toolkit.sql.values import read_values
+from retinue.toolkit.tables.duckdb_setup import literal
 
 _ADVICE_SECONDS = 2.0
 _WARNINGS = 8

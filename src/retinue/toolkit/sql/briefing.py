@@ -4,9 +4,10 @@ from collections import Counter
 
 from retinue.toolkit.sql.database import Database, Remark
 from retinue.toolkit.sql.focus import focus_lines
-from retinue.toolkit.sql.schema import Column, SchemaTable, literal
+from retinue.toolkit.sql.schema import Column, SchemaTable
 from retinue.toolkit.sql.values import Match, ValueMatcher, read_values
 from retinue.toolkit.sql.words import FILLER, stems, terms
+from retinue.toolkit.tables.duckdb_setup import literal
 
 _SCAN_SECONDS = 3.0
 _TABLE_CHARACTERS = 3600

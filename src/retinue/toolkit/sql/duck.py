@@ -7,31 +7,13 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-import duckdb
-
 from retinue.core.text import one_line
 from retinue.toolkit.sql.database import READ_ONLY, TOO_MUCH_MEMORY, Database, QueryError, Rows
 from retinue.toolkit.sql.loaded import Loaded
-from retinue.toolkit.sql.schema import (
-    Column,
-    SchemaTable,
-    declared_kind,
-    identifier,
-    link_by_name,
-    literal,
-    quoted,
-)
+from retinue.toolkit.sql.schema import Column, SchemaTable, declared_kind, identifier, link_by_name
+from retinue.toolkit.tables import duckdb_setup
+from retinue.toolkit.tables.duckdb_setup import literal, quoted
 
-MEGABYTES = 1024
-
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "allow_community_extensions": False,
-    "allow_persistent_secrets": False,
-    "temp_directory": "",  # fail at the memory limit, rather than fill the disk
-    "threads": 2,
-}
 _LOCK = """
     SET python_enable_replacements = false;
     SET TimeZone = 'UTC';
@@ -50,17 +32,12 @@ _IN_SQLITE_WORDS = {
 }
 
 
-def connect(path: str = ":memory:") -> duckdb.DuckDBPyConnection:
-    """In this process and unconfined: for Retinue's own statements, never a model's."""
-    return duckdb.connect(path, config=_settings())
-
-
 class Duck(Database):
     dialect = "DuckDB"
 
     def __init__(self, tables: Mapping[str, Loaded], abandoned: threading.Event) -> None:
         self._tables = tables
-        super().__init__(_settings(), MEGABYTES, abandoned)
+        super().__init__(duckdb_setup.settings(), duckdb_setup.MEGABYTES, abandoned)
 
     def execute(self, query: str, *values: object) -> Rows:
         if asked := _TABLE_INFO.fullmatch(query):
@@ -113,10 +90,6 @@ class Duck(Database):
         return one_line(message, 500)
 
 
-def _settings() -> dict[str, Any]:
-    return _SETTINGS | {"memory_limit": f"{MEGABYTES}MiB"}
-
-
 def _table_functions(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if node.get("type") == "TABLE_FUNCTION":
@@ -141,5 +114,5 @@ def _name(name: str) -> str:
 @cache
 def _reserved() -> set[str]:
     query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
-    with connect() as connection:
+    with duckdb_setup.connect() as connection:
         return {word for (word,) in connection.execute(query).fetchall()}

@@ -1,6 +1,5 @@
 """Store a file's tables for DuckDB. A path's bytes never change, so each is loaded once."""
 
-import csv
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -12,23 +11,29 @@ import duckdb
 
 from retinue.core.text import one_line
 from retinue.toolkit.sql.database import QueryError, Remark
-from retinue.toolkit.sql.duck import connect
 from retinue.toolkit.sql.loaded import DatabaseFile, Loaded
-from retinue.toolkit.sql.schema import declared_kind, literal, quoted
-from retinue.toolkit.tables import Sheet, UnreadableTable, read_sheets
-from retinue.toolkit.tables.sheet import MOST_BYTES
+from retinue.toolkit.sql.schema import declared_kind
+from retinue.toolkit.tables.delimited import DelimitedRows, is_regular
+from retinue.toolkit.tables.duckdb_setup import connect, literal, quoted
+from retinue.toolkit.tables.grid import Grid, NotATable, UnreadableTable
+from retinue.toolkit.tables.reading import MAYBE_TABLES, read_grids
+from retinue.toolkit.tables.storing import store as store_grid
 
+MOST_MEGABYTES = 50
 PARQUET_CELLS = 200_000_000
 COPIED_CELLS = 5_000_000
 _SECONDS = 60
 
 
-def load(path: Path, parquet: bool) -> list[Loaded] | str:
-    """The file's tables, or why it has none. Raises `OSError` if they cannot be stored."""
-    loaded = _load(path, parquet)
+def load(path: Path, suffix: str) -> list[Loaded] | str:
+    """The file's tables, or why it has none. Raises `OSError` if they cannot be stored.
+
+    A file whose suffix leaves it open, and which holds something else, has an empty list.
+    """
+    loaded = _load(path, suffix)
     if not isinstance(loaded, str) and any(table.store.is_gone for table in loaded):
         _load.cache_clear()  # the others went with it
-        return _load(path, parquet)
+        return _load(path, suffix)
     return loaded
 
 
@@ -40,20 +45,24 @@ def copy_for_sqlite(tables: tuple[tuple[str, Loaded], ...]) -> tuple[DatabaseFil
 
 
 @lru_cache(maxsize=64)
-def _load(path: Path, parquet: bool) -> list[Loaded] | str:
+def _load(path: Path, suffix: str) -> list[Loaded] | str:
     store = DatabaseFile(path.parent)
     try:
         with _writing(store) as connection:
-            if parquet:
+            if suffix == ".parquet":
                 return [_from_parquet(connection, store, path)]
-            with path.open("rb") as file:
-                sheets = read_sheets(file.read(MOST_BYTES + 1))
-            return [_from_sheet(connection, store, f"t{n}", s) for n, s in enumerate(sheets)]
+            grids = read_grids(path, f"file{suffix}", MOST_MEGABYTES)
+            rows = grids[0].rows
+            if suffix in MAYBE_TABLES and isinstance(rows, DelimitedRows) and not is_regular(rows):
+                return []
+            return [_from_grid(connection, store, f"t{n}", grid) for n, grid in enumerate(grids)]
     except duckdb.InterruptException:
         return f"it takes over {_SECONDS} seconds to load"
     except (UnreadableTable, duckdb.Error, UnicodeError) as error:
         if not store.path.parent.exists():  # no fault of the file's, so it must not be cached
             raise FileNotFoundError("its tables were deleted while they loaded") from error
+        if isinstance(error, NotATable) and suffix in MAYBE_TABLES:
+            return []
         return one_line(str(error).replace(str(path), "the file"), 200)
 
 
@@ -94,25 +103,16 @@ def _from_parquet(connection: duckdb.DuckDBPyConnection, store: DatabaseFile, pa
     return Loaded(store, "t0", columns)
 
 
-def _from_sheet(
-    connection: duckdb.DuckDBPyConnection, store: DatabaseFile, name: str, sheet: Sheet
+def _from_grid(
+    connection: duckdb.DuckDBPyConnection, store: DatabaseFile, name: str, grid: Grid
 ) -> Loaded:
-    columns: list[tuple[str, str]] = [(field.name, field.type) for field in sheet.fields]
-    connection.execute(f"CREATE TABLE {name} ({_definitions(columns)})")
-    # By way of a file, which is hundreds of times faster than INSERT.
-    staged = store.path.with_name("rows.csv")
-    with staged.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(zip(*(field.values for field in sheet.fields), strict=True))
-    connection.execute(
-        f"COPY {name} FROM {literal(str(staged))} (AUTO_DETECT false, HEADER false, "
-        f"""QUOTE '"', ESCAPE '"', NEW_LINE '\\r\\n')"""
-    )
-    staged.unlink()
+    sheet = store_grid(connection, name, grid, store.path.with_name("rows.csv"))
+    columns = [(field.name, field.type) for field in sheet.fields]
     remarks = [Remark(text, warns=True) for text in sheet.warnings]
     remarks += [Remark(f.warning, column=f.name, warns=True) for f in sheet.fields if f.warning]
     remarks += [Remark(text) for text in sheet.notes]
     remarks += [Remark(f"is in {f.unit}", column=f.name) for f in sheet.fields if f.unit]
-    return Loaded(store, name, columns, sheet.name, remarks)
+    return Loaded(store, name, columns, grid.name, remarks)
 
 
 def _copy(table: Loaded, target: sqlite3.Connection, name: str) -> None:

@@ -15,14 +15,16 @@ from retinue.core.threads import in_thread
 from retinue.toolkit.sql.database import Database, QueryError, Remark
 from retinue.toolkit.sql.loaded import Loaded
 from retinue.toolkit.sql.sqlite import Sqlite
-from retinue.toolkit.tables import is_spreadsheet
+from retinue.toolkit.tables.reading import MAYBE_TABLES, PARQUET, TABLES
 
 T = TypeVar("T")
 
 _MOST_FILES = 50
 _ATTEMPTS = 3  # stored tables may be deleted between loading and opening
-_PACKAGES = ("duckdb", "openpyxl", "charset_normalizer")
-_NO_DATA = "No SQLite, CSV, Excel or Parquet file is attached. The user can attach one with --file."
+_PACKAGES = ("duckdb", "openpyxl", "xlrd")
+_NO_DATA = (
+    "No SQLite, CSV, JSON, Excel or Parquet table is attached. The user can attach one with --file."
+)
 
 
 async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) -> T:
@@ -33,7 +35,7 @@ async def on_database(files: Mapping[str, Path], work: Callable[[Database], T]) 
         databases = {n: path for n, path in files.items() if _starts(path, b"SQLite format 3\0")}
         others = {name: path for name, path in files.items() if name not in databases}
         for attempts_left in reversed(range(_ATTEMPTS)):
-            tables, remarks = _load(others, abandoned)
+            tables, remarks = _load(others, not databases, abandoned)
             if not databases and not tables:
                 raise Mistake(" ".join(f"{remark.text}." for remark in remarks) or _NO_DATA)
             try:
@@ -71,14 +73,18 @@ def _open(
 
 
 def _load(
-    files: dict[str, Path], abandoned: threading.Event
+    files: dict[str, Path], alone: bool, abandoned: threading.Event
 ) -> tuple[dict[str, Loaded], list[Remark]]:
-    wanted = [
-        name for name, path in files.items() if is_spreadsheet(name) or _is_parquet(name, path)
-    ]
+    """`alone` tells that there is no SQLite file, which could be queried without the extra."""
+    suffixes = {name: _suffix(name, path) for name, path in files.items()}
+    wanted = [name for name, suffix in suffixes.items() if suffix in TABLES]
+    # Most text and JSON files are no tables, so they only take the places that are left.
+    possible = [name for name, suffix in suffixes.items() if suffix in MAYBE_TABLES]
+    has_extra = all(map(find_spec, _PACKAGES))
+    wanted += possible[: max(0, _MOST_FILES - len(wanted))] if has_extra or alone else []
     if not wanted:
         return {}, []
-    if not all(map(find_spec, _PACKAGES)):
+    if not has_extra:
         return {}, [Remark(str(missing_extra(f"Reading {wanted[0]}", "data")))]
     tables: dict[str, Loaded] = {}
     remarks = []
@@ -88,7 +94,7 @@ def _load(
         )
     for file in wanted[:_MOST_FILES]:
         with _lock(files[file]):
-            loaded = [] if abandoned.is_set() else _load_file(file, files[file])
+            loaded = [] if abandoned.is_set() else _load_file(files[file], suffixes[file])
         if isinstance(loaded, str):
             remarks.append(Remark(f"Cannot read {file}: {loaded}"))
             continue
@@ -102,12 +108,12 @@ def _load(
     return tables, remarks
 
 
-def _load_file(name: str, path: Path) -> list[Loaded] | str:
+def _load_file(path: Path, suffix: str) -> list[Loaded] | str:
     from retinue.toolkit.sql.loading import load
 
     for _ in range(_ATTEMPTS):
         try:
-            return load(path, _is_parquet(name, path))
+            return load(path, suffix)
         except OSError as error:
             cause = error.strerror or str(error)
     return cause
@@ -132,8 +138,8 @@ def _about(table: str, remark: Remark) -> Remark:
     return replace(remark, table=table, text=f"{subject} {remark.text}")
 
 
-def _is_parquet(name: str, path: Path) -> bool:
-    return name.lower().endswith(".parquet") or _starts(path, b"PAR1\x15")
+def _suffix(name: str, path: Path) -> str:
+    return ".parquet" if _starts(path, PARQUET) else PurePosixPath(name).suffix.lower()
 
 
 def _starts(path: Path, signature: bytes) -> bool:

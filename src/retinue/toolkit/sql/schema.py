@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from retinue.toolkit.sql.words import terms
+from retinue.toolkit.tables.duckdb_setup import quoted
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -50,14 +51,6 @@ def identifier(name: str) -> str:
             if probe.execute(f'SELECT {name} FROM (SELECT 7 AS "{name}")').fetchone() == (7,):
                 return name
     return quoted(name)
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def declared_kind(declared: str) -> str:

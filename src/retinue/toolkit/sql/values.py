@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from retinue.toolkit.sql.database import Database, QueryError
-from retinue.toolkit.sql.schema import Column, SchemaTable, kind_of, literal
+from retinue.toolkit.sql.schema import Column, SchemaTable, kind_of
 from retinue.toolkit.sql.words import FILLER, stem, stems, terms
+from retinue.toolkit.tables.duckdb_setup import literal
 
 _ROWS = 100_000
 _LONGEST = 100

@@ -2,73 +2,86 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, time
-from itertools import islice
+from dataclasses import dataclass, field
+from datetime import time, timedelta
 from typing import TypeVar
 
 from retinue.core.text import one_line
-from retinue.toolkit.tables.dates import Order, read_date
-from retinue.toolkit.tables.numbers import MARKS, Number, read_number
-from retinue.toolkit.tables.sheet import Field, Row, Type, Value
+from retinue.toolkit.tables.dates import ORDERS, Moment, Order, read_date
+from retinue.toolkit.tables.figures import is_date, is_missing, is_number
+from retinue.toolkit.tables.numbers import MARKS, STORED, Number, read_duration, read_number
 
 Style = TypeVar("Style", bound=str)
 T = TypeVar("T")
 
-_ORDERS: tuple[Order, Order] = ("month", "day")
-_MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n"}
-_MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _SAMPLE = 1000
 _SERIALS = range(20_000, 60_000)  # 1954 to 2064
+_DAY_SECONDS = 86_400
+_SAYS_DATE = re.compile(r"(?:\b|_)(?i:date|datum|day)(?:\b|_)|Date")
+_SAYS_LABEL = re.compile(r"(?i)(?:^|[ _])(?:version|release|firmware|section|chapter|phone)$")
+_SAYS_DURATION = re.compile(r"(?i)dura|durée|dauer|elapsed|length|spent|wait|talk|hours")
+_NEARLY_NUMBER = re.compile(r"-?[^\x00-\x7f]?\d[\d.,]*(?: [^\W\d]{1,4}\.?|[kM])?")
+_NEARLY_DATE = re.compile(r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?\W+\w+\.?\W\d{4})\b.{0,20}")
 
 
 @dataclass(frozen=True)
-class _Column:
+class Readings:
+    """For each way of writing that fits all the cells of a column, what they then mean."""
+
     name: str
     cells: list[str]
+    """The distinct ones, without those that stand for no value."""
     numbers: dict[str, dict[str, Number]]
-    """For each decimal mark that fits every cell, what the cells then mean."""
-    dates: dict[Order, dict[str, datetime]]
+    dates: dict[Order, dict[str, Moment]]
+    durations: dict[str, dict[str, Number]]
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.cells) and not (self.numbers or self.dates or self.durations)
 
 
-def read_columns(names: list[str], rows: list[Row], likelier_mark: str) -> list[Field]:
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: str
+    """As DuckDB calls it."""
+    meanings: Mapping[str, object] = field(default_factory=dict)
+    """The value of each cell that was read."""
+    warning: str = ""
+    """Why its values may mislead."""
+    unit: str = ""
+    read: Callable[[str], Number | None] | None = None
+    """For a column of numbers, how to read another cell in the same way."""
+
+
+def readings_of(name: str, distinct: Iterable[str]) -> Readings:
+    cells = [cell for cell in distinct if not is_missing(cell)]
+    return Readings(
+        name,
+        cells,
+        _readings(cells, read_number, MARKS),
+        _readings(cells, read_date, ORDERS),
+        _readings(cells, read_duration, ("hours", "minutes")),
+    )
+
+
+def choose_fields(columns: Sequence[Readings], likelier_mark: str) -> list[Field]:
     """A column that can be read in two ways follows the others, if they show which way is meant."""
-    columns = [_column(name, [row[index] for row in rows]) for index, name in enumerate(names)]
-    shown_mark = _shown(column.numbers for column in columns)
+    shown_mark = _shown(column.numbers for column in columns if not _as_labels(column))
     shown_order = _shown(column.dates for column in columns)
     mark = shown_mark or likelier_mark
     order = shown_order or ("day" if mark == "," else "month")
-    return [
-        _numbers(column, mark, sure=bool(shown_mark))
-        if column.numbers
-        else _dates(column, order, sure=bool(shown_order))
-        if column.dates
-        else _texts(column)
-        for column in columns
-    ]
 
+    def chosen(column: Readings) -> Field:
+        if column.numbers:
+            return _as_labels(column) or _numbers(column, mark, sure=bool(shown_mark))
+        if column.dates:
+            return _dates(column, order, sure=bool(shown_order))
+        if column.durations:
+            return _durations(column)
+        return Field(column.name, "VARCHAR", warning=_why_text(column.cells))
 
-def is_figure(cell: str) -> bool:
-    """Whether it is a number or a date, in any way of writing them."""
-    return _is_number(cell) or _is_date(cell)
-
-
-def _is_number(cell: str) -> bool:
-    return any(read_number(cell, mark) for mark in MARKS)
-
-
-def _is_date(cell: str) -> bool:
-    return any(read_date(cell, order) for order in _ORDERS)
-
-
-def _column(name: str, cells: list[str]) -> _Column:
-    present = _present(cells)
-    numbers = _readings(present, read_number, MARKS)
-    return _Column(name, cells, numbers, {} if numbers else _readings(present, read_date, _ORDERS))
-
-
-def _present(cells: list[str]) -> list[str]:
-    return [cell for cell in dict.fromkeys(cells) if cell.lower() not in _MISSING]
+    return list(map(chosen, columns))
 
 
 def _readings(
@@ -93,53 +106,97 @@ def _shown(readings: Iterable[Mapping[Style, object]]) -> Style | None:
 
 def _choose(
     readings: dict[Style, dict[str, T]], style: Style, sure: bool, say: Callable[[T], str]
-) -> tuple[dict[str, T], str]:
-    """One reading, and a warning if another is as good."""
-    chosen = readings.get(style) or next(iter(readings.values()))
+) -> tuple[Style, str]:
+    """One of the styles, and a warning if another is as good."""
+    style = style if style in readings else next(iter(readings))
     for other in () if sure else readings.values():
-        for cell, meaning in chosen.items():
+        for cell, meaning in readings[style].items():
             if other[cell] != meaning:
                 both = f"{say(meaning)}, but may mean {say(other[cell])}"
-                return chosen, f"is ambiguous: {cell} was read as {both}"
-    return chosen, ""
+                return style, f"is ambiguous: {cell} was read as {both}"
+    return style, ""
 
 
-def _numbers(column: _Column, mark: str, sure: bool) -> Field:
-    numbers, doubt = _choose(column.numbers, mark, sure, lambda number: f"{number.value:.15g}")
+def _as_labels(column: Readings) -> Field | None:
+    """Text that only looks like numbers, by its column's name or because 1.1 is not 1.10."""
+    if not column.numbers or all(c.isdigit() or c.startswith(STORED) for c in column.cells):
+        return None
+    if _SAYS_LABEL.search(column.name):
+        return Field(column.name, "VARCHAR")
+    seen: dict[float, str] = {}
+    are_dotted = all(re.fullmatch(r"[0-9]+\.[0-9]+", cell) for cell in column.cells)
+    for cell in column.cells if are_dotted else ():
+        if (twin := seen.setdefault(float(cell), cell)) != cell:
+            why = f"was left as text, because {twin} and {cell} would be one number"
+            return Field(column.name, "VARCHAR", warning=f"{why}. Cast it if they are the same")
+    return None
+
+
+def _numbers(column: Readings, mark: str, sure: bool) -> Field:
+    mark, doubt = _choose(column.numbers, mark, sure, lambda number: f"{number.value:.15g}")
+    numbers = column.numbers[mark]
     units = sorted({number.unit for number in numbers.values()} - {""})
     if "%" in units and not all(number.unit for number in numbers.values()):
         units.append("plain numbers")
     mixed = f"mixes {' and '.join(units)}, which cannot be added up" if len(units) > 1 else ""
-    says_date = re.search(r"(?:\b|_)(?i:date|datum|day)(?:\b|_)|Date", column.name)
-    whole = all(isinstance(number.value, int) for number in numbers.values())
-    values: list[Value] = [numbers[c].value if c in numbers else None for c in column.cells]
-    serial = says_date and all(int(number.value) in _SERIALS for number in numbers.values())
+    values = {cell: number.value for cell, number in numbers.items()}
+    serial = _SAYS_DATE.search(column.name) and all(
+        _SERIALS.start <= value < _SERIALS.stop for value in values.values()
+    )
     days = "may hold Excel's dates, as days since 1899-12-30" if serial else ""
-    warning = "; it ".join(filter(None, [doubt, mixed, days]))
     unit = units[0] if len(units) == 1 else ""
-    return Field(column.name, "BIGINT" if whole else "DOUBLE", values, warning, unit)
+    warning = _joined(doubt, mixed, days)
+    return Field(column.name, _type(values), values, warning, unit, lambda c: read_number(c, mark))
 
 
-def _dates(column: _Column, order: Order, sure: bool) -> Field:
-    moments, doubt = _choose(column.dates, order, sure, lambda day: f"{day.day} {day:%B %Y}")
-    timed = any(moment.time() != time() for moment in moments.values())
-    meanings = {cell: moment if timed else moment.date() for cell, moment in moments.items()}
-    kind: Type = "TIMESTAMP" if timed else "DATE"
-    return Field(column.name, kind, [meanings.get(cell) for cell in column.cells], doubt)
+def _dates(column: Readings, order: Order, sure: bool) -> Field:
+    def say(moment: Moment) -> str:
+        return f"{moment.value.day} {moment.value:%B %Y}"
+
+    order, doubt = _choose(column.dates, order, sure, say)
+    moments = column.dates[order]
+    short = (
+        f"has years of two digits: {cell} was read as {say(moment)}, but may be of another century"
+        for cell, moment in moments.items()
+        if moment.is_century_guessed
+    )
+    timed = any(moment.value.time() != time() for moment in moments.values())
+    values = {cell: m.value if timed else m.value.date() for cell, m in moments.items()}
+    warning = _joined(doubt, next(short, ""))
+    return Field(column.name, "TIMESTAMP" if timed else "DATE", values, warning)
 
 
-def _texts(column: _Column) -> Field:
-    values: list[Value] = [str(cell) or None for cell in column.cells]
-    return Field(column.name, "VARCHAR", values, _why_text(_present(column.cells)))
+def _durations(column: Readings) -> Field:
+    """Times of day, unless the column's name or a value of 24 hours or more says otherwise."""
+    values = {cell: number.value for cell, number in column.durations["hours"].items()}
+    within_a_day = all(0 <= value < _DAY_SECONDS for value in values.values())
+    if within_a_day and not _SAYS_DURATION.search(column.name):
+        return Field(column.name, "TIME", {c: timedelta(seconds=v) for c, v in values.items()})
+    _, doubt = _choose(column.durations, "hours", False, lambda n: f"{n.value:,} seconds")
+    return Field(
+        column.name, _type(values), values, doubt, "seconds", lambda c: read_duration(c, "hours")
+    )
+
+
+def _type(numbers: Mapping[str, float]) -> str:
+    return "BIGINT" if all(isinstance(value, int) for value in numbers.values()) else "DOUBLE"
+
+
+def _joined(*warnings: str) -> str:
+    return "; it ".join(filter(None, warnings))
 
 
 def _why_text(cells: list[str]) -> str:
     """A warning for a column that one would take for numbers or dates."""
-    if any(cell.isdigit() and not _is_number(cell) for cell in cells):
+    if any(cell.isdigit() and not is_number(cell) for cell in cells):
         return ""  # codes
-    for kind, fits in (("numbers", _is_number), ("dates", _is_date)):
-        if cells and 2 * sum(map(fits, islice(cells, _SAMPLE))) >= min(len(cells), _SAMPLE):
-            odd = next((cell for cell in cells if not fits(cell)), None)
-            why = f"it has {one_line(odd, 40)!r} among" if odd else "there is no one format to"
-            return f"was left as text, because {why} its {kind}"
+    sample = cells[:_SAMPLE]
+    kinds = (("dates", is_date, _NEARLY_DATE), ("numbers", is_number, _NEARLY_NUMBER))
+    for kind, fits, nearly in kinds:
+        if sample and 2 * sum(fits(c) or bool(nearly.fullmatch(c)) for c in sample) >= len(sample):
+            if (odd := next((cell for cell in cells if not fits(cell)), None)) is None:
+                return f"was left as text, because there is no one format to its {kind}"
+            if any(map(fits, sample)):
+                return f"was left as text, because it has {one_line(odd, 40)!r} among its {kind}"
+            return f"was left as text, so values like {one_line(odd, 40)!r} sort as words do"
     return ""

@@ -1,14 +1,14 @@
 """Telling a figure from a word, before it is known how the file writes its figures."""
 
 from retinue.toolkit.tables.dates import ORDERS, read_date
-from retinue.toolkit.tables.numbers import MARKS, read_number
+from retinue.toolkit.tables.numbers import MARKS, read_duration, read_number
 
-MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n"}
-MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
+_MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "null", "none", "\\n"}
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in _MISSING
 
 
 def is_number(cell: str) -> bool:
@@ -20,4 +20,4 @@ def is_date(cell: str) -> bool:
 
 
 def is_figure(cell: str) -> bool:
-    return is_number(cell) or is_date(cell)
+    return is_number(cell) or is_date(cell) or bool(read_duration(cell, "hours"))

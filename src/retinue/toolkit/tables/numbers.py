@@ -1,28 +1,33 @@
-"""Numbers as people write them: 1,234.50, 1.234,50 €, (12), 15%."""
+"""Numbers as people write them: 1,234.50, 1.234,50 €, 85,-, (12), 15%, and durations."""
 
 import math
 import re
 from typing import NamedTuple
 
-from retinue.toolkit.tables.sheet import Figure
-
 MARKS = ".,"
+STORED = "\u2063"
+"""Put before a number that a file stored as one, whose point is surely a decimal point."""
 
-_UNIT = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+_UNIT = (
+    r"[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪₴₫₱฿円元%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
+    r"|MXN|CZK|HUF|Euro|(?:kr|Fr|Rs|руб)\.?|zł|Kč|Ft|lei"
+)
 _DRESSED = re.compile(
     rf"(?P<lead>[-+(]?) ?(?P<before>{_UNIT})? ?(?P<sign>[-(]?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+][0-9]{1,3}|(?<=[.,][0-9])[eE][0-9])?"
-    rf"(?P<close>\)?) ?(?P<after>{_UNIT})?(?P<trail>[-)]?)"
+    rf"(?P<no_cents>[.,]--?)?(?P<close>\)?) ?(?P<after>{_UNIT})?(?P<trail>[-)]?)"
 )
 _LOOKALIKES = str.maketrans(
-    "−–\u00a0\u202f\u2009’０１２３４５６７８９．，－", "--   '0123456789.,-"
+    "−–—\u00a0\u202f\u2009’０１２３４５６７８９．，－％٠١٢٣٤٥٦٧٨٩٫٬",
+    "---   '0123456789.,-%0123456789.,",
 )
 _LAKHS = r"[1-9]\d?(?:,\d\d)+,\d{3}"
 _SHAPES = {
     ".": re.compile(rf"(?:0|[1-9]\d*|[1-9]\d?\d?(?:[,' ]\d\d\d)+|{_LAKHS})?(?:\.\d+)?"),
     ",": re.compile(r"(?:0|[1-9]\d*|[1-9]\d?\d?(?:[.' ]\d\d\d)+)?(?:,\d+)?"),
 }
-_PHONE = re.compile(r"\+[\d ]{9,}")
+_PHONE_OR_ADDRESS = re.compile(r"\+[\d ]{9,}|(?:[12]\d\d\.){3}[12]\d\d")
+_DURATION = re.compile(r"(-?)(\d{1,9}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?", re.ASCII)
 _LONGEST = 60
 _EXACT_DIGITS = 15  # more is a card or account number, which arithmetic would round
 
@@ -34,10 +39,12 @@ class Number(NamedTuple):
 
 def read_number(text: str, mark: str) -> Number | None:
     """With `mark` as the decimal mark. None for a code such as 007, or anything else."""
-    if isinstance(text, Figure):
-        return _stored(text)
+    if text.startswith(STORED):
+        return _stored(text.removeprefix(STORED))
     found = len(text) < _LONGEST and _DRESSED.fullmatch(text.translate(_LOOKALIKES))
-    if not found or not _SHAPES[mark].fullmatch(found["digits"]) or _PHONE.fullmatch(text):
+    if not found or not _SHAPES[mark].fullmatch(found["digits"]):
+        return None
+    if _PHONE_OR_ADDRESS.fullmatch(text) or (found["no_cents"] or mark)[0] != mark:
         return None
     signs = "".join(found.group("lead", "sign", "close", "trail"))
     if signs not in ("", "+", "-", "()"):
@@ -55,6 +62,20 @@ def read_number(text: str, mark: str) -> Number | None:
 
 
 def _stored(text: str) -> Number | None:
-    if text.lstrip("-").isdigit():
-        return Number(int(text)) if len(text) <= 18 else None
-    return Number(float(text)) if math.isfinite(float(text)) else None
+    try:
+        value = int(text) if text.lstrip("-").isdigit() else float(text)
+    except ValueError:
+        return None
+    return Number(value) if isinstance(value, float) or abs(value) < 1 << 63 else None
+
+
+def read_duration(text: str, first: str) -> Number | None:
+    """In seconds. `first` tells whether 1:30 starts with "hours" or with "minutes"."""
+    if not (found := _DURATION.fullmatch(text)):
+        return None
+    sign, large, small, seconds, fraction = found.groups()
+    value: int | float = int(large) * 60 + int(small)
+    if seconds or (first == "hours" and not fraction):
+        value = value * 60 + int(seconds or 0)
+    value += float(fraction) if fraction else 0
+    return Number(-value if sign else value, "seconds")

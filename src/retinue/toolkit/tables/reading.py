@@ -6,13 +6,15 @@ from pathlib import Path, PurePath
 
 from retinue.core.decoding import encoding_of
 from retinue.core.errors import missing_extra
-from retinue.core.record_files import JSON_SUFFIXES, without_fence
+from retinue.core.record_files import JSON_SUFFIXES, unwrapped
 from retinue.toolkit.tables.delimited import read_delimited
 from retinue.toolkit.tables.grid import Grid, NotATable, Recogniser, UnreadableTable, texts, too_big
 from retinue.toolkit.tables.json_records import read_json
 from retinue.toolkit.tables.workbook import XLS, XLSX, read_workbook
 
 PARQUET = b"PAR1\x15"
+TABLES = (".csv", ".tsv", ".tab", ".psv", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".parquet")
+MAYBE_TABLES = (".txt", ".json", ".dat")
 
 
 def read_grids(
@@ -48,17 +50,14 @@ def require_data_extra(feature: str, *packages: str) -> None:
 
 
 def _from_text(content: bytes, suffix: str, recognises: Recogniser | None) -> Grid:
-    content = content.removesuffix(b"\x1a")  # with which DOS ends a file
     encoding = encoding_of(content)
-    text = content.decode(encoding, "replace").lstrip("\ufeff").rstrip("\0") if encoding else "\0"
-    if "\0" in text:
+    if not encoding or "\0" in (text := unwrapped(content.decode(encoding, "replace"))):
         raise NotATable("it is not text, a workbook or Parquet. Save it as CSV UTF-8")
-    text = without_fence(text)
     if suffix in JSON_SUFFIXES or text[:1000].lstrip("[ \t\r\n").startswith('{"'):
         grid = read_json(text, is_document=suffix == ".json")
     else:
         grid = read_delimited(text, recognises)
-    if not str(encoding).lower().startswith(("utf", "ascii")):
+    if not encoding.lower().startswith("utf"):
         grid.notes.append(f"its text was read as {encoding}")
     return grid
 
