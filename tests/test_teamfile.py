@@ -53,10 +53,12 @@ def load(tmp_path):
     [
         FILE.encode("utf-8-sig"),
         FILE.encode("utf-16"),
+        FILE.encode("cp1252"),
+        f"```yaml\n{FILE}\n```\n",
         FILE.replace("\n", "\r\n"),
         json.dumps(yaml.load(FILE, yaml.BaseLoader), indent="\t").replace('to": ""', 'to": null'),
     ],
-    ids=["byte-order mark", "utf-16", "crlf", "json"],
+    ids=["byte-order mark", "utf-16", "windows-1252", "fenced", "crlf", "json"],
 )
 def test_however_it_was_saved_it_is_the_same_team(load, saved):
     assert load(saved).agents == load(FILE).agents
@@ -123,13 +125,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ("", "needs the key agents"),
         ("agents: []", "agents"),
-        (FILE.encode("cp1252"), "UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\1", "not plain text"),
         ("#" * 5_000_001, "5,000,000 bytes"),
         ("[" * 100_000, "nest"),
         (BOMB, "aliases"),
         ("a: &a [*a]", "aliases"),
     ],
-    ids=["empty", "no agents", "encoding", "size", "nesting", "aliases", "recursion"],
+    ids=["empty", "no agents", "binary", "size", "nesting", "aliases", "recursion"],
 )
 def test_what_is_past_a_limit_is_refused(load, content, told):
     with pytest.raises(ConfigError, match=told):

@@ -91,7 +91,7 @@ def test_files_are_read_as_people_save_them(write, name, content):
         ("a.csv", 'text,agent\n"Hi,billing\nYo,billing', "line 2: .* Check its quotes"),
         ("a.csv", "text,agent\n,billing", "line 2: there is no request"),
         ("a.csv", "text,agent\n", "holds no requests"),
-        ("a.csv", b"PK\3\4\0\0", "Save it as CSV UTF-8"),
+        ("a.csv", b"PK\3\4\0\0\1", "Save it as CSV UTF-8"),
         ("a.xlsx", b"PK\3\4\0\0", "not a sound workbook"),
         ("a.txt", "Hi\nHello", "has no labels"),
         ("a.jsonl", '{"text": "Hi", "agent": null}\n{"text": ', "line 2: this is not JSON"),

@@ -182,6 +182,17 @@ def test_an_html_page_is_read_in_its_encoding(ask, encoding):
     assert page.startswith("[rules.htm]\n# Café rules")
 
 
+@pytest.mark.parametrize("before", ["", "Plain words.\n" * 30_000], ids=["short", "long"])
+def test_a_windows_file_is_read_and_edited_in_its_one_encoding(ask, before):
+    *_, found = ask(
+        {"note.txt": f"{before}The café’s fee in Bonn is 5 €.\n".encode("cp1252")},
+        read("note.txt"),
+        call("edit_file", path="note.txt", old="Bonn", new="Köln"),
+        call("search_files", text="fee"),
+    )
+    assert "The café’s fee in Köln is 5 €." in found
+
+
 def test_a_document_is_converted_once_whatever_its_name_and_whoever_reads(
     ask, monkeypatch, encoder
 ):

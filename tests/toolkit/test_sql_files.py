@@ -56,7 +56,7 @@ async def test_the_briefing_says_how_a_file_was_read(files):
         "DuckDB tables:",
         "CREATE TABLE sales (book_id NUMBER, town TEXT, day DATE, amount NUMBER);",
         DOUBT,
-        "Note: sales: left out as totals: row 4.",
+        "Note: sales: left out as totals or means: row 4.",
         "Values that match the request:",
         "koln: sales.town = 'Köln'",
     ]

@@ -100,7 +100,6 @@ def test_a_european_report(encoding):
         (["1-Feb-24", "March 3, 2024"], [date(2024, 2, 1), date(2024, 3, 3)]),
         (["1.200,- €", "85,– €", "49,50 €"], [1200, 85, 49.5]),
         (["Fr. 1'200.--", "Fr. 3.50"], [1200, 3.5]),
-        (["192.168.100.200"], ["192.168.100.200"]),
         (["1:30:00", "0:45:30", "26:15:00"], [5400, 2730, 94500]),
         (["9:30", "14:05:10"], [time(9, 30), time(14, 5, 10)]),
         (["3. März 2024", "1er août 2024"], [date(2024, 3, 3), date(2024, 8, 1)]),
@@ -129,6 +128,7 @@ def test_values_are_read_as_they_are_meant(cells, values):
         (["1.1", "1.10", "1.2"], "left as text, because 1.1 and 1.10 would be one number"),
         (["1:30", "26:15"], "1:30 was read as 5,400 seconds, but may mean 90 seconds"),
         (["2024-03-01 10:00 EST"], "sort as words do"),
+        (["192.168.100.200"], "sort as words do"),
         (["12 kg", "7 kg"], "sort as words do"),
     ],
 )
@@ -207,6 +207,12 @@ def test_a_row_is_kept_with_a_warning_when_only_one_of_them_says_so(body, warnin
     assert warning in sheet.warnings[0]
 
 
+def test_records_rated_average_are_all_kept():
+    chance = random.Random(0)
+    rows = [f"{chance.choice(['Good', 'Average'])},{chance.randrange(3, 6)}" for _ in range(200)]
+    assert len(columns("\n".join(["rating,stars", *rows]))["stars"]) == 200
+
+
 def test_a_total_counts_records_that_are_named_like_summaries():
     sheet = read("shop,sales\nAll Saints,5\nZara,12\nTotal Wine,9\nTotal,26")
     assert sheet.fields[1].values == [5, 12, 9]
@@ -226,6 +232,7 @@ def test_a_summary_does_not_keep_its_column_from_being_dates():
         ("# made by x, v2\nshop,n\nN,3", {"shop": ["N"], "n": [3]}),
         ("shop,2023,2024\nN,3,4", {"shop": ["N"], "2023": [3], "2024": [4]}),
         ("a,b\nx,y\nz,w,v", {"a": ["x", "z"], "b": ["y", "w"], "column_3": [None, "v"]}),
+        ("a,b\nx,y,z", {"a": ["x"], "b": ["y"], "column_3": ["z"]}),
         ("note\nFast, cheap\nLate\nGood, slow", {"note": ["Fast, cheap", "Late", "Good, slow"]}),
         ("Sales\nshop, n\nN, 3\nS, 4", {"shop": ["N", "S"], "n": [3, 4]}),
         ("a,b,c\nNA,NA,1\n2,3,4", {"a": [None, 2], "b": [None, 3], "c": [1, 4]}),

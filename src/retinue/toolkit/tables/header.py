@@ -38,7 +38,9 @@ def find_header(grid: Grid) -> Header:
     first = _first_full(rows)
     below = rows[first + 1 : first + 1 + _COMPARED]
     is_data = _is_data(rows[first], below)
-    if first and _heads(rows[first - 1], rows[first], below, is_data):
+    # A blank row sets a title apart, unless nothing below it could be the header.
+    is_joined = first > 0 and (is_data or sample[first - 1][0] + 1 == sample[first][0])
+    if is_joined and _heads(rows[first - 1], rows[first], below, is_data):
         first, is_data = first - 1, False
     place, cells = sample[first]
     header = Header([""] * len(cells), place) if is_data else Header(cells, place + 1)
@@ -81,8 +83,9 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
         return not _is_data(above, [row])
     if any(map(_holds_figures, _columns(row, below))):
         return False  # words above figures are the header
-    is_as_full = _filled(above) == _filled(row) and not any(map(is_figure, above))
-    return is_as_full or (bool(row[0]) and not above[0])
+    are_names = _filled(above) >= min(2, _filled(row)) and not any(map(is_figure, above))
+    is_labelled_value = above[0].endswith(":") and _filled(above) < _filled(row)
+    return (are_names and not is_labelled_value) or (bool(row[0]) and not above[0])
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:

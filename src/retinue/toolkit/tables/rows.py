@@ -57,7 +57,9 @@ def read_rows(path: Path, name: str | None = None) -> Table:
 def _contents(grid: Grid) -> tuple[list[str], list[list[Any]], list[str]]:
     header = find_header(grid)
     # An empty line is no row, but a row of empty cells is one, unless only such rows follow it.
-    body = (cells for _, cells in islice(grid.rows, header.skipped, None) if cells)
+    lines = (cells for _, cells in islice(grid.rows, header.skipped, None) if cells)
+    is_narrow = len(header.cells) == 1
+    body = (cells for cells in lines if is_narrow or len(cells) > 1 or any(texts(cells)))
     rows = list(islice(body, MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
         raise too_big(f"{MOST_ROWS:,} rows")

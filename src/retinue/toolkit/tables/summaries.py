@@ -24,9 +24,9 @@ _EITHER = "all|overall|combined|alle|tous|toutes|ensemble|todos|todas|tutti|medi
 _WORDS = f"{_SUMS}|{_MEANS}|{_EITHER}"
 LONGEST_LABEL = 60
 # Python and DuckDB read this alike.
-LABEL = rf"(?i)^[-*=_ (\[]*({_WORDS})(?:[ .:(*=\])]|$)|[ (]({_WORDS})[-*=_ .:)\]]*$"
+LABEL = rf"(?i)^[-*=_ (\[]*({_WORDS})(?:[ .:/(*=\])]|$)|[ /(]({_WORDS})[-*=_ .:)\]]*$"
 
-_MOST_SECTIONS = 50
+_MOST_SECTIONS = 20
 _ROUNDED_SHARE = 0.02
 
 Amounts = Sequence[float | None]
@@ -87,7 +87,11 @@ def confirmed(labelled: Sequence[tuple[SummaryLabel, Amounts]], runs: Sequence[T
     # A label that many records share, such as the rating "Average", adds up now and then by chance.
     rows = Counter(label.text for label, _ in labelled)
     right = Counter(labelled[place][0].text for place in found)
-    return {n for n in found if 2 * right[text := labelled[n][0].text] >= rows[text]}
+    return {
+        place
+        for place, (label, _) in enumerate(labelled)
+        if place in found and right[label.text] >= rows[label.text] / (2 if label.says_sum else 1)
+    }
 
 
 def _adding_up(
@@ -104,13 +108,11 @@ def _adding_up(
         start, end = before[place], before[place].plus(own[place])
         near = range(max(0, place - _MOST_SECTIONS), min(len(own), place + _MOST_SECTIONS))
         edges = [nothing, whole, *(before[n] for n in near if n in summaries and n != place)]
-        groups = (
-            start.plus(edge, -1) if edge.counts <= start.counts else edge.plus(end, -1)
-            for edge in edges
-        )
-        if _fits(label, amounts, whole.plus(own[place], -1)) or any(
-            _fits(label, amounts, group) for group in groups
-        ):
+        above = [start.plus(edge, -1) for edge in edges if edge.counts < start.counts]
+        below = [edge.plus(end, -1) for edge in edges if edge.counts > end.counts]
+        if not label.says_sum:  # among the means of many groups, one would fit by chance
+            above, below = (sorted(side, key=lambda t: t.counts)[:1] for side in (above, below))
+        if any(_fits(label, amounts, g) for g in (whole.plus(own[place], -1), *above, *below)):
             yield place
 
 

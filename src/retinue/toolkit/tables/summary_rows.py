@@ -1,4 +1,6 @@
-"""Finding the summary rows among the staged cells by their labels, and checking their arithmetic."""
+"""Finding the summary rows by their labels, and checking their arithmetic."""
+
+from itertools import compress
 
 from retinue.core.text import one_line
 from retinue.toolkit.tables.conversion import Conversion
@@ -15,21 +17,26 @@ from retinue.toolkit.tables.summaries import (
 )
 
 _MOST_LABELLED = 5_000
+_MOST_EXAMINED = 50_000
 
 
 def labelled_rows(cells: StagedCells) -> dict[int, Row]:
     """The rows whose label speaks of a summary, by their `rowid`."""
-    if cells.width < 2:
+    # It is far quicker to see that a column has only single words that start with a digit.
+    tests = (f"bool_or({c} NOT BETWEEN '0' AND ':' OR contains({c}, ' '))" for c in cells.columns)
+    (has_words,) = cells.connection.execute(f"SELECT {', '.join(tests)} FROM cells").fetchall()
+    if cells.width < 2 or not (worded := list(compress(cells.columns, has_words))):
         return {}
-    says = " OR ".join(
-        f"(strlen({c}) <= {3 * LONGEST_LABEL} AND regexp_matches({c}, {literal(LABEL)}))"
-        for c in cells.columns
+    every_cell = f"SELECT rowid AS id, unnest([{', '.join(worded)}]) AS cell FROM cells"
+    says = f"length(cell) <= {LONGEST_LABEL} AND regexp_matches(cell, {literal(LABEL)})"
+    found = cells.rows(
+        f"WHERE rowid IN (SELECT id FROM ({every_cell}) WHERE {says}) "
+        f"ORDER BY rowid LIMIT {_MOST_EXAMINED}"
     )
-    found = cells.rows(f"WHERE {says} LIMIT {_MOST_LABELLED + 1}")
     labelled = {rowid: row for rowid, row in found.items() if label_of(row)}
-    if len(found) > _MOST_LABELLED:
+    if len(labelled) > _MOST_LABELLED or len(found) == _MOST_EXAMINED:
         cells.warnings.append(
-            f"over {_MOST_LABELLED:,} rows may be summaries by their labels, and all were kept"
+            f"over {_MOST_LABELLED:,} rows may be summaries by their labels, but all were kept"
         )
         return {}
     return labelled

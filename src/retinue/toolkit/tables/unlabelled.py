@@ -37,7 +37,8 @@ def _suspects(
     ((rows, *facts),) = connection.sql(
         f"SELECT count(*), {', '.join(parts)} FROM {table}"
     ).fetchall()
-    sums, means = {}, {}
+    sums: dict[str, float] = {}
+    means: dict[str, float] = {}
     for name, (total, count, least, most) in zip(names, facts, strict=True):
         is_numbering = least in (0, 1) and most - least + 1 == count
         if count > 2 and total and math.isfinite(total) and least != most and not is_numbering:
