@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from html import escape
-from typing import Any, ClassVar, Literal, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
 from retinue.core.decision import Tier
@@ -60,6 +60,8 @@ class Task(_Frozen):
     result: str | None
     data: Any
     error: str | None
+    row: Annotated[int | None, Field(exclude_if=lambda row: row is None)] = None
+    """In a map or under `for_each`, the number of its row, from 1."""
 
 
 class Usage(_Frozen):
@@ -144,6 +146,8 @@ class RunSummary(_Frozen):
     request: str
     """With the user's answers to the run's questions."""
     answer: str | None = None
+    asks: str | None = None
+    """The start of its first open question."""
     agent: str | None = None
     """Who holds its root task. None until it has been routed or answered."""
     files: list[File] = []
@@ -155,12 +159,17 @@ class RunSummary(_Frozen):
     """The ids of the thread's later requests that it took as answers."""
     forked_from: str | None = None
 
-    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies"}
+    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies", "asks"}
     """The fields that a listing leaves out."""
 
     @cached_property
     def exchange(self) -> Exchange:
-        answer = self.answer or f"(No answer: that run is {self.status}.)"
+        why = (
+            f"it waits for an answer to: {self.asks}"
+            if self.asks
+            else f"that run is {self.status}."
+        )
+        answer = self.answer or f"(No answer: {why})"
         return Exchange(self.request, answer, self.agent, self.id)
 
 

@@ -38,10 +38,11 @@ async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> tuple[list
     folders = [*agent.reads, *agent.writes]
     if agent.a2a or view.roster.is_a_team(agent):  # these are given the files themselves
         return [], ""
-    given = [f for f in started.files if not (f.author or f.in_folder) and within(f.path, folders)]
+    given = [f for f in started.files if not (f.author or f.folder) and within(f.path, folders)]
     given.sort(key=lambda file: file.path not in (started.attached or ()))
     shown, left_out, room = list[Media](), list[str](), MAX_ATTACHED_BYTES
-    for file in filter(_may_be_media, given):
+    # The first guess reads the system's table of types.
+    for file in await in_thread(lambda: [*filter(_may_be_media, given)]) if given else []:
         content = await blobs.fetch(file.digest) if len(shown) < MAX_ATTACHED else None
         kind = await in_thread(media_type_at, content) if content else None
         if kind and (kind == PDF or file.size <= min(most_bytes(kind), room)):

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from retinue.core.errors import Mistake
+from retinue.core.errors import Mistake, choices
 from retinue.core.files import File
 from retinue.core.source import Excerpt, Source, unread_note
 from retinue.core.text import count, one_line, some_of
@@ -20,6 +20,7 @@ from retinue.toolkit.files.choosing import Glob, Page, chosen_files
 from retinue.toolkit.files.queries import Finder, finder_for
 from retinue.toolkit.tool import ToolContext
 
+_FEWER_WORDS = "\n[Only those exact words were looked for. Try one word, or read the files.]"
 _MOST_MATCHES = 50
 _MOST_SECONDS = 120
 _LARGEST_READ_WHOLE = 1_000_000
@@ -39,8 +40,13 @@ async def search_files(
     """Find the lines that hold a text or match a pattern, in files and documents."""
     search = _Search(finder_for(text, pattern), context.workspace.contents.path, raw)
     files = await chosen_files(context.workspace, folder, glob)
+    if not files and folder.strip("./ ") and not glob:  # "no match" would say that it was searched
+        known = [*context.workspace.files()]
+        raise Mistake(f"there is no folder or file {folder!r}. {choices(folder, known)}")
     try:
-        return context.cite(await in_thread(search.excerpt, files, per_file, page))
+        found = await in_thread(search.excerpt, files, per_file, page)
+        is_a_phrase = not found.sources and len(text.split()) > 1
+        return context.cite(found) + (_FEWER_WORDS if is_a_phrase else "")
     finally:
         search.deadline = 0  # a call that is cancelled leaves no thread at work
 
