@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from retinue.core.decoding import encoding_of
+from retinue.core.decoding import text_of
 from retinue.core.errors import InputError
 from retinue.core.file_table import folders_of
 
@@ -104,7 +104,7 @@ def _rules(read: Callable[[str], bytes], path: str) -> _IgnoreRules | None:
     except OSError:
         return None
     rules, flags = [], glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
-    for line in content.decode(encoding_of(content) or "utf-8", "replace").splitlines():
+    for line in text_of(content).splitlines():
         line = re.sub(r"(?<![\\ ]) +$", "", line)
         if (name := line.removeprefix("!").removesuffix("/")).strip("/") and line[0] != "#":
             with suppress(regex.error):  # git too passes over a pattern that it cannot read

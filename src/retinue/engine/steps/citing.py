@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from retinue.core.citations import Citation, can_be_cited, citations_in, has_pages
+from retinue.core.decoding import text_of
 from retinue.core.file_table import GUIDE
 from retinue.core.files import File
 from retinue.core.task_record import TaskRecord
@@ -31,7 +32,7 @@ async def unread_citations(step: Step, answer: str) -> list[str]:
     cited = [(citation, "") for citation in citations_in(answer)]
     for file in _reports(step):
         path = await step.resources.blobs.fetch(file.digest)
-        text = await in_thread(path.read_text, "utf-8", "replace")
+        text = await in_thread(text_of, await in_thread(path.read_bytes))
         cited += [(citation, f", in {file.path}") for citation in citations_in(text)]
     if not cited:
         return []
