@@ -10,16 +10,12 @@ from dataclasses import dataclass
 from retinue.core import events
 from retinue.core.record import RunRecord
 from retinue.core.text import clip
-from retinue.engine.runtime.errors import TaskEnded
+from retinue.engine.runtime.errors import Diverged, TaskEnded
 from retinue.storage.journal import Journal
 from retinue.tracing.prompts import Recorded, whole_prompts
 
 _STALLED_SECONDS = 5
 _NOT_REPLAYED = ("graph", "wrapped", "middleware", "lead")
-
-
-class Diverged(AssertionError):
-    """Ends a replay. As a failed assertion, nothing on its way takes it for a task's failure."""
 
 
 @dataclass(frozen=True)
