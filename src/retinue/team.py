@@ -105,6 +105,7 @@ class Team(TeamRuns):
             shared or Shared(),
             home=opened.home,
             former_files=opened.former_files,
+            items=opened.shared_items,
             memories={},
             tools_store=None,
         )

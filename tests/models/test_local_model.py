@@ -241,7 +241,7 @@ def test_a_source_that_cannot_load_is_explained(tmp_path: Path) -> None:
 
 
 def test_a_failed_download_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
-    def offline(repo: str, name: str) -> str:
+    def offline(repo: str, name: str, revision: str | None) -> str:
         raise OSError("No route to host.")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)

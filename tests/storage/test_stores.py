@@ -5,7 +5,6 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psycopg
 import pytest
 from desk import desk, forever, setting
 
@@ -78,22 +77,6 @@ def test_runs_are_listed_filtered_and_pruned_with_their_files(store, retinue, mo
     assert retinue("runs").out.startswith("waiting  20")
     contents = team._runner.store.blobs.folder.glob("[0-9a-f]*")
     assert [path.read_text() for path in contents] == ["shared"]
-
-
-def test_a_dropped_connection_is_a_clear_error_and_the_run_resumes(postgres):
-    def drop(_):
-        with psycopg.connect(postgres, autocommit=True) as database:
-            database.execute(
-                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
-            )
-        return "Lost."
-
-    team, _ = desk({"billing": [call("refund", order=1), drop, "Done."]}, store=postgres)
-    team._runner.store.posted_signals = forever  # its polling would reconnect in time
-    with pytest.raises(StoreError, match="the run can be resumed"):
-        team.run("invoice", id="r")
-    assert team.resume("r").usage.model_calls == 2
 
 
 def test_a_stores_password_stays_out_of_its_errors(postgres_address):

@@ -45,12 +45,12 @@ def worker(
     served = chosen(runner.roster, names)
 
     async def work() -> None:
-        stop = asyncio.Event()
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
         async with working(
             runner.roster, runner.store, served, slots=slots, drain=drain, on_event=_show
         ):
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no add_signal_handler
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
             _say(f"Serving {', '.join(served)}. Ctrl-C stops it.")
             await stop.wait()
             _say("Finishing the steps under way.")

@@ -14,8 +14,8 @@ _picks = itertools.count(1)
 class Candidate:
     """An agent or an endpoint, as a pool sees it."""
 
-    def __init__(self, concurrency: int | None, rate: str | None) -> None:
-        self.gate = Gate(concurrency, rate)
+    def __init__(self, concurrency: int | None, rate: str | None, name: str) -> None:
+        self.gate = Gate(concurrency, rate, name)
         self._resting_until = 0.0
         self._last_pick = 0
 

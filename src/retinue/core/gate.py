@@ -4,15 +4,21 @@ import asyncio
 import threading
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 
 from retinue.core.units import parse_rate
+
+CountStart = Callable[[str, int, float], Awaitable[float]]
 
 
 class Gate:
     """`async with gate:` waits, first come first served, until one more may be inside."""
 
-    def __init__(self, concurrency: int | None = None, rate: str | None = None) -> None:
+    def __init__(
+        self, concurrency: int | None = None, rate: str | None = None, name: str = ""
+    ) -> None:
+        """Processes that share a database share the rates of their gates that have one `name`."""
         self.load = 0
         """How many are inside or waiting."""
         self.concurrency = concurrency
@@ -21,6 +27,7 @@ class Gate:
         calls, self._period = parse_rate(rate) if rate else (0, 0.0)
         self._starts: deque[float] = deque(maxlen=calls)
         self._lock = threading.Lock()
+        self._name, self._line = f"{name} {calls}/{self._period}", Gate(1) if rate else None
 
     async def __aenter__(self) -> None:
         turn: Future[None] | None = None
@@ -43,22 +50,24 @@ class Gate:
     @property
     def is_full(self) -> bool:
         """Whether one more would have to wait, for a place or for the rate."""
-        paced = self._period and len(self._starts) == self._starts.maxlen
-        return bool(self.concurrency and self.load >= self.concurrency) or bool(
-            paced and self._starts[0] + self._period > time.monotonic()
-        )
+        return bool(self.concurrency and self.load >= self.concurrency) or self._wait_here() > 0
 
-    async def pace(self) -> None:
-        """Wait until one more start keeps within the rate."""
-        while self._period:
-            with self._lock:
-                now = time.monotonic()
-                full = len(self._starts) == self._starts.maxlen
-                wait = self._starts[0] + self._period - now if full else 0
+    async def pace(self, count_start: CountStart | None = None) -> None:
+        """Wait until one more start keeps within the rate, here and in the other processes."""
+        if not self._line or not (most := self._starts.maxlen):
+            return
+        async with self._line:
+            while True:
+                if (wait := self._wait_here()) <= 0 and count_start:
+                    wait = await count_start(self._name, most, self._period)
                 if wait <= 0:
-                    self._starts.append(now)
+                    self._starts.append(time.monotonic())
                     return
-            await asyncio.sleep(wait)
+                await asyncio.sleep(wait)
+
+    def _wait_here(self) -> float:
+        is_full = self._period and len(self._starts) == self._starts.maxlen
+        return self._starts[0] + self._period - time.monotonic() if is_full else 0
 
     def _leave(self, was_inside: bool) -> None:
         with self._lock:

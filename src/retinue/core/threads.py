@@ -89,6 +89,9 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
     future = asyncio.run_coroutine_threadsafe(watched(), loop)
     try:
+        while not future.done():  # on Windows, Ctrl-C does not break into a wait that has no end
+            with contextlib.suppress(TimeoutError):
+                future.exception(timeout=0.25)
         return future.result()
     except KeyboardInterrupt:
         future.cancel()

@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from langgraph.store.base import BaseStore, Item
@@ -41,9 +41,13 @@ class Memory:
         home: Path | None,
         store: BaseStore | None = None,
         agents_knowledge: Mapping[str, Path] | None = None,
+        shared: ItemStore | None = None,
     ) -> None:
         self._settings = settings
-        self._stored = MemoryItems(ItemStore(home, settings.memory or store), settings.name)
+        given = settings.memory or store
+        self._indexes = MemoryItems(ItemStore(home, given), settings.name)
+        """Documents lie on one machine, so their index is not `shared` as memories are."""
+        self._stored = MemoryItems(shared, settings.name) if shared and not given else self._indexes
         self._in_trials = ItemStore(None)
         self._meanings = Meanings(settings.routing.embeddings)
         self._opening = threading.RLock()
@@ -52,15 +56,19 @@ class Memory:
 
     def notes(self, scope: str | None = None, owner: str | None = None) -> list[Note]:
         """Return everything stored, oldest first, or only that of one `scope` or `owner`."""
-        notes = sorted(map(_as_note, self._stored.items()), key=lambda note: note.time)
+        notes = sorted(
+            (_as_note(item) for _, item in self._items()),
+            key=lambda note: note.time.replace(tzinfo=note.time.tzinfo or UTC),
+        )
         return [n for n in notes if scope in (None, n.scope) and owner in (None, n.owner)]
 
     def delete(self, *ids: str) -> None:
         """Delete all the notes with these `ids` or, if one is unknown, none."""
-        items = {_as_note(item).id: item for item in self._stored.items()}
+        items = {_as_note(item).id: (place, item) for place, item in self._items()}
         if unknown := [id for id in ids if id not in items]:
             raise InputError(f"Nothing stored has the id {unknown[0]!r}.")
-        self._stored.remove(*(items[id] for id in ids))
+        for place, item in map(items.__getitem__, ids):
+            place.remove(item)
         for knowledge in [*self._knowledge.values()]:
             knowledge.forget()
 
@@ -69,6 +77,10 @@ class Memory:
         if not (folders := self._folders()):
             raise ConfigError("The team has no knowledge base. Name a folder under knowledge.")
         return [name for folder in folders for name in self._documents(folder).refresh()]
+
+    def _items(self) -> list[tuple[MemoryItems, Item]]:
+        places = dict.fromkeys([self._stored, self._indexes])
+        return [(place, item) for place in places for item in place.items()]
 
     def _remember(self, scope: str, owner: str, text: str, author: str, run: RunStarted) -> None:
         (vector,) = self._meanings.vectors([text])
@@ -115,12 +127,13 @@ class Memory:
         with self._opening:
             if folder not in self._knowledge:
                 place = self._folders()[folder]
-                self._knowledge[folder] = Knowledge(folder, self._stored, place, self._meanings)
+                self._knowledge[folder] = Knowledge(folder, self._indexes, place, self._meanings)
             return self._knowledge[folder]
 
     def _by_user(self) -> "UserMemories":
-        file = self._stored.store.file
-        return UserMemories.in_folder(file.parent) if file else UserMemories(self._stored)
+        """Retinue's own file or table belongs to a store, as runs do, so it is for all teams."""
+        store = self._stored.store
+        return UserMemories(MemoryItems(store, None) if store.file else self._stored)
 
 
 @dataclass(frozen=True)

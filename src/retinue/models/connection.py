@@ -61,7 +61,6 @@ _WORDS_FOR = {
 
 class Connection(Candidate):
     def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(endpoint.concurrency, endpoint.rate)
         self.endpoint = endpoint
         self.pace = Pace()
         """For the calls of rows, which come in such numbers that they meet a provider's limit."""
@@ -75,6 +74,8 @@ class Connection(Candidate):
             self.model_name = str(getattr(given, "model_name", None) or getattr(given, "model", ""))
             self.name = self.model_name or type(given).__name__
         check_endpoint(endpoint, self.provider)
+        account = hashlib.sha256(f"{endpoint.base_url} {self.api_keys()}".encode()).hexdigest()
+        super().__init__(endpoint.concurrency, endpoint.rate, f"model {self.name} {account}")
         wants_guide = self.embedded if endpoint.guided is None else endpoint.guided
         self._guided = wants_guide and self.calls_tools
         self._lacks: set[Feature] = set()

@@ -13,6 +13,7 @@ from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
 from retinue.core.errors import ConfigError
+from retinue.core.hub import cached_file, download_file
 from retinue.core.routing import Routing
 from retinue.routing.words import terms
 
@@ -169,15 +170,14 @@ def _find(source: str | Path, names: Sequence[str]) -> str:
 
 
 def _from_hub(repository: str, names: Sequence[str]) -> str | None:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError
 
     for name in names:
-        if isinstance(path := try_to_load_from_cache(repository, name), str):
+        if path := cached_file(repository, name):
             return path
     for name in names:
         try:
-            return hf_hub_download(repository, name)
+            return download_file(repository, name)
         except EntryNotFoundError:
             continue
     return None

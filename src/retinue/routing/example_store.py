@@ -44,9 +44,11 @@ class Example(BaseModel):
 class ExampleStore:
     """Teams may share a home. Each sees only the examples of agents that it has."""
 
-    def __init__(self, agents: Sequence[str], home: Path | None) -> None:
+    def __init__(
+        self, agents: Sequence[str], home: Path | None, shared: ItemStore | None = None
+    ) -> None:
         self._agents = {name_key(name): name for name in agents}
-        self._store = ItemStore(home)
+        self._store = shared or ItemStore(home)
         self._old_file = home and home / examples_file.FILE_NAME
         self.is_written = False
         """Whether this object has been used to change an example."""
@@ -62,7 +64,7 @@ class ExampleStore:
         """A value that changes whenever the accepted examples do, in any process."""
         if not self._may_have_any():
             return None
-        with self._open() as store:
+        with self._open(alone=False) as store:
             found = store.get(_REVISION, "examples")
         return found.value["id"] if found else None
 
@@ -121,12 +123,13 @@ class ExampleStore:
             return _oldest_first(store, **fields)
 
     @contextmanager
-    def _open(self) -> Iterator[BaseStore]:
-        with self._store.open(alone=True) as store:
-            if self._old_file and self._old_file.exists():
-                old = examples_file.read(self._old_file)
+    def _open(self, *, alone: bool = True) -> Iterator[BaseStore]:
+        if (file := self._old_file) and file.exists():
+            with self._store.open(alone=True) as store:
+                old = examples_file.read(file) if file.exists() else []
                 _write(store, {each["id"]: each for each in old}, revises=True)
-                self._old_file.unlink()
+            file.unlink(missing_ok=True)
+        with self._store.open(alone=alone) as store:
             yield store
 
 

@@ -19,6 +19,7 @@ from retinue.routing.rules import Rules
 from retinue.routing.tier import ExampleTier
 from retinue.routing.verdict import Verdict
 from retinue.routing.words import fold, listed
+from retinue.storage.items import ItemStore
 
 FEW_EXAMPLES = 5
 MORE_TO_MOVE = 0.1  # added to the margin, since most of a thread's requests belong where it is
@@ -41,12 +42,18 @@ class Router:
     Its methods block, and any thread may call them.
     """
 
-    def __init__(self, agents: Sequence[Agent], settings: Routing, home: Path | None) -> None:
+    def __init__(
+        self,
+        agents: Sequence[Agent],
+        settings: Routing,
+        home: Path | None,
+        shared: ItemStore | None = None,
+    ) -> None:
         self.names = [agent.name for agent in agents]
         self.settings = settings
         self._rules = Rules(agents)
         self._declared = Declared(agents)
-        self.learned = ExampleStore(self.names, home)
+        self.learned = ExampleStore(self.names, home, shared)
         self._tier = ExampleTier(agents, self._declared.examples, self.learned, settings)
         self._on_disk = home is not None
         self.examples = Examples(self.learned, self._tier.refit)

@@ -95,7 +95,10 @@ def has_sqlite_store() -> bool:
 
 def items_in(store: BaseStore, namespace: tuple[str, ...], **fields: Any) -> list[Item]:
     """All items in the namespace and below it, or those whose values have these `fields`."""
-    found = list[Item]()
+    most = _PAGE
+    # Pages may overlap where items have one time, so they are only for a store that caps a limit.
+    while len(found := store.search(namespace, filter=fields or None, limit=most)) == most:
+        most *= 10
     while page := store.search(namespace, filter=fields or None, limit=_PAGE, offset=len(found)):
         found += page
     # Some stores match a prefix letter by letter, which would give "ann" Anna's items.

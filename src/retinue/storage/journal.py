@@ -36,6 +36,13 @@ class JournalStore(ABC):
     async def load(self, run: str) -> list[events.Event]:
         """The run's journal, in order; empty if there is no such run."""
 
+    async def count_start(self, name: str, most: int, seconds: float, /) -> float:
+        """Count one more of `most` starts in `seconds`, or else return how long to wait for it.
+
+        Only a store that machines share counts anything.
+        """
+        return 0
+
 
 class Journal:
     """The record changes at once; the store follows in order, and then listeners hear of it."""

@@ -16,6 +16,7 @@ from retinue.core.text import some_of
 from retinue.storage.attachments import all_versions
 from retinue.storage.blobs import Blobs, digest_of_file
 from retinue.storage.copier import has_a_log
+from retinue.storage.local_names import local_names
 from retinue.storage.snapshots import snapshots
 
 logger = logging.getLogger("retinue")
@@ -26,7 +27,9 @@ _IN_ORDER = "Each run saves only its own changes, so save a thread's runs in the
 
 def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
     """Returns the paths that it wrote."""
-    changes = {folder / c.path: c for c in changes_of(journal) if workspace_path(c.path)}
+    made = [change for change in changes_of(journal) if workspace_path(change.path)]
+    renamed = local_names(made)
+    changes = {folder / renamed.get(change.path, change.path): change for change in made}
     written = {target: change for target, change in changes.items() if change.after}
     try:
         doomed = [t for t in changes if t not in written and (t.is_file() or t.is_symlink())]
@@ -36,6 +39,8 @@ def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
         _apply(written, doomed, blobs, folder)
     except OSError as error:
         raise StoreError(f"Cannot save the files in {folder}: {error}") from error
+    for path, name in renamed.items():
+        logger.warning("%s was saved as %s, since this system cannot hold that name.", path, name)
     _warn_of_earlier_runs(journal, changes, folder)
     return list(written)
 

@@ -1,6 +1,7 @@
 """Runs in one SQLite file, which several processes can share."""
 
 import hashlib
+import os
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterator
@@ -31,7 +32,9 @@ WAIT_FOR_LOCK_SECONDS = 15
 
 """Added to a store's name, it names the folder for all else that the store keeps."""
 _APPLICATION_ID = int.from_bytes(b"RTNU")
+_OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 _ADVICE = {
+    "SQLITE_READONLY": "Copy it to a place where you may write.",
     "SQLITE_FULL": "Free some disk space, then resume the run.",
     "SQLITE_IOERR": "The disk may be full. Free some space, then resume the run.",
     "SQLITE_BUSY": "Another program holds it. Close that, then resume the run.",
@@ -44,6 +47,11 @@ class SqliteStore(SqlStore):
     home: Path
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"A store needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}."
+                " Use a newer Python, or a store in PostgreSQL."
+            )
         super().__init__()
         self.path, self.place = path, f"in {path}"
         self.home = path.with_name(path.name + BESIDE)
@@ -57,7 +65,15 @@ class SqliteStore(SqlStore):
         )
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
-        return _execute(self._database, statement, *values)
+        try:
+            database = self._database
+        except (OSError, sqlite3.OperationalError):
+            if statement.lstrip().startswith("SELECT") and self.path.is_file():
+                with closing(self._connect_to_read()) as reader:
+                    if _execute(reader, "PRAGMA user_version") == [FORMAT_VERSION]:
+                        return _execute(reader, statement, *values)
+            raise
+        return _execute(database, statement, *values)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -73,7 +89,14 @@ class SqliteStore(SqlStore):
             lock.acquire(blocking=False)
         except filelock.Timeout:
             raise RunBusy(run) from None
-        return lock.release
+
+        def unlock() -> None:
+            # Deleted while it is held, so that whoever gets the old file sees that it is gone.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
+        return unlock
 
     def _explain(self, error: Exception) -> str:
         kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
@@ -113,6 +136,15 @@ class SqliteStore(SqlStore):
         # Here each transaction keeps all other writers out, so a lock has nothing to add.
         database.create_function(LOCK_FUNCTION, 1, lambda _: None)
         return database
+
+    def _connect_to_read(self) -> sqlite3.Connection:
+        """For a full or read-only disk, where SQLite cannot make the files beside a database."""
+        log = Path(f"{self.path}-wal")
+        unlocked = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
+        how = unlocked if log.exists() and log.stat().st_size else "immutable=1"
+        reader = sqlite3.connect(f"{self.path.as_uri()}?mode=ro&{how}", uri=True)
+        reader.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
+        return reader
 
     def _set_up(self, database: sqlite3.Connection) -> None:
         ((owner, version, tables),) = database.execute(

@@ -20,6 +20,7 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
+from retinue.storage.items import ItemStore
 from retinue.storage.journal import Journal, JournalStore
 
 logger = logging.getLogger("retinue")
@@ -68,6 +69,8 @@ class Store(JournalStore):
     """Its own folder, for memory and learned examples; None when it keeps nothing."""
     former_files: Sequence[Path] = ()
     """The files that an earlier release kept those in; see `adoption`."""
+    shared_items: ItemStore | None = None
+    """Where it keeps them instead, if several machines share it."""
 
     place: str
     """Where it is, for messages."""

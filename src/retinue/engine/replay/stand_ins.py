@@ -48,7 +48,10 @@ def with_stand_ins(roster: Roster, recording: Recording) -> Roster:
         roster.settings, routing=routing, deps=None, tracing=Tracing(opentelemetry=False)
     )
     copy = _RecordedRoster(
-        settings, Shared(roster.shared.home, result_types=roster.shared.result_types)
+        settings,
+        Shared(
+            roster.shared.home, items=roster.shared.items, result_types=roster.shared.result_types
+        ),
     )
     copy.assigned = [event for event in recording.journal if isinstance(event, events.Assigned)]
     copy.router = roster.router

@@ -45,13 +45,14 @@ class Budget:
         """
         if self._limits.cost is not None:
             await pricing.load(estimate=True)
+        store = self._journal.store
         while True:
             while not self._fits(call, prompt_tokens, pricing):
                 await self._a_change(
                     self.patience if call.purpose not in ("graph", "middleware") else None
                 )
             for rate in rates:
-                await rate.pace()
+                await rate.pace(store.count_start if store else None)
             async with self._journal.exclusive():
                 if self._fits(call, prompt_tokens, pricing):
                     yield

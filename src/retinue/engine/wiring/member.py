@@ -20,7 +20,7 @@ class Workload(Candidate):
     """How busy an agent is, across runs."""
 
     def __init__(self, agent: Agent) -> None:
-        super().__init__(agent.concurrency, agent.rate)
+        super().__init__(agent.concurrency, agent.rate, f"agent {agent.name}")
         self.name = agent.name
         self.tasks: set[object] = set()
 

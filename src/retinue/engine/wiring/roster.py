@@ -34,7 +34,7 @@ from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
 from retinue.memory.memory import Memory
 from retinue.models.connection import Connections
 from retinue.routing.router import Router
-from retinue.storage.items import StoreForTools, has_sqlite_store
+from retinue.storage.items import ItemStore, StoreForTools, has_sqlite_store
 from retinue.storage.journal import Listener
 from retinue.storage.store import Store
 from retinue.tracing.logs import log_event
@@ -51,6 +51,8 @@ class Shared:
     """The team's store, unless that is only its memory."""
     former_files: Sequence[Path] = ()
     """See `Store.former_files`."""
+    items: ItemStore | None = None
+    """See `Store.shared_items`."""
     connections: Connections = field(default_factory=Connections)
     workloads: dict[str, Workload] = field(default_factory=dict)
     toolbox: Toolbox = field(default_factory=Toolbox)
@@ -114,7 +116,7 @@ class Roster:
         self.addressable = self.collapsed(self.everyone)
         """Whom requests are routed to. A pool stands for its members."""
         routable = [self._routable(name) for name in self.addressable]
-        self.router = Router(routable, settings.routing, shared.home)
+        self.router = Router(routable, settings.routing, shared.home, shared.items)
 
     @cached_property
     def supervisor_key(self) -> str:
@@ -142,7 +144,11 @@ class Roster:
         memories = self.shared.memories
         if hosts_store not in memories:
             memories[hosts_store] = Memory(
-                self.settings, self.shared.home, hosts_store, self.shared.knowledge
+                self.settings,
+                self.shared.home,
+                hosts_store,
+                self.shared.knowledge,
+                self.shared.items,
             )
         return memories[hosts_store]
 

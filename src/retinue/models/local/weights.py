@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from retinue.core.cache import cache_folder
 from retinue.core.errors import ConfigError
+from retinue.core.hub import cached_file, download_file
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _CONVERTIBLE = {
@@ -110,11 +111,8 @@ def _build(repo: str, target: Path) -> None:
 
 
 def _download(repo: str, name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     try:
-        cached = try_to_load_from_cache(repo, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repo, name))
+        return Path(cached_file(repo, name) or download_file(repo, name))
     except Exception as error:  # the hub's client raises from several unrelated families
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ConfigError(

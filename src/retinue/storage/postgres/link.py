@@ -1,22 +1,72 @@
 """Connecting to PostgreSQL, where everything lies in the schema `retinue`."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from math import inf
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
-from retinue.core.errors import ConfigError
+from retinue.core.errors import ConfigError, StoreError
 from retinue.core.text import one_line
 from retinue.storage.rows import hold, lock_key
 from retinue.storage.schema import FORMAT_VERSION, upgrade
 
+T = TypeVar("T")
+
+SILENCE_SECONDS = 20  # longer than the wait for a lock
+LOSE_IF_STALLED = "SET idle_in_transaction_session_timeout = '5s'"
+"""A process that stalls in a transaction loses its connection, and with it its locks."""
+
+# By keepalives, each end finds within half a minute that the other's machine has gone.
+_UNLESS_IN_THE_URL = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
 _SESSION = """
-SET search_path = retinue; SET lock_timeout = '15s'; SET tcp_keepalives_idle = 10;
+SET search_path = retinue; SET lock_timeout = '15s';
+SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
 SET default_transaction_isolation = 'read committed';
 """
 _IS_SET_UP = "SELECT 1 FROM pg_tables WHERE schemaname = 'retinue' AND tablename = 'format'"
-_BEGIN = "CREATE SCHEMA IF NOT EXISTS retinue; CREATE TABLE format AS SELECT 0 AS version"
+
+
+class WatchedConnection(psycopg.Connection[Any]):
+    """It gives up on a server that has gone silent, even if that server's machine answers."""
+
+    _is_patient = False
+
+    @contextmanager
+    def patient(self) -> Iterator[None]:
+        """For statements that take the longer, the larger the database is."""
+        self._is_patient = True
+        try:
+            yield
+        finally:
+            self._is_patient = False
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._until_silence(gen), *args, **kwargs)
+
+    def _until_silence(self, exchange: PQGen[T]) -> PQGen[T]:
+        """Psycopg says several times a second whether the socket is ready."""
+        limit, heard = inf if self._is_patient else SILENCE_SECONDS, time.monotonic()
+        try:
+            awaited = next(exchange)
+            while (ready := (yield awaited)) or time.monotonic() - heard < limit:
+                heard = time.monotonic() if ready else heard
+                awaited = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        self.pgconn.finish()
+        raise psycopg.OperationalError(f"the server has not answered for {limit} s")
 
 
 class Link:
@@ -31,23 +81,36 @@ class Link:
         self.port = parts.get("port", "5432")
         self.in_use = True
         """False once its store is gone, so that threads which only wait can end."""
-        self._url = url
+        self._options: dict[str, Any] = {**_UNLESS_IN_THE_URL, **parts, "client_encoding": "UTF8"}
         self._is_current = False
 
-    def connect(self, settings: str = "") -> psycopg.Connection[Any]:
-        database = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
+    def connect(self, settings: str = "") -> WatchedConnection:
+        database = WatchedConnection.connect(autocommit=True, **self._options)
         database.execute(_SESSION + settings)
         if not self._is_current:
             with database.transaction():
                 hold(partial(execute, database), lock_key("/set-up"))
                 if not execute(database, _IS_SET_UP):
-                    execute(database, _BEGIN)
+                    self._begin(database)
                 (version,) = execute(database, "SELECT version FROM format")
                 if version != FORMAT_VERSION:
-                    upgrade(partial(execute, database), version, self.name, postgres=True)
+                    with database.patient():
+                        upgrade(partial(execute, database), version, self.name, postgres=True)
                     execute(database, "UPDATE format SET version = ?", FORMAT_VERSION)
             self._is_current = True
         return database
+
+    def _begin(self, database: WatchedConnection) -> None:
+        (encoding,) = execute(database, "SHOW server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the second keeps any bytes as they are
+            raise StoreError(
+                f"The database {self.name} is in {encoding}, which cannot hold every text. "
+                "Make one with: CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
+            )
+        # IF NOT EXISTS would need the right to create a schema, even if it exists.
+        if not execute(database, "SELECT 1 FROM pg_namespace WHERE nspname = 'retinue'"):
+            execute(database, "CREATE SCHEMA retinue")
+        execute(database, "CREATE TABLE format AS SELECT 0 AS version")
 
     def explain(self, error: Exception) -> str:
         cause = one_line(str(error), 300)

@@ -19,7 +19,7 @@ from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
 from retinue.core.text import as_json, clip
 from retinue.storage.postgres.errors import RunOver
-from retinue.storage.postgres.link import Link, execute
+from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, execute
 from retinue.storage.rows import Execute, read_events, write_events, write_key
 
 T = TypeVar("T")
@@ -27,8 +27,6 @@ Append = Callable[[Sequence[Fleeting], Sequence[Event], RunSummary | None], Awai
 Follower = Callable[[int, Fleeting | None], object]
 
 _CONNECTIONS = 4
-# A process that stalls while it holds a run's lock loses its connection, and with it the lock.
-_STALL = "SET idle_in_transaction_session_timeout = '5s'"
 _PATIENCE_SECONDS = 15
 _LARGEST_NOTICE = 7_999
 _TOKEN_PIECE = 500
@@ -93,7 +91,7 @@ class Sharing:
     async def _begun(self, first: Callable[[Execute], T]) -> AsyncIterator[tuple[T, Execute]]:
         def begin() -> tuple[psycopg.Connection[Any], T]:
             """Nothing is written yet, so it is safe to ride out a restart of the server."""
-            give_up = time.monotonic() + _PATIENCE_SECONDS
+            give_up = 0.0
             while True:
                 try:
                     database = self._connection()
@@ -103,6 +101,8 @@ class Sharing:
                         on_failure.pop_all()
                     return database, outcome
                 except psycopg.OperationalError:
+                    self._drop_idle()  # they have most likely ended, or gone silent, too
+                    give_up = give_up or time.monotonic() + _PATIENCE_SECONDS
                     if time.monotonic() > give_up or not self._link.in_use:
                         raise
                     time.sleep(0.1)
@@ -120,7 +120,12 @@ class Sharing:
         try:
             return self._idle.pop()
         except IndexError:
-            return self._link.connect(_STALL)
+            return self._link.connect(LOSE_IF_STALLED)
+
+    def _drop_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     async def _do(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -137,6 +142,7 @@ class Sharing:
                     for notice in database.notifies(timeout=1):
                         run, seq, *token = json.loads(notice.payload)
                         self._tell(run, seq, token[0] if token else None)
+                    database.execute("SELECT")  # fails if the connection has gone silent
             time.sleep(1)
 
     def _tell(self, run: str, seq: int, token: dict[str, Any] | None) -> None:

@@ -1,0 +1,107 @@
+"""Memory and learned examples in PostgreSQL, where every machine of a cluster sees them."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psycopg
+from langgraph.store.base import BaseStore
+
+from retinue.core.errors import StoreError, missing_extra
+from retinue.core.forking import around_fork
+from retinue.core.private_files import compact
+from retinue.storage.items import ItemStore
+from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, WatchedConnection, execute
+from retinue.storage.rows import lock_key
+
+if TYPE_CHECKING:
+    from langgraph.store.postgres import PostgresStore
+
+# A document's index stays on its machine, as the document does.
+_SHARED = "FROM store WHERE json_extract(CAST(value AS TEXT), '$.passages') IS NULL"
+_MOVE_IN = """
+INSERT INTO store (prefix, key, value, created_at, updated_at)
+VALUES (%s, %s, %s::jsonb, %s::timestamp AT TIME ZONE 'UTC', %s::timestamp AT TIME ZONE 'UTC')
+ON CONFLICT (prefix, key) DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at
+WHERE store.updated_at < excluded.updated_at
+"""
+
+
+class PostgresItems(ItemStore):
+    """LangGraph's own store, in Retinue's schema. It takes over what the file in `home` holds."""
+
+    def __init__(self, link: Link, home: Path) -> None:
+        super().__init__(home)
+        self._link, self._is_set_up = link, False
+        self._start_afresh()
+        around_fork(self, in_child=PostgresItems._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.Lock()
+        self._connection: WatchedConnection | None = None
+
+    @property
+    def exists(self) -> bool:
+        return True
+
+    @contextmanager
+    def open(self, *, alone: bool = False) -> Iterator[BaseStore]:
+        with self._database() as database, database.transaction():
+            if alone:
+                execute(database, "SELECT pg_advisory_xact_lock(?)", lock_key("/items"))
+            yield _store_on(database)
+
+    def erase_deleted(self) -> None:
+        with self._database() as database, database.patient():
+            execute(database, "VACUUM store")
+
+    @contextmanager
+    def _database(self) -> Iterator[WatchedConnection]:
+        try:
+            with self._lock:
+                if self._connection:
+                    with suppress(psycopg.Error):  # closes one that has ended while it was idle
+                        execute(self._connection, "SELECT")
+                if not self._connection or self._connection.closed:
+                    self._connection = self._link.connect(LOSE_IF_STALLED)
+                if not self._is_set_up:
+                    self._set_up()
+                    self._is_set_up = True
+                yield self._connection
+        except psycopg.Error as error:
+            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error
+
+    def _set_up(self) -> None:
+        with self._link.connect() as database:  # the lock ends with it
+            # The set-up's CREATE INDEX CONCURRENTLY would deadlock with one who waits for the lock.
+            while execute(database, "SELECT pg_try_advisory_lock(?)", lock_key("/store")) != [True]:
+                time.sleep(0.05)
+            _store_on(database).setup()
+            if self.file and self.file.exists():
+                with self._connect(self.file) as local:
+                    _move(local, database)
+
+
+def _store_on(database: WatchedConnection) -> "PostgresStore":
+    if not find_spec("langgraph.store.postgres"):
+        raise StoreError(str(missing_extra("Memory in PostgreSQL", "postgres")))
+    from langgraph.store.postgres import PostgresStore
+
+    return PostgresStore(database)
+
+
+def _move(local: sqlite3.Connection, database: WatchedConnection) -> None:
+    """Of two machines' items with one key, the later is kept."""
+    if not local.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchone():
+        return
+    query = f"SELECT prefix, key, CAST(value AS TEXT), created_at, updated_at {_SHARED}"
+    if rows := local.execute(query).fetchall():
+        with database.transaction():
+            database.cursor().executemany(_MOVE_IN, rows)
+        local.execute(f"DELETE {_SHARED}")
+        compact(local)

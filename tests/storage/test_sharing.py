@@ -1,0 +1,75 @@
+"""Machines that share PostgreSQL share memory, learned examples and rates."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from desk import desk
+
+from retinue.testing import call
+
+REMEMBERS = {"tools": ["remember", "recall"]}
+TELLS = [call("remember", text="Ann pays by card.", scope="user"), "Noted."]
+
+
+@pytest.fixture
+def machine(postgres, tmp_path, monkeypatch):
+    """Builds the team on the machine with that name."""
+
+    def build(name, script=None, **settings):
+        monkeypatch.setenv("RETINUE_HOME", str(tmp_path / name))
+        return desk(script or {}, store=postgres, **{"billing": REMEMBERS, **settings})[0]
+
+    return build
+
+
+def test_what_one_machine_learns_another_knows_and_forgets(machine):
+    one = machine("one", {"billing": TELLS})
+    other = machine("other", {"billing": [call("recall", query="pays"), lambda seen: seen.last]})
+    one.run("invoice", user="ann")
+    assert "Ann pays by card." in other.run("invoice", user="ann").answer
+
+    assert other.route("My invoice is odd").agent == "billing"
+    one.examples.accept(one.examples.correct("My invoice is odd", "tech").id)
+    assert other.route("My invoice is odd").agent == "tech"
+
+    other.forget("ann")
+    assert one.memory.notes() == []
+
+
+def test_a_machines_own_file_moves_into_the_database_but_its_documents_stay(machine, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    (docs / "fees.md").write_text("The fee is 3%.")
+    earlier, _ = desk({"billing": TELLS}, billing=REMEMBERS, store=tmp_path / "old", knowledge=docs)
+    earlier.run("invoice", user="ann")
+    earlier.memory.index()
+    earlier.examples.accept(earlier.examples.correct("My invoice is odd", "tech").id)
+    notes = earlier.memory.notes()
+
+    one, other = machine("one", knowledge=docs), machine("other")
+    shutil.copytree(earlier._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
+    assert [(n.id, n.text, n.time.ctime()) for n in one.memory.notes() if n.scope == "user"] == [
+        (n.id, n.text, n.time.ctime()) for n in notes if n.scope == "user"
+    ]
+    assert {note.scope for note in one.memory.notes()} == {"user", "knowledge"}
+    assert [note.text for note in other.memory.notes()] == ["Ann pays by card."]
+    assert other.route("My invoice is odd").agent == "tech"
+    assert b"pays by card" not in (one._runner.store.home / "memory.sqlite").read_bytes()
+
+
+def test_machines_that_start_together_set_the_store_up_once(machine):
+    teams = [machine(f"m{number}") for number in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda team: team.memory.notes(), teams)) == [[]] * 4
+
+
+def test_a_rate_holds_for_all_machines_together(machine, postgres):
+    one, other = (
+        machine(name, {"billing": ["Done."] * 2}, billing={"rate": "2/hour"}) for name in "ab"
+    )
+    assert [one.run("invoice").status, one.run("invoice").status] == ["done", "done"]
+    assert other.run("invoice", limits={"deadline": 0.5}).usage.model_calls == 0
+    with psycopg.connect(postgres, autocommit=True) as database:
+        database.execute("UPDATE retinue.starts SET time = time - 3600")
+    assert other.run("invoice").status == "done"
