@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from desk import desk
 from mishap import REQUEST, mishap
-from test_properties import random_team
+from random_teams import random_team
 from toolkit.test_mcp import STDIO
 
 from retinue import Agent, Plan, Subtask, Team
