@@ -97,6 +97,7 @@ def test_a_european_report(encoding):
         (["NA", "DE"], ["NA", "DE"]),
         (["01/02/2024", "13/02/2024"], [date(2024, 2, 1), date(2024, 2, 13)]),
         (["1/2/24", "2/13/24"], [date(2024, 1, 2), date(2024, 2, 13)]),
+        (["13-01-24", "14-01-24"], [date(2024, 1, 13), date(2024, 1, 14)]),
         (["1-Feb-24", "March 3, 2024"], [date(2024, 2, 1), date(2024, 3, 3)]),
         (["1.200,- €", "85,– €", "49,50 €"], [1200, 85, 49.5]),
         (["Fr. 1'200.--", "Fr. 3.50"], [1200, 3.5]),
@@ -125,6 +126,8 @@ def test_values_are_read_as_they_are_meant(cells, values):
         (["5", "6", "about 7"], "left as text, because it has 'about 7' among its numbers"),
         (["1,5", "2.5"], "no one format"),
         (["3/14/55", "12/30/03"], "3/14/55 was read as 14 March 1955, but may be of another"),
+        (["24-01-15", "24-02-16"], "read as 24 January 2015, but may start with its year"),
+        (["2024-01-01T10:00+02:00", "2024-01-01 10:00"], "times with a zone and times without"),
         (["1.1", "1.10", "1.2"], "left as text, because 1.1 and 1.10 would be one number"),
         (["1:30", "26:15"], "1:30 was read as 5,400 seconds, but may mean 90 seconds"),
         (["2024-03-01 10:00 EST"], "sort as words do"),
@@ -151,6 +154,7 @@ def test_one_column_settles_another():
         ("n\n1,5\n2,25", [1.5, 2.25]),
         (",n\n0,5\n1,6", [5, 6]),
         ("a,n\n,kg\nx,1\ny,2", [1, 2]),
+        ("May\na,n\nx,1\n\nJune\na,n\ny,2", [1, None, 2]),
         ("sep=;\na;n\nx;1", [1]),
     ],
 )
@@ -166,6 +170,8 @@ def test_only_records_become_rows(text, amounts):
         ("a,n\nx,1\ny,5\nMade by Ana", "kept as a row, but may be a footnote"),
         ("note\nFast, friendly\nGood, but slow", "read as one column"),
         ("x,1\ny,2", "no header"),
+        ("Rent,2000\nFood,350", "'Rent 2000' was read as the header, but may be data"),
+        ("Shop,Sales,Sales\nName,2023,2024\nN,10,20", "'Name 2023 2024' was read as data, but"),
         ("a,n\nx,1\ny,2\nSmith, Jo,3", "row 4 has more cells than the header"),
     ],
 )
@@ -199,6 +205,10 @@ def test_a_summary_is_left_out_when_its_label_and_the_arithmetic_agree(body):
         (f"{REGIONS},66", "'66' equals the sum of the others"),
         (f"{REGIONS}Typical,22", "'Typical 22' equals the mean"),
         ("a,10\nb,25\nInland,35\nc,31\nd,9\nCoast,40", "'Inland 35' equals the sum of the rows"),
+        (
+            "Inland,35\na,10\nb,25\nCoast,40\nc,31\nd,9",
+            "'Coast 40' equals the sum of the rows below",
+        ),
     ],
 )
 def test_a_row_is_kept_with_a_warning_when_only_one_of_them_says_so(body, warning):

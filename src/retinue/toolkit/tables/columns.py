@@ -20,6 +20,7 @@ _DAY_SECONDS = 86_400
 _SAYS_DATE = re.compile(r"(?:\b|_)(?i:date|datum|day)(?:\b|_)|Date")
 _SAYS_LABEL = re.compile(r"(?i)(?:^|[ _])(?:version|release|firmware|section|chapter|phone)$")
 _SAYS_DURATION = re.compile(r"(?i)dura|durée|dauer|elapsed|length|spent|wait|talk|hours")
+_THREE_PAIRS = re.compile(r"\d\d[-/.]\d\d[-/.]\d\d(?!\d)")
 _NEARLY_NUMBER = re.compile(r"-?[^\x00-\x7f]?\d[\d.,]*(?: [^\W\d]{1,4}\.?|[kM])?")
 _NEARLY_DATE = re.compile(r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?\W+\w+\.?\W\d{4})\b.{0,20}")
 
@@ -162,8 +163,20 @@ def _dates(column: Readings, order: Order, sure: bool) -> Field:
     )
     timed = any(moment.value.time() != time() for moment in moments.values())
     values = {cell: m.value if timed else m.value.date() for cell, m in moments.items()}
-    warning = _joined(doubt, next(short, ""))
+    is_mixed = len({moment.has_zone for moment in moments.values()}) > 1
+    zones = "has times with a zone and times without, which were taken as UTC" if is_mixed else ""
+    if _may_start_with_years(column.cells):
+        read = f"{column.cells[0]} was read as {say(moments[column.cells[0]])}"
+        doubt = f"is ambiguous: {read}, but may start with its year"
+    warning = _joined(doubt, next(short, ""), zones)
     return Field(column.name, "TIMESTAMP" if timed else "DATE", values, warning)
+
+
+def _may_start_with_years(cells: list[str]) -> bool:
+    """As 24-01-15 and 24-02-16 may. Among real dates, years vary less than days."""
+    if not all(_THREE_PAIRS.match(cell) and read_date(f"20{cell}", "day") for cell in cells):
+        return False
+    return len({cell[:2] for cell in cells}) < len({cell[6:8] for cell in cells})
 
 
 def _durations(column: Readings) -> Field:

@@ -29,7 +29,7 @@ _WEEKDAY = r"(?:[^\W\d]{2,10}\.?,? )??"
 _TIME = (
     r"(?:,?[ T](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r"(?:\s?(?P<half>[AaPp])\.?[Mm]\.?| Uhr)?"
-    r"(?: ?(?:Z|UTC|GMT))?(?: ?(?P<sign>[-+])(?P<ahead>\d\d?):?(?P<and_minutes>\d\d)?)?)?"
+    r"(?: ?(?P<zone>Z|UTC|GMT))?(?: ?(?P<sign>[-+])(?P<ahead>\d\d?):?(?P<and_minutes>\d\d)?)?)?"
 )
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
@@ -54,6 +54,7 @@ class Moment(NamedTuple):
     """In UTC, if it had a zone."""
     is_century_guessed: bool
     """Whether its year had two digits, and does not lie between 2000 and now."""
+    has_zone: bool
 
 
 def read_date(text: str, order: Order) -> Moment | None:
@@ -81,7 +82,7 @@ def _moment(parts: dict[str, str], order: Order) -> Moment:
     if parts["sign"]:
         offset = timedelta(hours=int(parts["ahead"]), minutes=int(parts["and_minutes"] or 0))
         value += -offset if parts["sign"] == "+" else offset
-    return Moment(value, is_guessed)
+    return Moment(value, is_guessed, bool(parts["zone"] or parts["sign"]))
 
 
 @lru_cache(maxsize=256)

@@ -134,8 +134,8 @@ def _is_spaced(rows: list[list[str]]) -> bool:
 
 
 def _has_figures(rows: list[list[str]]) -> bool:
-    """Whether some column has a name, and only figures under it."""
-    return len(rows) > 1 and any(
-        not is_figure(name) and any(cells) and all(map(is_figure, filter(None, cells)))
+    """Whether some column has a name, and under it only figures or that name again."""
+    return any(
+        not is_figure(name) and (below := {*cells} - {name, ""}) and all(map(is_figure, below))
         for name, *cells in map(texts, zip(*rows, strict=True))
     )

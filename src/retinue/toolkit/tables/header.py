@@ -48,6 +48,10 @@ def find_header(grid: Grid) -> Header:
         header.notes.append(f"left out above the header: {quote(rows[:first])}")
     if is_data:
         header.warnings.append(f"it seems to have no header, so row {place + 1} was read as data")
+    elif _has_a_lone_year(rows[first]):
+        header.warnings.append(f"{quote([rows[first]])} was read as the header, but may be data")
+    elif _starts_with_years(below):
+        header.warnings.append(f"{quote(below[:1])} was read as data, but may be a second header")
     return header
 
 
@@ -104,6 +108,20 @@ def _are_periods(row: Row) -> bool:
     figures = [cell for cell in row if is_figure(cell)]
     are_dates = len(figures) > 1 and all(map(is_date, figures))
     return are_dates or (bool(figures) and all(map(_YEAR.fullmatch, figures)))
+
+
+def _has_a_lone_year(row: Row) -> bool:
+    """A record such as "Rent | 2000" looks like the header "Country | 2000"."""
+    return sum(map(is_figure, row)) == 1 and any(map(_YEAR.fullmatch, row))
+
+
+def _starts_with_years(rows: list[Row]) -> bool:
+    """Whether the first row's figures are several years, and the next row's are not years."""
+    if len(rows) < 2:
+        return False
+    first, second = ([*filter(is_figure, row)] for row in rows[:2])
+    are_years = len(first) > 1 and all(map(_YEAR.fullmatch, first))
+    return are_years and bool(second) and not any(map(_YEAR.fullmatch, second))
 
 
 def _columns(row: Row, below: list[Row]) -> list[Row]:

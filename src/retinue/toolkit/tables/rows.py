@@ -74,4 +74,4 @@ def _contents(grid: Grid) -> tuple[list[str], list[list[Any]], list[str]]:
     gap = "" if isinstance(grid.rows, DelimitedRows) else None
     for row in rows:
         row[len(columns) :] = [gap] * (len(columns) - len(row))
-    return distinct_names(columns) if header.warnings else columns, rows, notes
+    return columns if any(header.cells) else distinct_names(columns), rows, notes

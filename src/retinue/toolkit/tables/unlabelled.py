@@ -55,9 +55,12 @@ def _suspects(
             yield from ((row, f"{what} of the others") for row in connection.sql(query).fetchall())
     if sums and rows * len(sums) <= _MOST_IN_SECTIONS:
         numbers = connection.sql(f"SELECT {', '.join(sums)} FROM {table}").fetchall()
-        for place in filter(None, map(_first_subtotal, zip(*numbers, strict=True))):
-            (row,) = connection.sql(f"FROM {table} LIMIT 1 OFFSET {place}").fetchall()
-            yield row, "sum of the rows above it, as do others further down"
+        # A pivot table has each subtotal above its section.
+        for side, order in (("above", range(rows)), ("below", range(rows)[::-1])):
+            columns = zip(*(numbers[place] for place in order), strict=True)
+            for place in filter(None, map(_first_subtotal, columns)):
+                (row,) = connection.sql(f"FROM {table} LIMIT 1 OFFSET {order[place]}").fetchall()
+                yield row, f"sum of the rows {side} it, and is not the only such row"
 
 
 def _first_subtotal(column: Sequence[float | None]) -> int:
