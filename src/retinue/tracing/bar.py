@@ -10,7 +10,7 @@ from typing import Self
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from retinue.tracing.notebook import shown_live
@@ -42,7 +42,7 @@ class Bar:
         self._cost = "" if cost is None else f", ${cost:,.{2 if cost >= 1 else 4}f} so far"
 
     def _draw(self) -> RenderableType:
-        line = Table.grid(padding=(0, 1))
+        line = Table.grid("", Column(no_wrap=True), padding=(0, 1))  # the bar gives way
         line.add_row(
             ProgressBar(self._total, self._before + self._ended, width=20), Text(repr(self))
         )
