@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from datetime import date
 from typing import Literal
 
+import numpy
 import pandas
 import pytest
 from desk import desk, forever
@@ -78,6 +80,7 @@ def test_the_same_id_with_another_table_or_task_is_refused(change):
     ("change", "why"),
     [
         ({"task": "Classify: {txt}"}, "no such column. Did you mean text"),
+        ({"task": "{text} at {text:.2f}"}, "no such column"),
         ({"task": "Classify it"}, "names no column"),
         ({"agent": "nobody"}, "not in the team"),
         ({"out": "missing/out.csv"}, "Cannot write"),
@@ -99,6 +102,17 @@ def test_a_mistake_is_refused_before_any_call(change, why, tmp_path, monkeypatch
     assert team.runs() == []
 
 
+def test_the_input_and_the_output_stay_put_when_the_working_folder_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.csv").write_text("text\na\n")
+    (tmp_path / "sub").mkdir()
+    team, _ = desk({"tech": lambda _: monkeypatch.chdir("sub") or "Moved."})
+    run = team.map("in.csv", out="out.csv", **CLASSIFY)
+    assert read(tmp_path / "out.csv")[1][:2] == ["a", "Moved."]
+    with pytest.raises(InputError, match="the table that is read"):
+        run.save("../in.csv")
+
+
 class Label(BaseModel):
     kind: Literal["bug", "idea"]
     status: int
@@ -112,6 +126,60 @@ def test_a_frame_keeps_its_index_and_types_and_typed_fields_become_columns():
     assert {seen.last.splitlines()[-1] for seen in model.seen} == {"1: a.", "2: ."}
     assert [*out.columns][2:] == ["result", "status", "error", "kind", "status_2"]
     assert out.status_2.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("as_dicts", [False, True])
+def test_values_of_pandas_and_numpy_reach_the_task_and_the_file_whole(as_dicts, tmp_path):
+    frame = pandas.DataFrame(
+        {
+            "wait": pandas.to_timedelta(["26h", None]),
+            "day": pandas.to_datetime(["2024-01-02", None]),
+            "text": ["a", float("nan")],
+            "n": pandas.Series([numpy.int64(3), pandas.NA], dtype=object),
+            "nested": [{date(2024, 1, 2): numpy.arange(2_000)}, None],
+        }
+    )
+    rows, out = frame.to_dict("records") if as_dicts else frame, tmp_path / "out.jsonl"
+    run = desk({"tech": echo})[0].map(rows, agent="tech", task="{wait}/{text}/{n}", out=out)
+    assert run.data == ["26:00:00/A/3", "//"]
+    full, empty = ([*json.loads(line).values()][:5] for line in out.read_text().splitlines())
+    assert full == ["26:00:00", "2024-01-02 00:00:00", "a", 3, {"2024-01-02": [*range(2_000)]}]
+    assert empty == [None] * 5
+    run.save(tmp_path / "out.parquet")
+
+
+@pytest.mark.parametrize(
+    ("index", "written"),
+    [
+        (["Ana"], {"index": "Ana", "text": "a"}),
+        ([7], {"text": "a"}),
+        (pandas.Index([7], name="id"), {"id": "7", "text": "a"}),
+        (pandas.Index(["a"], name="text"), {"text": "a"}),
+    ],
+)
+def test_an_index_is_written_if_it_says_more_than_the_columns(index, written, tmp_path):
+    frame, out = pandas.DataFrame({"text": ["a"]}, index), tmp_path / "out.csv"
+    desk({"tech": echo})[0].map(frame, out=out, **CLASSIFY)
+    assert [row[:-3] for row in read(out)] == [[*written], [*written.values()]]
+
+
+@pytest.mark.parametrize("number", [2**53 + 1, 2**70 + 1])
+def test_a_frame_does_not_round_whole_numbers_beside_a_gap(number):
+    rows = [{"id": number, "text": "a"}, {"text": "b"}]
+    assert int(desk({"tech": echo})[0].map(rows, **CLASSIFY).to_frame().id[0]) == number
+
+
+def test_a_column_is_named_as_one_would_type_it():
+    rows = [{" region": "a", "Net\nprice\xa0": "b", "cafe\u0301": "c"}]
+    run = desk({"tech": echo})[0].map(rows, agent="tech", task="{region}{Net price}{café}")
+    assert run.data == ["ABC"] and [*run.to_frame().columns][:3] == [*rows[0]]
+
+
+def test_what_the_reader_assumed_is_said_even_if_the_task_is_then_refused(tmp_path, caplog):
+    (tmp_path / "in.csv").write_text("text,1,2\na,4,5\nb,7,8\n")
+    with pytest.raises(InputError, match="no such column"):
+        desk([])[0].map(tmp_path / "in.csv", **CLASSIFY)
+    assert "seems to have no header" in caplog.text
 
 
 def test_limits_that_were_not_set_grow_with_the_rows_and_others_bind():

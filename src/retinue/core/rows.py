@@ -1,6 +1,7 @@
 """One task for many rows: its template, and what a run keeps of the rows."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ MAX_ROWS = 250_000
 
 _BRACES = re.compile(r"\{(\{[^{}]*\})\}|\{([^{}\n]*)\}")
 _LIKE_A_NAME = re.compile(r"[^\"':,|]*\w[^\"':,|]*")
+_FORMATTED = re.compile(r"(.+):[<>^+,_.\d]+[a-z%]?")  # as in an f-string: {price:.2f}
 
 
 class MapJob(BaseModel, frozen=True):
@@ -54,13 +56,14 @@ class RowTemplate:
 
     def __init__(self, task: str, columns: Sequence[str]) -> None:
         """Raises `InputError` for a column that the table lacks, or has twice."""
-        names, end = [name.strip() for name in columns], 0
+        names, end = [*map(_as_typed, columns)], 0
         self._parts: list[str | int] = []
         for found in _BRACES.finditer(task):
-            name, before, end = (found[2] or "").strip(), task[end : found.start()], found.end()
+            name, before, end = _as_typed(found[2] or ""), task[end : found.start()], found.end()
             if name and names.count(name) > 1:
                 raise InputError(f"The table has several columns named {name!r}. Rename one.")
-            if name not in names and _LIKE_A_NAME.fullmatch(name):
+            is_formatted = (spec := _FORMATTED.fullmatch(name)) and spec[1] in names
+            if name not in names and (is_formatted or _LIKE_A_NAME.fullmatch(name)):
                 raise InputError(
                     f"The task names {{{name}}}, and the table has no such column. "
                     f"{choices(name, filter(None, names))} For plain braces, double them."
@@ -73,3 +76,8 @@ class RowTemplate:
 
     def fill(self, row: Sequence[Any], as_text: Callable[[Any], str]) -> str:
         return "".join(p if isinstance(p, str) else as_text(row[p]) for p in self._parts)
+
+
+def _as_typed(name: str) -> str:
+    """A header can have line breaks, odd spaces and loose accents, which nobody would type."""
+    return " ".join(unicodedata.normalize("NFC", name).split())

@@ -41,13 +41,16 @@ class LocalMap:
     ) -> None:
         if first is not None and not (isinstance(first, int) and first >= 1):
             raise InputError(f"first is how many rows to try, so it cannot be {first!r}.")
-        self._source = Path(rows).expanduser() if isinstance(rows, str | PathLike) else None
-        self._out = None if out is None else self.checked_output(out)
+        # Both are absolute, since the working folder may change before the output is written.
+        self._source = (
+            Path(rows).expanduser().absolute() if isinstance(rows, str | PathLike) else None
+        )
+        self._out = None if out is None else self.checked_output(out).absolute()
         whole = MapTable.of(rows)
         self.table, self._all_rows = whole.head(first), len(whole.rows)
-        self.table.template_of(task)
-        for note in whole.notes:
+        for note in whole.notes:  # first, since one may say why a column is missing
             logger.warning("%s", note)
+        self.table.template_of(task)
 
     def checked_output(self, path: str | PathLike[str]) -> Path:
         target = Path(path).expanduser()

@@ -1,12 +1,14 @@
 """A map's input, whatever form it came in, and that input with the results beside it."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import count, islice
 from os import PathLike
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from retinue.core.errors import InputError, missing_extra
@@ -37,9 +39,9 @@ class MapTable:
             read = read_rows(Path(given).expanduser(), name)
             table = cls(read.columns, read.rows, read.notes)
         elif hasattr(given, "itertuples"):
-            flat = given.reset_index() if any(given.index.names) else given
-            cells = flat.astype(object).where(flat.notna(), None)
-            table = cls([*map(str, flat.columns)], cells.to_numpy().tolist(), frame=given)
+            flat = given.reset_index(_telling_levels(given))
+            rows = [[*map(_plain, row)] for row in flat.astype(object).to_numpy()]
+            table = cls([*map(str, flat.columns)], rows, frame=given)
         else:
             table = cls._of_dicts(given)
         if not table.rows:
@@ -56,7 +58,8 @@ class MapTable:
                 "The rows must be a table's path, a list of dicts or a pandas data frame."
             )
         keys = [*{key: None for record in records for key in record}]
-        return cls([*map(str, keys)], [[record.get(key) for key in keys] for record in records])
+        rows = [[_plain(record.get(key)) for key in keys] for record in records]
+        return cls([*map(str, keys)], rows)
 
     def head(self, size: int | None) -> "MapTable":
         if size is None:
@@ -126,14 +129,48 @@ class MapTable:
             pandas = import_module("pandas")
         except ImportError:
             raise missing_extra("A data frame", "notebook") from None
-        frame = (
-            pandas.DataFrame(self.rows, columns=self.columns)
-            if self.frame is None
-            else self.frame.copy()
-        )
+
+        def column(cells: Sequence[Any]) -> Any:
+            """Left to itself, pandas rounds whole numbers to floats if one is missing."""
+            if {*map(type, cells)} != {int, NoneType}:
+                return pandas.Series(cells).array
+            fits = all(abs(cell or 0) < 1 << 63 for cell in cells)
+            return pandas.array(cells, "Int64" if fits else object)
+
+        if self.frame is None:
+            frame = pandas.DataFrame(dict(enumerate(map(column, zip(*self.rows, strict=True)))))
+            frame.columns = self.columns
+        else:
+            frame = self.frame.copy()
         for name, cells in results.items():
-            frame[name] = pandas.Series(cells).array
+            frame[name] = column(cells)
         return frame
+
+
+def _telling_levels(frame: Any) -> list[int]:
+    """The levels of its index that neither only number the rows, nor repeat a column."""
+    return [
+        level
+        for level, name in enumerate(frame.index.names)
+        if name not in frame.columns
+        and (name is not None or frame.index.get_level_values(level).dtype.kind not in "iu")
+    ]
+
+
+def _plain(cell: Any) -> Any:
+    """A value of pandas or NumPy as Python has it. Their text can be cut short, or say `nan`."""
+    kind = type(cell).__name__
+    if kind in ("NAType", "NaTType") or (isinstance(cell, float) and math.isnan(cell)):
+        return None
+    if kind == "Timedelta":
+        return cell.to_pytimedelta()
+    if type(cell).__module__ == "numpy":
+        is_in_nanoseconds = cell.dtype.name.endswith("64[ns]")  # which would give a bare number
+        value = cell.astype(cell.dtype.name.replace("ns", "us")) if is_in_nanoseconds else cell
+        return _plain(value.tolist()) if kind != "longdouble" else float(cell)
+    if isinstance(cell, dict):
+        return {k if isinstance(k, int) else as_text(k): _plain(v) for k, v in cell.items()}
+    return [*map(_plain, cell)] if isinstance(cell, list) else cell
 
 
 def _field(data: Any, key: str) -> Any:
