@@ -63,13 +63,14 @@ async def faults_after(seed, writes, world):
     done = (e for e in before if e.type == "task_changed" and e.status == "done")
     given = {event.question for event in journal if event.type == "question_answered"}
     started = {(event.task, event.call) for event in journal if event.type == "tool_started"}
+    failed = sum(event.type == "model_failed" for event in journal)  # a limit leaves those out
     return {
         "runs lost or left open": not {task.status for task in run.tasks} <= ENDED
         or any(tasks[event.task].result != event.result for event in done),
         "answers without effect": bool(answered - given) or run.status == "needs_input",
         "finished calls repeated": bool(finished(before, world) & {*world.calls[called:]}),
         "side effects run twice": len(world.effects) > min(len({*world.effects}), len(started)),
-        "budgets passed": len(world.calls) > limits["model_calls"]
+        "budgets passed": len(world.calls) - failed > limits["model_calls"]
         or run.usage.input_tokens + run.usage.output_tokens > limits["tokens"],
     }
 

@@ -1,5 +1,6 @@
 """What only a cluster has: workers that die, stall, arrive and are missing."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -89,6 +90,31 @@ def test_a_killed_workers_tasks_are_taken_over_and_no_finished_step_repeats(
     asked = Counter((brief_of(request), request.turn) for request in provider.requests)
     assert asked_before > 20 and {asked[step] for step in done} == {1}
     assert run.usage.model_calls == 2 * 201
+
+
+def test_a_map_on_two_workers_survives_the_loss_of_one(fleet, provider, team):
+    """MAP_ROWS=2000 gives the size that docs/benchmarks.md reports."""
+    size = int(os.environ.get("MAP_ROWS", "120"))
+    held = Held(f"Filed paper{size // 2}.")
+
+    def script(request):
+        paper = brief_of(request)
+        if not request.turn:
+            return call("stamp", paper=paper)
+        return held(request) if paper == f"paper{size // 2}" else f"Filed {paper}."
+
+    provider.script = script
+    fleet.start([], [])
+    rows = [{"paper": f"paper{number}"} for number in range(1, size + 1)]
+    with ThreadPoolExecutor() as pool:
+        mapping = pool.submit(team.map, rows, task="{paper}", agent="clerk", id="job")
+        assert held.reached.wait(60 + size)
+        holder(team, fleet, f"row-{size // 2}").kill()
+        held.go.set()
+        run = mapping.result()
+    assert [task.result for task in run.tasks[1:]] == [f"Filed {row['paper']}." for row in rows]
+    assert all(any(map(worker.did, team.events("job"))) for worker in fleet.workers)
+    assert max(Counter(fleet.stamps).values()) == 1
 
 
 def test_a_question_outlives_every_worker(fleet, provider, team):

@@ -47,6 +47,14 @@ def test_it_maps_a_table_and_a_failed_row_is_redone_by_a_resume(brief, shown, tm
     assert team.replay(run.id) is None
 
 
+def test_the_delegator_hears_what_the_reader_left_out(tmp_path):
+    (table := tmp_path / "cities.csv").write_text("Our cities\n\ncity,size\nRome,3\nOslo,1\n")
+    mapping = plan(EACH | {"task": "Rate {city}", "for_each": "cities.csv"})
+    team, model = desk({"supervisor": [mapping, "Done."], "tech": rate})
+    run = team.run("Go", files=[table])
+    assert "Our cities" in model.seen[-1].last and team.replay(run.id) is None
+
+
 def test_it_never_raises_a_limit():
     script = {"supervisor": [plan(CITIES, EACH)], "billing": [str([*range(300)])]}
     run = desk(script)[0].run("Go")

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from retinue.core.errors import InputError, choices
 from retinue.core.guards import GuardStop
@@ -37,10 +37,12 @@ class RowBriefs(BaseModel):
     briefs: list[str]
     stops: dict[int, GuardStop] = {}
     """By its place, why a row is not to be worked on."""
+    notes: list[str] = Field([], exclude=True)
+    """What the reader left out of the table, or had doubts about."""
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "RowBriefs":
-        rows = cls(briefs=[*texts])
+    def of(cls, texts: Sequence[str], notes: Sequence[str] = ()) -> "RowBriefs":
+        rows = cls(briefs=[*texts], notes=[*notes])
         for place, text in enumerate(texts):
             if not text.strip() or len(text) > MAX_REQUEST_CHARS:
                 size = f"over {MAX_REQUEST_CHARS:,} characters long" if text.strip() else "empty"

@@ -29,7 +29,7 @@ from retinue.engine.steps.answer import FAILED_CHECKS
 from retinue.engine.steps.briefing import FROM_OUTSIDE, RECORDED
 from retinue.engine.steps.external import EXTERNAL_TURN
 from retinue.engine.steps.routing import LAST_SPECIALIST
-from retinue.engine.steps.rows import ROW_BRIEFS
+from retinue.engine.steps.rows import ROW_BRIEFS, notes_on_table
 from retinue.engine.steps.waking import LEADS_REPLY
 from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
@@ -130,7 +130,9 @@ def _recorded_rows(recording: Recording, task: TaskRecord) -> RowBriefs:
     if not rows and recorded.status == "failed":
         raise TaskEnded("failed", recorded.error or "")
     stops = {place: row.stop for place, row in enumerate(rows) if row.stop}
-    return RowBriefs(briefs=[row.brief for row in rows], stops=stops)
+    return RowBriefs(
+        briefs=[row.brief for row in rows], stops=stops, notes=notes_on_table(recorded)
+    )
 
 
 class _RecordedRoster(Roster):

@@ -1,11 +1,12 @@
 """A task that is done by doing it for each row: a map's root, or a subtask with `for_each`."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from retinue.core.errors import InputError
-from retinue.core.events import RunHalted, TaskCreated
+from retinue.core.events import RunHalted, TaskCreated, Told
 from retinue.core.outcome import rows_not_done
 from retinue.core.result_types import as_result_type
 from retinue.core.rows import RowBriefs, RowTemplate
@@ -41,8 +42,13 @@ async def work_on_rows(step: Step) -> None:
         result = "\n\n".join(f"[{row.id}] {one_line(row.brief, 200)}\n{row.result}" for row in done)
         if missing := [row for row in rows if row.status != "done"]:
             result = f"{rows_not_done(missing)}\n\n{result}"
+        result = "\n\n".join([*notes_on_table(task), result])
     async with step.journal.exclusive():
         return step.finish("done", result=result, data=data)
+
+
+def notes_on_table(task: TaskRecord) -> list[str]:
+    return [e.text for e in task.transcript if isinstance(e, Told) and e.kind == "warning"]
 
 
 def stop_if_the_first_rows_fail(step: Step) -> None:
@@ -78,6 +84,8 @@ async def _create(step: Step, made: int) -> None:
         async with step.journal.exclusive():
             if len(record.tasks) - 1 + len(rows.briefs) - start > limits.subtasks:
                 raise reached("subtasks", limits.subtasks)
+            for note in rows.notes:
+                step.add(Told(kind="warning", text=note))
             for place, brief in enumerate(rows.briefs[start : start + at_once], start):
                 label = f"{task.id if task.parent else 'row'}-{place + 1}"
                 stop = rows.stops.get(place)
@@ -96,18 +104,18 @@ async def _briefs(step: Step) -> RowBriefs:
     from retinue.toolkit.tables.grid import as_text
 
     try:
-        columns, rows = await _table_for(step)
+        columns, rows, notes = await _table_for(step)
         template = RowTemplate(task.brief, columns) if rows else None
     except InputError as error:
         raise TaskEnded("failed", f"its for_each cannot be done: {error}") from None
     if template and template.used:
-        return RowBriefs.of([template.fill(row, as_text) for row in rows])
+        return RowBriefs.of([template.fill(row, as_text) for row in rows], notes)
     cells = (zip(columns, map(as_text, row), strict=True) for row in rows)
     shown = ("\n".join(f"{name}: {cell}" for name, cell in row) for row in cells)
-    return RowBriefs.of([f"{task.brief}\n\nDo that for this one:\n{row}" for row in shown])
+    return RowBriefs.of([f"{task.brief}\n\nDo that for this one:\n{row}" for row in shown], notes)
 
 
-async def _table_for(step: Step) -> tuple[list[str], list[list[Any]]]:
+async def _table_for(step: Step) -> tuple[list[str], list[list[Any]], Sequence[str]]:
     from retinue.toolkit.tables.rows import read_rows
 
     source = step.task.created.for_each or ""
@@ -115,13 +123,13 @@ async def _table_for(step: Step) -> tuple[list[str], list[list[Any]]]:
         items = _list_in(listing)
         if items and all(isinstance(item, dict) for item in items):
             columns = [*{key: None for item in items for key in item}]
-            return columns, [[item.get(key) for key in columns] for item in items]
-        return ["item"], [[item] for item in items]
+            return columns, [[item.get(key) for key in columns] for item in items], ()
+        return ["item"], [[item] for item in items], ()
     # Its delegator was allowed to read it, which the agent of the rows need not be.
     if not (file := step.outermost.view.record.files.get(source)):
         raise InputError(f"the workspace has no file {source!r}")
     table = await in_thread(read_rows, await step.resources.blobs.fetch(file.digest), source)
-    return table.columns, table.rows
+    return table.columns, table.rows, table.notes
 
 
 def _list_in(task: TaskRecord) -> list[Any]:
