@@ -1,29 +1,29 @@
-"""What one `retinue serve` on SQLite holds, and whether its memory stays flat.
+"""What one `retinue serve` on SQLite holds, whether its memory stays flat, and what readers cost.
 
-python benchmarks/server.py concurrent [RUNS] | memory [RUNS]
+python benchmarks/server.py concurrent [RUNS] | memory [RUNS] | readers [N] | stalled [N] | large [ROWS]
 """
 
 import asyncio
 import os
 import re
+import socket
 import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from retinue import Team
 from retinue.server.listening import allow_many_open_files
-from retinue.testing import handoff
+from retinue.testing import ScriptedModel, delegate, handoff
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from provider import Provider
-from serving import ServerProcess
+from serving import ServerProcess, measured, until
 
 TEAM = "agents: [{name: clerk, description: Does jobs}, {name: porter, description: Carries}]"
 
@@ -64,9 +64,8 @@ def serving(model):
 
 def cost(server):
     """Its seconds of CPU so far, and its resident megabytes. Linux only."""
-    families = text_string_to_metric_families(server.http.get("/metrics").text)
-    read = {sample.name: sample.value for family in families for sample in family.samples}
-    return read["process_cpu_seconds_total"], read["process_resident_memory_bytes"] / 2**20
+    read = measured(server)
+    return read["process_cpu_seconds_total",], read["process_resident_memory_bytes",] / 2**20
 
 
 async def run_all(server, numbers, **options):
@@ -108,8 +107,112 @@ def memory(size=5_000):
         print(f"{size / (time.monotonic() - began):.0f} runs a second, at {each:.0f} ms of CPU.")
 
 
+def wide_run(request):
+    """The request "wide" becomes 190 subtasks, and any other is one small job."""
+    if request.agent != "supervisor":
+        return "Did job 0. " + "And so on. " * 100
+    if "wide" not in request.messages[1]["content"]:
+        return handoff("clerk")
+    plan = delegate(*((f"t{n}", "clerk", f"job {n}") for n in range(190)))
+    return plan if len(request.messages) == 2 else "Done."
+
+
+def open_reader(server, path, buffer=None):
+    reader = socket.socket()
+    if buffer:
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer)
+    reader.connect(("127.0.0.1", server.port))
+    reader.sendall(f"GET {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n".encode())
+    return reader
+
+
+def read_all(reader):
+    """How many bytes it got, and the last of them."""
+    size, last = 0, b""
+    with reader:
+        while piece := reader.recv(2**20):
+            size, last = size + len(piece), (last + piece[-2_000:])[-2_000:]
+    return size, last
+
+
+def seconds(work):
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began
+
+
+def probe_beside(server, path, size):
+    """Let so many callers read the path, and time other calls until they have."""
+    health, small, most = [], [], 0
+
+    def keep_timing(work, times):
+        while not times or not all(each.done() for each in reading):
+            times.append(seconds(work))
+            time.sleep(0.02)
+
+    with ThreadPoolExecutor(size + 2) as threads:
+        began = time.monotonic()
+        reading = [threads.submit(read_all, open_reader(server, path)) for _ in range(size)]
+        probes = [
+            threads.submit(
+                keep_timing, lambda: server.http.get("/health").raise_for_status(), health
+            ),
+            threads.submit(keep_timing, lambda: server.client.run("job 1"), small),
+        ]
+        while not all(probe.done() for probe in probes):
+            most = max(most, cost(server)[1])
+            time.sleep(0.2)
+        took = time.monotonic() - began
+    for probe in probes:
+        probe.result()
+    got = [each.result() for each in reading]
+    print(
+        f"{size} readers got {got[0][0] / 1e6:.1f} MB each in {took:.1f} s. Meanwhile /health took "
+        f"at most {max(health):.2f} s, a small run {max(small):.2f} s, and the server {most:.0f} MB."
+    )
+    return got
+
+
+def readers(size=200):
+    """Readers of the events of a run of 190 subtasks: while it works, and once it is done."""
+    with serving(wide_run) as (server, _):
+        print(f"With no reader, it takes {seconds(lambda: server.client.run('wide')):.1f} s.")
+        path = f"/runs/{server.client.submit('wide').id}/events"
+        for when in ("At work", "Done"):
+            print(when, end=": ")
+            assert all(b"run_ended" in last for _, last in probe_beside(server, path, size))
+
+
+def stalled(size=200):
+    """Readers that open those events, and read none of them."""
+    with serving(wide_run) as (server, _), ExitStack() as opened:
+        path = f"/runs/{server.client.run('wide').id}/events"
+        whole, before, began = len(server.http.get(path).content), cost(server)[1], time.monotonic()
+        for _ in range(size):
+            opened.enter_context(open_reader(server, path, buffer=4_096))
+        most = 0
+        until(lambda: measured(server)["retinue_streams_open",] == size)
+        while measured(server)["retinue_streams_open",]:
+            most = max(most, cost(server)[1])
+            time.sleep(0.5)
+        print(
+            f"{size} readers stalled on {whole / 1e6:.1f} MB. The server grew from {before:.0f} to "
+            f"{most:.0f} MB, and had dropped all after {time.monotonic() - began:.0f} s."
+        )
+
+
+def large(rows=20_000):
+    """50 callers get one finished map at once, from a server that has not read it before."""
+    with serving(wide_run) as (server, folder):
+        model = ScriptedModel({"clerk": lambda _: "Done."})
+        team = Team.from_file(folder / "team.yaml", model=model, store=folder / ".retinue")
+        team.map([{"n": n} for n in range(rows)], agent="clerk", task="job {n}", id="large")
+        assert len({size for size, _ in probe_beside(server, "/runs/large", 50)}) == 1
+        print(f"One more caller takes {seconds(lambda: server.http.get('/runs/large')):.2f} s.")
+
+
 if __name__ == "__main__":
-    modes = {"concurrent": concurrent, "memory": memory}
+    modes = {mode.__name__: mode for mode in (concurrent, memory, readers, stalled, large)}
     if len(sys.argv) < 2 or sys.argv[1] not in modes:
         sys.exit(__doc__)
     allow_many_open_files()

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
+from prometheus_client.parser import text_string_to_metric_families
 
 from retinue import Client, Server
 
@@ -121,6 +122,12 @@ def frames(lines):
             frame = {}
 
 
+def measured(server):
+    """Its metrics, by name and then the labels' values."""
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
 def new_database(server):
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(f"{server}postgres", autocommit=True) as database:
@@ -136,7 +143,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self, *statuses):
         super().__init__(("127.0.0.1", 0), _Hook)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
-        self.statuses, self.posts = [*statuses] or [204], []
+        self.statuses, self.posts, self.headers = [*statuses] or [204], [], {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -156,5 +163,6 @@ class _Hook(BaseHTTPRequestHandler):
         status = statuses.pop(0) if len(statuses) > 1 else statuses[0]
         self.server.posts.append((self.path, self.headers, body, status))
         self.send_response(status)
-        self.send_header("location", "/elsewhere")
+        for header in {"location": "/elsewhere", **self.server.headers}.items():
+            self.send_header(*header)
         self.end_headers()

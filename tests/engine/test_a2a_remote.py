@@ -1,9 +1,11 @@
 """A remote A2A agent as a specialist: one built from the SDK's own parts, and another team."""
 
 import asyncio
+import json
 import socket
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from a2a.client import minimal_agent_card
@@ -18,11 +20,12 @@ from engines import on_both_engines, only_in_process
 from pydantic import BaseModel
 from serving import TOKENS, echo, served, until
 from starlette.applications import Starlette
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from retinue import Agent, ConfigError, Team
 from retinue.core.secrets import PLACEHOLDER
 from retinue.core.threads import wait_for
+from retinue.engine.steps.external import link
 from retinue.engine.steps.external.link import RemoteClient, Unreachable
 from retinue.server.listening import Listening, url_of
 from retinue.testing import ScriptedModel, ask_user, call, delegate
@@ -56,20 +59,21 @@ class Remote(AgentExecutor):
 
 
 @contextmanager
-def remote(*turns, points_to=None, binding="JSONRPC", version="1.0"):
+def remote(*turns, points_to=None, binding="JSONRPC", version="1.0", streams=False):
     agent = Remote(turns)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         agent.url = url_of(listener)
         card = minimal_agent_card(f"{points_to or agent.url}/rpc", [binding])
         card.supported_interfaces[0].protocol_version = version
+        card.capabilities.streaming = streams
         handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card)
         routes = [
             *create_agent_card_routes(card),
             *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True),
             *create_rest_routes(handler, path_prefix="/rpc"),
         ]
-        sdk = Starlette(routes=routes)
+        sdk = agent.sdk = Starlette(routes=routes)
 
         async def app(scope, receive, send):
             agent.calls.append(dict(scope["headers"]))
@@ -185,7 +189,7 @@ def test_its_failure_spares_its_siblings_and_names_the_cause():
 
 @pytest.mark.parametrize(("group", "key"), [("orchestration", "timeout"), ("limits", "deadline")])
 def test_running_out_of_time_cancels_the_remote_task(group, key):
-    with remote(never) as agent:
+    with remote(never, streams=key == "deadline") as agent:
         run = using(agent.url, **{group: {key: 2}}).run("invoice")
     assert key in run.reason and agent.cancelled == [agent.heard[0][0]]
 
@@ -253,6 +257,85 @@ def test_a_short_outage_is_waited_out_and_a_long_one_is_a_failure(monkeypatch):
         assert team.resume(run.id).answer == "A plain message."
         assert "has no agent card" in using(f"{agent.url}/wrong").run("invoice").reason
     assert "cannot be reached" in using(f"http://127.0.0.1:{free_port()}").run("invoice").reason
+
+
+@about_the_wire
+def test_a_poll_that_fails_is_made_again_after_the_delay_that_was_asked(monkeypatch):
+    pauses = []
+
+    async def pause(seconds):
+        pauses.append(seconds)
+
+    async def fail_some_polls(task, text):
+        await task.start_work()
+        await asyncio.to_thread(until, lambda: len(agent.calls) > 2)
+        internal = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "Oops"}}
+        slow_down = Response(status_code=429, headers={"retry-after": "77"})
+        agent.detours += [Response(status_code=500), JSONResponse(internal), slow_down]
+        await gives("Done.")(task, text)
+
+    monkeypatch.setattr(link, "asyncio", SimpleNamespace(sleep=pause, timeout=asyncio.timeout))
+    with remote(fail_some_polls) as agent:
+        assert using(agent.url).run("invoice").answer == "Done."
+    assert (pauses, agent.cancelled) == ([0.5, 1, 77], [])
+
+
+@about_the_wire
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+def test_an_agent_that_streams_is_not_polled_and_its_progress_is_passed_on(binding):
+    heard = threading.Event()
+
+    async def report_until_heard(task, text):
+        while not heard.is_set():
+            await says("start_work", "Half way")(task, text)
+            await asyncio.sleep(0.01)
+        await gives("Done.")(task, text)
+
+    with remote(report_until_heard, binding=binding, streams=True) as agent:
+        progress = []
+        for event in using(agent.url).stream("invoice"):
+            progress += [event.data] if event.type == "progress" else []
+            if len(progress) == 20:
+                heard.set()
+    assert (event.status, {*progress}) == ("done", {"Half way"})
+    assert len(agent.calls) == 4  # the card, the message, the stream and the result
+
+
+@about_the_wire
+def test_an_agent_whose_stream_is_refused_is_polled():
+    async def refuse_streams(scope, receive, send):
+        is_a_stream = dict(scope["headers"]).get(b"accept") == b"text/event-stream"
+        agent.detours.append(refuse_streams)
+        await (Response(status_code=404) if is_a_stream else agent.sdk)(scope, receive, send)
+        if is_a_stream:
+            refused.set()
+
+    refused = threading.Event()
+    with remote(once(refused, gives("Done.")), streams=True) as agent:
+        agent.detours.append(refuse_streams)
+        assert using(agent.url).run("invoice").answer == "Done."
+
+
+def test_its_turns_count_towards_the_budget_with_the_usage_that_it_reports(tmp_path):
+    script, here = {"billing": [ask_user("Which?"), "Refunded."]}, {"engine": "langgraph"}
+    inner = desk(script, billing={"patterns": r"\w"}, store=tmp_path, orchestration=here)[0]
+    with served(inner) as server:
+        team = using(server.url, limits={"model_calls": 1, "cost": 5})
+        run = team.resume(team.run("invoice").id, "That")
+        assert run.status == "stopped" and "model_calls" in run.reason
+        run = team.resume(run.id, limits={"model_calls": 2})
+        (theirs,) = server.client.runs()
+    assert (run.answer, run.usage.model_calls) == ("Refunded.", 2)
+    assert run.usage.input_tokens == theirs.usage.input_tokens > 0
+
+
+@about_the_wire
+def test_a_strangers_integers_stay_integers_and_its_usage_is_estimated():
+    with remote(gives(new_data_part({"order": 42, "sums": [1.5, 2], "far": 1e300}))) as agent:
+        run = using(agent.url).run("invoice")
+    assert repr(json.loads(run.answer)["order"]) == "42" and "2.0" not in run.answer
+    assert "1.5" in run.answer and "1e+300" in run.answer
+    assert run.usage.estimated and run.usage.output_tokens > 0
 
 
 @about_the_wire

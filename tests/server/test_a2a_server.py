@@ -188,6 +188,53 @@ async def test_each_token_gets_lists_and_cancels_only_its_own_tasks(tmp_path):
             assert await listed(status_timestamp_after=busy.status.timestamp) == ([busy.id], "")
 
 
+async def test_a_message_may_be_only_a_file_or_only_data(tmp_path):
+    team = desk({"billing": echo}, billing={"patterns": r"\w"}, store=tmp_path)[0]
+    with served(team) as server:
+        async with calling(server) as client:
+            filed = await send(client, a2a.Part(raw=b"1,2", filename="a.csv"))
+            assert "a.csv" in answer(filed) and server.client.read_file(filed.id, "a.csv") == b"1,2"
+            assert answer(await send(client, new_data_part({"order": 42}))).endswith("42}")
+
+
+@pytest.mark.parametrize("method", ["SendMessage", "SendStreamingMessage"])
+def test_integers_go_out_as_integers(tmp_path, method):
+    team = desk({"billing": ['{"total": 42}']}, billing={"result_type": dict}, store=tmp_path)[0]
+    said = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "invoice"}]}
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": said}}
+    with served(team) as server:
+        reply = server.http.post("/a2a", json=body, headers={"a2a-version": "1.0"})
+    assert '"data":{"total":42}' in reply.text.replace(" ", "")
+
+
+async def test_a_task_that_has_ended_stays_so_though_its_run_is_resumed(tmp_path):
+    script = {"tech": [ValueError("boom"), ask_user("Which?"), "Fixed."]}
+    with served(desk(script, store=tmp_path)[0]) as server:
+        async with calling(server) as client:
+            failed = await send(client, "crash")
+            assert server.client.resume(failed.id).status == "needs_input"
+            with pytest.raises(errors.UnsupportedOperationError):
+                await send(client, "That", task_id=failed.id)
+            with pytest.raises(errors.TaskNotCancelableError):
+                await client.cancel_task(a2a.CancelTaskRequest(id=failed.id))
+            assert server.client.resume(failed.id, "That").status == "done"
+            assert await client.get_task(a2a.GetTaskRequest(id=failed.id)) == failed
+            completed = a2a.ListTasksRequest(status=a2a.TASK_STATE_COMPLETED)
+            assert not (await client.list_tasks(completed)).tasks
+    assert failed.status.state == a2a.TASK_STATE_FAILED
+
+
+async def test_a_list_begins_with_the_task_that_changed_last(tmp_path):
+    with served(
+        desk({"billing": [ask_user("?"), "Ok"], "tech": echo}, store=tmp_path)[0]
+    ) as server:
+        async with calling(server) as client:
+            older, newer = await send(client, "invoice"), await send(client, "crash")
+            await send(client, "So", task_id=older.id)
+            listed = await client.list_tasks(a2a.ListTasksRequest())
+    assert [task.id for task in listed.tasks] == [older.id, newer.id]
+
+
 @pytest.fixture
 def no_garbage():
     """A client that another test has left would be closed, and complain, on this test's loop."""

@@ -125,3 +125,21 @@ def test_a_bad_schedule_is_told_what_is_wrong(file):
             with pytest.raises(InputError, match=says):
                 server.client.schedule(name, "crash", **{"cron": YEARLY, **wrong})
         assert server.client.schedules() == []
+
+
+def test_a_cron_expression_can_be_a_nickname():
+    wednesday = datetime(2030, 1, 16, 9, 30, tzinfo=UTC).timestamp()
+    expected = {
+        "@hourly": "2030-01-16 10",
+        "@daily": "2030-01-17 00",
+        "@midnight": "2030-01-17 00",
+        "@weekly": "2030-01-20 00",
+        "@monthly": "2030-02-01 00",
+        "@yearly": "2031-01-01 00",
+        "@annually": "2031-01-01 00",
+    }
+    assert {
+        name: f"{next_time(name, 'UTC', wednesday):%Y-%m-%d %H}" for name in expected
+    } == expected
+    with pytest.raises(InputError, match="@daily"):
+        next_time("@reboot", "UTC", wednesday)

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from desk import desk
-from prometheus_client.parser import text_string_to_metric_families
-from serving import TOMORROW, Gate, echo, frames, served, until
+from serving import TOMORROW, Gate, echo, frames, measured, served, until
 
 from retinue import Agent, InputError, Team
 from retinue.server import chores, followers, uploading
@@ -301,8 +300,7 @@ def test_metrics_count_what_happened_under_declared_names_only(file):
     with served(team) as server:
         run = server.client.run("invoice")
         server.client.submit("invoice", at=TOMORROW)
-        families = text_string_to_metric_families(server.http.get("/metrics").text)
-    seen = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+        seen = measured(server)
     assert seen["retinue_runs_total", "done"] == seen["retinue_runs_queued",] == 1
     assert seen["retinue_model_calls_total", "billing", "replied"] == 3
     assert seen["retinue_tokens_total", "billing", "input"] == run.usage.input_tokens

@@ -1,14 +1,12 @@
 """Telling callbacks and webhooks of results, until they have taken them."""
 
 import base64
-import hashlib
-import hmac
-import json
 import threading
 
 import pytest
 from desk import desk
-from serving import SECRET, TOKENS, Receiver, echo, served, until
+from serving import SECRET, TOKENS, Receiver, echo, measured, served, until
+from standardwebhooks import Webhook
 
 from retinue.server import outbox
 from retinue.testing import ask_user
@@ -33,13 +31,52 @@ def test_a_webhook_is_signed_and_sent_until_it_is_accepted(team, caplog):
     ]
     assert len({headers["webhook-id"] for _, headers, *_ in hook.posts}) == 1
     _, headers, body, _ = hook.posts[-1]
-    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.{body.decode()}".encode()
-    digest = hmac.new(base64.b64decode(SECRET[6:]), signed, hashlib.sha256).digest()
-    assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
-    message = json.loads(body)
+    message = Webhook(SECRET).verify(body, dict(headers))
     assert (message["type"], message["owner"]) == ("run.done", "ada")
     assert message["data"] == run.model_dump(mode="json")
     assert "it answered 500" in caplog.text and "hunter2" not in caplog.text
+
+
+PLAIN = "0123456789abcdef0123456789abcdef"
+UNPADDED = "whsec_" + base64.b64encode(b"x" * 32).decode().rstrip("=")
+
+
+@pytest.mark.parametrize(
+    ("setting", "receivers_keys"),
+    [(PLAIN, [PLAIN, PLAIN.encode()]), (f"{UNPADDED} {SECRET}", [UNPADDED, SECRET])],
+)
+def test_the_official_library_verifies_a_plain_secret_and_both_of_a_pair(
+    team, setting, receivers_keys
+):
+    with Receiver() as hook, served(team, webhooks=hook.url, webhook_secret=setting) as server:
+        server.client.run("crash")
+        ((_, headers, body, _),) = until(lambda: hook.posts)
+    for key in receivers_keys:
+        assert Webhook(key).verify(body, dict(headers))["type"] == "run.done"
+
+
+def test_a_webhook_that_is_gone_is_sent_nothing_more(team, caplog):
+    with Receiver(410) as gone, Receiver() as other:
+        hooks = [gone.url, other.url]
+        with served(team, webhooks=hooks, webhook_secret=SECRET) as server:
+            server.client.run("crash")
+            until(lambda: "410 Gone" in caplog.text)
+            server.client.run("crash")
+            until(lambda: len(other.posts) == 2)
+            until(lambda: measured(server)["retinue_deliveries_pending",] == 0)
+    assert len(gone.posts) == 1
+
+
+def test_a_webhook_that_asks_for_a_pause_gets_no_result_during_it(team, caplog):
+    with Receiver(429) as busy, Receiver() as other:
+        busy.headers["retry-after"] = "3600"
+        with served(team, webhooks=[busy.url, other.url], webhook_secret=SECRET) as server:
+            server.client.run("crash")
+            until(lambda: "The next try is in 3600 s" in caplog.text)
+            server.client.run("crash")
+            until(lambda: len(other.posts) == 2)
+            until(lambda: measured(server)["retinue_deliveries_pending",] == 2)
+    assert len(busy.posts) == 1
 
 
 def test_callbacks_hear_each_rest_and_one_that_fails_or_hangs_delays_no_other(team):

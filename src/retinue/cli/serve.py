@@ -23,6 +23,18 @@ def serve(
         float, typer.Option(metavar="SECONDS", help="How long runs may finish after SIGTERM.")
     ] = 20,
     upload_mb: Annotated[int, typer.Option(metavar="N", help="The largest upload.")] = 100,
+    readers: Annotated[
+        int, typer.Option(metavar="N", help="Streams open at once, for each token.")
+    ] = 2_000,
+    rate: Annotated[
+        str, typer.Option(metavar="N/TIME", help="New runs for each token, or none for no limit.")
+    ] = "15000/5min",
+    daily_cost: Annotated[
+        float, typer.Option(metavar="DOLLARS", help="What each token may spend in a day, or inf.")
+    ] = 1_000,
+    daily_tokens: Annotated[
+        float, typer.Option(metavar="N", help="Model tokens for each token in a day, or inf.")
+    ] = 1_000_000_000,
     webhook: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="Post results here, signed with RETINUE_WEBHOOK_SECRET."),
@@ -44,4 +56,8 @@ def serve(
         queue=queue,
         drain=drain,
         upload_mb=upload_mb,
+        readers=readers,
+        rate=None if rate.lower() == "none" else rate,
+        daily_cost=daily_cost,
+        daily_tokens=daily_tokens,
     ).run(host, port)

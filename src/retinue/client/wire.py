@@ -13,6 +13,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from retinue.core.errors import ConfigError, Conflict, InputError, RetinueError
 from retinue.core.events import Event, parse_event
+from retinue.core.retry_after import asked_delay
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
 
@@ -39,7 +40,8 @@ class _Patience:
     async def pause(self, place: str, error: httpx2.TransportError | _Passing) -> None:
         """Wait for the next try, or raise if there is to be none."""
         self._deadline = self._deadline or time.monotonic() + self._seconds
-        if (left := self._deadline - time.monotonic()) <= 0:
+        asked = error.seconds if isinstance(error, _Passing) else 0
+        if (left := self._deadline - time.monotonic()) <= 0 or asked > self._seconds:
             if isinstance(error, _Passing):
                 raise RetinueError(f"The server at {place} takes no call now. {error}") from None
             raise RetinueError(
@@ -47,7 +49,6 @@ class _Patience:
                 "Is `retinue serve` running there?"
             ) from None
         self._pause = min(self._pause * 2, 2)
-        asked = error.seconds if isinstance(error, _Passing) else 0
         await asyncio.sleep(min(left, asked + self._pause * random.uniform(0.5, 1)))
 
 
@@ -106,12 +107,15 @@ class Wire:
                     if (await self._accepted(reply)).status_code == 204:
                         return
                     patience, before = _Patience(self._patience), after
-                    async for line in reply.aiter_lines():
-                        if line.startswith("data:"):
-                            yield (event := _event(line.removeprefix("data:")))
+                    # It gives only whole events, so one that was cut short is read again.
+                    async for sent in httpx2.EventSource(reply, max_event_size=None):
+                        if sent.data:
+                            yield (event := _event(sent.data))
                             after = event.seq or after
                 if after == before:
                     await asyncio.sleep(0.2)
+            except httpx2.SSEError as error:
+                raise RetinueError(f"{self.place} sent no stream of events. {error}") from None
             except (httpx2.TransportError, _Passing) as error:
                 await patience.pause(self.place, error)
 
@@ -129,8 +133,7 @@ class Wire:
         except (ValueError, KeyError, TypeError):
             detail = f"{self.place} answered {reply.status_code}: {one_line(reply.text, 200)}"
         if reply.status_code in _PASSING:
-            asked = reply.headers.get("retry-after", "")
-            raise _Passing(detail, int(asked) if asked.isdecimal() else 0)
+            raise _Passing(detail, asked_delay(reply.headers))
         if reply.status_code == 401:
             raise ConfigError(
                 f"{self.place} needs a valid token. Pass token=, or set RETINUE_TOKEN."

@@ -34,6 +34,13 @@ class OnWorkers:
         for connection in self.roster.members[SUPERVISOR].models:
             await connection.client()
 
+    async def ping_temporal(self) -> None:
+        """Raise unless Temporal answers now."""
+        from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+
+        client = await self._membership.temporal()
+        await client.workflow_service.get_system_info(GetSystemInfoRequest())
+
     async def roster_for(self, record: RunRecord | None) -> Roster:
         """With the agents that live workers have brought, and any that the run has had work for."""
         registry, own = self._membership.registry, self.roster.by_key

@@ -316,6 +316,8 @@ class ToolCall(BaseModel):
 
 Purpose = Literal["turn", "wrapped", "middleware", "checklist", "summary", "graph", "lead"]
 """A call is "wrapped" if it is for a turn, but middleware has the last word on its reply."""
+REMOTE_MODEL = "a2a"
+"""The `model` of a call that stands for all that a remote agent did in one turn."""
 
 
 class PromptMessage(BaseModel):

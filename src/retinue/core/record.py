@@ -410,8 +410,9 @@ class RunRecord:
         used = self.usage
         priced = event.cost is not None and (used.cost is not None or not used.model_calls)
         self.spent += event.cost or 0
-        self.most_read = max(self.most_read, event.input_tokens)
-        self.most_written = max(self.most_written, event.output_tokens)
+        if event.model != events.REMOTE_MODEL:  # its total says nothing of the next call's size
+            self.most_read = max(self.most_read, event.input_tokens)
+            self.most_written = max(self.most_written, event.output_tokens)
         self.usage = Usage(
             model_calls=used.model_calls + 1,
             input_tokens=used.input_tokens + event.input_tokens,

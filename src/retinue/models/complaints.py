@@ -1,13 +1,12 @@
 """Reading any SDK's exception into one shape, without importing the SDK."""
 
 import re
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any
 
+from retinue.core.retry_after import asked_delay
 from retinue.core.text import one_line
 
 _CODE_KEYS = ("code", "Code", "type", "status", "error_code", "reason")
@@ -50,7 +49,7 @@ def read_complaint(error: BaseException) -> Complaint:
         ),
         text=text if said[:20] in text else f"{text}: {said}",
         message=one_line(said, 500),
-        retry_after=_in_headers(next(filter(None, headers), aws.get("HTTPHeaders", {})))
+        retry_after=asked_delay(next(filter(None, headers), aws.get("HTTPHeaders", {})))
         or _in_words(text),
     )
 
@@ -75,16 +74,6 @@ def _codes(about: dict[str, Any]) -> Iterator[str]:
     for part in (about, *(details if isinstance(details, list) else [details])):
         if isinstance(part, dict):
             yield from (part[key] for key in _CODE_KEYS if isinstance(part.get(key), str))
-
-
-def _in_headers(headers: Mapping[str, str]) -> float:
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError):
-        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return 0
 
 
 def _in_words(text: str) -> float:

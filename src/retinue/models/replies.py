@@ -18,7 +18,7 @@ from retinue.models.prompt import Prompt
 from retinue.models.repair import calls_in_tags, calls_in_text, read_arguments
 from retinue.models.tags import Tags, read_tags
 
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 _IMAGE_TOKENS = 1_500
 _LIKE_A_CALL = re.compile(r'"(?:arguments|parameters)":')
 
@@ -68,7 +68,7 @@ def read_reply(
         said = "".join(filter(None, [reply.reasoning, reply.commentary, reply.text]))
         size = len(said) + sum(len(as_json(call.arguments)) for call in reply.calls)
         reply.input_tokens = estimate_tokens(prompt)
-        reply.output_tokens, reply.estimated = size // _CHARS_PER_TOKEN + 1, True
+        reply.output_tokens, reply.estimated = size // CHARS_PER_TOKEN + 1, True
     return reply
 
 
@@ -128,7 +128,7 @@ def estimate_tokens(prompt: Prompt) -> int:
         size += len(str(message.content)) + 16
         if isinstance(message, AIMessage) and message.tool_calls:
             size += len(as_json(message.tool_calls))
-    return size // _CHARS_PER_TOKEN + 1 + _IMAGE_TOKENS * sum(map(len, prompt.media.values()))
+    return size // CHARS_PER_TOKEN + 1 + _IMAGE_TOKENS * sum(map(len, prompt.media.values()))
 
 
 def _reasoning(message: AIMessage) -> str:

@@ -119,6 +119,6 @@ class AddedTask(_Body):
 
 class Recurrence(_Work):
     cron: Annotated[str, Field(max_length=200, examples=["0 9 * * MON-FRI"])]
-    """Five fields, or six with the seconds first."""
+    """Five fields, six with the seconds first, or a name such as @daily."""
     timezone: Annotated[str, Field(max_length=64)] = "UTC"
     """An IANA name, such as Europe/Berlin."""

@@ -132,4 +132,5 @@ class Dispatcher:
     def _hear(self, event: Event) -> None:
         self._backend.followers.tell(event)
         if event.seq:
+            self._backend.spending.count(event)
             self._backend.metrics.count(event, self._backend.runner.roster)

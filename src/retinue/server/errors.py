@@ -1,5 +1,7 @@
 """The refusals that a caller must tell apart from a plain mistake."""
 
+import math
+
 from retinue.core.errors import InputError, RetinueError
 
 
@@ -17,6 +19,10 @@ class TooLarge(InputError):
 
 class Overloaded(RetinueError):
     """The same request may succeed later."""
+
+    def __init__(self, message: str, seconds: float = 1) -> None:
+        super().__init__(message)
+        self.retry_after = str(math.ceil(seconds))
 
 
 class Unavailable(RetinueError):

@@ -13,7 +13,7 @@ from retinue.server.settings import Tokens
 
 MAX_BODY_BYTES = 4 * 1024**2
 
-OPEN_PATHS = frozenset({"/", "/health", "/docs", "/openapi.json"})
+OPEN_PATHS = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
 """They need no token, and tell nothing of the team or its runs."""
 
 AGENT_CARD_PATH = "/.well-known/agent-card.json"

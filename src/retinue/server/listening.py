@@ -1,18 +1,22 @@
 """The socket, and uvicorn on it."""
 
 import asyncio
+import math
 import socket
 import sys
 from contextlib import suppress
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from retinue.core.errors import ConfigError
+from retinue.server.frames import PIECE_BYTES
 from retinue.server.guard import is_loopback
 from retinue.server.settings import needs_tokens
 
 MAX_HEADER_BYTES = 65_536
+STALLED_SECONDS = 30.0
 
 _BACKLOG = 4_096
 _OPEN_FILES = 65_536
@@ -36,6 +40,8 @@ def bind(host: str, port: int, *, public: bool) -> socket.socket:
             f"Cannot listen on {host}:{port}: {cause}. Pick another host or port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    with suppress(AttributeError, OSError):  # or the system holds megabytes for a stalled reader
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2 * PIECE_BYTES)
     return listener
 
 
@@ -57,6 +63,27 @@ def allow_many_open_files() -> None:
                     resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
+class _DropsStalledReaders(H11Protocol):
+    """Left alone, uvicorn waits without end for a caller that has stopped reading."""
+
+    _watch: asyncio.TimerHandle | None = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._check_progress(math.inf)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._watch:
+            self._watch.cancel()
+
+    def _check_progress(self, unsent_before: float) -> None:
+        if (unsent := self.transport.get_write_buffer_size()) >= unsent_before:
+            self.transport.abort()
+        elif unsent:
+            self._watch = self.loop.call_later(STALLED_SECONDS, self._check_progress, unsent)
+
+
 class Listening:
     """Off the main thread, uvicorn leaves signals alone, so the drain can come before its exit."""
 
@@ -66,7 +93,7 @@ class Listening:
             lifespan="off",
             interface="asgi3",
             # Left to choose, uvicorn prefers parsers that read headers of any size.
-            http="h11",
+            http=_DropsStalledReaders,
             h11_max_incomplete_event_size=MAX_HEADER_BYTES,
             ws="none",
             log_config=None,

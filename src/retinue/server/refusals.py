@@ -28,7 +28,6 @@ _STATUSES = {
 }
 _HEADERS = {
     401: {"www-authenticate": "Bearer"},
-    429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }
 
@@ -51,7 +50,10 @@ def explain_errors(app: FastAPI) -> None:
 async def _explain(request: Request, error: Exception) -> Response:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return refusal(status, str(error))
+            response = refusal(status, str(error))
+            if isinstance(error, Overloaded):
+                response.headers["retry-after"] = error.retry_after
+            return response
     match error:
         case RequestValidationError():
             return _invalid(error)

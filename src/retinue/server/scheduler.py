@@ -26,6 +26,15 @@ logger = logging.getLogger("retinue")
 MAX_SCHEDULES = 1_000
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * SUN",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 _zones = cache(available_timezones)
 
 
@@ -33,8 +42,12 @@ def next_time(cron: str, timezone: str, after: float) -> datetime:
     """The first match after a moment. When the clocks change, it does as Debian's cron does."""
     if timezone not in _zones():
         raise InputError(f"{timezone!r} is no time zone. {choices(timezone, _zones(), 5)}")
+    if (nickname := cron.strip().lower()).startswith("@") and nickname not in _NICKNAMES:
+        raise InputError(f"{cron!r} is no cron expression. {choices(nickname, _NICKNAMES)}")
     try:
-        times = CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(timezone)))
+        times = CronSim(
+            _NICKNAMES.get(nickname, cron), datetime.fromtimestamp(after, ZoneInfo(timezone))
+        )
         # In an hour that comes twice, a match may lie in its first pass.
         return next(match for match in times if match.timestamp() > after)
     except StopIteration:

@@ -38,6 +38,10 @@ class Server:
         queue: int = 10_000,
         drain: float = 20,
         upload_mb: int = 100,
+        readers: int = 2_000,
+        rate: str | None = "15000/5min",
+        daily_cost: float | None = 1_000,
+        daily_tokens: float | None = 1_000_000_000,
     ) -> None:
         """Make a server for `team`, which must have a store.
 
@@ -48,6 +52,9 @@ class Server:
 
         `concurrency` runs work at once, and `queue` more may wait. On stopping, it gives those at
         work `drain` seconds. `upload_mb` bounds one uploaded file.
+
+        Each token may have `readers` streams open, start or resume runs at `rate`, and in one day
+        spend `daily_cost` US dollars and `daily_tokens` model tokens. None lifts the last three.
         """
         if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
             raise missing_extra("The server", "server")
@@ -56,6 +63,7 @@ class Server:
         from retinue.server.app import build_app
         from retinue.server.consumers import name_consumers
         from retinue.server.service import Service
+        from retinue.server.webhooks import secrets_in
 
         self._tokens = Tokens(os.environ.get("RETINUE_TOKENS", "") if tokens is None else tokens)
         rights = Approvers(
@@ -67,14 +75,21 @@ class Server:
         if self._tokens and not rights and any(member.approvals for member in members):
             raise ConfigError(f"The team asks for approvals, and no token may give one. {SETTING}")
         webhook_secret = webhook_secret or os.environ.get("RETINUE_WEBHOOK_SECRET")
-        roster.shared.secrets.update([*self._tokens.secrets, webhook_secret or ""])
+        roster.shared.secrets.update([*self._tokens.secrets, *secrets_in(webhook_secret or "")])
         named = name_consumers(
             [consumers] if callable(consumers) else consumers,
             [webhooks] if isinstance(webhooks, str) else webhooks,
             webhook_secret,
         )
         settings = ServerSettings(
-            concurrency=concurrency, queue=queue, drain=drain, upload_mb=upload_mb
+            concurrency=concurrency,
+            queue=queue,
+            drain=drain,
+            upload_mb=upload_mb,
+            readers=readers,
+            rate=rate,
+            daily_cost=daily_cost,
+            daily_tokens=daily_tokens,
         )
         self._service = Service(team, settings, self._tokens.owners, rights, named)
         self._app = build_app(self._service, self._tokens)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -37,15 +37,18 @@ from retinue.server.chores import Chore
 from retinue.server.consumers import Consumer
 from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import Forbidden, Overloaded, Unavailable
+from retinue.server.folds import Standing
 from retinue.server.jobs import check_resumable, check_unanswered, for_approver
 from retinue.server.names import id_from, random_id
 from retinue.server.orders import allowed_limits, map_order
 from retinue.server.outbox import Outbox
 from retinue.server.presence import Presence
-from retinue.server.reading import Reading, Standing, no_such_run
+from retinue.server.readiness import Readiness
+from retinue.server.reading import Reading, no_such_run
 from retinue.server.scheduler import ScheduleRunner
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
+from retinue.storage.service.allowances import OverAllowance
 from retinue.storage.service.queue import Check, Job, QueueFull, Receipt
 from retinue.storage.stored_runs import thread_of
 from retinue.team import Team
@@ -68,8 +71,8 @@ class Service(Backend):
         approvers: Approvers,
         consumers: Mapping[str, Consumer],
     ) -> None:
-        super().__init__(team, owners, approvers)
-        self.settings, store = settings, self.store
+        super().__init__(team, settings, owners, approvers)
+        store = self.store
         self.state = "new"
         """Then "serving", "draining" and "stopped"."""
         self.uploads = Uploading(store, settings.upload_mb * 1024**2)
@@ -77,8 +80,12 @@ class Service(Backend):
         self.dispatcher = Dispatcher(self, self.outbox, settings.concurrency)
         self.reading = Reading(self, self.dispatcher)
         self.scheduler = ScheduleRunner(self, self.dispatcher, self.order)
-        self._presence, self._tidying = Presence(store, self.name), Chore(self._tidy, 3600)
-        self._dropping_copies = Chore(partial(in_thread, store.blobs.drop_stale_copies), 60)
+        self.readiness, self._presence = Readiness(self), Presence(store, self.name)
+        self._housekeeping = (
+            Chore(self._tidy, 3600),
+            Chore(partial(in_thread, store.blobs.drop_stale_copies), 60),
+            Chore(self.reading.folds.drop_idle, 10),
+        )
 
     async def start(self) -> None:
         if self.state != "new":
@@ -89,19 +96,20 @@ class Service(Backend):
             self.dispatcher.chore,
             self.outbox.chore,
             self.scheduler.chore,
-            self._tidying,
-            self._dropping_copies,
+            self.spending.chore,
+            *self._housekeeping,
         ):
             chore.start()
         self.state = "serving"
 
     async def stop(self) -> None:
         self.state = "draining"
-        await self.scheduler.chore.stop()
-        await self._tidying.stop()
-        await self._dropping_copies.stop()
+        for chore in (self.scheduler.chore, *self._housekeeping):
+            await chore.stop()
         await self.dispatcher.drain(self.settings.drain)
         self.followers.dismiss()
+        with suppress(StoreError):
+            await self.spending.stop()
         with suppress(StoreError):  # then the next start tidies up, as after a crash
             await self.outbox.stop(_LAST_DELIVERIES_SECONDS)
         with suppress(StoreError):
@@ -184,20 +192,7 @@ class Service(Backend):
 
     async def get(self, owner: str | None, id: str, wait: float = 0) -> Run:
         """The run, once it rests or after `wait` seconds."""
-        return await self.reading.wait(owner, id, wait)
-
-    async def events(
-        self, owner: str | None, id: str, after: int = 0
-    ) -> AsyncGenerator[Event | None, None] | None:
-        """The events past `after` until the run rests, with a None for each quiet spell.
-
-        None in place of a stream if the run rests and has no more.
-        """
-        now = await self.reading.standing(owner, id)
-        if after > len(now.journal):
-            raise InputError(f"Run {id} has {len(now.journal)} events, so none has the id {after}.")
-        spent = after == len(now.journal) and now.run.status not in ("queued", "running")
-        return None if spent else self.reading.events(id, after)
+        return (await self.reading.wait(owner, id, wait)).run
 
     async def answer(
         self, caller: str | None, id: str, given: Answers, key: str | None = None
@@ -233,7 +228,8 @@ class Service(Backend):
     ) -> Run:
         """Queue a run that is partial, failed, stopped or cancelled, or that a crash left open."""
         receipt = _receipt(key, id_from("resume", owner, id, key), wanted)
-        now = await self.reading.standing(owner, id)
+        if (now := await self.reading.anyones(id)).owner != owner:
+            raise no_such_run(id)
         rows = mapped.rows if now.record and (mapped := now.record.started.map) else 0
         limits = allowed_limits(self.runner, wanted.limits, rows)
         needs_nothing = now.run.status == "done" or (
@@ -242,7 +238,7 @@ class Service(Backend):
         if not await self._repeats(receipt) and not needs_nothing:
             if not now.record or now.run.status == "queued":
                 raise Conflict(f"Run {id} is queued already. Wait for it to rest.")
-            job = _next_job(owner, now.run, wanted, resume_at=len(now.journal), limits=limits)
+            job = _next_job(owner, now.run, wanted, resume_at=now.length, limits=limits)
             await self._accept(
                 job, receipt, _checking(now.record, check_resumable, now.record.attempt)
             )
@@ -254,7 +250,7 @@ class Service(Backend):
         give_up = time.monotonic() + _CANCEL_SECONDS
         order = next((job.order for job in first.jobs if job.order), None)
         while True:
-            seen = len(now.journal) or 1
+            seen = now.length or 1
             run = await (
                 self.runner.cancel_order(order, seen) if order else self.runner.cancel(id, seen)
             )
@@ -331,7 +327,11 @@ class Service(Backend):
         self.check_serving()
         most = None if job.answers else self.settings.queue  # answers finish what was admitted
         try:
-            earlier = await self.queue.add(job, most, receipt, still_valid)
+            unsaved = self.spending.unsaved(job.owner)
+            earlier = await self.queue.add(job, most, receipt, still_valid, unsaved)
+        except OverAllowance as refusal:
+            self.metrics.refused.inc()
+            raise Overloaded(str(refusal), refusal.seconds) from None
         except QueueFull:
             self.metrics.refused.inc()
             raise Overloaded(

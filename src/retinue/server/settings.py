@@ -1,20 +1,28 @@
 """What the operator sets: how much a server takes on, and who may call it."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from retinue.core.errors import ConfigError
 from retinue.core.limits import MAX_ATTACHMENT_BYTES, Positive
+from retinue.core.units import parse_rate
 from retinue.core.validation import settings
+from retinue.storage.service.allowances import Allowance
 
 _OWNER = re.compile(r"\w[\w.@-]{0,63}", re.ASCII)
 _TOKEN = re.compile(r"[!-+\--~]{16,512}")
 _ADVICE = 'Set RETINUE_TOKENS="NAME:$(openssl rand -hex 24)", with commas between several.'
+
+
+def _checked_rate(rate: str) -> str:
+    parse_rate(rate)
+    return rate
 
 
 @settings
@@ -24,6 +32,15 @@ class ServerSettings:
     queue: Positive
     drain: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     upload_mb: Annotated[Positive, Field(le=MAX_ATTACHMENT_BYTES >> 20)]
+    readers: Positive
+    rate: Annotated[str, AfterValidator(_checked_rate)] | None
+    daily_cost: Annotated[float, Field(gt=0)] | None
+    daily_tokens: Annotated[float, Field(ge=1)] | None
+
+    @property
+    def allowance(self) -> Allowance:
+        rate = parse_rate(self.rate) if self.rate else None
+        return Allowance(rate, self.daily_tokens or math.inf, self.daily_cost or math.inf)
 
 
 class Tokens:

@@ -1,15 +1,21 @@
 """From HTTP to the SDK's JSON-RPC dispatcher."""
 
+import json
 import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from contextvars import ContextVar
+from typing import Any
 
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
+from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from retinue.engine.steps.external.data_parts import with_integers
 from retinue.server.a2a.caller import A2ACaller, caller_of
 from retinue.server.a2a.card import agent_card
 from retinue.server.a2a.handler import Handler
@@ -40,10 +46,22 @@ class A2AEndpoint:
             response = await self._dispatcher.handle_requests(request)
         finally:
             _in_a_call.reset(token)
+        if isinstance(response, EventSourceResponse):
+            response.body_iterator = _events_with_integers(response.body_iterator)
+        elif isinstance(response, JSONResponse):
+            body = with_integers(json.loads(bytes(response.body)))
+            response = JSONResponse(body, response.status_code)
         response.status_code = caller.http_status or response.status_code
         if caller.http_status in (429, 503):
-            response.headers["retry-after"] = "1"
+            response.headers["retry-after"] = caller.retry_after
         return response
+
+
+async def _events_with_integers(events: Any) -> AsyncIterator[Any]:
+    """The SDK writes 42 as 42.0, which a caller's typed decoder may refuse."""
+    async with aclosing(events):
+        async for event in events:
+            yield {**event, "data": json.dumps(with_integers(json.loads(event["data"])))}
 
 
 class _Contexts(DefaultServerCallContextBuilder):

@@ -28,6 +28,7 @@ class A2ACaller:
     """Where this caller reaches the server. It is only ever told back to the same caller."""
     http_status: int | None = None
     """For a refusal that A2A has no error for: one that will pass, or a right that is lacking."""
+    retry_after: str = "1"
 
 
 def caller_of(request: Request) -> A2ACaller:
@@ -57,8 +58,11 @@ def serving(context: ServerCallContext) -> Iterator[A2ACaller]:
         raise InvalidParamsError(storable(clip(str(error), 2_000))) from None
     except ValidationError as error:
         raise InvalidParamsError(describe(error)) from None
-    except (Overloaded, Unavailable) as error:
-        caller.http_status = 429 if isinstance(error, Overloaded) else 503
+    except Overloaded as error:
+        caller.http_status, caller.retry_after = 429, error.retry_after
+        raise InternalError(str(error)) from None
+    except Unavailable as error:
+        caller.http_status = 503
         raise InternalError(str(error)) from None
     except StoreError as error:
         logger.error("%s", error)

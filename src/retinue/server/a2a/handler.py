@@ -17,13 +17,13 @@ from a2a.utils.errors import (
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
-from retinue.core.events import TaskChanged
+from retinue.core.events import RunEnded, TaskChanged
 from retinue.server.a2a.caller import A2ACaller, serving
 from retinue.server.a2a.card import agent_card
 from retinue.server.a2a.incoming import NO_PUSH, accept
 from retinue.server.a2a.listing import list_tasks
-from retinue.server.a2a.tasks import artifacts_of, as_task, has_ended, status_of
-from retinue.server.reading import Standing
+from retinue.server.a2a.tasks import artifacts_of, as_task, has_ended, standing_of, status_of
+from retinue.server.folds import Standing
 from retinue.server.service import Service
 
 
@@ -44,7 +44,7 @@ class Handler(RequestHandler):
     async def on_message_send_stream(
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        with serving(context) as caller:
+        with serving(context) as caller, self._service.reading.place_for_a_stream(caller.owner):
             now = await self._standing(caller, await self._accept(caller, params))
             yield apply_history_length(await self._task(caller, now), params.configuration)
             async with aclosing(self._updates(caller, now)) as updates:
@@ -54,7 +54,7 @@ class Handler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: a2a.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        with serving(context) as caller:
+        with serving(context) as caller, self._service.reading.place_for_a_stream(caller.owner):
             now = await self._standing(caller, params.id)
             if has_ended(now.run):
                 raise UnsupportedOperationError(f"Task {params.id} has ended. Get it instead.")
@@ -79,7 +79,8 @@ class Handler(RequestHandler):
         self, params: a2a.CancelTaskRequest, context: ServerCallContext
     ) -> a2a.Task:
         with serving(context) as caller:
-            run = await self._service.cancel(caller.owner, params.id)
+            if not has_ended(run := (await self._standing(caller, params.id)).run):
+                run = await self._service.cancel(caller.owner, params.id)
             if run.status != "cancelled":
                 raise TaskNotCancelableError(f"Task {run.id} is {run.status} already.")
             return await self._task(caller, await self._standing(caller, run.id))
@@ -104,7 +105,7 @@ class Handler(RequestHandler):
         return await accept(self._service, caller.owner, params)
 
     async def _standing(self, caller: A2ACaller, id: str) -> Standing:
-        return await self._service.reading.shown_to(caller.owner, id)
+        return await standing_of(self._service.reading, caller.owner, id)
 
     async def _task(self, caller: A2ACaller, now: Standing) -> a2a.Task:
         task = as_task(now)
@@ -114,15 +115,25 @@ class Handler(RequestHandler):
     async def _artifacts(self, caller: A2ACaller, now: Standing) -> list[a2a.Artifact]:
         return await artifacts_of(now.run, self._service.store.blobs, caller.base_url)
 
+    async def _changes(self, since: Standing) -> AsyncGenerator[TaskChanged]:
+        async with aclosing(self._service.reading.events(since.run.id, since.length)) as events:
+            async for frames in events:
+                for frame in frames:
+                    match frame.type in ("task_changed", "run_ended") and frame.event():
+                        case TaskChanged() as change:
+                            yield change
+                        case RunEnded(status=status) if status != "needs_input":
+                            return
+
     async def _updates(self, caller: A2ACaller, since: Standing) -> AsyncGenerator[Event]:
         """One for each change to a task of the run, then the artifacts, then how it rests."""
         run = since.run
         if run.status not in ("queued", "running"):
             return
         ids: dict[str, Any] = {"task_id": run.id, "context_id": run.thread}
-        async with aclosing(self._service.reading.events(run.id, len(since.journal))) as events:
-            async for event in events:
-                if isinstance(event, TaskChanged) and since.owner == caller.owner:
+        async with aclosing(self._changes(since)) as changes:
+            async for event in changes:
+                if since.owner == caller.owner:
                     status = a2a.TaskStatus(state=a2a.TASK_STATE_WORKING)
                     status.timestamp.FromMicroseconds(int(event.time * 1e6))
                     about = event.model_dump(include={"task", "agent", "status"})

@@ -18,6 +18,7 @@ from retinue.core.text import as_json
 from retinue.engine.inputs import checked_request
 from retinue.engine.steps.external.data_parts import data_in
 from retinue.engine.user_answers import answers_by_id
+from retinue.server.a2a.tasks import standing_of
 from retinue.server.bodies import Answers, Submission
 from retinue.server.names import id_from
 from retinue.server.service import Service
@@ -43,14 +44,21 @@ async def accept(service: Service, owner: str | None, request: a2a.SendMessageRe
 
 async def _submission(service: Service, owner: str | None, message: a2a.Message) -> Submission:
     said = [*get_text_parts(message.parts), *map(as_json, data_in(message.parts))]
-    request = checked_request("\n\n".join(said))
     files = [part for part in message.parts if part.HasField("raw")]
     if len(files) > MAX_FILES_IN_A_MESSAGE:
         raise InputError(f"A message can have {MAX_FILES_IN_A_MESSAGE} files. Send fewer.")
-    uploads = []
-    for place, part in enumerate(files, 1):
-        name = part.filename or f"file-{place}{mimetypes.guess_extension(part.media_type) or ''}"
-        uploads.append((await service.uploads.receive(owner, name, _whole(part.raw))).id)
+    names = [
+        part.filename or f"file-{place}{mimetypes.guess_extension(part.media_type) or ''}"
+        for place, part in enumerate(files, 1)
+    ]
+    text = "\n\n".join(said)
+    request = checked_request(
+        f"Attached: {', '.join(names)}" if files and not text.strip() else text
+    )
+    uploads = [
+        (await service.uploads.receive(owner, name, _whole(part.raw))).id
+        for name, part in zip(names, files, strict=True)
+    ]
     return Submission(request=request, thread=message.context_id or None, files=uploads)
 
 
@@ -59,7 +67,7 @@ async def _whole(content: bytes) -> AsyncIterator[bytes]:
 
 
 async def _answer(service: Service, owner: str | None, message: a2a.Message, key: str) -> None:
-    run = await service.get(owner, message.task_id)
+    run = (await standing_of(service.reading, owner, message.task_id)).run
     if message.context_id not in ("", run.thread):
         raise InputError(f"Task {run.id} is in the context {run.thread!r}. Give that one, or none.")
     # What a bare answer is for depends on what is open, so a repeat is known by its id alone.

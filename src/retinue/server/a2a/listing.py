@@ -9,7 +9,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from retinue.core.errors import InputError
 from retinue.core.run import RunSummary
 from retinue.server.a2a.caller import A2ACaller
-from retinue.server.a2a.tasks import STATES, artifacts_of, as_task
+from retinue.server.a2a.tasks import STATES, artifacts_of, as_task, standing_of
 from retinue.server.errors import NotFound
 from retinue.server.service import Service
 from retinue.storage.store import RunFilter, Unreadable
@@ -20,7 +20,7 @@ MAX_LISTED = 1_000
 async def list_tasks(
     service: Service, caller: A2ACaller, wanted: a2a.ListTasksRequest
 ) -> a2a.ListTasksResponse:
-    """The last to start comes first, so that pages hold still while their tasks move on."""
+    """The task whose state changed last comes first."""
     size = wanted.page_size if wanted.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
     sdk.validate_page_size(size)
     sdk.validate_history_length(wanted)
@@ -35,7 +35,9 @@ async def list_tasks(
         listed.next_page_token = sdk.encode_list_tasks_cursor(_cursor(runs[size - 1]))
     for run in runs[:size]:
         with suppress(NotFound, Unreadable):  # deleted since, or damaged
-            now = await service.reading.shown_to(caller.owner, run.id)
+            now = await standing_of(service.reading, caller.owner, run.id)
+            if wanted.status and STATES[now.run.status] != wanted.status:
+                continue  # it has moved on, or its run was resumed after the task had ended
             task = sdk.apply_history_length(as_task(now), wanted)
             if wanted.include_artifacts:
                 blobs, base_url = service.store.blobs, caller.base_url
@@ -53,13 +55,18 @@ async def _matching(
         thread = wanted.context_id or None
         runs += await service.reading.latest(owner, RunFilter(thread, status, last=MAX_LISTED))
     since = wanted.status_timestamp_after.ToMicroseconds() / 1e6
-    return [run for run in runs if run.started >= since or await _moved(service, run, since)]
+    return [run for run in runs if await _has_changed(service, owner, run, since)]
 
 
-async def _moved(service: Service, run: RunSummary, since: float) -> bool:
-    journal = await service.store.load(run.id)
-    return bool(journal) and journal[-1].time >= since
+async def _has_changed(service: Service, owner: str | None, run: RunSummary, since: float) -> bool:
+    if max(run.started, run.updated) >= since:
+        return True
+    if run.status == "running":  # its summary is not written again until it rests
+        with suppress(NotFound, Unreadable):
+            record = (await service.reading.shown_to(owner, run.id)).record
+            return bool(record and record.last_time >= since)
+    return False
 
 
 def _cursor(run: RunSummary) -> sdk.ListTasksCursor:
-    return sdk.ListTasksCursor(int(run.started * 1e9), run.id)
+    return sdk.ListTasksCursor(int(max(run.started, run.updated) * 1e9), run.id)

@@ -12,8 +12,9 @@ from retinue.core.run import Question, Run, RunStatus
 from retinue.core.threads import in_thread
 from retinue.core.wording import DEFAULT_WORDING, Wording
 from retinue.engine.steps.external.data_parts import data_part
+from retinue.server.folds import Standing
 from retinue.server.names import id_from
-from retinue.server.reading import Standing
+from retinue.server.reading import Reading
 from retinue.storage.blobs import Blobs
 
 MAX_INLINE_BYTES = 8 * 1024**2
@@ -36,6 +37,11 @@ def has_ended(run: Run) -> bool:
     return STATES[run.status] in TERMINAL_TASK_STATES
 
 
+async def standing_of(reading: Reading, caller: str | None, id: str) -> Standing:
+    """A task that has ended never changes, even if its run is resumed by another route."""
+    return await reading.shown_to(caller, id, as_first_ended=True)
+
+
 def as_task(now: Standing) -> a2a.Task:
     """Without its artifacts."""
     run = now.run
@@ -51,7 +57,7 @@ def as_task(now: Standing) -> a2a.Task:
         context_id=run.thread,
         status=status_of(now),
         history=history,
-        metadata={"status": run.status},
+        metadata={"status": run.status, "usage": run.usage.model_dump(exclude_none=True)},
     )
 
 
@@ -86,7 +92,7 @@ async def artifacts_of(
         if file.size <= room:
             part.raw, room = await in_thread(_content, blobs, file), room - file.size
         else:
-            part.url = f"{base_url}/runs/{run.id}/files/{quote(file.path)}"
+            part.url = f"{base_url}/runs/{run.id}/files/{quote(file.path)}?version={file.version}"
     return [
         a2a.Artifact(artifact_id=id, name=part.filename or id, parts=[part])
         for id, part in parts.items()

@@ -1,10 +1,14 @@
 """The server itself: its health, its agents and its metrics."""
 
-from fastapi import APIRouter, Response
+import math
+
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel
 
+from retinue.core.errors import StoreError
+from retinue.server.readiness import OK, promptly
 from retinue.server.routes import TheService
 
 router = APIRouter(tags=["server"])
@@ -14,6 +18,13 @@ open_router = APIRouter(tags=["server"])
 class AgentSummary(BaseModel):
     name: str
     description: str
+
+
+class ReadinessReport(BaseModel):
+    status: str
+    """`ok`, or `down` if any check fails."""
+    checks: dict[str, str]
+    """For each thing that runs depend on, `ok` or what is wrong."""
 
 
 @open_router.get("/", include_in_schema=False)
@@ -26,8 +37,19 @@ async def home() -> RedirectResponse:
 async def health(service: TheService) -> dict[str, str]:
     """200 while the server takes work and its store answers, else 503."""
     service.check_serving()
-    await service.queue.busy("")
-    return {"status": "ok"}
+    await promptly(service.queue.progress(""))
+    return {"status": OK}
+
+
+@open_router.head("/ready", include_in_schema=False)
+@open_router.get("/ready", responses={503: {"model": ReadinessReport, "description": "Not ready"}})
+async def ready(service: TheService, response: Response) -> ReadinessReport:
+    """200 if a run that was submitted now could be done, else 503 with what is down."""
+    checks = {"server": OK if service.state == "serving" else "It is shutting down."}
+    checks |= await service.readiness.checks()
+    is_ready = {*checks.values()} == {OK}
+    response.status_code = 200 if is_ready else 503
+    return ReadinessReport(status=OK if is_ready else "down", checks=checks)
 
 
 @router.get("/agents")
@@ -37,10 +59,20 @@ async def list_agents(service: TheService) -> list[AgentSummary]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(service: TheService) -> Response:
-    """For Prometheus."""
-    queued, undelivered = await service.queue.backlog()
-    service.metrics.queued.set(queued)
-    service.metrics.undelivered.set(undelivered)
-    service.metrics.working.set(len(service.dispatcher.working))
-    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+async def metrics(service: TheService, request: Request) -> Response:
+    """For Prometheus. It answers while the store is down too."""
+    gauges = service.metrics
+    try:
+        queued, undelivered = await promptly(service.queue.backlog())
+    except StoreError:
+        gauges.queued.set(math.nan)
+        gauges.undelivered.set(math.nan)
+        gauges.store_up.set(0)
+    else:
+        gauges.queued.set(queued)
+        gauges.undelivered.set(undelivered)
+        gauges.store_up.set(1)
+    gauges.working.set(len(service.dispatcher.working))
+    gauges.streams.set(service.reading.streams.total())
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(gauges.registry), media_type=content_type)

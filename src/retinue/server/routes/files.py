@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
 from retinue.core.errors import Conflict, InputError
+from retinue.core.events import FileWritten, RunResumed, RunStarted
 from retinue.core.threads import in_thread
 from retinue.server.errors import NotFound
 from retinue.server.routes import Owner, TheService
@@ -49,7 +50,7 @@ async def upload_folder(request: Request, service: TheService, owner: Owner) -> 
 @router.get("/runs/{id}/diff", response_class=PlainTextResponse)
 async def diff(id: str, service: TheService, owner: Owner) -> PlainTextResponse:
     """The run's changes to its files, as a patch for `git apply`."""
-    journal = (await service.reading.standing(owner, id)).journal
+    journal = await service.reading.journal(owner, id)
     patch = await in_thread(patch_of, journal, service.store.blobs) if journal else ""
     return PlainTextResponse(patch, headers=_INERT)
 
@@ -63,9 +64,9 @@ async def download(
     version: Annotated[int | None, Query(ge=1)] = None,
 ) -> FileResponse:
     """A file of the run's workspace; its latest version by default."""
-    now = await service.reading.standing(owner, id)
+    journal = await service.reading.journal(owner, id, RunStarted | RunResumed | FileWritten)
     try:
-        file = find_file(now.journal, path, version)
+        file = find_file(journal, path, version)
     except InputError as error:
         raise NotFound(str(error)) from None
     content = await in_thread(service.store.blobs.path, file.digest)
@@ -76,7 +77,7 @@ async def download(
 @router.get("/runs/{id}/trace", response_class=HTMLResponse, tags=["runs"])
 async def trace(id: str, service: TheService, owner: Owner) -> HTMLResponse:
     """What the run did, as one page that needs nothing else."""
-    if not (journal := (await service.reading.standing(owner, id)).journal):
+    if not (journal := await service.reading.journal(owner, id)):
         raise Conflict(f"Run {id} is queued, and has no trace yet.")
     page = await in_thread(lambda: Trace(journal).html())
     return HTMLResponse(page, headers={**_INERT, "content-security-policy": _TRACE_POLICY})

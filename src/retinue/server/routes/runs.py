@@ -1,14 +1,15 @@
 """Submitting runs, following them, and steering them."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from retinue.core.events import Event, dump_event
+from retinue.core.errors import InputError
 from retinue.core.record import ROOT
 from retinue.core.run import Run, RunStatus, RunSummary, Task
 from retinue.server.bodies import (
@@ -20,15 +21,13 @@ from retinue.server.bodies import (
     Submission,
     UserMessage,
 )
+from retinue.server.frames import PIECE_BYTES, EventFrame, in_pieces
 from retinue.server.routes import Owner, TheService
 from retinue.storage.store import RunFilter
 
 MAX_WAIT_SECONDS = 60
 MAX_LISTED = 1_000
 KEEP_ALIVE_SECONDS = 10
-
-# JSON allows these in a string, and many readers of streams take them for the end of a line.
-_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -80,20 +79,30 @@ async def list_runs(
     )
 
 
-@router.get("/{id}")
+@router.get("/{id}", response_model=Run)
 async def get_run(
     id: str,
     service: TheService,
     owner: Owner,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
-) -> Run:
+) -> Response:
     """The run as it stands. With `wait`, once it rests or after that many seconds."""
-    return await service.get(owner, id, wait)
+    body = (await service.reading.wait(owner, id, wait)).as_json
+    if len(body) <= PIECE_BYTES:
+        return Response(body, media_type="application/json")
+    headers = {"content-length": str(len(body))}
+    return StreamingResponse(_sent_in_pieces(body), headers=headers, media_type="application/json")
+
+
+async def _place_for_a_stream(service: TheService, owner: Owner) -> AsyncIterator[None]:
+    with service.reading.place_for_a_stream(owner):
+        yield
 
 
 @router.get(
     "/{id}/events",
     response_class=StreamingResponse,
+    dependencies=[Depends(_place_for_a_stream)],
     responses={
         200: {"content": {"text/event-stream": {}}},
         204: {"description": "The run rests, and has no more events."},
@@ -106,10 +115,14 @@ async def follow(
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> Response:
     """The run's events, from the first or from after `Last-Event-ID`, until it rests."""
-    if (events := await service.events(owner, id, last_event_id)) is None:
+    now = await service.reading.standing(owner, id)
+    if last_event_id > now.length:
+        raise InputError(f"Run {id} has {now.length} events, so none has the id {last_event_id}.")
+    if last_event_id == now.length and now.run.status not in ("queued", "running"):
         return Response(status_code=204)  # which tells a browser not to reconnect
     headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(_frames(events), headers=headers, media_type="text/event-stream")
+    events = service.reading.events(id, last_event_id)
+    return StreamingResponse(_stream(events), headers=headers, media_type="text/event-stream")
 
 
 @router.post("/{id}/answers", status_code=202)
@@ -163,17 +176,21 @@ async def add_task(
     return await service.add_task(owner, id, body, idempotency_key)
 
 
-async def _frames(events: AsyncGenerator[Event | None, None]) -> AsyncIterator[str]:
+async def _sent_in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    for piece in in_pieces(body):
+        yield piece
+        await asyncio.sleep(0)
+
+
+async def _stream(events: AsyncGenerator[list[EventFrame], None]) -> AsyncIterator[bytes]:
     last_sent = time.monotonic()
     async with aclosing(events):
-        async for event in events:
-            if event:
-                id = f"id: {event.seq}\n" if event.seq else ""
-                data = dump_event(event)
-                data = data if data.isascii() else data.translate(_LINE_ENDS)
-                yield f"{id}event: {event.type}\ndata: {data}\n\n"
+        async for frames in events:
+            if frames:
+                for piece in in_pieces(b"".join(frame.encoded for frame in frames)):
+                    yield piece
             elif time.monotonic() - last_sent >= KEEP_ALIVE_SECONDS:
-                yield ": still at work\n\n"
+                yield b": still at work\n\n"
             else:
                 continue
             last_sent = time.monotonic()

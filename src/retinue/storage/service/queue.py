@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -15,19 +15,23 @@ from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.order import Order
 from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_key
+from retinue.storage.service.allowances import AT_THEIR_CAP, NOTHING, UNLIMITED, Allowance, Spent
 from retinue.storage.service.deliveries import Delivery, add_deliveries
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunFilter, readable
 
-_TAKE = """
+_TAKE = f"""
 UPDATE queue SET taken = ? WHERE taken IS NULL AND id IN (
     SELECT id FROM queue AS job WHERE taken IS NULL AND due <= ? AND NOT EXISTS (
         SELECT 1 FROM queue AS other WHERE other.owner = job.owner AND other.thread = job.thread
         AND (other.taken IS NOT NULL OR (other.due, other.number) < (job.due, job.number))
-    ) ORDER BY priority DESC, due, number LIMIT ?
+    ) AND owner NOT IN ({AT_THEIR_CAP}) ORDER BY priority DESC, due, number LIMIT ?
 ) RETURNING job
 """
 _OF_A_RUN = "SELECT job FROM queue WHERE run = ? ORDER BY number"
+_BUSY = """
+SELECT 1 FROM queue WHERE run = ? UNION SELECT 1 FROM runs WHERE id = ? AND status = 'running'
+"""
 _SET_ASIDE = "UPDATE queue SET taken = NULL, due = 1e18 WHERE job = ?"
 _GONE = """
 NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = receipts.run)
@@ -77,21 +81,34 @@ class Receipt(BaseModel):
     digest: str
 
 
+class RunProgress(NamedTuple):
+    is_busy: bool
+    """Whether the run has a job, or is at work without one, as under `retinue run`."""
+    length: int
+    """How many of its events are stored."""
+
+
 class QueueFull(RetinueError):
     pass
 
 
 class Queue:
-    def __init__(self, store: SqlStore) -> None:
-        self._store = store
+    def __init__(self, store: SqlStore, allowance: Allowance = UNLIMITED) -> None:
+        self._store, self._allowance = store, allowance
 
     async def add(
-        self, job: Job, most: int | None, receipt: Receipt | None, still_valid: Check | None
+        self,
+        job: Job,
+        most: int | None,
+        receipt: Receipt | None,
+        still_valid: Check | None,
+        unsaved: Spent = NOTHING,
     ) -> Receipt | None:
         """Add the job, unless its receipt's key has one already. Returns that earlier receipt.
 
         `still_valid` is asked while no other server can add a job to the run, so the store decides
-        which of two requests came first.
+        which of two requests came first. Unless `most` is None, the job must also fit in its
+        owner's queue and allowance. `unsaved` is what the owner has spent beyond what is stored.
         """
 
         def add(execute: Execute) -> Receipt | None:
@@ -110,6 +127,8 @@ class Queue:
             if most is not None and execute(waiting, job.owner or "")[0] >= most:
                 raise QueueFull
             add_job(execute, job)
+            if most is not None:
+                self._allowance.admit(execute, job.owner, unsaved)
             return None
 
         return await self._store.transact(add)
@@ -125,13 +144,22 @@ class Queue:
     async def of(self, run: str) -> list[Job]:
         return await self._jobs(_OF_A_RUN, run)
 
-    async def busy(self, run: str) -> bool:
-        """Whether the run has a job, or is at work without one, as under `retinue run`."""
-        query = (
-            "SELECT 1 FROM queue WHERE run = ? "
-            "UNION SELECT 1 FROM runs WHERE id = ? AND status = 'running'"
-        )
-        return bool(await self._store.transact(lambda execute: execute(query, run, run)))
+    async def progress(self, run: str) -> RunProgress:
+        def progress(execute: Execute) -> RunProgress:
+            is_busy = bool(execute(_BUSY, run, run))  # first, so that no last event is missed
+            (length,) = execute("SELECT max(seq) FROM events WHERE run = ?", run)
+            return RunProgress(is_busy, length or 0)
+
+        return await self._store.transact(progress)
+
+    async def try_writing(self) -> None:
+        """Commit a change that leaves nothing behind, or raise `StoreError`."""
+
+        def write(execute: Execute) -> None:
+            execute("INSERT INTO receipts VALUES (?, '', '')", id := uuid.uuid4().hex)
+            execute("DELETE FROM receipts WHERE id = ?", id)
+
+        await self._store.transact(write)
 
     async def waiting(self, wanted: RunFilter) -> list[Job]:
         """The latest jobs whose work has not begun."""
@@ -151,7 +179,7 @@ class Queue:
 
         def take(execute: Execute) -> list[Job]:
             taken = []
-            for stored in execute(_TAKE, server, time.time(), most):
+            for stored in execute(_TAKE, server, time.time(), *self._allowance.caps_today(), most):
                 taken += (job := readable(Job, [stored]))
                 if not job:  # so that it does not hold up its thread
                     execute(_SET_ASIDE, stored)

@@ -11,6 +11,7 @@ from a2a.types import a2a_pb2 as a2a
 from retinue.core.text import as_json
 
 _EXACT = "retinue.json"
+_LARGEST_EXACT = 2**53
 
 
 def data_part(value: Any, media_type: str | None = None) -> a2a.Part:
@@ -28,4 +29,14 @@ def _exact(part: a2a.Part) -> Any:
         value = json.loads(str(part.metadata[_EXACT]))
         if new_data_part(value).data == part.data:
             return value
-    return get_data_parts([part])[0]
+    return with_integers(get_data_parts([part])[0])
+
+
+def with_integers(value: Any) -> Any:
+    """JSON has one kind of number, so a whole one that is exact is taken for an integer."""
+    if isinstance(value, dict):
+        return {key: with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_integers(item) for item in value]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= _LARGEST_EXACT
+    return int(value) if is_whole else value

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import replace
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import httpx  # the A2A SDK takes no other client
 from a2a.client import (
@@ -16,16 +18,26 @@ from a2a.client import (
     ClientFactory,
 )
 from a2a.types import a2a_pb2 as a2a
-from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
-from a2a.utils.errors import InvalidParamsError, TaskNotFoundError
+from a2a.utils.constants import (
+    AGENT_CARD_WELL_KNOWN_PATH,
+    INTERRUPTED_TASK_STATES,
+    TERMINAL_TASK_STATES,
+    TransportProtocol,
+)
+from a2a.utils.errors import InternalError, InvalidParamsError, TaskNotFoundError
 
 from retinue.core.errors import ConfigError
+from retinue.core.retry_after import asked_delay
 from retinue.core.services import RemoteAgent, expand, web_address
 
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 32 * 1024**2
 RETRY_PAUSES = (0.5, 1, 2, 4, 8)
+LONGEST_ASKED_SECONDS = 300
+WATCH_SECONDS = 15
+"""A stream can go silent, so the task is also read this often."""
+AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
 
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -40,9 +52,11 @@ class RemoteError(Exception):
 
 
 class Unreachable(RemoteError):
-    def __init__(self, cause: str, *, may_have_arrived: bool) -> None:
+    def __init__(self, cause: str, *, may_have_arrived: bool, delay: float = 0) -> None:
         super().__init__(f"cannot be reached: {cause}")
         self.may_have_arrived = may_have_arrived
+        self.delay = delay
+        """How many seconds it asked us to wait."""
 
 
 class UnknownTask(RemoteError):
@@ -65,6 +79,7 @@ class RemoteClient:
                 raise RemoteError(f"is not set up: the header {name!a} must be one line of ASCII")
         self._pauses = RETRY_PAUSES if patient else ()
         self._client: Client | None = None
+        self._streaming_client: Client | None = None
         self._http = httpx.AsyncClient(
             headers={**headers, "accept-encoding": "identity"},
             timeout=_TIMEOUT,
@@ -93,6 +108,9 @@ class RemoteClient:
                 self._client = ClientFactory(config).create(card)
             except ValueError:
                 raise RemoteError("offers neither JSON-RPC nor HTTP+JSON in its card") from None
+            if card.capabilities.streaming:
+                streaming = replace(config, streaming=True)
+                self._streaming_client = ClientFactory(streaming).create(card)
         return self._client
 
     async def send(self, message: a2a.Message) -> a2a.Task | a2a.Message:
@@ -109,6 +127,29 @@ class RemoteClient:
         return await self._call(
             lambda: client.get_task(a2a.GetTaskRequest(id=id, history_length=1))
         )
+
+    async def watch(self, id: str, on_status: Callable[[a2a.TaskStatus], None]) -> None:
+        """Follow the task's stream, if it has one, until it is time to get the task again."""
+        if not self._streaming_client:
+            return
+        stream = self._streaming_client.subscribe(a2a.SubscribeToTaskRequest(id=id))
+        updates = cast(AsyncGenerator[a2a.StreamResponse], stream)
+        try:
+            async with asyncio.timeout(WATCH_SECONDS), aclosing(updates):
+                async for update in updates:
+                    is_news = update.HasField("status_update")
+                    status = update.status_update.status if is_news else update.task.status
+                    if status.state in AT_REST:
+                        return
+                    if is_news:
+                        on_status(status)
+        except TimeoutError:
+            return
+        except Exception as error:  # polling needs no stream, and finds any fault that lasts
+            if isinstance(problem := _explained(error), Unreachable):
+                await asyncio.sleep(min(problem.delay, LONGEST_ASKED_SECONDS))
+            else:
+                self._streaming_client = None
 
     async def cancel(self, id: str) -> None:
         client = await self.connect()
@@ -129,10 +170,12 @@ class RemoteClient:
                     return await call()
             except Exception as error:  # whatever a stranger's reply makes the SDK raise
                 problem = _explained(error)
-            safe = isinstance(problem, Unreachable) and (repeatable or not problem.may_have_arrived)
-            if not safe or (pause := next(pauses, None)) is None:
+            if not isinstance(problem, Unreachable) or problem.delay > LONGEST_ASKED_SECONDS:
                 raise problem
-            await asyncio.sleep(pause)
+            is_safe = repeatable or not problem.may_have_arrived
+            if not is_safe or (pause := next(pauses, None)) is None:
+                raise problem
+            await asyncio.sleep(max(pause, problem.delay))
 
     async def _check_origin(self, request: httpx.Request) -> None:
         """Neither a card nor a redirect may take the headers, or the work, anywhere else."""
@@ -151,8 +194,10 @@ async def _check_reply(response: httpx.Response) -> None:
     status = response.status_code
     if status in (401, 403):
         raise RemoteError(f"refuses the call with HTTP {status}. Check the agent's a2a headers")
-    if status in (429, 502, 503, 504):
-        raise Unreachable(f"HTTP {status}", may_have_arrived=status in (502, 504))
+    if status in (408, 429, 502, 503, 504):
+        delay = asked_delay(response.headers)
+        cause = f"HTTP {status}" + (f", and it asks for a wait of {delay:,.0f} s" if delay else "")
+        raise Unreachable(cause, may_have_arrived=status in (502, 504), delay=delay)
     if response.headers.get("content-encoding", "identity") != "identity":
         raise RemoteError("compresses its reply unasked, so that its size cannot be bounded")
     response.stream = _Bounded(response.stream)
@@ -183,6 +228,10 @@ def _explained(error: Exception) -> RemoteError:
             return NotTaken(f"did not take the message: {error}")
         case TimeoutError(), _:
             return Unreachable(f"no reply in {_QUICK_SECONDS} s", may_have_arrived=True)
+        case InternalError(), _:
+            return Unreachable(f"it had an internal error: {error}", may_have_arrived=True)
+        case _, httpx.HTTPStatusError(response=reply) if reply.status_code == 500:
+            return Unreachable("HTTP 500", may_have_arrived=True, delay=asked_delay(reply.headers))
         case _, httpx.TransportError() as cause:
             unsent = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
             return Unreachable(str(cause) or type(cause).__name__, may_have_arrived=not unsent)

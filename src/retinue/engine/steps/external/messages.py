@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from a2a.helpers import get_text_parts
 from a2a.types import a2a_pb2 as a2a
+from google.protobuf.json_format import MessageToDict
 from pydantic import BaseModel, Field
 
-from retinue.core.events import RemoteTaskSeen
+from retinue.core.events import ModelReplied, RemoteTaskSeen
 from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.secrets import Redactor
 from retinue.core.task_record import TaskRecord
@@ -37,6 +38,13 @@ class Asked(BaseModel):
 
 class _Listed(BaseModel):
     questions: list[Asked]
+
+
+class _ReportedUsage(BaseModel):
+    input_tokens: int = Field(ge=0, le=10**12)
+    output_tokens: int = Field(ge=0, le=10**12)
+    cost: float | None = Field(None, ge=0, le=10**9)
+    estimated: bool = False
 
 
 def opening(view: RunView, task: TaskRecord, redactor: Redactor) -> a2a.Message:
@@ -99,6 +107,14 @@ def missing_from(reply: a2a.Task | a2a.Message) -> str | None:
         return (
             clip(text_of(reply.status.message.parts), MAX_QUESTION_CHARS) or "it did not say which"
         )
+    return None
+
+
+def reported_usage(reply: a2a.Task | a2a.Message) -> ModelReplied | None:
+    """What the task has used in all, if the agent says so as a Retinue server does."""
+    with suppress(ValueError):
+        usage = _ReportedUsage.model_validate(MessageToDict(reply.metadata).get("usage"))
+        return ModelReplied(**usage.model_dump())
     return None
 
 

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from a2a.types import a2a_pb2 as a2a
-from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
+from a2a.utils.constants import TERMINAL_TASK_STATES
 
 from retinue.core.errors import Mistake
 from retinue.core.events import GraphReplied, ModelReplied, RemoteTaskSeen
@@ -17,12 +17,14 @@ from retinue.engine.runtime.step import Step
 from retinue.engine.steps.answer_type import result_type_of
 from retinue.engine.steps.external import messages
 from retinue.engine.steps.external.link import (
+    AT_REST,
     NotTaken,
     RemoteClient,
     RemoteError,
     UnknownTask,
     Unreachable,
 )
+from retinue.engine.steps.external.remote_usage import RemoteUsage
 from retinue.engine.steps.replies import passed, show_whole
 from retinue.engine.steps.user_code import UserCode
 from retinue.storage.postgres.errors import RunOver
@@ -33,7 +35,6 @@ MAX_FILES = 100
 _LONGEST_ID = 1_000
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _CANCEL_SECONDS = 3
-_AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
 _FAILURES = {
     a2a.TASK_STATE_FAILED: "failed",
     a2a.TASK_STATE_REJECTED: "rejected the task",
@@ -72,8 +73,9 @@ class _RemoteTurn:
 
     async def take(self) -> None:
         try:
-            async with self._step.clock():
+            async with RemoteUsage(self._step) as usage, self._step.clock():
                 reply = await self._until_it_rests(await self._rejoin() or await self._begin())
+                usage.reply = reply
             await self._record(reply)
         except Unreachable:
             raise  # a resume finds the remote task where it is
@@ -130,11 +132,16 @@ class _RemoteTurn:
     async def _until_it_rests(self, reply: Reply) -> Reply:
         pause, seen = _FIRST_PAUSE, self._task.remote
         while seen and not self._objection and isinstance(reply, a2a.Task):
-            if reply.status.state in _AT_REST and not messages.still_asks(reply.status, seen):
+            if reply.status.state in AT_REST and not messages.still_asks(reply.status, seen):
                 break
-            await asyncio.sleep(pause)
+            await asyncio.gather(asyncio.sleep(pause), self._link.watch(seen.id, self._report))
             reply, pause = await self._link.get(seen.id), min(pause * 1.3, _LONGEST_PAUSE)
         return reply
+
+    def _report(self, status: a2a.TaskStatus) -> None:
+        """No guard has seen what it says of its progress, so a guarded task shows none of it."""
+        if (text := messages.text_of(status.message.parts)) and not UserCode(self._step).is_guarded:
+            self._step.report(text)
 
     async def _record(self, reply: Reply) -> None:
         step, task = self._step, self._task
