@@ -1,11 +1,13 @@
 """What one `retinue serve` on SQLite holds, whether its memory stays flat, and what readers cost.
 
-python benchmarks/server.py concurrent [RUNS] | memory [RUNS] | readers [N] | stalled [N] | large [ROWS]
+python benchmarks/server.py concurrent [RUNS] | memory [RUNS]
+python benchmarks/server.py readers [N] | stalled [N] | large [ROWS]
 """
 
 import asyncio
 import os
 import re
+import selectors
 import socket
 import sys
 import tempfile
@@ -126,13 +128,21 @@ def open_reader(server, path, buffer=None):
     return reader
 
 
-def read_all(reader):
-    """How many bytes it got, and the last of them."""
-    size, last = 0, b""
-    with reader:
-        while piece := reader.recv(2**20):
-            size, last = size + len(piece), (last + piece[-2_000:])[-2_000:]
-    return size, last
+def read_all(server, path, size):
+    """For each reader, how many bytes it got and the last of them. One thread reads for all."""
+    got = {open_reader(server, path): (0, b"") for _ in range(size)}
+    with selectors.DefaultSelector() as selector:
+        for reader in got:
+            selector.register(reader, selectors.EVENT_READ)
+        while selector.get_map():
+            for (reader, *_), _ in selector.select():
+                count, last = got[reader]
+                piece = reader.recv(2**18)
+                got[reader] = count + len(piece), (last + piece[-2_000:])[-2_000:]
+                if not piece:
+                    selector.unregister(reader)
+                    reader.close()
+    return [*got.values()]
 
 
 def seconds(work):
@@ -146,13 +156,13 @@ def probe_beside(server, path, size):
     health, small, most = [], [], 0
 
     def keep_timing(work, times):
-        while not times or not all(each.done() for each in reading):
+        while not times or not reading.done():
             times.append(seconds(work))
             time.sleep(0.02)
 
-    with ThreadPoolExecutor(size + 2) as threads:
+    with ThreadPoolExecutor(3) as threads:
         began = time.monotonic()
-        reading = [threads.submit(read_all, open_reader(server, path)) for _ in range(size)]
+        reading = threads.submit(read_all, server, path, size)
         probes = [
             threads.submit(
                 keep_timing, lambda: server.http.get("/health").raise_for_status(), health
@@ -165,10 +175,10 @@ def probe_beside(server, path, size):
         took = time.monotonic() - began
     for probe in probes:
         probe.result()
-    got = [each.result() for each in reading]
+    got = reading.result()
     print(
         f"{size} readers got {got[0][0] / 1e6:.1f} MB each in {took:.1f} s. Meanwhile /health took "
-        f"at most {max(health):.2f} s, a small run {max(small):.2f} s, and the server {most:.0f} MB."
+        f"at most {max(health):.2f} s, and a small run {max(small):.2f} s. Memory: {most:.0f} MB."
     )
     return got
 
@@ -176,7 +186,10 @@ def probe_beside(server, path, size):
 def readers(size=200):
     """Readers of the events of a run of 190 subtasks: while it works, and once it is done."""
     with serving(wide_run) as (server, _):
-        print(f"With no reader, it takes {seconds(lambda: server.client.run('wide')):.1f} s.")
+        print(f"Alone, a small run takes {seconds(lambda: server.client.run('job 1')):.2f} s.")
+        print(
+            f"With no reader, the wide one takes {seconds(lambda: server.client.run('wide')):.1f} s."
+        )
         path = f"/runs/{server.client.submit('wide').id}/events"
         for when in ("At work", "Done"):
             print(when, end=": ")

@@ -324,7 +324,7 @@ def test_its_turns_count_towards_the_budget_with_the_usage_that_it_reports(tmp_p
         run = team.resume(team.run("invoice").id, "That")
         assert run.status == "stopped" and "model_calls" in run.reason
         run = team.resume(run.id, limits={"model_calls": 2})
-        (theirs,) = server.client.runs()
+        (theirs,) = [each for each in server.client.runs() if each.id != run.id]
     assert (run.answer, run.usage.model_calls) == ("Refunded.", 2)
     assert run.usage.input_tokens == theirs.usage.input_tokens > 0
 

@@ -1,6 +1,7 @@
 """A token's rate and its cap on spending, which hold over all the servers of a store."""
 
 import asyncio
+import itertools
 
 import pytest
 from desk import desk
@@ -9,7 +10,7 @@ from serving import TOKENS, TOMORROW, echo, served, until
 from retinue import ConfigError, RetinueError, Server
 from retinue.server import spending
 from retinue.storage.service import allowances
-from retinue.storage.service.allowances import Allowance, Spent
+from retinue.storage.service.allowances import OwnerAllowance, Spent
 from retinue.testing import call
 
 
@@ -67,8 +68,17 @@ def test_at_its_cap_a_tokens_runs_stop_wait_or_are_refused_until_the_next_day(st
         assert ada.result(second).status == "done"
 
 
+def test_a_run_on_workers_stops_at_the_cap_too(workers):
+    orders = itertools.count()
+    script = {"billing": lambda _: call("refund", order=next(orders))}
+    team = desk(script, delay=0.05, limits={"turns": 400})[0]
+    with served(team, daily_tokens=1) as server:
+        run = server.client.run("invoice")
+    assert run.status == "stopped" and "daily_tokens" in run.reason
+
+
 def test_the_cap_on_cost_is_reached_by_priced_calls():
-    allowance = Allowance(None, daily_tokens=10**9, daily_cost=2.5)
+    allowance = OwnerAllowance(None, daily_tokens=10**9, daily_cost=2.5)
     assert allowance.cap_reached(Spent(10**6, 2.49)) is None
     assert "daily_cost of $2.5" in allowance.cap_reached(Spent(1, 2.5))
 

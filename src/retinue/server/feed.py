@@ -14,14 +14,12 @@ WINDOW_BYTES_PER_READER = 256 * 1024
 LARGEST_WINDOW_BYTES = 16 * 1024**2
 
 _FRESH_SECONDS = 0.5
-_SERVED_AT_ONCE = 4
 
 
 class RunFeed:
     def __init__(self, id: str, store: Store, queue: Queue) -> None:
         self._id, self._store, self._queue = id, store, queue
-        self._looking, self._loading = asyncio.Lock(), asyncio.Lock()
-        self._turns = asyncio.Semaphore(_SERVED_AT_ONCE)
+        self._looking, self._loading, self._turn = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
         self._progress, self._looked_at, self._outdated_at = RunProgress(True, 0), 0.0, 0.0
         self._window, self._window_bytes = OrderedDict[int, EventFrame](), 0
         self._page_events = PAGE_EVENTS // 10
@@ -39,8 +37,8 @@ class RunFeed:
             return self._progress
 
     async def take_turn(self) -> None:
-        """Only a few readers are served in each round of the event loop, so other work goes on."""
-        async with self._turns:
+        """One of the run's readers is served in a round of the event loop, so other work goes on."""
+        async with self._turn:
             await asyncio.sleep(0)
 
     async def stored(self, after: int, readers: int) -> list[EventFrame]:

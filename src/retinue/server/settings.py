@@ -13,7 +13,7 @@ from retinue.core.errors import ConfigError
 from retinue.core.limits import MAX_ATTACHMENT_BYTES, Positive
 from retinue.core.units import parse_rate
 from retinue.core.validation import settings
-from retinue.storage.service.allowances import Allowance
+from retinue.storage.service.allowances import OwnerAllowance
 
 _OWNER = re.compile(r"\w[\w.@-]{0,63}", re.ASCII)
 _TOKEN = re.compile(r"[!-+\--~]{16,512}")
@@ -38,9 +38,9 @@ class ServerSettings:
     daily_tokens: Annotated[float, Field(ge=1)] | None
 
     @property
-    def allowance(self) -> Allowance:
+    def allowance(self) -> OwnerAllowance:
         rate = parse_rate(self.rate) if self.rate else None
-        return Allowance(rate, self.daily_tokens or math.inf, self.daily_cost or math.inf)
+        return OwnerAllowance(rate, self.daily_tokens or math.inf, self.daily_cost or math.inf)
 
 
 class Tokens:

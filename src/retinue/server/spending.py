@@ -8,7 +8,13 @@ from retinue.core.events import Event, ModelFailed, ModelReplied, RunHalted
 from retinue.engine.runs.live import LiveRun
 from retinue.server.chores import Chore
 from retinue.storage.rows import Execute
-from retinue.storage.service.allowances import NOTHING, Allowance, Spent, add_spending, spent_today
+from retinue.storage.service.allowances import (
+    NOTHING,
+    OwnerAllowance,
+    Spent,
+    add_spending,
+    spent_today,
+)
 from retinue.storage.sql import SqlStore
 
 SAVE_SECONDS = 0.5
@@ -16,7 +22,7 @@ SAVE_SECONDS = 0.5
 
 class Spending:
     def __init__(
-        self, store: SqlStore, allowance: Allowance, live: Callable[[], Mapping[str, LiveRun]]
+        self, store: SqlStore, allowance: OwnerAllowance, live: Callable[[], Mapping[str, LiveRun]]
     ) -> None:
         self._store, self._allowance, self._live = store, allowance, live
         self._unsaved: dict[str | None, Spent] = {}

@@ -12,7 +12,7 @@ from retinue.storage.rows import Execute
 DAY_SECONDS = 24 * 3600
 
 AT_THEIR_CAP = "SELECT owner FROM allowances WHERE day = ? AND (tokens >= ? OR cost >= ?)"
-"""It takes the values of `Allowance.caps_today`."""
+"""It takes the values of `OwnerAllowance.caps_today`."""
 
 # `rested` is when the owner will have its whole burst again. Each run puts that off a little.
 _COUNT_A_RUN = """
@@ -48,7 +48,7 @@ class OverAllowance(RetinueError):
 
 
 @dataclass(frozen=True)
-class Allowance:
+class OwnerAllowance:
     rate: tuple[int, float] | None
     """So many runs in so many seconds, which may all come at once."""
     daily_tokens: float
@@ -86,7 +86,7 @@ class Allowance:
         )
 
 
-UNLIMITED = Allowance(None, math.inf, math.inf)
+UNLIMITED = OwnerAllowance(None, math.inf, math.inf)
 
 
 def today() -> int:

@@ -15,7 +15,13 @@ from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.order import Order
 from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_key
-from retinue.storage.service.allowances import AT_THEIR_CAP, NOTHING, UNLIMITED, Allowance, Spent
+from retinue.storage.service.allowances import (
+    AT_THEIR_CAP,
+    NOTHING,
+    UNLIMITED,
+    OwnerAllowance,
+    Spent,
+)
 from retinue.storage.service.deliveries import Delivery, add_deliveries
 from retinue.storage.sql import SqlStore
 from retinue.storage.store import RunFilter, readable
@@ -93,7 +99,7 @@ class QueueFull(RetinueError):
 
 
 class Queue:
-    def __init__(self, store: SqlStore, allowance: Allowance = UNLIMITED) -> None:
+    def __init__(self, store: SqlStore, allowance: OwnerAllowance = UNLIMITED) -> None:
         self._store, self._allowance = store, allowance
 
     async def add(

@@ -25,6 +25,7 @@ from retinue.engine.steps.external.link import (
     Unreachable,
 )
 from retinue.engine.steps.external.remote_usage import RemoteUsage
+from retinue.engine.steps.prompt import build_prompt
 from retinue.engine.steps.replies import passed, show_whole
 from retinue.engine.steps.user_code import UserCode
 from retinue.storage.postgres.errors import RunOver
@@ -72,8 +73,10 @@ class _RemoteTurn:
         """Why the agent did not take the answers."""
 
     async def take(self) -> None:
+        step = self._step
+        usage = RemoteUsage(step.budget, step.add, build_prompt(step.view, step.task))
         try:
-            async with RemoteUsage(self._step) as usage, self._step.clock():
+            async with usage, step.clock():
                 reply = await self._until_it_rests(await self._rejoin() or await self._begin())
                 usage.reply = reply
             await self._record(reply)
