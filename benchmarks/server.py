@@ -177,8 +177,9 @@ def probe_beside(server, path, size):
         probe.result()
     got = reading.result()
     print(
-        f"{size} readers got {got[0][0] / 1e6:.1f} MB each in {took:.1f} s. Meanwhile /health took "
-        f"at most {max(health):.2f} s, and a small run {max(small):.2f} s. Memory: {most:.0f} MB."
+        f"{size} readers got {got[0][0] / 1e6:.1f} MB each in {took:.1f} s, and the server held "
+        f"{most:.0f} MB. /health took at most {max(health):.2f} s, "
+        f"and a small run {max(small):.2f} s."
     )
     return got
 

@@ -221,9 +221,9 @@ def test_over_a2a_a_partial_run_is_not_completed_and_a_team_that_uses_it_is_part
         (theirs,) = server.client.runs()
         asked = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": theirs.id}}
         task = server.http.post("/a2a", json=asked, headers={"a2a-version": "1.0"}).json()["result"]
-        assert (task["status"]["state"], task["metadata"]) == (
+        assert (task["status"]["state"], task["metadata"]["status"]) == (
             "TASK_STATE_FAILED",
-            {"status": "partial"},
+            "partial",
         )
         assert task["artifacts"][0]["parts"][0]["text"] == theirs.answer
         assert run.status == "partial" and run.answer.count("a (failed") == 1

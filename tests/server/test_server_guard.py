@@ -31,7 +31,7 @@ def server(tmp_path_factory):
         assert server.client.runs() == []
 
 
-def test_only_health_and_the_docs_need_no_token(team):
+def test_only_the_probes_and_the_docs_need_no_token(team):
     with served(team, tokens=TOKENS) as server:
         paths = server.http.get("/openapi.json").json()["paths"]
         for headers in ({}, {"authorization": "Bearer ada"}, {"authorization": TOKENS["ada"]}):
@@ -41,7 +41,7 @@ def test_only_health_and_the_docs_need_no_token(team):
                 for method in paths[path]
                 if server.http.request(method, path, headers=headers).status_code != 401
             ]
-            assert let_in == ["/health"]
+            assert let_in == ["/health", "/ready"]
         with pytest.raises(ConfigError, match="RETINUE_TOKEN"):
             server.client.runs()
 

@@ -37,7 +37,7 @@ class RunFeed:
             return self._progress
 
     async def take_turn(self) -> None:
-        """One of the run's readers is served in a round of the event loop, so other work goes on."""
+        """Its readers are served one to a round of the event loop, so other work goes on."""
         async with self._turn:
             await asyncio.sleep(0)
 
