@@ -188,9 +188,7 @@ def readers(size=200):
     """Readers of the events of a run of 190 subtasks: while it works, and once it is done."""
     with serving(wide_run) as (server, _):
         print(f"Alone, a small run takes {seconds(lambda: server.client.run('job 1')):.2f} s.")
-        print(
-            f"With no reader, the wide one takes {seconds(lambda: server.client.run('wide')):.1f} s."
-        )
+        print(f"Unread, the wide one takes {seconds(lambda: server.client.run('wide')):.1f} s.")
         path = f"/runs/{server.client.submit('wide').id}/events"
         for when in ("At work", "Done"):
             print(when, end=": ")
