@@ -127,14 +127,13 @@ class Told:
     name: str
     run: str
     answered: bool = False
-    raced: bool = False
     cancelled: bool = False
 
 
 class Clients:
-    def __init__(self, urls, seed):
-        self._clients = [Client(url, patience=600) for url in urls]
-        self._seed, self.told, self.races = seed, [], 0
+    def __init__(self, urls, seed, patience):
+        self._clients = [Client(url, patience=patience) for url in urls]
+        self._seed, self._patience, self.told, self.races = seed, patience, [], 0
 
     def send(self, number):
         dice = random.Random(f"{self._seed} {number}")
@@ -142,7 +141,7 @@ class Clients:
         limits = {"model_calls": BUDGET} if kind == "spend" else None
         told = Told(kind, name, one.submit(f"{kind} {name}", limits=limits).id)
         self.told.append(told)
-        if other.result(told.run, timeout=300).status != "needs_input":
+        if other.result(told.run, timeout=self._patience).status != "needs_input":
             return
 
         def answer():
@@ -153,10 +152,10 @@ class Clients:
         with ThreadPoolExecutor(1) as thread:
             thread.submit(answer)
             if kind == "race":
-                told.raced, self.races = True, self.races + 1
+                self.races += 1
                 time.sleep(dice.random() * 0.1)
                 told.cancelled = other.cancel(told.run).status == "cancelled"
-        other.result(told.run, timeout=300)
+        other.result(told.run, timeout=self._patience)
 
 
 def inflict(faults, seed, machines, clients):
@@ -212,7 +211,7 @@ def check(clients, team, url, folder, provider):
     return {"requests": len(clients.told), "outcomes": outcomes, **totals}
 
 
-def trial(faults, seed, folder):
+def trial(faults, seed, patience, folder):
     for name, text in {"team.yaml": TEAM, "bank.py": BANK, "payments": ""}.items():
         (folder / name).write_text(text)
     with contextlib.ExitStack() as stack:
@@ -236,8 +235,9 @@ def trial(faults, seed, folder):
             machines.append(Machine(f"{command[0]}{number}", command, folder, relays, settings))
             stack.callback(machines[-1].stop)
         urls = [f"http://127.0.0.1:{port}" for port in ports]
-        Client(urls[0]).run("pay first")
-        clients = Clients(urls, seed)
+        for url in urls:
+            Client(url).run("pay first")
+        clients = Clients(urls, seed, patience)
         inflicted = inflict(faults, seed, machines, clients)
         os.environ["RETINUE_HOME"] = str(folder / "checker")
         reader = Team([Agent("reader", "Reads the store")], store=database, model="openai:test")
@@ -252,8 +252,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--patience", type=int, default=300, help="seconds for a run to end")
     parser.add_argument("--logs", type=Path, help="a new folder, in which the logs are kept")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.logs or Path(scratch)).mkdir(exist_ok=True)
-        print(json.dumps(trial(options.faults, options.seed, folder.absolute()), indent=1))
+        print(
+            json.dumps(
+                trial(options.faults, options.seed, options.patience, folder.absolute()), indent=1
+            )
+        )

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 from desk import desk
@@ -93,6 +93,24 @@ def test_a_server_with_tokens_and_approvals_needs_an_approver(tmp_path, wrap):
         Server(team, tokens=TOKENS)
     with pytest.raises(ConfigError, match="Did you mean manager"):
         Server(team, tokens=TOKENS, approvers={"manger": ["shop"]})
+
+
+def test_a_cancel_just_before_an_answer_is_carried_out_holds(store):
+    (team, refunded), (other, _) = refunding(store), refunding(store)
+    with served(team) as server:
+        run, claim = server.client.run("invoice"), team._runner.store.claim
+
+        @asynccontextmanager
+        async def after_a_cancel(id):
+            await other.acancel(run.id)
+            async with claim(id):
+                yield
+
+        team._runner.store.claim = after_a_cancel
+        server.client.answer(run.id, "yes")
+        until(lambda: other.get(run.id).status != "needs_input")
+        assert server.client.result(run.id).status == "cancelled"
+    assert refunded == []
 
 
 @pytest.fixture

@@ -108,6 +108,11 @@ class Dispatcher:
         options = Options(job.limits, self._hear, job.tokens)
         if job.order:
             return await runner.start(job.order, options)
+        async with runner.store.claim(job.run):  # so that no cancel comes between look and resume
+            return await self._resume_if_due(job, options)
+
+    async def _resume_if_due(self, job: Job, options: Options) -> Run:
+        runner = self._backend.runner
         record = await load_record(runner.store, job.run)
         jobs = await self._backend.queue.of(job.run)
         answers = pending_answers(record, jobs)
@@ -118,8 +123,8 @@ class Dispatcher:
                 files=[file for each in due for file in each.files],
                 context={key: value for each in due for key, value in each.context.items()},
             )
-            return await runner.resume(job.run, answers or None, options)
-        return await runner.get(job.run)
+            return await runner.resume_claimed(record, answers or None, options)
+        return runner.view(record)
 
     async def _fail(self, job: Job, error: Exception) -> Run | None:
         """A job that cannot be done, say since the team has changed, must not be tried for ever."""

@@ -199,12 +199,15 @@ class Runner:
 
     async def resume(self, id: str, answers: Any, options: Options) -> Run:
         async with self.store.claim(checked_id(id, "run")):
-            return await self._resume(await load_record(self.store, id), answers, options)
+            return await self.resume_claimed(await load_record(self.store, id), answers, options)
 
     async def rejoin(self, id: str, options: Options) -> Run:
         """The run as it rests. If a crash left it open, it is finished first."""
-        run = await self.get(id)
-        return await self.resume(id, None, options) if run.status == "running" else run
+        if (record := await load_record(self.store, id)).status == "running":
+            async with self.store.claim(id):  # a cancel may have come first
+                if (record := await load_record(self.store, id)).status == "running":
+                    return await self.resume_claimed(record, None, options)
+        return self.view(record)
 
     async def carry_on_if_unblocked(self, record: RunRecord) -> Run:
         """Resume a paused run whose last open question has gone with a cancelled task."""
@@ -288,16 +291,17 @@ class Runner:
                 f"Run {record.id} exists, with {other}. Pick another id, or resume that run."
             )
         if order.map and record.status not in ("done", "needs_input"):
-            return await self._resume(
+            return await self.resume_claimed(
                 record, None, replace(options, concurrency=order.map.concurrency)
             )
         return (
-            await self._resume(record, None, options)
+            await self.resume_claimed(record, None, options)
             if record.status == "running"
             else self.view(record)
         )
 
-    async def _resume(self, record: RunRecord, answers: Any, options: Options) -> Run:
+    async def resume_claimed(self, record: RunRecord, answers: Any, options: Options) -> Run:
+        """For a caller that holds the run's claim, and has read its `record` since."""
         limits = checked_limits(self.roster, options.limits)
         if record.status == "done":
             if answers:
