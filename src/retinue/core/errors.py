@@ -65,3 +65,7 @@ def choices(given: str, valid: Iterable[str], most: int = 20) -> str:
     near = difflib.get_close_matches(given, names, n=1)
     hint = f"Did you mean {near[0]}? " if near else ""
     return f"{hint}Valid: {', '.join(names)}."
+
+
+class Diverged(AssertionError):
+    """Ends a replay. As a failed assertion, nothing on its way takes it for a task's failure."""

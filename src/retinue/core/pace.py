@@ -1,4 +1,4 @@
-"""Finding the rate of calls that a provider allows, from the calls that it refuses."""
+"""Finding the rate of calls that a provider allows, and spacing calls out."""
 
 from collections import deque
 from threading import Lock
@@ -10,6 +10,7 @@ _MEASURED_OVER = 10.0
 _NOTABLE_REFUSALS = 2.5
 _FEW_CALLS = 32
 _BOLD, _CAREFUL = 10, 0.02  # how fast the rate grows again
+_WIDEST_GAP = 0.01  # seconds; about the CPU that a row takes
 
 
 class Pace:
@@ -74,3 +75,21 @@ class Pace:
             for times in (self._starts, self._refusals)
         )
         return max(started - refused, 0) / seconds, refused / max(started, refused, 1)
+
+
+class Stagger:
+    """Keeps like calls from starting together, since their replies would then queue for the CPU.
+
+    The gaps are too small to cost time: all of the `at_once` calls start within the quickest one.
+    """
+
+    def __init__(self, at_once: int) -> None:
+        self._at_once, self._quickest, self._next_start = at_once, 0.0, 0.0
+
+    def wait(self, now: float) -> float:
+        start = max(now, self._next_start)
+        self._next_start = start + min(_WIDEST_GAP, 0.8 * self._quickest / self._at_once)
+        return start - now
+
+    def took(self, seconds: float) -> None:
+        self._quickest = min(self._quickest or seconds, seconds)

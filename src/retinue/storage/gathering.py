@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +54,9 @@ class Attachment(NamedTuple):
 def gather(given: Iterable[str | PathLike[str]]) -> dict[str, Attachment]:
     """By their paths in the workspace. Raises `InputError` before anything is copied. It blocks."""
     found: dict[str, Attachment] = {}
+    too_many = InputError(f"A run can be given {MAX_FILES:,} files. {_ADVICE}")
+    if len(given := [*islice(given, MAX_FILES + 1)]) > MAX_FILES:
+        raise too_many
     for each in given:
         if not os.fspath(each):
             raise InputError("Cannot attach an empty path. For the current folder, give a dot.")
@@ -65,7 +69,7 @@ def gather(given: Iterable[str | PathLike[str]]) -> dict[str, Attachment]:
                     "a folder that holds both."
                 )
             if len(found) > MAX_FILES:
-                raise InputError(f"A run can be given {MAX_FILES:,} files. {_ADVICE}")
+                raise too_many
     check_no_clash(found)
     return found
 

@@ -73,8 +73,9 @@ class Activities:
         return work
 
     async def _see_through(self, job: RunAttempt, id: str) -> News:
-        async with self._sessions.sole_hold(job, id):
-            while True:
+        while True:
+            # Taken anew each time, since a worker that has stalled may have lost it to another.
+            async with self._sessions.sole_hold(job, id):
                 try:
                     async with self._sessions.of(job) as session:
                         return await self._advance(session, id) if session else News()

@@ -8,9 +8,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from retinue.core import events
+from retinue.core.errors import Diverged
 from retinue.core.record import RunRecord
 from retinue.core.text import clip
-from retinue.engine.runtime.errors import Diverged, TaskEnded
+from retinue.engine.runtime.errors import TaskEnded
 from retinue.storage.journal import Journal
 from retinue.tracing.prompts import Recorded, whole_prompts
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from retinue.core import events
-from retinue.core.errors import InputError
+from retinue.core.errors import Diverged, InputError
 from retinue.core.record import RunRecord
 from retinue.core.views import as_summary
 from retinue.engine.replay.recording import Difference, Recording, diff_of
 from retinue.engine.replay.stand_ins import RecordedResources, with_stand_ins
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.live import LiveRun
-from retinue.engine.runtime.errors import Diverged
 from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.starting import begin
 from retinue.engine.wiring.roster import Roster

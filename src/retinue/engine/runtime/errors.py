@@ -10,7 +10,3 @@ class TaskEnded(Exception):
         """`answer` is the message of a guard that has refused."""
         super().__init__(reason)
         self.status, self.answer = status, answer
-
-
-class Diverged(AssertionError):
-    """Ends a replay. As a failed assertion, nothing on its way takes it for a task's failure."""

@@ -1,6 +1,7 @@
 """Keeping a task that has asked ready for its answer, for as long as others are at work."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from retinue.core.errors import StoreError
@@ -9,13 +10,14 @@ from retinue.engine.runtime.due import can_advance
 from retinue.storage.journal import Journal
 
 _MOST_WAITING = 1_000  # each holds its task's graph in memory
+_LULL_SECONDS = 0.25
 
 
 class OpenQuestions:
     """Either no question has interrupted the graph yet, or all of them do."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._record = journal, journal.record
+    def __init__(self, journal: Journal, is_at_work: Callable[[], bool]) -> None:
+        self._journal, self._record, self._is_at_work = journal, journal.record, is_at_work
         self._waiting: dict[QuestionRecord, asyncio.Future[None]] = {}
         self._watcher: asyncio.Task[None] | None = None
         self.are_interrupting = False
@@ -45,7 +47,13 @@ class OpenQuestions:
                     )
                 if self._is_idle():
                     break
-                await self._journal.changed()
+                try:
+                    async with asyncio.timeout(_LULL_SECONDS):
+                        await self._journal.changed()
+                except TimeoutError:
+                    # A step can be due and yet wait, in the graph, for the task that has asked.
+                    if not self._is_at_work():
+                        break
         self._interrupt_all()
 
     def _is_idle(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from retinue.core.events import RunHalted, TaskChanged
 from retinue.core.outcome import CANCELLED
+from retinue.core.pace import Stagger
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
 from retinue.engine.runtime.budget import OverBudget, reached
@@ -23,6 +24,7 @@ class Scheduler:
     def __init__(self, journal: Journal, max_agents: int, seconds_allowed: float | None) -> None:
         self._journal, self._record = journal, journal.record
         self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
+        self.stagger = Stagger(max_agents)
         self._workloads: dict[TaskRecord, Workload] = {}
         self._timers: dict[TaskRecord, asyncio.Timeout] = {}
         self.loop = asyncio.get_running_loop()
@@ -37,6 +39,10 @@ class Scheduler:
         self.is_closing = False
         """Whether the run is coming to rest here, and takes no more signals."""
         journal.on_signal = lambda _: self._interrupt(t for t in self._timers if t.is_cancelled)
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._slots.are_in_use
 
     async def start(self, task: TaskRecord) -> None:
         """Wait until the task has a slot."""

@@ -18,6 +18,10 @@ class Slots:
         self._arrivals = itertools.count()
         self._lining_up, self._shorter = asyncio.Lock(), asyncio.Event()
 
+    @property
+    def are_in_use(self) -> bool:
+        return bool(self._claims)
+
     def claim(self, task: TaskRecord) -> asyncio.Future[None]:
         """Resolves once the task has a slot. Claiming again changes nothing."""
         if task.id not in self._claims:

@@ -68,11 +68,13 @@ async def call_model(
         while untried:
             connection = least_loaded(untried)
             untried.remove(connection)
-            if is_for_a_row and (turn_in := connection.pace.wait(time.monotonic())):
-                await asyncio.sleep(turn_in)
+            for spacing in (step.scheduler.stagger, connection.pace) if is_for_a_row else ():
+                if turn_in := spacing.wait(time.monotonic()):
+                    await asyncio.sleep(turn_in)
             outcome, seconds = await _attempt(step, prompt, purpose, connection)
             if isinstance(outcome, ModelReplied):
                 connection.pace.accepted_at = time.monotonic()
+                step.scheduler.stagger.took(seconds)
                 return outcome
             passing, tried = outcome if outcome.passing else passing, attempt
             if is_limited := is_for_a_row and outcome.limited:

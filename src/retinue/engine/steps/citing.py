@@ -32,8 +32,9 @@ async def unread_citations(step: Step, answer: str) -> list[str]:
     cited = [(citation, "") for citation in citations_in(answer)]
     for file in _reports(step):
         path = await step.resources.blobs.fetch(file.digest)
-        text = await in_thread(text_of, await in_thread(path.read_bytes))
-        cited += [(citation, f", in {file.path}") for citation in citations_in(text)]
+        with suppress(FileNotFoundError):  # a store of format 1 left it on another machine
+            text = await in_thread(text_of, await in_thread(path.read_bytes))
+            cited += [(citation, f", in {file.path}") for citation in citations_in(text)]
     if not cited:
         return []
     read, is_checked = _Reading(step), _is_checked(step)

@@ -3,10 +3,10 @@
 Its modules are imported only by a team that has some.
 """
 
-from retinue.core.errors import StoreError
+from retinue.core.errors import Diverged, StoreError
 from retinue.engine.actions.action import CallWaits
 from retinue.engine.runtime.budget import OverBudget, StepAside
-from retinue.engine.runtime.errors import Diverged, TaskEnded
+from retinue.engine.runtime.errors import TaskEnded
 
 ENGINE_ERRORS = (CallWaits, Diverged, OverBudget, StepAside, StoreError, TaskEnded)
 """These concern the run rather than one call, so no middleware and no model is told of them."""
