@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import services
 import yaml
 from fleet import Fleet
 from serving import until
 
 from retinue import Client
+from scripts import services
 
 COMPOSE = yaml.safe_load((Path(__file__).parents[2] / "deploy/compose.yaml").read_text())
 TOKEN = "0123456789abcdef0123"
