@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from desk import desk
 
+from retinue import ConfigError
 from retinue.testing import call
 
 REMEMBERS = {"tools": ["remember", "recall"]}
@@ -56,6 +57,46 @@ def test_a_machines_own_file_moves_into_the_database_but_its_documents_stay(mach
     assert [note.text for note in other.memory.notes()] == ["Ann pays by card."]
     assert other.route("My invoice is odd").agent == "tech"
     assert b"pays by card" not in (one._runner.store.home / "memory.sqlite").read_bytes()
+
+
+def test_a_running_machine_learns_older_examples_that_another_moves_in(machine, tmp_path):
+    earlier, _ = desk({}, store=tmp_path / "old")
+    earlier.examples.accept(earlier.examples.correct("My invoice is odd", "tech").id)
+    one, other = machine("one"), machine("other")
+    other.examples.accept(other.examples.correct("A crash cost me money", "billing").id)
+    assert other.route("My invoice is odd").agent == "billing"
+
+    shutil.copytree(earlier._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
+    assert one.route("My invoice is odd").agent == "tech"
+    assert other.route("My invoice is odd").agent == "tech"
+
+
+@pytest.mark.parametrize("moves_in", [False, True])
+def test_a_nul_is_kept_as_the_replacement_character(machine, tmp_path, moves_in):
+    text, kept = "a\0 \\u0000 \\\0", "a\ufffd \\u0000 \\\ufffd"
+    script = {"billing": [call("remember", text=text, scope="user"), "Noted."]}
+    one = machine("one", script)
+    writer = desk(script, billing=REMEMBERS, store=tmp_path / "old")[0] if moves_in else one
+    writer.run("invoice", user="ann")
+    example = writer.examples.correct(text, "tech")
+    if moves_in:
+        shutil.copytree(writer._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
+    assert [note.text for note in one.memory.notes()] == [kept]
+    assert [(e.id, e.text) for e in one._router.learned.having("candidate")] == [(example.id, kept)]
+
+
+@pytest.mark.parametrize("password", ["top@secret", "top/secret", "top%secret", "top@@secret"])
+def test_no_part_of_a_password_passes_for_a_host_or_a_database(password):
+    with pytest.raises(ConfigError, match="write @ as %40") as refusal:
+        desk({}, store=f"postgresql://ann:{password}@127.0.0.1:1/shop")
+    assert "secret" not in str(refusal.value)
+    assert refusal.value.__context__ is None
+
+
+@pytest.mark.parametrize("url", ["ann:top%40secret@127.0.0.1/shop", "127.0.0.1/shop?user=a@b"])
+def test_an_at_sign_is_fine_where_it_is_not_ambiguous(url):
+    team, _ = desk({}, store=f"postgresql://{url}")
+    assert team._runner.store.place == "in PostgreSQL at 127.0.0.1/shop"
 
 
 def test_machines_that_start_together_set_the_store_up_once(machine):

@@ -1,5 +1,7 @@
 """Memory and learned examples in PostgreSQL, where every machine of a cluster sees them."""
 
+import json
+import re
 import sqlite3
 import threading
 import time
@@ -11,9 +13,11 @@ from typing import TYPE_CHECKING
 
 import psycopg
 from langgraph.store.base import BaseStore
+from psycopg.types.json import set_json_dumps
 
 from retinue.core.errors import StoreError, missing_extra
 from retinue.core.forking import around_fork
+from retinue.core.names import new_id
 from retinue.core.private_files import compact
 from retinue.storage.items import ItemStore
 from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, WatchedConnection, execute
@@ -29,6 +33,11 @@ INSERT INTO store (prefix, key, value, created_at, updated_at)
 VALUES (%s, %s, %s::jsonb, %s::timestamp AT TIME ZONE 'UTC', %s::timestamp AT TIME ZONE 'UTC')
 ON CONFLICT (prefix, key) DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at
 WHERE store.updated_at < excluded.updated_at
+"""
+# Routers read the examples again only when their revision changes, whichever machine's was later.
+_REVISE = """
+UPDATE store SET value = value || jsonb_build_object('id', ?::text)
+WHERE prefix = 'retinue.revision'
 """
 
 
@@ -69,6 +78,7 @@ class PostgresItems(ItemStore):
                         execute(self._connection, "SELECT")
                 if not self._connection or self._connection.closed:
                     self._connection = self._link.connect(LOSE_IF_STALLED)
+                    set_json_dumps(_as_jsonb, self._connection)
                 if not self._is_set_up:
                     self._set_up()
                     self._is_set_up = True
@@ -95,13 +105,25 @@ def _store_on(database: WatchedConnection) -> "PostgresStore":
     return PostgresStore(database)
 
 
+def _as_jsonb(value: object) -> str:
+    return _without_nul(json.dumps(value))
+
+
+def _without_nul(encoded: str) -> str:
+    """A `jsonb` cannot hold NUL, so it becomes the replacement character."""
+    return re.sub(r"(\\\\)|\\u0000", lambda found: found[1] or "\ufffd", encoded)
+
+
 def _move(local: sqlite3.Connection, database: WatchedConnection) -> None:
     """Of two machines' items with one key, the later is kept."""
     if not local.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchone():
         return
     query = f"SELECT prefix, key, CAST(value AS TEXT), created_at, updated_at {_SHARED}"
-    if rows := local.execute(query).fetchall():
+    if rows := [
+        (p, k, _without_nul(value), *times) for p, k, value, *times in local.execute(query)
+    ]:
         with database.transaction():
             database.cursor().executemany(_MOVE_IN, rows)
+            execute(database, _REVISE, new_id())
         local.execute(f"DELETE {_SHARED}")
         compact(local)

@@ -1,8 +1,9 @@
 """Connecting to PostgreSQL, where everything lies in the schema `retinue`."""
 
+import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf
 from typing import Any, TypeVar
@@ -34,6 +35,8 @@ SET search_path = retinue; SET lock_timeout = '15s';
 SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
 SET default_transaction_isolation = 'read committed';
 """
+# After a bare @ or / in a password, libpq takes the rest for a host or a name, which errors show.
+_STRAY_AT = re.compile(r"\w+://(?:[^@/]*@)?+[^?]*@")
 _IS_SET_UP = "SELECT 1 FROM pg_tables WHERE schemaname = 'retinue' AND tablename = 'format'"
 
 
@@ -71,12 +74,7 @@ class WatchedConnection(psycopg.Connection[Any]):
 
 class Link:
     def __init__(self, url: str) -> None:
-        try:
-            parts = conninfo_to_dict(url)
-        except psycopg.Error:  # its message may quote the password
-            raise ConfigError(
-                "The store's URL must read postgresql://USER:PASSWORD@HOST/DATABASE"
-            ) from None
+        parts = _parts_of(url)
         self.name = f"{parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
         self.port = parts.get("port", "5432")
         self.in_use = True
@@ -115,6 +113,16 @@ class Link:
     def explain(self, error: Exception) -> str:
         cause = one_line(str(error), 300)
         return f"{self.name}: {cause}. Once that is mended, the run can be resumed."
+
+
+def _parts_of(url: str) -> dict[str, Any]:
+    with suppress(psycopg.Error):  # its message may quote the password
+        if not _STRAY_AT.match(url):
+            return conninfo_to_dict(url)
+    raise ConfigError(
+        "The store's URL must read postgresql://USER:PASSWORD@HOST/DATABASE. "
+        "Within a part, write @ as %40, / as %2F and % as %25."
+    )
 
 
 def execute(database: psycopg.Connection[Any], statement: str, *values: object) -> list[Any]:
