@@ -99,6 +99,14 @@ def test_an_at_sign_is_fine_where_it_is_not_ambiguous(url):
     assert team._runner.store.place == "in PostgreSQL at 127.0.0.1/shop"
 
 
+def test_a_connection_string_does_not_name_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ConfigError, match="as postgresql://USER") as refusal:
+        desk({}, store="host=127.0.0.1 dbname=shop password=secret")
+    assert "secret" not in str(refusal.value)
+    assert list(tmp_path.glob("*secret*")) == []
+
+
 def test_machines_that_start_together_set_the_store_up_once(machine):
     teams = [machine(f"m{number}") for number in range(4)]
     with ThreadPoolExecutor(4) as threads:

@@ -1,6 +1,7 @@
 """Which store a team uses, and opening it."""
 
 import os
+import re
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -44,6 +45,8 @@ def open_store(where: object) -> Store:
     if "://" in text:
         scheme = text.partition("://")[0]
         raise ConfigError(f"{scheme}:// is no store. Give a file's path, or a postgresql:// URL.")
+    if re.search(r"(^|\s)(host|dbname|password)\s*=", text):  # else a file would bear the password
+        raise ConfigError("Give PostgreSQL's settings as postgresql://USER:PASSWORD@HOST/DATABASE.")
     from retinue.storage.sqlite import SqliteStore
 
     path = Path(text).expanduser().absolute()
