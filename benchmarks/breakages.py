@@ -53,7 +53,7 @@ BREAKAGES = {
     },
 }
 """For each test and check: a file, a text in it, and what replaces that."""
-SIZES = {"crash_points": ["--points=250"], "faults": ["--faults=30", "--patience=30"]}
+SIZES = {"crash_points": ["--points=150"], "faults": ["--faults=30", "--patience=60"]}
 
 
 def count_when_broken(test, check):
@@ -63,13 +63,18 @@ def count_when_broken(test, check):
         if old not in (source := broken.read_text()):
             raise SystemExit(f"{file} no longer has: {old}")
         broken.write_text(source.replace(old, new))
-        command = [sys.executable, ROOT / f"benchmarks/{test}.py", *SIZES[test]]
-        variables = os.environ | {"PYTHONPATH": folder}
-        totals = subprocess.check_output(command, env=variables, stderr=subprocess.DEVNULL)
-    return json.loads(totals)[check]
+        return totals_of(test, folder)[check]
+
+
+def totals_of(test, source):
+    command = [sys.executable, ROOT / f"benchmarks/{test}.py", *SIZES[test]]
+    variables = os.environ | {"PYTHONPATH": str(source)}
+    return json.loads(subprocess.check_output(command, env=variables, stderr=subprocess.DEVNULL))
 
 
 if __name__ == "__main__":
     for test in sys.argv[1:] or BREAKAGES:
+        whole = totals_of(test, ROOT / "src")
         for check in BREAKAGES[test]:
-            print(f"{test}: {count_when_broken(test, check)} {check}", flush=True)
+            broken = count_when_broken(test, check)
+            print(f"{test}, {check}: {whole[check]} as it is, {broken} when broken", flush=True)

@@ -106,9 +106,13 @@ def test_a_map_on_two_workers_survives_the_loss_of_one(fleet, provider, team):
     provider.script = script
     fleet.start([], [])
     rows = [{"paper": f"paper{number}"} for number in range(1, size + 1)]
+    limits = {"subtasks": size, "model_calls": 3 * size}
     with ThreadPoolExecutor() as pool:
-        mapping = pool.submit(team.map, rows, task="{paper}", agent="clerk", id="job")
-        assert held.reached.wait(60 + size)
+        mapping = pool.submit(
+            team.map, rows, task="{paper}", agent="clerk", id="job", limits=limits
+        )
+        until(lambda: held.reached.is_set() or mapping.done(), 60 + size)
+        assert held.reached.is_set(), mapping.result().reason
         holder(team, fleet, f"row-{size // 2}").kill()
         held.go.set()
         run = mapping.result()
