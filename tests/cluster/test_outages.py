@@ -15,7 +15,7 @@ from serving import until
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from retinue import ConfigError, InputError, Plan, Subtask
+from retinue import ConfigError, InputError, Plan, StoreError, Subtask
 from retinue.cluster import workflows
 from retinue.testing import call
 
@@ -147,3 +147,16 @@ async def test_the_heartbeat_can_be_set(workers):
     assert 150 in [
         e.activity_task_scheduled_event_attributes.heartbeat_timeout.seconds for e in events
     ]
+
+
+def test_a_connection_that_is_lost_as_a_run_begins_leaves_it_open(cluster, workers):
+    team, _ = desk({"tech": ["Done."]})
+
+    def lost(_):
+        del team._runner.store.blobs.put
+        raise StoreError("The connection was lost.")
+
+    team._runner.store.blobs.put = lost
+    with pytest.raises(StoreError):
+        team.run("crash", id="r")
+    assert team.get("r").status == "running" and team.resume("r").answer == "Done."

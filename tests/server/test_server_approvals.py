@@ -113,6 +113,16 @@ def test_a_cancel_just_before_an_answer_is_carried_out_holds(store):
     assert refunded == []
 
 
+async def test_a_cancel_that_the_runs_holder_does_not_answer_can_be_tried_again(file, monkeypatch):
+    monkeypatch.setattr("retinue.storage.stored_runs.PATIENCE_SECONDS", 0.05)
+    (team, _), (frozen, _) = refunding(file), refunding(file)
+    with served(team) as server:
+        run = server.client.run("invoice")
+        async with frozen._runner.store.claim(run.id):
+            assert server.http.post(f"/runs/{run.id}/cancel").status_code == 503
+        assert server.client.cancel(run.id).status == "cancelled"
+
+
 @pytest.fixture
 def race(store):
     """Two servers on one store, and a way to send each a request at the same moment."""

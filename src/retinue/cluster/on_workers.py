@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 
 from retinue.cluster.cards import Card, charter_of, joined
 from retinue.cluster.membership import Membership
+from retinue.core.errors import StoreError
 from retinue.core.names import SUPERVISOR, name_key
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
@@ -71,7 +72,11 @@ class OnWorkers:
         from retinue.cluster.coordinator import Coordinator
 
         topics = tuple(session.view.roster.subscribed_topics())
-        charter = await in_thread(self._published, session.view.roster, topics)
+        try:
+            charter = await in_thread(self._published, session.view.roster, topics)
+        except StoreError:
+            session.scheduler.suspended = True  # as after a crash, so that a server tries again
+            raise
         await Coordinator(session, self._membership, charter).see_through()
 
     def _publish(self, roster: Roster, topics: tuple[str, ...]) -> str:

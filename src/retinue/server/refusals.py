@@ -13,6 +13,7 @@ from retinue.core.errors import Conflict, InputError, RetinueError, StoreError
 from retinue.core.text import clip
 from retinue.server.errors import Forbidden, NotFound, Overloaded, TooLarge, Unavailable
 from retinue.storage.store import Unreadable
+from retinue.storage.stored_runs import Unresponsive
 
 logger = logging.getLogger("retinue")
 
@@ -22,6 +23,7 @@ _STATUSES = {
     Conflict: 409,
     Unreadable: 410,
     TooLarge: 413,
+    Unresponsive: 503,
     InputError: 422,
     Overloaded: 429,
     Unavailable: 503,

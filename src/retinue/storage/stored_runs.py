@@ -175,7 +175,7 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
                 break
         except RunBusy:
             if asyncio.get_running_loop().time() > give_up:
-                raise unresponsive(id) from None
+                raise Unresponsive(id) from None
             if record.status in _OPEN:
                 halt = RunHalted(reason=CANCELLED, request_id="cancel")
                 await store.post_signal(id, record.attempt, halt)
@@ -183,8 +183,9 @@ async def cancel(store: Store, id: str, seen: int | None = None) -> RunRecord:
     return record
 
 
-def unresponsive(id: str) -> InputError:
-    return InputError(f"The process that holds run {id} does not respond. End it.")
+class Unresponsive(InputError):
+    def __init__(self, id: str) -> None:
+        super().__init__(f"The process that holds run {id} does not respond. Try again, or end it.")
 
 
 async def follow(store: Store, id: str, after: int = 0) -> AsyncGenerator[Event, None]:

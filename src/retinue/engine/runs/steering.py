@@ -23,7 +23,7 @@ from retinue.engine.runtime.signals import check_signal, take_signal
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external import cancel_remote_tasks
 from retinue.storage.store import RunBusy
-from retinue.storage.stored_runs import PATIENCE_SECONDS, follow, load_record, unresponsive
+from retinue.storage.stored_runs import PATIENCE_SECONDS, Unresponsive, follow, load_record
 
 
 class Steering:
@@ -89,7 +89,7 @@ class Steering:
                 with suppress(RunBusy):
                     return await self._journal_it(view, signal)
                 if loop.time() > give_up:
-                    raise unresponsive(self.run_id)
+                    raise Unresponsive(self.run_id)
                 if posted_for != view.record.attempt:
                     posted_for = view.record.attempt
                     await store.post_signal(self.run_id, posted_for, signal)
