@@ -54,6 +54,8 @@ BREAKAGES = {
 }
 """For each test and check: a file, a text in it, and what replaces that."""
 SIZES = {"crash_points": ["--points=150"], "faults": ["--faults=30", "--patience=60"]}
+# Few kills come just as a worker is in its tool.
+LONGER = {("faults", "side effects run twice"): ["--faults=150"]}
 
 
 def count_when_broken(test, check):
@@ -63,11 +65,11 @@ def count_when_broken(test, check):
         if old not in (source := broken.read_text()):
             raise SystemExit(f"{file} no longer has: {old}")
         broken.write_text(source.replace(old, new))
-        return totals_of(test, folder)[check]
+        return totals_of(test, folder, *LONGER.get((test, check), []))[check]
 
 
-def totals_of(test, source):
-    command = [sys.executable, ROOT / f"benchmarks/{test}.py", *SIZES[test]]
+def totals_of(test, source, *options):
+    command = [sys.executable, ROOT / f"benchmarks/{test}.py", *SIZES[test], *options]
     variables = os.environ | {"PYTHONPATH": str(source)}
     return json.loads(subprocess.check_output(command, env=variables, stderr=subprocess.DEVNULL))
 

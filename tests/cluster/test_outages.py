@@ -149,8 +149,8 @@ async def test_the_heartbeat_can_be_set(workers):
     ]
 
 
-def test_a_connection_that_is_lost_as_a_run_begins_leaves_it_open(cluster, workers):
-    team, _ = desk({"tech": ["Done."]})
+def test_a_connection_that_is_lost_as_a_run_begins_leaves_it_open(cluster):
+    team, _ = desk({"supervisor": ["Done."]})
 
     def lost(_):
         del team._runner.store.blobs.put
@@ -158,5 +158,5 @@ def test_a_connection_that_is_lost_as_a_run_begins_leaves_it_open(cluster, worke
 
     team._runner.store.blobs.put = lost
     with pytest.raises(StoreError):
-        team.run("crash", id="r")
+        team.run("Hi", id="r")
     assert team.get("r").status == "running" and team.resume("r").answer == "Done."
