@@ -23,7 +23,7 @@ test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
 	$(BIN)/uv pip install --quiet --python $(LOWEST) jsonschema pypdf pytest pytest-asyncio \
-		pytest-timeout pytest-xdist python-docx python-pptx
+		pytest-timeout pytest-xdist python-docx python-pptx xlwt
 	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(wildcard $(LOWEST_TESTS:%=tests/*/test_%.py)) tests/test_teamfile.py
 
 # Calls a real model, with your key. As in: make test-model MODEL=openai:gpt-6.1-terra [API=chat]

@@ -54,8 +54,11 @@ BREAKAGES = {
 }
 """For each test and check: a file, a text in it, and what replaces that."""
 SIZES = {"crash_points": ["--points=150"], "faults": ["--faults=30", "--patience=60"]}
-# Few kills come just as a worker is in its tool.
-LONGER = {("faults", "side effects run twice"): ["--faults=150"]}
+# Few kills come just as a worker is in its tool, and few teams reach their limit.
+LONGER = {
+    ("faults", "side effects run twice"): ["--faults=150"],
+    ("crash_points", "budgets passed"): ["--points=700"],
+}
 
 
 def count_when_broken(test, check):
