@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import TYPE_CHECKING, TypeVar, get_args
 
 from pydantic import BaseModel
 
@@ -20,8 +20,10 @@ from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
 from retinue.storage.blobs import Blobs
-from retinue.storage.items import ItemStore
 from retinue.storage.journal import Journal, JournalStore
+
+if TYPE_CHECKING:
+    from retinue.storage.items import ItemStore
 
 logger = logging.getLogger("retinue")
 
@@ -69,7 +71,7 @@ class Store(JournalStore):
     """Its own folder, for memory and learned examples; None when it keeps nothing."""
     former_files: Sequence[Path] = ()
     """The files that an earlier release kept those in; see `adoption`."""
-    shared_items: ItemStore | None = None
+    shared_items: "ItemStore | None" = None
     """Where it keeps them instead, if several machines share it."""
 
     place: str
