@@ -10,7 +10,6 @@ from typing import Any
 
 import psycopg
 
-from retinue.core.errors import StoreError
 from retinue.core.private_files import private_file
 from retinue.core.threads import in_thread
 from retinue.storage.blobs import Blobs
@@ -93,4 +92,4 @@ class PostgresBlobs(Blobs):
             with self._turns, self._link.connect() as database, database.transaction():
                 yield database
         except (psycopg.Error, OSError) as error:
-            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error
+            raise self._link.failure(error) from error

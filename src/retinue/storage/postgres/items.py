@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +22,7 @@ from retinue.core.names import new_id
 from retinue.core.private_files import compact
 from retinue.storage.items import ItemStore
 from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, WatchedConnection, execute
-from retinue.storage.rows import lock_key
+from retinue.storage.rows import hold, lock_key
 
 if TYPE_CHECKING:
     from langgraph.store.postgres import PostgresStore
@@ -62,7 +63,7 @@ class PostgresItems(ItemStore):
     def open(self, *, alone: bool = False) -> Iterator[BaseStore]:
         with self._database() as database, database.transaction():
             if alone:
-                execute(database, "SELECT pg_advisory_xact_lock(?)", lock_key("/items"))
+                hold(partial(execute, database), lock_key("/items"))
             yield _store_on(database)
 
     def erase_deleted(self) -> None:
@@ -84,7 +85,7 @@ class PostgresItems(ItemStore):
                     self._is_set_up = True
                 yield self._connection
         except psycopg.Error as error:
-            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error
+            raise self._link.failure(error) from error
 
     def _set_up(self) -> None:
         with self._link.connect() as database:  # the lock ends with it

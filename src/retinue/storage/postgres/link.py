@@ -110,6 +110,9 @@ class Link:
             execute(database, "CREATE SCHEMA retinue")
         execute(database, "CREATE TABLE format AS SELECT 0 AS version")
 
+    def failure(self, error: Exception) -> StoreError:
+        return StoreError(f"Cannot use the store at {self.explain(error)}")
+
     def explain(self, error: Exception) -> str:
         cause = one_line(str(error), 300)
         return f"{self.name}: {cause}. Once that is mended, the run can be resumed."

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from retinue.core.errors import StoreError
 from retinue.core.events import Event, Fleeting, Progress, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
@@ -131,7 +130,7 @@ class Sharing:
         try:
             return await asyncio.wrap_future(self._threads.submit(work, *arguments))
         except psycopg.Error as error:
-            raise StoreError(f"Cannot use the store at {self._link.explain(error)}") from error
+            raise self._link.failure(error) from error
 
     def _listen(self) -> None:
         while self._link.in_use:
