@@ -14,6 +14,7 @@ from serving import served
 
 from retinue import InputError
 from retinue.core.files import MAX_FILES
+from retinue.core.ignoring import holds_secrets
 from retinue.testing import ask_user, call
 from retinue.toolkit.python.choice import bubblewrap_problem
 
@@ -367,3 +368,9 @@ def test_a_new_file_goes_into_its_folder_as_the_disk_spells_that(tmp_path):
     team, _ = desk({"billing": [new, "Done."]}, billing=TOOLS)
     team.save_files(team.run("invoice", files=[repo]).id, repo)
     assert tree_of(repo) == {"cafe\u0301/a": b"a", "cafe\u0301/in/b": b"b"}
+
+
+def test_a_file_of_settings_holds_secrets_unless_it_is_a_template():
+    secret = [".env", ".envrc", ".env.local", "prod.env", "DB.ENV", "resample.env"]
+    harmless = [".env.example", "sample.env", "prod.example.env", "env.py"]
+    assert [*filter(holds_secrets, secret + harmless)] == secret

@@ -34,11 +34,11 @@ def is_never_kept(name: str) -> bool:
 
 
 def holds_secrets(name: str) -> bool:
-    """Whether it is `.env` or one of its kin, such as `.env.local`, and no template for them."""
+    """Whether it is `.env` or its kin, such as `.env.local` or `prod.env`, and no template."""
     name = name.casefold()
-    return name in (".env", ".envrc") or (
-        name.startswith(".env.") and not name.endswith(_TEMPLATES)
-    )
+    if name.endswith(".env"):
+        return not f".{name.removesuffix('.env')}".endswith(_TEMPLATES)
+    return name == ".envrc" or (name.startswith(".env.") and not name.endswith(_TEMPLATES))
 
 
 class _IgnoreRule(NamedTuple):
