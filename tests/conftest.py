@@ -13,7 +13,7 @@ from retinue import ConfigError
 from retinue.core.routing import Routing
 from retinue.routing.encoder import load_encoder
 
-pytest_plugins = ["engines", "stores", "vendors", "ways"]
+pytest_plugins = ["browsing", "engines", "stores", "vendors", "ways"]
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

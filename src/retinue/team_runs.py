@@ -22,7 +22,6 @@ from retinue.storage.store import RunFilter
 from retinue.storage.stored_runs import follow, load_journal, load_journals, recorded_run
 from retinue.team_options import FilePath
 from retinue.tracing.stats import Stats
-from retinue.tracing.timeline import Timeline
 from retinue.tracing.trace import Trace
 
 
@@ -76,7 +75,7 @@ class TeamRuns:
 
     def trace(self, run_id: str) -> Trace:
         """Return what the run `run_id` did. `print` it, or save its `html()`."""
-        return Trace(self.events(run_id))
+        return Trace(self.events(run_id), self._runner.store.blobs)
 
     def stats(self, *run_ids: str, user: str | None = None, owner: str | None = None) -> Stats:
         """Return metrics and findings over the runs `run_ids`.
@@ -85,7 +84,7 @@ class TeamRuns:
         """
         latest = load_journals(self._runner.store, RunFilter(last=1000, user=user, owner=owner))
         journals = map(self.events, run_ids) if run_ids else iterate(latest)
-        return Stats(map(Timeline, journals))
+        return Stats.of(journals)
 
     def replay(self, run_id: str) -> Difference | None:
         """Rerun the run `run_id` from its recording, calling no model or tool.

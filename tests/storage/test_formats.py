@@ -67,7 +67,7 @@ def test_a_paused_run_of_format_1_opens_and_finishes(store):
     assert model.seen[-1].messages[2].text == "An earlier answer."
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_a_server_carries_on_with_all_that_its_store_holds(store):
     notified.clear()
     team, _ = stored_team({"billing": [lambda seen: seen.last], "tech": lambda _: "Fixed."}, store)
@@ -82,6 +82,14 @@ def test_a_server_carries_on_with_all_that_its_store_holds(store):
         assert server.acting_as("bob").client.runs() == []
         if isinstance(store, str):  # beside SQLite, contents are plain files
             assert client.read_file(paused.id, "a.md") == b"x"
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_run_from_before_format_5_is_found_by_its_agents_and_words_and_in_the_inbox(store):
+    with served(stored_team({}, store)[0]) as server:
+        (run,) = server.http.get("/runs", params={"agent": "helper", "text": "PAUSED"}).json()
+        assert (run["id"], run["usage"]["model_calls"] > 0) == ("paused", True)
+        assert [run["id"] for run in server.http.get("/inbox").json()] == ["paused"]
 
 
 @pytest.fixture

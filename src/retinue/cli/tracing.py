@@ -50,9 +50,9 @@ def trace(
     """Show what a run did."""
     from retinue.tracing.trace import Trace
 
-    journal = find_run(team, run_id).journal
+    _, store, journal = find_run(team, run_id)
     if html:
-        _write(html, Trace(journal).html())
+        _write(html, Trace(journal, store.blobs).html())
     if json:
         print(
             "[\n"
@@ -60,7 +60,7 @@ def trace(
             + "\n]"
         )
     elif not html:
-        print(Trace(journal))
+        print(Trace(journal, store.blobs))
 
 
 def stats(
@@ -79,14 +79,13 @@ def stats(
     from retinue.core.threads import iterate
     from retinue.storage.stored_runs import load_journals
     from retinue.tracing.stats import Stats
-    from retinue.tracing.timeline import Timeline
 
     if run_ids:
         journals: Iterable[list[Event]] = (find_run(team, id).journal for id in run_ids)
     else:
         wanted = run_filter(status, thread, user, owner, since, last)
         journals = iterate(load_journals(open_the_store(team), wanted))
-    found = Stats(map(Timeline, journals))
+    found = Stats.of(journals)
     if json:
         print(json_format.dumps(found.as_dict()))
         return

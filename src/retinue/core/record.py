@@ -40,6 +40,9 @@ class RunRecord:
         self.concurrency = started.map.concurrency if started.map else None
         self.team, self.model = started.team, started.model
         self.has_deps = bool(started.has_deps)
+        self.holders: dict[str, None] = {}
+        """Each agent that has held one of its tasks, in order."""
+        self.kinds_asked: set[str] = set()
         self.routes: list[events.Routed] = []
         self.tasks: dict[str, TaskRecord] = {}
         self.questions: dict[str, QuestionRecord] = {}
@@ -245,7 +248,7 @@ class RunRecord:
         parent = self.tasks[event.parent] if event.parent else None
         needs = [self.tasks[need] for need in event.needs]
         task = TaskRecord(event.task, event, parent, needs, event.agent, event.agent)
-        self.tasks[task.id] = task
+        self.tasks[task.id], self.holders[task.agent] = task, None
         for need in needs:
             need.dependents.append(task)
         for replaced in filter(None, map(self.tasks.get, event.replaces)):
@@ -284,13 +287,14 @@ class RunRecord:
             case events.Routed():
                 self.routes.append(event)
             case events.Assigned():
-                task.agent = event.to
+                task.agent, self.holders[event.to] = event.to, None
                 task.tried.add(event.to)
                 self.assigned.add(event.to)
             case events.HandedOff():
                 task.handoffs.append(event)
                 task.hops.append((task.addressee, event.to))
                 task.pass_to(event.to)
+                self.holders[event.to] = None
             case events.Briefed():
                 task.briefed, task.answers_heard = event, len(self.answered)
                 task.guarded |= bool(event.guarded)
@@ -370,6 +374,7 @@ class RunRecord:
         question = event.question.model_copy(update={"explicit": explicit})
         asked = QuestionRecord(question, event.call, None, *about, event.time)
         self.questions[event.question.id] = asked
+        self.kinds_asked.add(question.kind)
         task.questions.append(asked)
         if event.call:
             task.calls[event.call].questions.append(asked)

@@ -140,7 +140,7 @@ class RunSummary(_Frozen):
     status: RunStatus
     started: float
     updated: float = 0
-    """When it last started, resumed or came to rest."""
+    """The time of the last event that it accounts for."""
     owner: str | None = None
     user: str | None = None
     request: str
@@ -150,6 +150,13 @@ class RunSummary(_Frozen):
     """The start of its first open question."""
     agent: str | None = None
     """Who holds its root task. None until it has been routed or answered."""
+    agents: list[str] = []
+    """Each agent that has held one of its tasks."""
+    waits_for: list[str] = []
+    """The kinds of its open questions or, while it is at work, of all that it has asked."""
+    seconds: float = 0
+    """How long it has been active. Like `usage`, that lags behind while it is at work."""
+    usage: Usage = Usage()
     files: list[File] = []
     changed: dict[str, float] = {}
     """When it last wrote or deleted each path."""
@@ -159,7 +166,7 @@ class RunSummary(_Frozen):
     """The ids of the thread's later requests that it took as answers."""
     forked_from: str | None = None
 
-    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies", "asks"}
+    INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies", "asks", "waits_for"}
     """The fields that a listing leaves out."""
 
     @cached_property

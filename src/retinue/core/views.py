@@ -108,6 +108,12 @@ def as_summary(record: RunRecord) -> RunSummary:
         request=record.started.request + "".join([*clarified, *added]),
         answer=answer_of(record) if record.status == "done" or record.partial else None,
         agent=root.agent if root and (root.agent != SUPERVISOR or root.status == "done") else None,
+        agents=[*record.holders],
+        waits_for=sorted(
+            record.kinds_asked if record.status == "running" else {each.kind for each in asked}
+        ),
+        seconds=record.active_seconds,
+        usage=record.usage,
         files=list(record.files.values()),
         changed=record.files_changed,
         recap=(record.recap.covers, record.recap.text) if record.recap else None,

@@ -6,10 +6,11 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 
-from retinue.server.guard import Guard
+from retinue.server.guard import STATIC_FOLDER, Guard
 from retinue.server.refusals import Refusal, explain_errors
-from retinue.server.routes import a2a, about, files, runs, schedules, users
+from retinue.server.routes import a2a, about, console, files, runs, schedules, users, views
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
@@ -23,14 +24,15 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
         finally:
             await service.stop()
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="Retinue",
         summary="Give requests to a team of agents, and follow their runs.",
         version=version("retinue"),
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        swagger_ui_oauth2_redirect_url=None,
+        static_url=f"{STATIC_FOLDER}docs",
+        swagger_ui_parameters={"validatorUrl": None},  # or it would send the schema elsewhere
         responses={"4XX": {"model": Refusal, "description": "Refused"}},
     )
     app.state.service = service
@@ -38,6 +40,7 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
     described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
     for router in (
         runs.router,
+        views.router,
         files.router,
         schedules.router,
         users.router,
@@ -46,6 +49,7 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
     ):
         app.include_router(router, dependencies=described)
     app.include_router(about.open_router)
+    app.include_router(console.router)
     explain_errors(app)
     app.add_middleware(Guard, service, tokens)
     return app

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
+from retinue.core.collector import rare_collections
 from retinue.core.events import Event, RunEnded, RunStarted
 from retinue.core.record import RunRecord
 from retinue.core.run import Run
@@ -15,6 +16,7 @@ from retinue.core.threads import in_thread
 from retinue.engine.runs.runner import Runner
 from retinue.server.jobs import with_jobs
 from retinue.storage.service.queue import Job, Queue
+from retinue.tracing.timeline import Timeline
 
 PAGE_EVENTS = 500
 """Few enough that reading and folding them holds up neither the store nor the event loop."""
@@ -33,6 +35,7 @@ class Standing:
     """How many events `run` accounts for."""
     first_end: int | None = None
     """The number of the event with which it first ended, other than to ask something."""
+    timeline: Timeline | None = None
 
     @property
     def has_approvals(self) -> bool:
@@ -50,10 +53,12 @@ class RunFold:
         """With `up_to`, it shows the run as it stood after that event."""
         self._id, self._queue, self._up_to = id, queue, up_to
         self._looking, self._looked_at = asyncio.Lock(), 0.0
+        self._is_timed = False
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._record: RunRecord | None = None
+        self._timeline: Timeline | None = None
         self._last_time = 0.0
         self._first_end: int | None = None
         self._standing: Standing | None = None
@@ -67,12 +72,26 @@ class RunFold:
         asked_at = time.perf_counter()
         async with self._looking:
             if self._looked_at <= asked_at:
-                began = time.perf_counter()
-                # A job leaves after its last event is written, so in this order no run is missed.
-                jobs = [] if self._up_to else await self._queue.of(self._id)
-                await self._catch_up(runner)
-                self._standing, self._looked_at = await self._view(runner, jobs), began
+                await self._look(runner)
             return self._standing
+
+    @asynccontextmanager
+    async def held_still(self, runner: Runner) -> AsyncIterator[Standing | None]:
+        """Where it stands, with a timeline. Neither moves on until the block ends."""
+        async with self._looking:
+            if not self._is_timed:  # most callers need none, and it adds a third to the work
+                self._is_timed = True
+                self._start_afresh()
+            await self._look(runner)
+            yield self._standing
+
+    async def _look(self, runner: Runner) -> None:
+        began = time.perf_counter()
+        # A job leaves after its last event is written, so in this order no run is missed.
+        jobs = [] if self._up_to else await self._queue.of(self._id)
+        with rare_collections:
+            await self._catch_up(runner)
+            self._standing, self._looked_at = await self._view(runner, jobs), began
 
     async def _catch_up(self, runner: Runner) -> None:
         while True:
@@ -90,7 +109,10 @@ class RunFold:
 
     def _apply(self, event: Event) -> None:
         if self._record:
-            self._record.apply(event)
+            (self._timeline or self._record).apply(event)
+        elif self._is_timed:
+            self._timeline = Timeline([event])
+            self._record = self._timeline.record
         else:
             assert isinstance(event, RunStarted)
             self._record = RunRecord(event)
@@ -108,7 +130,8 @@ class RunFold:
         is_large = len(record.tasks) > PAGE_EVENTS
         run = await in_thread(runner.view, record) if is_large else runner.view(record)
         run = with_jobs(run, record, jobs)
-        return Standing(run, jobs, record, record.started.owner, self.length, self._first_end)
+        owner = record.started.owner
+        return Standing(run, jobs, record, owner, self.length, self._first_end, self._timeline)
 
 
 class SharedFolds:

@@ -15,6 +15,8 @@ MAX_BODY_BYTES = 4 * 1024**2
 
 OPEN_PATHS = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
 """They need no token, and tell nothing of the team or its runs."""
+STATIC_FOLDER = "/static/"
+"""Likewise, the scripts and styles of the console and of the API's docs."""
 
 AGENT_CARD_PATH = "/.well-known/agent-card.json"
 """It tells of the team only with a token. Without one, it says that one is needed."""
@@ -46,13 +48,13 @@ class Guard:
                 raise _too_large(most)
         except HTTPException as error:
             return await refusal(error.status_code, error.detail)(scope, receive, send)
-        return await self._app(scope, _limited(receive, most), send)
+        return await self._app(scope, _limited(receive, most), _unframed(send))
 
     def _admit(self, scope: Scope, headers: Headers, path: str) -> str | None:
         owner = None
         if not self._tokens:
             _check_local(scope, headers)
-        elif path not in OPEN_PATHS:
+        elif path not in OPEN_PATHS and not path.startswith(STATIC_FOLDER):
             scheme, _, token = headers.get("authorization", "").partition(" ")
             owner = self._tokens.owner_of(token.strip()) if scheme.lower() == "bearer" else None
             if owner is None and path != AGENT_CARD_PATH:
@@ -96,6 +98,17 @@ def _limited(receive: Receive, most: int) -> Receive:
         return message
 
     return counted
+
+
+def _unframed(send: Send) -> Send:
+    """Another site could lay its own page over a frame, and so steer a person's clicks."""
+
+    async def with_header(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message.get("headers", ()), (b"x-frame-options", b"DENY")]
+        await send(message)
+
+    return with_header
 
 
 def _too_large(most: int) -> HTTPException:

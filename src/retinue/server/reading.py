@@ -1,18 +1,13 @@
-"""Runs as their owner sees them: one, many, waited for, or followed event by event."""
+"""A run as its owner sees it: as it stands, waited for, or followed event by event."""
 
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from itertools import product
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from types import UnionType
 
 from retinue.core.errors import InputError
 from retinue.core.events import Event
-from retinue.core.run import RunSummary
-from retinue.core.threads import in_thread, iterate
-from retinue.core.views import as_summary
 from retinue.engine.inputs import checked_id
 from retinue.server.backend import Backend
 from retinue.server.dispatcher import Dispatcher
@@ -20,10 +15,6 @@ from retinue.server.errors import NotFound, Overloaded
 from retinue.server.folds import PAGE_EVENTS, RunFold, SharedFolds, Standing
 from retinue.server.frames import EventFrame
 from retinue.server.jobs import for_approver
-from retinue.storage.store import RunFilter, Unreadable
-from retinue.storage.stored_runs import load_journals
-from retinue.tracing.stats import Stats
-from retinue.tracing.timeline import Timeline
 
 _QUIET_SECONDS = 15
 _POLL_SECONDS = 1
@@ -38,7 +29,7 @@ class Reading:
 
     async def standing(self, owner: str | None, id: str) -> Standing:
         """One of the owner's own runs. Its record is shared, so it is only to be read."""
-        if (now := await self._shared(id)).owner != owner:
+        if (now := await self.shared(id)).owner != owner:
             raise no_such_run(id)
         return now
 
@@ -49,29 +40,39 @@ class Reading:
 
         With `as_first_ended`, whatever a resume has done since the run's first end is left out.
         """
-        now = await self._shared(id)
-        approves = now.has_approvals and self._backend.approvers.may_approve(caller, now.owner)
-        if now.owner != caller and not approves:
-            raise no_such_run(id)
+        now = await self.shared(id)
+        self.check_may_see(caller, now)
         if as_first_ended and now.first_end and (now.jobs or now.length > now.first_end):
             now = await self._read(id, RunFold(id, self._backend.queue, now.first_end))
         if now.owner == caller:
             return now
         return Standing(for_approver(now.run), [], None, now.owner, now.length)
 
+    def check_may_see(self, caller: str | None, now: Standing) -> None:
+        approves = now.has_approvals and self._backend.approvers.may_approve(caller, now.owner)
+        if now.owner != caller and not approves:
+            raise no_such_run(now.run.id)
+
+    @asynccontextmanager
+    async def held_still(self, id: str) -> AsyncIterator[Standing]:
+        """Anyone's run with its timeline, neither of which moves on until the block ends."""
+        with self.folds.of(_checked_id(id)) as fold:
+            async with fold.held_still(self._backend.runner) as now:
+                if not now:
+                    raise no_such_run(id)
+                yield now
+
     async def anyones(self, id: str) -> Standing:
         """With a record of its own, to which the caller may apply further events."""
         return await self._read(id, RunFold(id, self._backend.queue))
 
-    async def _shared(self, id: str) -> Standing:
+    async def shared(self, id: str) -> Standing:
+        """Anyone's run. Its record is shared, so it is only to be read."""
         with self.folds.of(id) as fold:
             return await self._read(id, fold)
 
     async def _read(self, id: str, fold: RunFold) -> Standing:
-        try:
-            checked_id(id, "run")
-        except InputError:
-            raise no_such_run(id) from None
+        _checked_id(id)
         if not (now := await fold.standing(self._backend.runner)):
             raise no_such_run(id)
         return now
@@ -141,36 +142,6 @@ class Reading:
                         after = frame.seq or after
                 yield frames
 
-    async def latest(self, owner: str | None, wanted: RunFilter) -> list[RunSummary]:
-        """The owner's own runs, and others' that wait for an approval which it may give."""
-        backend, wanted = self._backend, _checked(wanted, owner)
-        waiting = await backend.queue.waiting(wanted)
-        found = {summary.id: summary for summary in await backend.store.runs(wanted)}
-        for job in waiting:
-            with suppress(NotFound, Unreadable):
-                now = await self.standing(owner, job.run)
-                if now.record:
-                    found[job.run] = as_summary(now.record).model_copy(
-                        update={"status": now.run.status}
-                    )
-                else:
-                    found[job.run] = _summary(now, job.due)
-        for other, status in product(
-            backend.approvers.others_of(owner), ("running", "needs_input")
-        ):
-            for summary in await backend.store.runs(
-                replace(wanted, owner=other, status=status, last=None)
-            ):
-                with suppress(NotFound, Unreadable):
-                    if (now := await self.shown_to(owner, summary.id)).run.questions:
-                        found[summary.id] = _summary(now, summary.started)
-        listed = (run for run in found.values() if wanted.status in (None, run.status))
-        return sorted(listed, key=lambda run: run.started)[-(wanted.last or 0) :]
-
-    async def stats(self, owner: str | None, wanted: RunFilter) -> Stats:
-        journals = iterate(load_journals(self._backend.store, _checked(wanted, owner)))
-        return await in_thread(Stats, map(Timeline, journals))
-
     def _pause(self, id: str) -> float:
         """What another process does is seen only by looking."""
         return _QUIET_SECONDS if id in self._dispatcher.working else _POLL_SECONDS
@@ -180,12 +151,9 @@ def no_such_run(id: str) -> NotFound:
     return NotFound(f"There is no run {id[:80]!r}.")
 
 
-def _checked(wanted: RunFilter, owner: str | None) -> RunFilter:
-    thread = None if wanted.thread is None else checked_id(wanted.thread, "thread")
-    user = wanted.user and checked_id(wanted.user, "user")
-    return replace(wanted, thread=thread, user=user, owner=owner or "")
-
-
-def _summary(now: Standing, started: float) -> RunSummary:
-    about = now.run.model_dump(include={"id", "thread", "user", "status", "request"})
-    return RunSummary(**about, owner=now.owner, started=started)
+def _checked_id(id: str) -> str:
+    try:
+        checked_id(id, "run")
+    except InputError:
+        raise no_such_run(id) from None
+    return id

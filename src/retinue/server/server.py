@@ -56,7 +56,7 @@ class Server:
         Each token may have `readers` streams open, start or resume runs at `rate`, and in one day
         spend `daily_cost` US dollars and `daily_tokens` model tokens. None lifts the last three.
         """
-        if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
+        if not all(map(find_spec, ("fastapi_offline", "uvicorn", "prometheus_client", "cronsim"))):
             raise missing_extra("The server", "server")
         if not isinstance(team, Team):
             raise ConfigError(f"A server takes a Team, not a {type(team).__name__}.")
@@ -111,7 +111,11 @@ class Server:
             for number in (signal.SIGTERM, signal.SIGINT):
                 handlers.callback(signal.signal, number, signal.signal(number, on_signal))
             _collect_garbage_less_often()
-            print(f"Serving on {url}, with docs at {url}/docs", file=sys.stderr, flush=True)
+            print(
+                f"Serving on {url}, with the console there and the API's docs at {url}/docs",
+                file=sys.stderr,
+                flush=True,
+            )
             while not signals:
                 time.sleep(0.1)
             if working := len(self._service.dispatcher.working):

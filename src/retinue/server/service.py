@@ -39,6 +39,7 @@ from retinue.server.dispatcher import Dispatcher
 from retinue.server.errors import Forbidden, Overloaded, Unavailable
 from retinue.server.folds import Standing
 from retinue.server.jobs import check_resumable, check_unanswered, for_approver
+from retinue.server.listings import Listings
 from retinue.server.names import id_from, random_id
 from retinue.server.orders import allowed_limits, map_order
 from retinue.server.outbox import Outbox
@@ -48,6 +49,7 @@ from retinue.server.reading import Reading, no_such_run
 from retinue.server.scheduler import ScheduleRunner
 from retinue.server.settings import ServerSettings
 from retinue.server.uploading import Uploading
+from retinue.server.viewing import Viewing
 from retinue.storage.service.allowances import OverAllowance
 from retinue.storage.service.queue import Check, Job, QueueFull, Receipt
 from retinue.storage.stored_runs import thread_of
@@ -79,6 +81,7 @@ class Service(Backend):
         self.outbox = Outbox(self, consumers)
         self.dispatcher = Dispatcher(self, self.outbox, settings.concurrency)
         self.reading = Reading(self, self.dispatcher)
+        self.listings, self.viewing = Listings(self, self.reading), Viewing(self, self.reading)
         self.scheduler = ScheduleRunner(self, self.dispatcher, self.order)
         self.readiness, self._presence = Readiness(self), Presence(store, self.name)
         self._housekeeping = (

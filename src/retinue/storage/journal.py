@@ -65,6 +65,7 @@ class Journal:
         self._unheard: deque[tuple[events.Event, Awaitable[object]]] = deque()
         self._hearing: asyncio.Task[None] | None = None
         self._change = asyncio.Event()
+        self._filed_under = _filed_under(record)
         if not record.started.seq:  # a new run
             record.started.seq, record.started.time = 1, time.time()
             self._queue(redactor.scrub(record.started))
@@ -169,8 +170,14 @@ class Journal:
         return batch
 
     def _summary_after(self, batch: Sequence[events.Event]) -> RunSummary | None:
+        before, self._filed_under = self._filed_under, _filed_under(self.record)
         changed = any(isinstance(event, _CHANGE_THE_SUMMARY) for event in batch)
-        return as_summary(self.record) if changed else None
+        return as_summary(self.record) if changed or before != self._filed_under else None
+
+
+def _filed_under(record: RunRecord) -> int:
+    """It grows when a list of runs should find the run by one more agent or kind of question."""
+    return len(record.holders) + len(record.kinds_asked)
 
 
 def _log_failure(event: events.Event) -> None:

@@ -1,6 +1,5 @@
 """Runs that last as long as their team does."""
 
-import math
 import os
 import shutil
 import tempfile
@@ -60,14 +59,7 @@ class MemoryStore(Store):
         else:
             everyone = (run for thread in [*self._threads.values()] for run in [*thread.values()])
             runs = sorted(everyone, key=lambda run: run.started)
-        found = (
-            run
-            for run in reversed(runs)
-            if wanted.status in (None, run.status)
-            and wanted.owner in (None, run.owner or "")
-            and wanted.user in (None, run.user or "")
-            and (wanted.since or 0) <= run.started < (wanted.before or math.inf)
-        )
+        found = filter(wanted.matches, reversed(runs))
         return [*islice(found, wanted.last)][::-1]
 
     async def delete(self, runs: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from retinue.core.errors import Conflict
 from retinue.core.events import Event, QuestionAnswered, RunResumed, RunStarted, dump_event
 from retinue.core.identity import Identity
 from retinue.core.run import RunSummary
-from retinue.storage.store import parse_journal
+from retinue.storage.store import parse_journal, searched_text
 
 Execute = Callable[..., list[Any]]
 """Runs a statement with its values, and gives the first column of its rows."""
@@ -17,8 +17,9 @@ Execute = Callable[..., list[Any]]
 LOCK_FUNCTION = "pg_advisory_xact_lock"
 _ROWS_AT_ONCE = 300
 _SAVE_SUMMARY = """
-INSERT INTO runs (id, owner, user_id, thread, status, started, summary) VALUES (?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE SET status = excluded.status, summary = excluded.summary
+INSERT INTO runs (id, owner, user_id, thread, status, started, summary, searched)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+SET status = excluded.status, summary = excluded.summary, searched = excluded.searched
 """
 _USERS_OF_A_THREAD = " UNION ".join(
     f"SELECT user_id FROM {table} WHERE owner = ? AND thread = ?" for table in ("runs", "queue")
@@ -68,9 +69,8 @@ def write_events(
         execute(f"INSERT INTO events VALUES {places}", *(v for row in rows for v in row))
     if summary:
         whose = (summary.owner or "", summary.user or "", summary.thread)
-        execute(
-            _SAVE_SUMMARY, run, *whose, summary.status, summary.started, summary.model_dump_json()
-        )
+        texts = summary.model_dump_json(), searched_text(summary)
+        execute(_SAVE_SUMMARY, run, *whose, summary.status, summary.started, *texts)
         if summary.status != "running":
             execute("DELETE FROM signals WHERE run = ?", run)
 

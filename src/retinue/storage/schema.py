@@ -4,8 +4,13 @@ import json
 from contextlib import suppress
 
 from retinue.core.errors import StoreError
-from retinue.storage.rows import Execute
+from retinue.core.record import RunRecord
+from retinue.core.run import RunSummary
+from retinue.core.views import as_summary
+from retinue.storage.rows import Execute, read_events
+from retinue.storage.store import Unreadable, searched_text
 
+_EVENTS_AT_ONCE = 5_000
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError)
 
 RUN_TABLES = """
@@ -133,15 +138,22 @@ CREATE TABLE allowances (
 );
 """
 
-_SQLITE = [RUN_TABLES, OWNERS + SERVICE_TABLES, USERS, SIGNALS + ALLOWANCES]
+SEARCH = """
+ALTER TABLE runs ADD COLUMN searched TEXT NOT NULL DEFAULT '';
+CREATE INDEX runs_by_status ON runs (owner, status, number);
+"""
+
+_SQLITE = [RUN_TABLES, OWNERS + SERVICE_TABLES, USERS, SIGNALS + ALLOWANCES, SEARCH]
 _POSTGRES = [
     RUN_TABLES,
     OWNERS + SERVICE_TABLES + CLUSTER_TABLES,
     USERS + ERASED,
     SIGNALS + ALLOWANCES + RATES,
+    SEARCH,
 ]
 FORMAT_VERSION = len(_SQLITE)
 FIRST_WITH_USERS = 3
+FIRST_WITH_SEARCH = 5
 
 
 def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) -> None:
@@ -157,6 +169,23 @@ def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) ->
             execute(statement)
     if version < FIRST_WITH_USERS:
         _fill_in_users(execute)
+    if version < FIRST_WITH_SEARCH:
+        _fill_in_search(execute)
+
+
+def _fill_in_search(execute: Execute) -> None:
+    """Until format 5, a summary told neither of the run's agents nor of its usage."""
+    for run in execute("SELECT id FROM runs"):
+        with suppress(*_DAMAGE, Unreadable, AssertionError):
+            (stored,) = execute("SELECT summary FROM runs WHERE id = ?", run)
+            record = RunRecord.of(read_events(execute, run, 0, _EVENTS_AT_ONCE))
+            while page := read_events(execute, run, record.length, _EVENTS_AT_ONCE):
+                for event in page:
+                    record.apply(event)
+            new = as_summary(record).model_dump(include={"agents", "waits_for", "seconds", "usage"})
+            summary = RunSummary.model_validate(json.loads(stored) | new)
+            update = "UPDATE runs SET summary = ?, searched = ? WHERE id = ?"
+            execute(update, summary.model_dump_json(), searched_text(summary), run)
 
 
 def _fill_in_users(execute: Execute) -> None:

@@ -1,6 +1,7 @@
 """Runs in a SQL database. What SQLite and PostgreSQL have in common."""
 
 import asyncio
+import re
 import threading
 import time
 from abc import abstractmethod
@@ -12,7 +13,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from retinue.core.errors import RetinueError, StoreError
-from retinue.core.events import Event, dump_event
+from retinue.core.events import Event, dump_event, parse_event
 from retinue.core.identity import Identity
 from retinue.core.run import RunSummary
 from retinue.storage.rows import Execute, hold, hold_thread, read_events, write_events, write_key
@@ -86,6 +87,12 @@ class SqlStore(Store):
     async def load(self, run: str, after: int = 0, most: int | None = None) -> list[Event]:
         return await self._do(lambda: read_events(self._execute, run, after, most))
 
+    async def load_numbered(self, run: str, numbers: Sequence[int]) -> list[Event]:
+        """Only the events with these numbers, of which there may be a few hundred."""
+        listed = ", ".join(f"{number:d}" for number in [0, *numbers])
+        query = f"SELECT event FROM events WHERE run = ? AND seq IN ({listed}) ORDER BY seq"
+        return [*map(parse_event, await self._do(lambda: self._execute(query, run)))]
+
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
         conditions = {
             "thread = ?": wanted.thread,
@@ -95,14 +102,13 @@ class SqlStore(Store):
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
         }
-        given = {condition: value for condition, value in conditions.items() if value is not None}
+        given = [(condition, value) for condition, value in conditions.items() if value is not None]
+        given += [("searched LIKE ? ESCAPE '!'", _anywhere(term)) for term in wanted.terms()]
         limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
-        where = " AND ".join([*given, "TRUE"])
+        where = " AND ".join([*(condition for condition, _ in given), "TRUE"])
         query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
-
-        return await self._do(
-            lambda: self._summaries(wanted, self._execute(query, *given.values())[::-1])
-        )
+        values = [value for _, value in given]
+        return await self._do(lambda: self._summaries(wanted, self._execute(query, *values)[::-1]))
 
     def _summaries(self, wanted: RunFilter, rows: list[str]) -> list[RunSummary]:
         """Each turn reads all of its thread, so the rows of a long one are parsed only once."""
@@ -216,3 +222,8 @@ class SqlStore(Store):
             raise
         except Exception as error:
             raise StoreError(f"Cannot use the store at {self._explain(error)}") from error
+
+
+def _anywhere(term: str) -> str:
+    """The pattern that finds the term, with no wildcard in it."""
+    return "%" + re.sub(r"[%_!]", r"!\g<0>", term) + "%"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
@@ -19,6 +20,7 @@ from retinue.core.identity import Identity
 from retinue.core.record import RunRecord
 from retinue.core.run import RunStatus, RunSummary
 from retinue.core.secrets import Redactor
+from retinue.core.text import storable
 from retinue.storage.blobs import Blobs
 from retinue.storage.journal import Journal, JournalStore
 
@@ -46,6 +48,12 @@ class RunFilter:
     """Empty for the runs that have none."""
     user: str | None = None
     """Likewise."""
+    agent: str | None = None
+    """One that has held any of the run's tasks."""
+    text: str | None = None
+    """Words that are all in its request, answer, id or thread, in any case."""
+    waits_for: str | None = None
+    """A kind of question; see `RunSummary.waits_for`."""
 
     def __post_init__(self) -> None:
         if self.user is not None:  # as `run` does, for an id that is a number
@@ -54,6 +62,36 @@ class RunFilter:
             raise InputError(f"last is how many runs to list, so it cannot be {self.last}.")
         if self.status and self.status not in (statuses := get_args(RunStatus)):
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
+
+    def terms(self) -> list[str]:
+        """What `searched_text` must hold for a run to match `agent`, `text` and `waits_for`."""
+        tags = {"agent": self.agent, "waits_for": self.waits_for}
+        words = _folded(self.text or "").split()
+        return [*(_tag(name, value) for name, value in tags.items() if value), *words]
+
+    def matches(self, run: RunSummary) -> bool:
+        return (
+            self.status in (None, run.status)
+            and self.thread in (None, run.thread)
+            and self.owner in (None, run.owner or "")
+            and self.user in (None, run.user or "")
+            and (self.since or 0) <= run.started < (self.before or math.inf)
+            and all(term in searched_text(run) for term in self.terms())
+        )
+
+
+def searched_text(run: RunSummary) -> str:
+    tags = [*(_tag("agent", a) for a in run.agents), *(_tag("waits_for", k) for k in run.waits_for)]
+    return "".join(tags) + _folded(f"{run.id} {run.thread} {run.request} {run.answer or ''}")
+
+
+def _tag(name: str, value: str) -> str:
+    """In characters for private use, so that no word that a person looks for is part of it."""
+    return "".join(chr(0xE000 + byte) for byte in f"\0{name}:{value}\0".encode(errors="replace"))
+
+
+def _folded(text: str) -> str:
+    return storable(text).replace("\0", " ").casefold()
 
 
 @dataclass(frozen=True)

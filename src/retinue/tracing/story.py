@@ -1,10 +1,14 @@
 """A task's events as the entries that a person reads, in the terminal or on the page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from retinue.core import events
 from retinue.core.text import as_json
+from retinue.tracing.markdown import rendered
+from retinue.tracing.timeline import task_of
+
+LONGEST_SHOWN = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,46 @@ class Entry:
     title: str
     text: str = ""
     bad: bool = False
+
+
+@dataclass(slots=True)
+class ShownEntry:
+    task: str
+    agent: str | None
+    seq: int
+    time: float
+    kind: str
+    title: str
+    text: str
+    html: str | None
+    """The text as sanitised HTML, if it is a model's Markdown."""
+    bad: bool
+
+
+def shown_entries(journal: Iterable[events.Event]) -> list[ShownEntry]:
+    """The entries of these events, as the viewer takes them."""
+    return [
+        ShownEntry(
+            task=task,
+            agent=event.agent,
+            seq=event.seq,
+            time=event.time,
+            kind=entry.kind,
+            title=entry.title,
+            text=_bounded(entry.text),
+            html=rendered(entry.text) if entry.kind in ("reply", "answer") else None,
+            bad=entry.bad,
+        )
+        for event in journal
+        if (task := task_of(event))
+        for entry in entries(event)
+    ]
+
+
+def _bounded(text: str) -> str:
+    if (more := len(text) - LONGEST_SHOWN) <= 0:
+        return text
+    return f"{text[:LONGEST_SHOWN]}\n[{more:,} more characters: see retinue trace --json]"
 
 
 def entries(event: events.Event) -> Iterator[Entry]:
@@ -95,10 +139,10 @@ def entries(event: events.Event) -> Iterator[Entry]:
                 f"{event.by or 'The user'} {verb}",
                 event.text or (as_json(event.arguments) if event.arguments else ""),
             )
+        case events.MessageSent(is_from_user=True):
+            yield Entry("message", "The user adds", event.text)
         case events.MessageSent():
-            yield Entry(
-                "message", f"Message to {event.to or event.topic or 'every task'}", event.text
-            )
+            yield Entry("message", f"Message to {event.to or event.topic}", event.text)
         case events.FileWritten():
             yield Entry("file", f"{who} writes {event.file.path}, version {event.file.version}")
         case events.RunEnded() if event.status not in ("done", "needs_input"):
@@ -110,4 +154,4 @@ def entries(event: events.Event) -> Iterator[Entry]:
         case events.TaskChanged() if event.error:
             yield Entry("end", f"The task is {event.status}", event.error, bad=True)
         case events.TaskChanged(status="done"):
-            yield Entry("end", "Result", event.result or "")
+            yield Entry("answer", "Result", event.result or "")

@@ -53,7 +53,7 @@ async def _matching(
     runs = []
     for status in statuses if wanted.status else [None]:
         thread = wanted.context_id or None
-        runs += await service.reading.latest(owner, RunFilter(thread, status, last=MAX_LISTED))
+        runs += await service.listings.latest(owner, RunFilter(thread, status, last=MAX_LISTED))
     since = wanted.status_timestamp_after.ToMicroseconds() / 1e6
     return [run for run in runs if await _has_changed(service, owner, run, since)]
 

@@ -3,13 +3,13 @@
 import math
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel
 
 from retinue.core.errors import StoreError
 from retinue.server.readiness import OK, promptly
-from retinue.server.routes import TheService
+from retinue.server.routes import Owner, TheService
 
 router = APIRouter(tags=["server"])
 open_router = APIRouter(tags=["server"])
@@ -20,16 +20,18 @@ class AgentSummary(BaseModel):
     description: str
 
 
+class CallerRights(BaseModel):
+    name: str | None
+    """That of your token; null on a server without tokens."""
+    approves: list[str]
+    """The owners whose approvals you may answer."""
+
+
 class ReadinessReport(BaseModel):
     status: str
     """`ok`, or `down` if any check fails."""
     checks: dict[str, str]
     """For each thing that runs depend on, `ok` or what is wrong."""
-
-
-@open_router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 @open_router.head("/health", include_in_schema=False)
@@ -50,6 +52,15 @@ async def ready(service: TheService, response: Response) -> ReadinessReport:
     is_ready = {*checks.values()} == {OK}
     response.status_code = 200 if is_ready else 503
     return ReadinessReport(status=OK if is_ready else "down", checks=checks)
+
+
+@router.get("/me")
+async def me(service: TheService, owner: Owner) -> CallerRights:
+    """Who the server takes you for."""
+    approves = [
+        each for each in service.owners if each and service.approvers.may_approve(owner, each)
+    ]
+    return CallerRights(name=owner, approves=approves)
 
 
 @router.get("/agents")

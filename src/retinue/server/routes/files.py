@@ -13,7 +13,7 @@ from retinue.server.routes import Owner, TheService
 from retinue.server.uploading import Upload
 from retinue.storage.attachments import find_file
 from retinue.storage.patch import patch_of
-from retinue.tracing.trace import Trace
+from retinue.tracing.trace import PAGE_SANDBOX, Trace
 
 _BYTES = "application/octet-stream"
 _INERT = {
@@ -21,11 +21,9 @@ _INERT = {
     "x-content-type-options": "nosniff",
     "cache-control": "private, no-cache",
 }
-# In a sandbox, the page has an origin of its own, and so cannot call this server.
-_TRACE_POLICY = (
-    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; "
-    "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
-)
+# In a sandbox, the page has an origin of its own, and so cannot call this server. The rest of its
+# policy is in the page.
+_TRACE_POLICY = f"sandbox {PAGE_SANDBOX}; frame-ancestors 'none'"
 _RAW_BODY = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 
 router = APIRouter(tags=["files"])
@@ -64,11 +62,14 @@ async def download(
     version: Annotated[int | None, Query(ge=1)] = None,
 ) -> FileResponse:
     """A file of the run's workspace; its latest version by default."""
-    journal = await service.reading.journal(owner, id, RunStarted | RunResumed | FileWritten)
-    try:
-        file = find_file(journal, path, version)
-    except InputError as error:
-        raise NotFound(str(error)) from None
+    record = (await service.reading.standing(owner, id)).record
+    file = record.files.get(path) if record else None
+    if not file or version not in (None, file.version):
+        journal = await service.reading.journal(owner, id, RunStarted | RunResumed | FileWritten)
+        try:
+            file = find_file(journal, path, version)
+        except InputError as error:
+            raise NotFound(str(error)) from None
     content = await in_thread(service.store.blobs.path, file.digest)
     name = file.path.rpartition("/")[2]
     return FileResponse(content, media_type=_BYTES, filename=name, headers=_INERT)
@@ -79,5 +80,5 @@ async def trace(id: str, service: TheService, owner: Owner) -> HTMLResponse:
     """What the run did, as one page that needs nothing else."""
     if not (journal := await service.reading.journal(owner, id)):
         raise Conflict(f"Run {id} is queued, and has no trace yet.")
-    page = await in_thread(lambda: Trace(journal).html())
+    page = await in_thread(lambda: Trace(journal, service.store.blobs).html())
     return HTMLResponse(page, headers={**_INERT, "content-security-policy": _TRACE_POLICY})

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
@@ -11,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from retinue.core.errors import InputError
 from retinue.core.record import ROOT
-from retinue.core.run import Run, RunStatus, RunSummary, Task
+from retinue.core.run import Run, RunSummary, Task
 from retinue.server.bodies import (
     AddedTask,
     Answers,
@@ -22,11 +23,9 @@ from retinue.server.bodies import (
     UserMessage,
 )
 from retinue.server.frames import PIECE_BYTES, EventFrame, in_pieces
-from retinue.server.routes import Owner, TheService
-from retinue.storage.store import RunFilter
+from retinue.server.routes import MAX_LISTED, Owner, TheService, Wanted
 
 MAX_WAIT_SECONDS = 60
-MAX_LISTED = 1_000
 KEEP_ALIVE_SECONDS = 10
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -67,16 +66,11 @@ async def submit_map(
 async def list_runs(
     service: TheService,
     owner: Owner,
-    thread: str | None = None,
-    status: RunStatus | None = None,
-    user: str | None = None,
-    before: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+    wanted: Wanted,
     last: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100,
 ) -> list[RunSummary]:
     """The latest runs, oldest first. For earlier ones, pass the first's `started` as `before`."""
-    return await service.reading.latest(
-        owner, RunFilter(thread, status, before=before, last=last, user=user)
-    )
+    return await service.listings.latest(owner, replace(wanted, last=last))
 
 
 @router.get("/{id}", response_model=Run)

@@ -1,13 +1,12 @@
 """What a token's users have used, and forgetting one of them."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
 from retinue.core.identity import Forgotten
-from retinue.server.routes import Owner, TheService
-from retinue.server.routes.runs import MAX_LISTED
-from retinue.storage.store import RunFilter
+from retinue.server.routes import MAX_LISTED, Owner, TheService, Wanted
 
 router = APIRouter(tags=["users"])
 
@@ -16,11 +15,11 @@ router = APIRouter(tags=["users"])
 async def stats(
     service: TheService,
     owner: Owner,
-    user: str | None = None,
+    wanted: Wanted,
     last: Annotated[int, Query(ge=1, le=MAX_LISTED)] = MAX_LISTED,
 ) -> dict[str, Any]:
     """Runs, usage and cost over your latest runs: in all, for each agent and for each user."""
-    return (await service.reading.stats(owner, RunFilter(user=user, last=last))).as_dict()
+    return (await service.listings.stats(owner, replace(wanted, last=last))).as_dict()
 
 
 @router.delete("/users/{user:path}")

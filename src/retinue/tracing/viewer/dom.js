@@ -1,21 +1,68 @@
-"use strict";
-// Everything from the run enters the page as a text node, so none of it can become markup.
+// Building the page. Text enters it only as text nodes, but for Markdown that Python has sanitised.
 
-const byId = (id) => document.getElementById(id);
-const run = JSON.parse(byId("data").textContent);
+const SVG = "http://www.w3.org/2000/svg";
+const sanitised = globalThis.trustedTypes?.createPolicy("markdown", { createHTML: (text) => text });
 
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+function build(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
+    else if (name.startsWith("aria-") ? value != null : value != null && value !== false) {
+      node.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
+    }
+  }
+  for (const child of present(children)) node.append(child);
   return node;
 }
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS(byId("agents").namespaceURI, tag), attributes, children);
 
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
+export const html = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes = {}, ...children) => build(document.createElementNS(SVG, tag), attributes, children);
+export const button = (label, onclick, attributes = {}) => html("button", { type: "button", onclick, ...attributes }, label);
 
-const HUES = [258, 165, 65, 310, 205, 125, 350, 95]; // red is kept for failures
-const agentOrder = new Map(Object.keys(run.agents).map((name, place) => [name, place]));
-const tint = (agent) => `--agent: oklch(0.68 0.14 ${HUES[(agentOrder.get(agent) ?? 0) % HUES.length]})`;
+/** Replace a node's children. If one had the focus, its successor with the same `data-key` gets it. */
+export function fill(node, ...children) {
+  const focused = node.contains(document.activeElement) && document.activeElement.dataset.key;
+  node.replaceChildren();
+  build(node, {}, children);
+  if (focused) node.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  return node;
+}
+
+const drawnFrom = new WeakMap();
+
+/** Fill a node only if `data` has changed, so that a live page keeps the reader's selection. */
+export function redraw(node, data, children) {
+  const version = JSON.stringify(data);
+  if (drawnFrom.get(node) === version) return;
+  drawnFrom.set(node, version);
+  fill(node, children());
+}
+
+/** A text from a person or a model: its rendered Markdown if it has any, or else the text itself. */
+export function prose(text, markup) {
+  const node = html("div", { class: markup ? "prose" : "prose plain", dir: "auto" });
+  if (markup) node.innerHTML = sanitised?.createHTML(markup) ?? markup;
+  else node.textContent = text;
+  return node;
+}
+
+export const card = (attributes, title, ...children) =>
+  html("section", { ...attributes, class: `card ${attributes.class ?? ""}`, "aria-label": title }, html("h2", {}, title), children);
+
+/** Turns a button that starts something into one that waits for it, and shows why it failed. */
+export async function attempt(control, complaint, work) {
+  if (control.ariaDisabled === "true") return;
+  control.ariaDisabled = "true"; // unlike `disabled`, this keeps the focus
+  complaint.textContent = "";
+  try {
+    await work();
+  } catch (error) {
+    complaint.textContent = error.message;
+  } finally {
+    control.ariaDisabled = null;
+  }
+}
+
+export const complaintLine = () => html("p", { class: "complaint", role: "alert" });
