@@ -1,13 +1,18 @@
 """Machines that share PostgreSQL share memory, learned examples and rates."""
 
 import shutil
+import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
 from desk import desk
 
-from retinue import ConfigError
+from retinue import ConfigError, InputError
+from retinue.core.identity import Identity
 from retinue.testing import call
 
 REMEMBERS = {"tools": ["remember", "recall"]}
@@ -69,6 +74,67 @@ def test_a_running_machine_learns_older_examples_that_another_moves_in(machine, 
     shutil.copytree(earlier._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
     assert one.route("My invoice is odd").agent == "tech"
     assert other.route("My invoice is odd").agent == "tech"
+
+
+@pytest.mark.parametrize("scope", ["user", "team"])
+@pytest.mark.parametrize("came_back", [False, True])
+def test_what_a_user_told_before_being_forgotten_does_not_move_in(
+    machine, postgres, tmp_path, monkeypatch, scope, came_back
+):
+    billing = REMEMBERS | {"remembers": ["team"]}
+    for user in ("annabel", "bob"):
+        script = {"billing": [call("remember", text=f"{user} pays.", scope=scope), "Noted."]}
+        earlier, _ = desk(script, billing=billing, store=tmp_path / "old")
+        earlier.run("invoice", user=user)
+        earlier._runner.roster.router.learned.propose(
+            f"I am {user}", "tech", "model", Identity(None, user)
+        )
+    one, other = machine("one"), machine("other")
+    with monkeypatch.context() as patch:
+        if came_back:
+            patch.setattr(time, "time", lambda: 1.0)
+        other.forget("annabel")
+    with psycopg.connect(postgres) as database:
+        assert "annabel" not in str(database.execute("TABLE retinue.store").fetchall())
+
+    shutil.copytree(earlier._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
+    kept = ["annabel", "bob"] if came_back else ["bob"]
+    assert sorted(note.text for note in one.memory.notes()) == [f"{user} pays." for user in kept]
+    assert [each.text for each in other.examples.candidates()] == [f"I am {user}" for user in kept]
+    assert b"annabel" not in (one._runner.store.home / "memory.sqlite").read_bytes()
+
+
+def test_an_earlier_releases_memory_is_kept_out_by_its_run(machine, tmp_path):
+    earlier, _ = desk({}, store=tmp_path / "old")
+    for run in ("hers", "his"):
+        old = {"scope": "team", "owner": "desk", "author": "billing", "run": run, "text": run}
+        earlier.memory._stored.put(("team", "desk"), run, old)
+    one, other = machine("one"), machine("other", {"billing": ["Sent."]})
+    other.run("invoice", user="ann", id="hers")
+    other.forget("ann")
+    shutil.copytree(earlier._runner.store.home, one._runner.store.home, dirs_exist_ok=True)
+    assert [note.text for note in one.memory.notes()] == ["his"]
+
+
+@pytest.mark.parametrize(
+    ("version", "owner", "left"), [(1, None, 0), (2, None, 0), (2, "shop", 0), (2, "", 1)]
+)
+def test_an_old_file_of_examples_moves_in_without_a_forgotten_users(machine, version, owner, left):
+    one, other = machine("one"), machine("other", {"supervisor": ["Mended."]})
+    if version == 1:  # it names no user, so the words tell
+        other.run("the screen  FLICKERS", user="sam")
+    other.forget("sam", owner=owner)
+    (home := one._runner.store.home).mkdir(parents=True, exist_ok=True)
+    script = (Path(__file__).parents[1] / f"fixtures/examples-v{version}.sql").read_text()
+    with closing(sqlite3.connect(home / "examples.sqlite")) as old:
+        old.executescript(script.replace("'','sam'", "'shop','sam'"))
+    assert len(one.examples.candidates()) == left
+    assert len(one.examples.accepted()) == (version == 1)
+
+
+def test_an_examples_id_with_a_nul_is_unknown(machine):
+    with pytest.raises(InputError, match="There is no example"):
+        machine("one").examples.accept("a\0")
 
 
 @pytest.mark.parametrize("moves_in", [False, True])

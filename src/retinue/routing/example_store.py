@@ -11,11 +11,12 @@ from langgraph.store.base import BaseStore, PutOp
 from pydantic import BaseModel, ConfigDict
 
 from retinue.core.errors import InputError, choices
+from retinue.core.folding import fold
 from retinue.core.identity import Identity
 from retinue.core.names import name_key, new_id
 from retinue.core.text import storable
 from retinue.routing import examples_file
-from retinue.routing.words import fold
+from retinue.storage.forgotten import ForgottenUsers
 from retinue.storage.items import ItemStore, check_version, items_in
 
 Source = Literal["clarification", "correction", "model"]
@@ -94,7 +95,7 @@ class ExampleStore:
         with self._open() as store:
             changed = {}
             for turn, id in enumerate(dict.fromkeys(ids), time.time_ns()):
-                known = _get(store, id)
+                known = _get(store, id) if id.isalnum() else None  # PostgreSQL refuses a NUL
                 if not (known and known["text"] and name_key(known["agent"]) in self._agents):
                     raise InputError(f"There is no example {id}. See: retinue examples list")
                 # A dropped example keeps only its id, so that it is not proposed again.
@@ -127,7 +128,8 @@ class ExampleStore:
         if (file := self._old_file) and file.exists():
             with self._store.open(alone=True) as store:
                 old = examples_file.read(file) if file.exists() else []
-                _write(store, {each["id"]: each for each in old}, revises=True)
+                forgotten = ForgottenUsers(store)
+                _write(store, {e["id"]: e for e in old if not forgotten.had(e)}, revises=True)
             file.unlink(missing_ok=True)
         with self._store.open(alone=alone) as store:
             yield store

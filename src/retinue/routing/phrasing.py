@@ -2,7 +2,7 @@
 
 import regex
 
-from retinue.routing.words import fold
+from retinue.core.folding import fold
 
 _JOINER = r"(?:and|also|then|plus|as well as|after that|afterwards|additionally|by the way|btw)"
 _ASKING = r"(?:(?:can|could|would) you|how (?:do|can) i|how (?:much|many)|what(?:'s| is| are))"

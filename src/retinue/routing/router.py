@@ -8,6 +8,7 @@ from typing import NamedTuple
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import InputError, StoreError
+from retinue.core.folding import fold
 from retinue.core.identity import Identity
 from retinue.core.routing import Routing
 from retinue.core.text import storable
@@ -18,7 +19,7 @@ from retinue.routing.phrasing import is_follow_up
 from retinue.routing.rules import Rules
 from retinue.routing.tier import ExampleTier
 from retinue.routing.verdict import Verdict
-from retinue.routing.words import fold, listed
+from retinue.routing.words import listed
 from retinue.storage.items import ItemStore
 
 FEW_EXAMPLES = 5

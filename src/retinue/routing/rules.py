@@ -9,7 +9,8 @@ import regex
 from retinue.core.agent import Agent
 from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError
-from retinue.routing.words import compose, fold, has_phrase, listed
+from retinue.core.folding import compose, fold
+from retinue.routing.words import has_phrase, listed
 
 PATTERN_SECONDS = 1.0  # for all of a team's patterns on one request
 MAX_RULE_LENGTH = 2_000

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from retinue.core.agent import Agent
 from retinue.core.errors import StoreError, missing_extra
+from retinue.core.folding import fold
 from retinue.core.routing import Routing
 from retinue.core.text import storable
 from retinue.routing import cache
 from retinue.routing.declared import MAX_EXAMPLES
 from retinue.routing.directory import Directory
 from retinue.routing.example_store import MAX_LENGTH, ExampleStore
-from retinue.routing.words import fold
 
 if TYPE_CHECKING:
     from retinue.routing.matcher import Matcher

@@ -1,11 +1,11 @@
 """Words, in any case and any script."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import regex
 
 from retinue.core.agent import Agent
+from retinue.core.folding import fold
 
 # These scripts put no space between words (Korean: before particles), so a word may end anywhere.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -13,23 +13,6 @@ _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--{_UNSPACED}]"
 
 _IS_LETTER = regex.compile(_LETTER, regex.V1)
 _TERM = regex.compile(rf"({_LETTER}+)|({_UNSPACED}+)", regex.V1)
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
-# Unicode allows 30 marks on a letter, and normalising a longer pile takes quadratic time.
-_PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
-_LOOKALIKES = str.maketrans("’‘ʼ‐‑ı", "'''--i")
-
-
-def compose(text: str) -> str:
-    """The text with its accents in one standard form."""
-    return unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
-
-
-def fold(text: str) -> str:
-    """The same for two texts that differ only in case, spacing or Unicode form."""
-    visible = compose(_INVISIBLE.sub("", text.replace("\u200b", " ")))
-    lower = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
-    # Turkish has two letters i, and lowering İ leaves a stray dot.
-    return " ".join(lower.replace("i\u0307", "i").translate(_LOOKALIKES).split())
 
 
 def has_phrase(text: str, phrase: str) -> bool:

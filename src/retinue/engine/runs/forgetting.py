@@ -14,6 +14,7 @@ from retinue.memory import memory
 from retinue.routing import cache
 from retinue.routing.example_store import ExampleStore, forget_in_old_file
 from retinue.storage import items
+from retinue.storage.forgotten import note_forgotten
 from retinue.storage.hosted_blobs import HostedBlobs
 from retinue.storage.store import RunFilter, Unreadable, digests_in
 
@@ -25,7 +26,8 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
     user, store, learned = checked_id(user, "user"), runner.store, _Learned(runner.roster)
     if owner is None:
         owners = await store.owners_of(user) | await in_thread(learned.owners_of, user)
-        owner = sole_owner(f"a user {user!r}", owners)
+        if owners:  # otherwise only another machine's file can tell the owner
+            owner = sole_owner(f"a user {user!r}", owners) or ""
     who, theirs = Identity(owner or None, user), RunFilter(owner=owner or "", user=user)
     runs, digests = set[str](), set[str]()
     schedules = memories = examples = 0
@@ -48,6 +50,7 @@ async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
                 requests += [getattr(first, "request", "") for first in journal[:1]]
         ids = [run.id for run in found]
         # Before the runs go, since only they tell what an earlier release learned from the user.
+        await in_thread(learned.keep_out, user, owner, ids, requests)
         gone = await in_thread(learned.forget, who, {*ids}, requests)
         memories, examples = memories + gone[0], examples + gone[1]
         runs.update(await store.delete(ids))
@@ -83,6 +86,12 @@ class _Learned:
         memories, examples = self._places()
         found = [*(m.owners_of(user) for m in memories), *(e.owners_of(user) for e in examples)]
         return set().union(*found)
+
+    def keep_out(self, user: str, owner: str | None, runs: list[str], requests: list[str]) -> None:
+        """Other machines may have files that are yet to move into the store that they share."""
+        for shared in filter(None, {team.shared.items for team in self._teams()}):
+            with shared.open(alone=True) as store:
+                note_forgotten(store, user, owner, runs, requests)
 
     def forget(self, who: Identity, runs: Collection[str], requests: list[str]) -> tuple[int, int]:
         """Returns how many memories went, and how many examples."""

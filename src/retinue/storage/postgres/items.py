@@ -20,6 +20,7 @@ from retinue.core.errors import StoreError, missing_extra
 from retinue.core.forking import around_fork
 from retinue.core.names import new_id
 from retinue.core.private_files import compact
+from retinue.storage.forgotten import ForgottenUsers
 from retinue.storage.items import ItemStore
 from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, WatchedConnection, execute
 from retinue.storage.rows import hold, lock_key
@@ -27,6 +28,7 @@ from retinue.storage.rows import hold, lock_key
 if TYPE_CHECKING:
     from langgraph.store.postgres import PostgresStore
 
+_ALONE = lock_key("/items")
 # A document's index stays on its machine, as the document does.
 _SHARED = "FROM store WHERE json_extract(CAST(value AS TEXT), '$.passages') IS NULL"
 _MOVE_IN = """
@@ -63,7 +65,7 @@ class PostgresItems(ItemStore):
     def open(self, *, alone: bool = False) -> Iterator[BaseStore]:
         with self._database() as database, database.transaction():
             if alone:
-                hold(partial(execute, database), lock_key("/items"))
+                hold(partial(execute, database), _ALONE)
             yield _store_on(database)
 
     def erase_deleted(self) -> None:
@@ -116,15 +118,20 @@ def _without_nul(encoded: str) -> str:
 
 
 def _move(local: sqlite3.Connection, database: WatchedConnection) -> None:
-    """Of two machines' items with one key, the later is kept."""
+    """Of two machines' items with one key, the later is kept. A forgotten user's are dropped."""
     if not local.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchone():
         return
-    query = f"SELECT prefix, key, CAST(value AS TEXT), created_at, updated_at {_SHARED}"
-    if rows := [
-        (p, k, _without_nul(value), *times) for p, k, value, *times in local.execute(query)
-    ]:
+    columns = "strftime('%s', created_at), prefix, key, CAST(value AS TEXT), created_at, updated_at"
+    if rows := local.execute(f"SELECT {columns} {_SHARED}").fetchall():
         with database.transaction():
-            database.cursor().executemany(_MOVE_IN, rows)
+            hold(partial(execute, database), _ALONE)  # `forget` comes wholly before or after
+            forgotten = ForgottenUsers(_store_on(database))
+            kept = [
+                (prefix, key, _without_nul(value), *times)
+                for made, prefix, key, value, *times in rows
+                if not forgotten.had(json.loads(value), int(made))
+            ]
+            database.cursor().executemany(_MOVE_IN, kept)
             execute(database, _REVISE, new_id())
         local.execute(f"DELETE {_SHARED}")
         compact(local)
