@@ -1,5 +1,6 @@
 """A map's rows come out as they went in, and what a model wrote never runs as a formula."""
 
+import codecs
 import csv
 import json
 import random
@@ -8,6 +9,8 @@ import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import duckdb
+import pandas
 import pytest
 from openpyxl import load_workbook
 from test_tables import workbook
@@ -48,10 +51,12 @@ def test_every_row_and_cell_is_kept_as_written(read, encoding):
     [
         ("Tickets\n\nid,text\n1,Hi\n2,Yo", ["id", "text"], "left out above the header: 'Tickets'"),
         ("1,Hi\n2,Yo", ["column_1", "column_2"], "no header"),
-        ("id,text\n1,Hi, you\n2,Yo", ["id", "text", ""], "row 1 of the data has more cells"),
+        ("id,text\n1,Hi, you\n2,Yo", ["id", "text", ""], "row 2 has more cells"),
+        ("id,to,text\n1,Hi\n2,Bo,Yo", ["id", "to", "text"], "row 2 has fewer cells"),
+        ("a@x.org,Hi\nb@y.org,Yo", ["column_1", "column_2"], "no header"),
         (workbook(A=[["a", "b"], [1, 2], [3, 4]], B=[["c"]]), ["a", "b"], "the sheet 'A' was read"),
     ],
-    ids=["title", "headless", "long row", "sheets"],
+    ids=["title", "headless", "long row", "short row", "addresses", "sheets"],
 )
 def test_what_was_assumed_is_noted(read, content, columns, note):
     table = read(content)
@@ -80,6 +85,16 @@ def test_any_text_survives_writing_and_reading(tmp_path, suffix):
     ]
     write_rows(path := tmp_path / f"out{suffix}", ["a", "b", "c"], rows, own_from=3)
     assert read_rows(path).rows == rows
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+@pytest.mark.parametrize("city", ["Köln", "Bonn"])
+def test_text_beyond_ascii_has_the_mark_that_excel_needs(tmp_path, suffix, separator, city):
+    write_rows(path := tmp_path / f"out{suffix}", ["id", "city"], [["a", city]], 1)
+    assert path.read_bytes().startswith(codecs.BOM_UTF8) == (city == "Köln")
+    assert read_rows(path).columns == ["id", "city"]
+    for frame in pandas.read_csv(path, sep=separator), duckdb.read_csv(path, header=True).df():
+        assert frame.to_dict("records") == [{"id": "a", "city": city}]
 
 
 def test_parquet_keeps_types(tmp_path):

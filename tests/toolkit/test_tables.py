@@ -173,10 +173,79 @@ def test_only_records_become_rows(text, amounts):
         ("Rent,2000\nFood,350", "'Rent 2000' was read as the header, but may be data"),
         ("Shop,Sales,Sales\nName,2023,2024\nN,10,20", "'Name 2023 2024' was read as data, but"),
         ("a,n\nx,1\ny,2\nSmith, Jo,3", "row 4 has more cells than the header"),
+        ("Ana,Berlin\nBo,Paris", "'Ana Berlin' was read as the header, but may be data"),
+        ("It came very late\nI was charged twice", "was read as the header, but may be data"),
+        ("a,n,note\nx,1,200\ny,350,", "1,200 in row 2 was read as two cells, but may be one"),
+        ("a,n,note\nx,1,200\ny,2,500", "1,200 in row 2"),
+        ("a,n,\nx,350,\ny,$12,000.50", "$12,000.50 in row 3"),
+        ("a,n,\nx,3,50\ny,4,", "3,50 in row 2"),
+        ("a,n,tax\nx,1,200,\ny,350,7", "1,200 in row 2"),
+        ("a,n,paid by\nx,1,200\ny,350,Ana", "1,200 in row 2"),
+        ("a,n,price\nx,2,5\ny,7", "row 3 has fewer cells than the header"),
+        ("a;city;n\nx;Bonn;5\ny;7", "row 3 has fewer cells than the header"),
     ],
 )
 def test_a_doubtful_layout_is_voiced(text, warning):
     assert warning in read(text).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name,City\nAna,Berlin\nBo,Paris",
+        "vorname,ort\nAna,Berlin\nBo,Paris",
+        "Feedback\nIt came very late\nI was charged twice",
+        ",Kunde\n0,Ana\n1,Bo",
+        "a,n,note\nx,1\ny,5,late",
+        "a,n,note\nx,1\ny,5",
+        "a,n,price\nx,1,200\ny,5,350",
+        "a,n,price\nx,1,200\ny,5,\nz,7,35",
+        "a,n,price\nx,1,200,\ny,5,350,",
+        'a,n,note\nx,"1,200",\ny,5,',
+    ],
+)
+def test_a_plain_layout_has_no_warning(text):
+    sheet = read(text)
+    assert (len(sheet.fields[0].values), sheet.warnings) == (text.count("\n"), [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ana,\nBo,5\nCy,7",
+        "Ana,Bonn,\nDi,Ulm,\nBo,Paris,5\nCy,Rome,7\nEd,Oslo,9",
+        "Ana,Bonn,Red,n/a\nBo,Paris,Blue,5",
+        "Ana,open\nBo,closed\nCy,open",
+        "A-17,Bolt\nA-204,Nut",
+        "Ana,ana@x.org\nBo,bo@y.org",
+    ],
+)
+def test_a_first_row_that_is_like_the_others_is_a_record(text):
+    sheet = read(text)
+    assert sheet.fields[0].values == [line.split(",")[0] for line in text.splitlines()]
+    assert "no header" in sheet.warnings[0]
+
+
+@pytest.mark.parametrize("row", ["y,1,200", "y,1,200,"])
+def test_a_split_number_is_found_far_down_a_long_file(row):
+    text = "a,n,note\n" + "x,5,late\n" * 2000 + f"{row}\nz,6,\n"
+    assert "1,200 in row 2002" in read(text).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "is_doubted"),
+    [
+        ("lat;lon;kg\n52.520;13.405;1.234", [52.52, 13.405, 1.234], True),
+        ("lat;kg\n52.5200;1.234", [52.52, 1.234], True),
+        ("lat;price;kg\n52.520;2,5;1.234", [52.52, 2.5, 1234], True),
+        ('coords,kg\n"52,13",1.234', [52.13, 1.234], True),
+        ("lat,kg\n52.520,1.234", [52.52, 1.234], False),
+    ],
+)
+def test_coordinates_are_no_thousands_and_settle_no_other_column(text, values, is_doubted):
+    fields = read(text).fields
+    assert [field.values[0] for field in fields] == values
+    assert ("is ambiguous" in fields[-1].warning) == is_doubted
 
 
 @pytest.mark.parametrize(
@@ -187,6 +256,9 @@ def test_a_doubtful_layout_is_voiced(text, warning):
         f"{REGIONS}Total,66\nAverage,22",
         f"Mean,22.0\n{REGIONS}\n** Grand total **,67",
         "North,10\nSouth,25\nInland total,35\nWest,31\nCoast total,31\nGesamt,66",
+        "North,10\nSouth,25\nInland total (net),35\nWest,31",
+        "North,10\nSouth,25\nQ1 subtotal inland,35\nWest,31",
+        f"{REGIONS}Q1_total,66",
         "Total,66\nTotal inland,35\nNorth,10\nSouth,25\nTotal coast,31\nWest,31",
     ],
 )
@@ -203,6 +275,10 @@ def test_a_summary_is_left_out_when_its_label_and_the_arithmetic_agree(body):
         ("Good,4\nPoor,2\nAverage,3\nAverage,9\nAverage,1", "(and 2 more)"),
         ("North,10\nSouth,20\nWest,30", "'West 30' equals the sum of the others"),
         (f"{REGIONS},66", "'66' equals the sum of the others"),
+        (f"{REGIONS},67", "'67' equals the sum of the others, within rounding"),
+        ("a,10.4\nb,20.3\nc,-5.1\nYear,25.7", "'Year 25.7' equals the sum"),
+        ("a,30\nb,45\nInland,76\nc,61\nd,9\nCoast,71", "'Inland 76' equals the sum of the rows"),
+        ("Fine,5\nA total mess,5\nGood,4", "'A total mess 5', is labelled as a summary"),
         (f"{REGIONS}Typical,22", "'Typical 22' equals the mean"),
         ("a,10\nb,25\nInland,35\nc,31\nd,9\nCoast,40", "'Inland 35' equals the sum of the rows"),
         (
@@ -262,6 +338,18 @@ def test_no_header_row_or_cell_is_lost(text, expected):
 @pytest.mark.parametrize("text", ["José,São Paulo", "Käse;3,50 €", "Charged £5", "Søren,Århus"])
 def test_one_row_in_windows_1252(text):
     assert columns(text.encode("cp1252")) == columns(text)
+
+
+@pytest.mark.parametrize("sign", "£¥")
+def test_a_sign_that_a_code_page_takes_for_a_letter_is_voiced(sign):
+    sheet = read(f"item,price\nTea,{sign}5\n".encode("cp1252"))
+    assert sheet.fields[1].values == [5] or f"may mean {sign}" in sheet.warnings[0]
+
+
+@pytest.mark.parametrize(("city", "encoding"), [("Łódź", "cp1250"), ("Москва и Тула", "cp1251")])
+def test_words_in_another_code_page_have_no_warning(city, encoding):
+    sheet = read(f"miasto,n\n{city},5".encode(encoding))
+    assert (sheet.fields[0].values, sheet.warnings) == ([city], [])
 
 
 def test_the_first_accent_may_come_late():

@@ -20,6 +20,9 @@ _DAY_SECONDS = 86_400
 _SAYS_DATE = re.compile(r"(?:\b|_)(?i:date|datum|day)(?:\b|_)|Date")
 _SAYS_LABEL = re.compile(r"(?i)(?:^|[ _])(?:version|release|firmware|section|chapter|phone)$")
 _SAYS_DURATION = re.compile(r"(?i)dura|durée|dauer|elapsed|length|spent|wait|talk|hours")
+_SAYS_DEGREES = re.compile(
+    r"(?i)(?<![a-z])(?:lat|lon|lng|gps)(?![a-z])|^long$|latitud|longitud|[ck]oord|(?:breit|läng)engrad"
+)
 _THREE_PAIRS = re.compile(r"\d\d[-/.]\d\d[-/.]\d\d(?!\d)")
 _NEARLY_NUMBER = re.compile(r"-?[^\x00-\x7f]?\d[\d.,]*(?: [^\W\d]{1,4}\.?|[kM])?")
 _NEARLY_DATE = re.compile(r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?\W+\w+\.?\W\d{4})\b.{0,20}")
@@ -57,10 +60,14 @@ class Field:
 
 def readings_of(name: str, distinct: Iterable[str]) -> Readings:
     cells = [cell for cell in distinct if not is_missing(cell)]
+    numbers = _readings(cells, read_number, MARKS)
+    if _SAYS_DEGREES.search(name):  # 52.520 degrees are not thousands
+        fitting = (m for m in numbers if all(abs(n.value) <= 360 for n in numbers[m].values()))
+        numbers = {mark: numbers[mark] for mark in fitting} or numbers
     return Readings(
         name,
         cells,
-        _readings(cells, read_number, MARKS),
+        numbers,
         _readings(cells, read_date, ORDERS),
         _readings(cells, read_duration, ("hours", "minutes")),
     )
@@ -68,14 +75,21 @@ def readings_of(name: str, distinct: Iterable[str]) -> Readings:
 
 def choose_fields(columns: Sequence[Readings], likelier_mark: str) -> list[Field]:
     """A column that can be read in two ways follows the others, if they show which way is meant."""
-    shown_mark = _shown(column.numbers for column in columns if not _as_labels(column))
+    figures = [column for column in columns if not _as_labels(column)]
+    shown_mark = _shown(column.numbers for column in figures)
+    # Coordinates are written in their own way in any country, so alone they overrule nothing.
+    amounts = (column.numbers for column in figures if not _SAYS_DEGREES.search(column.name))
+    if shown_mark != likelier_mark and not _shown(amounts):
+        is_sure, shown_mark = False, "." if shown_mark else None
+    else:
+        is_sure = bool(shown_mark)
     shown_order = _shown(column.dates for column in columns)
     mark = shown_mark or likelier_mark
     order = shown_order or ("day" if mark == "," else "month")
 
     def chosen(column: Readings) -> Field:
         if column.numbers:
-            return _as_labels(column) or _numbers(column, mark, sure=bool(shown_mark))
+            return _as_labels(column) or _numbers(column, mark, is_sure)
         if column.dates:
             return _dates(column, order, sure=bool(shown_order))
         if column.durations:

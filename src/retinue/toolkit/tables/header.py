@@ -13,6 +13,12 @@ from retinue.toolkit.tables.grid import Grid, UnreadableTable, texts
 _SAMPLE = 200
 _COMPARED = 10
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_LABEL = re.compile(r"[^\W\d]+(?:[ ./-][^\W\d]+){0,2}")
+_COLUMN_WORDS = re.compile(
+    r"(?i)(?:(?:id|key|code|(?:first|last|full|user)?name|first|last|title|text|note|comment"
+    r"|message|description|question|answer|request|review|label|category|type|status|value|item"
+    r"|product|customer|user|agent|team|e-?mail|address|city|country|region|date)s?[ _]?)+"
+)
 
 Row = list[str]
 
@@ -38,6 +44,12 @@ def find_header(grid: Grid) -> Header:
     first = _first_full(rows)
     below = rows[first + 1 : first + 1 + _COMPARED]
     is_data = _is_data(rows[first], below)
+    # Records with empty cells may come before the first full one.
+    while is_data and first and sample[first - 1][0] + 1 == sample[first][0]:
+        above = rows[first - 1]
+        if len(above) < len(rows[first]) or _is_remark(above) or not _is_data(above, rows[first:]):
+            break
+        first -= 1
     # A blank row sets a title apart, unless nothing below it could be the header.
     is_joined = first > 0 and (is_data or sample[first - 1][0] + 1 == sample[first][0])
     if is_joined and _heads(rows[first - 1], rows[first], below, is_data):
@@ -48,7 +60,7 @@ def find_header(grid: Grid) -> Header:
         header.notes.append(f"left out above the header: {quote(rows[:first])}")
     if is_data:
         header.warnings.append(f"it seems to have no header, so row {place + 1} was read as data")
-    elif _has_a_lone_year(rows[first]):
+    elif _has_a_lone_year(rows[first]) or _is_like_its_records(rows[first], rows[first + 1 :]):
         header.warnings.append(f"{quote([rows[first]])} was read as the header, but may be data")
     elif _starts_with_years(below):
         header.warnings.append(f"{quote(below[:1])} was read as data, but may be a second header")
@@ -85,7 +97,7 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
         return False
     if is_data:
         return not _is_data(above, [row])
-    if any(map(_holds_figures, _columns(row, below))):
+    if any(map(_holds_figures, columns_under(row, below))):
         return False  # words above figures are the header
     are_names = _filled(above) >= min(2, _filled(row)) and not any(map(is_figure, above))
     is_labelled_value = above[0].endswith(":") and _filled(above) < _filled(row)
@@ -93,14 +105,43 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:
-    """Whether it has figures, and no word where the rows below it have figures."""
+    """Whether it has no word where the rows below it have figures, and is like them."""
     if _are_periods(row) and not (below and all(map(_are_periods, below))):
         return False
-    pairs = zip(row, _columns(row, below), strict=True)
+    pairs = list(zip(row, columns_under(row, below), strict=True))
     over_figures = [cell for cell, column in pairs if _holds_figures(column)]
-    return any(map(is_figure, over_figures)) and all(
-        is_figure(cell) or is_missing(cell) for cell in over_figures
-    )
+    if any(map(is_figure, over_figures)):
+        return all(is_figure(cell) or is_missing(cell) for cell in over_figures)
+    if not _is_like_its_records(row, below):
+        return False
+    # A name does not come again in its column, as a value or a pattern such as A-17 does.
+    others = columns_under(row, [other for other in below if other != row])
+    recurs = (cell and _pattern(cell) in map(_pattern, others[n]) for n, cell in enumerate(row))
+    return bool(over_figures and row[0]) or any(recurs)
+
+
+def _is_like_its_records(row: Row, below: list[Row]) -> bool:
+    """Whether nothing shows it to be a header: its words, their style, or figures below them."""
+    if not below or _are_periods(row) or any(map(_COLUMN_WORDS.fullmatch, row)):
+        return False
+    if not row[0] and below[0][0] in ("0", "1"):  # a data frame's index has no name
+        return False
+    for cell, column in zip(row, columns_under(row, below), strict=True):
+        styles = {_style(other) for other in column if not is_missing(other) and other != cell}
+        is_set_apart = _style(cell) and styles and _style(cell) not in styles
+        if not is_missing(cell) and (_holds_figures(column) or is_set_apart):
+            return False
+    return True
+
+
+def _style(cell: str) -> str:
+    """How a few plain words are written. Any other text, such as a sentence, has no style."""
+    return ("lower" if cell[0].islower() else "capital") if _LABEL.fullmatch(cell) else ""
+
+
+def _pattern(cell: str) -> str:
+    """The same for two addresses, and for two codes that differ only in their digits."""
+    return re.sub(r"\d+", "0", re.sub(r"^\S+(@|://)\S+$", r"\1", cell))
 
 
 def _are_periods(row: Row) -> bool:
@@ -124,7 +165,7 @@ def _starts_with_years(rows: list[Row]) -> bool:
     return are_years and bool(second) and not any(map(_YEAR.fullmatch, second))
 
 
-def _columns(row: Row, below: list[Row]) -> list[Row]:
+def columns_under(row: Row, below: list[Row]) -> list[Row]:
     return [[other[n] for other in below if n < len(other)] for n in range(len(row))]
 
 

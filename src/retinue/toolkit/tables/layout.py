@@ -48,12 +48,6 @@ def keep_records(cells: StagedCells, header: Row) -> None:
         cells.delete(" AND ".join(f"{c} = {literal(name)}" for c, name in named if name))
         _drop_units(cells)
         _drop_footnotes(cells)
-    if beyond := cells.columns[len(header) :]:
-        for rowid in cells.rows(f"WHERE coalesce({', '.join(beyond)}) IS NOT NULL LIMIT 1"):
-            cells.warnings.append(
-                f"row {cells.first_row + rowid} has more cells than the header, "
-                "so its values may be misplaced"
-            )
 
 
 def _drop_units(cells: StagedCells) -> None:

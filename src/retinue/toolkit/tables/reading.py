@@ -1,5 +1,8 @@
 """The one reader of tables: from a file in any format to grids of its cells."""
 
+import re
+import unicodedata
+from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path, PurePath
@@ -15,6 +18,8 @@ from retinue.toolkit.tables.workbook import XLS, XLSX, read_workbook
 PARQUET = b"PAR1\x15"
 TABLES = (".csv", ".tsv", ".tab", ".psv", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".parquet")
 MAYBE_TABLES = (".txt", ".json", ".dat")
+
+_LONE_LETTER = re.compile(r"(?<![^\W\d])[^\W\d\0-\x7f](?![^\W\d])")
 
 
 def read_grids(
@@ -59,7 +64,19 @@ def _from_text(content: bytes, suffix: str, recognises: Recogniser | None) -> Gr
         grid = read_delimited(text, recognises)
     if not encoding.lower().startswith("utf"):
         grid.notes.append(f"its text was read as {encoding}")
+        grid.warnings += islice(_doubtful_signs(text, encoding), 1)
     return grid
+
+
+def _doubtful_signs(text: str, encoding: str) -> Iterator[str]:
+    """Only words tell one code page from another, and a sign such as £ is in no word."""
+    for letter in dict.fromkeys(_LONE_LETTER.findall(text, 0, 500_000)):
+        sign = letter.encode(encoding).decode("cp1252", "replace")
+        if len(sign) == 1 and sign != letter and unicodedata.category(sign) in ("Sc", "No"):
+            yield (
+                f"it does not name its encoding, so {letter} was read as {encoding} has it, but "
+                f"may mean {sign}. Save it as CSV UTF-8"
+            )
 
 
 def _is_cover_page(grid: Grid) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from retinue.core.errors import ConfigError, InputError
 from retinue.core.text import count
+from retinue.toolkit.tables.alignment import misplaced_cells
 from retinue.toolkit.tables.delimited import DelimitedRows
 from retinue.toolkit.tables.grid import (
     Grid,
@@ -66,10 +67,10 @@ def _contents(grid: Grid) -> tuple[list[str], list[list[Any]], list[str]]:
     while rows and not grid.has_header and not any(texts(rows[-1])):
         rows.pop()
     notes = grid.notes + grid.warnings + header.notes + header.warnings
+    notes += misplaced_cells(grid, header)
     columns = [as_text(cell) for cell in header.cells]
-    if long := [n for n, row in enumerate(rows, start=1) if any(texts(row[len(columns) :]))]:
-        notes.append(f"row {long[0]} of the data has more cells than the header, so check it")
-        columns += [""] * (max(len(rows[number - 1]) for number in long) - len(columns))
+    widths = (len(row) for row in rows if any(texts(row[len(columns) :])))
+    columns += [""] * (max(widths, default=0) - len(columns))
     check_size(len(rows) * len(columns), len(columns))
     gap = "" if isinstance(grid.rows, DelimitedRows) else None
     for row in rows:

@@ -7,6 +7,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, InvalidInputException
 
+from retinue.toolkit.tables.alignment import misplaced_cells
 from retinue.toolkit.tables.delimited import DelimitedRows
 from retinue.toolkit.tables.duckdb_setup import literal
 from retinue.toolkit.tables.grid import Grid, as_text, check_size
@@ -24,9 +25,9 @@ def stage(connection: DuckDBPyConnection, grid: Grid, header: Header, scratch: P
     Each row of the grid is one of the table, in order. A cell is trimmed, and NULL if empty.
     """
     try:
-        return _as_saved(connection, grid, header, scratch) or _rewritten(
-            connection, grid, header, scratch
-        )
+        width = _as_saved(connection, grid, header, scratch)
+        grid.warnings += misplaced_cells(grid, header, are_even=bool(width))
+        return width or _rewritten(connection, grid, header, scratch)
     finally:
         scratch.unlink(missing_ok=True)
 

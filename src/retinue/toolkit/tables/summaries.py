@@ -23,9 +23,14 @@ _MEANS = (
 _EITHER = "all|overall|combined|alle|tous|toutes|ensemble|todos|todas|tutti|median|min|max|count"
 _WORDS = f"{_SUMS}|{_MEANS}|{_EITHER}"
 LONGEST_LABEL = 60
-# Python and DuckDB read this alike.
-LABEL = rf"(?i)^[-*=_ (\[]*({_WORDS})(?:[ .:/(*=\])]|$)|[ /(]({_WORDS})[-*=_ .:)\]]*$"
+_GAP = r"[-–_ .,:/*=()\[\]]"
+# Python and DuckDB read this alike. A word for a sum counts anywhere, and the others at an end.
+LABEL = (
+    rf"(?i)^[-*=_ (\[]*({_WORDS})(?:[ .:/(*=\])]|$)|[ /(]({_WORDS})[-*=_ .:)\]]*$"
+    rf"|(?:^|{_GAP})({_SUMS})(?:{_GAP}|$)"
+)
 
+_MOST_WORDS = 4
 _MOST_SECTIONS = 20
 _ROUNDED_SHARE = 0.02
 
@@ -55,6 +60,8 @@ class Tally:
 class SummaryLabel:
     text: str
     word: str
+    is_inside: bool
+    """Whether the word is within the text, where it more often means something else."""
 
     @property
     def says_sum(self) -> bool:
@@ -70,8 +77,11 @@ def label_of(row: Sequence[str]) -> SummaryLabel | None:
     """Its first text, if that speaks of a summary. A later one must say "total" or just "all"."""
     for place, cell in enumerate(cell for cell in row if cell and not is_figure(cell)):
         if len(cell) <= LONGEST_LABEL and (found := re.search(LABEL, cell)):
-            label = SummaryLabel(cell.lower(), (found[1] or found[2]).lower())
-            if not place or label.says_sum or label.text == "all":
+            label = SummaryLabel(
+                cell.lower(), (found[1] or found[2] or found[3]).lower(), bool(found[3])
+            )
+            is_remark = label.is_inside and len(cell.split()) > _MOST_WORDS
+            if not place or (label.says_sum and not is_remark) or label.text == "all":
                 return label
     return None
 
@@ -118,15 +128,22 @@ def _adding_up(
 
 def _fits(label: SummaryLabel, amounts: Amounts, group: Tally) -> bool:
     """At least half of its numbers must be sums or means: the rest may be years or shares."""
-    if max(group.counts, default=0) < (1 if label.says_sum else 2):
+    if max(group.counts, default=0) < (1 if label.says_sum and not label.is_inside else 2):
         return False
     sums = means = 0
     for amount, total, count in zip(amounts, group.sums, group.counts, strict=True):
         if amount is not None and count and (amount or not total):
-            # Each part may have been rounded to the place at which the summary ends.
-            half = 10.0 ** min(0, int(Decimal(f"{amount:.12g}").as_tuple().exponent)) / 2
-            slack = min(half * (count + 1), _ROUNDED_SHARE * abs(amount))
-            sums += (is_sum := abs(amount - total) <= slack + 1e-9 * abs(total))
-            means += not is_sum and abs(amount - total / count) <= half * 1.001
+            sums += (is_sum := is_rounded_sum(amount, total, count))
+            means += not is_sum and abs(amount - total / count) <= _half_step(amount) * 1.001
     is_as_labelled = sums if label.says_sum else means or not re.fullmatch(_MEANS, label.word)
     return bool(is_as_labelled) and 2 * (sums + means) >= sum(a is not None for a in amounts) > 0
+
+
+def is_rounded_sum(amount: float, total: float, parts: int) -> bool:
+    """Each part may have been rounded to the place at which the summary ends."""
+    off = abs(amount - total) - 1e-9 * abs(total)
+    return off <= _ROUNDED_SHARE * abs(amount) and off <= _half_step(amount) * (parts + 1)
+
+
+def _half_step(amount: float) -> float:
+    return 10.0 ** min(0, int(Decimal(f"{amount:.12g}").as_tuple().exponent)) / 2

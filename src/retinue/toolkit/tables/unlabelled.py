@@ -11,7 +11,7 @@ from retinue.toolkit.tables.columns import Field
 from retinue.toolkit.tables.duckdb_setup import quoted
 from retinue.toolkit.tables.grid import texts
 from retinue.toolkit.tables.header import quote
-from retinue.toolkit.tables.summaries import Amounts
+from retinue.toolkit.tables.summaries import Amounts, is_rounded_sum
 
 _HALF_CENT = 0.0055
 _MOST_IN_SECTIONS = 100_000  # numbers
@@ -24,8 +24,8 @@ def unlabelled_summaries(
     names = [quoted(field.name) for field in fields if field.read]
     totals = {amount for row in dropped for amount in row}
     return [
-        f"the row {quote([texts(row)])} equals the {what}. It was kept, since its label does not "
-        "say that it is a summary"
+        f"the row {quote([texts(row)])} equals the {what}, within rounding. It was kept, "
+        "since its label does not say that it is a summary"
         for row, what in islice(_suspects(connection, table, names, totals), 1 if names else 0)
     ]
 
@@ -45,6 +45,11 @@ def _suspects(
             if round(total, 6) in totals:
                 return  # a total that counted every row shows that they are all records
             sums[name] = total / 2
+            if abs(total) < 2.1 * max(-least, most):  # only then can one row be about half of it
+                query = f"SELECT arg_min({name}, abs({name} - {total / 2!r}::DOUBLE)) FROM {table}"
+                ((nearest,),) = connection.sql(query).fetchall()
+                if is_rounded_sum(nearest, total - nearest, int(count) - 1):
+                    sums[name] = nearest
             means |= {name: total / count} if count > 3 else {}
     present = f"list_count([{', '.join(f'{name}::DOUBLE' for name in names)}])"
     for what, values, first in (("sum", sums, 0), ("mean", means, rows - 1)):
@@ -60,7 +65,7 @@ def _suspects(
             columns = zip(*(numbers[place] for place in order), strict=True)
             for place in filter(None, map(_first_subtotal, columns)):
                 (row,) = connection.sql(f"FROM {table} LIMIT 1 OFFSET {order[place]}").fetchall()
-                yield row, f"sum of the rows {side} it, and is not the only such row"
+                yield row, f"sum of the rows {side} it, as other rows do"
 
 
 def _first_subtotal(column: Sequence[float | None]) -> int:
@@ -68,7 +73,7 @@ def _first_subtotal(column: Sequence[float | None]) -> int:
     ends: list[int] = []
     total, count = 0.0, 0
     for place, value in enumerate(column):
-        if value and count > 1 and abs(value - total) < _HALF_CENT:
+        if value and count > 1 and is_rounded_sum(value, total, count):
             ends.append(place)
             total, count = 0.0, 0
         elif value:

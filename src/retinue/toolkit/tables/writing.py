@@ -72,12 +72,18 @@ def _write(path: Path, columns: Sequence[str], rows: Rows, own_from: int) -> Non
     else:
         with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             if path.suffix in _SEPARATORS:
-                csv.writer(file, delimiter=_SEPARATORS[path.suffix]).writerows(
-                    [*map(as_text, row[:own_from]), *map(_harmless, row[own_from:])]
-                    for row in (columns, *rows)
-                )
+                _write_delimited(file, _SEPARATORS[path.suffix], [columns, *rows], own_from)
             else:
                 _write_lines(file, columns, rows)
+
+
+def _write_delimited(file: TextIO, separator: str, rows: Rows, own_from: int) -> None:
+    # Excel needs a byte order mark to read UTF-8. ASCII needs none, and scripts trip over one.
+    if not all(as_text(cell).isascii() for row in rows for cell in row):
+        file.write("\ufeff")
+    csv.writer(file, delimiter=separator).writerows(
+        [*map(as_text, row[:own_from]), *map(_harmless, row[own_from:])] for row in rows
+    )
 
 
 def _harmless(cell: Any) -> str:
