@@ -1,6 +1,7 @@
 """A thread's next request answers what its last run has asked, and requests are taken in order."""
 
 import asyncio
+import time
 
 import pytest
 from desk import after, desk, refund, seen_by
@@ -311,6 +312,31 @@ def test_under_a_host_a_yes_that_may_be_meant_otherwise_approves_nothing():
     graph, _ = asking_host()
     state = graph.invoke({"messages": [("ai", "Shall I close this chat?"), "yes"]}, THREAD)
     assert state["messages"][-1].text == "New: yes"
+
+
+@pytest.mark.parametrize("yes", [lambda: {"messages": "yes"}, lambda: Command(resume="yes")])
+@pytest.mark.parametrize("in_a_fork", [False, True])
+def test_a_queued_yes_answers_no_approval_that_was_asked_after_it(yes, in_a_fork):
+    def received(config):
+        stamp = {"__request_start_time_ms__": time.time() * 1000 - 1}
+        return {"configurable": config["configurable"] | stamp}
+
+    def waiting():
+        return [question["arguments"] for question in graph.get_state(THREAD).values["questions"]]
+
+    graph, _ = asking_host()
+    then = graph.get_state(THREAD).config if in_a_fork else THREAD
+    if in_a_fork:
+        graph.invoke({"messages": "no"}, THREAD)
+    first, queued = received(then), received(THREAD)
+    graph.invoke(yes(), first)
+    assert waiting() == [{"order": 8}]
+    state = graph.invoke(yes(), queued)
+    assert (
+        waiting() == [{"order": 8}] == [each.value["arguments"] for each in state["__interrupt__"]]
+    )
+    graph.invoke(yes(), received(THREAD))
+    assert waiting() == []
 
 
 def test_a_hosts_application_may_repeat_the_question_as_a_message():

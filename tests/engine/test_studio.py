@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -137,3 +138,25 @@ def test_an_edit_regenerate_and_a_fork_inside_a_fan_out(studio, provider, retinu
     first = run(input={"messages": [("user", "An outage, and a complaint")]})[0]
     second = run(checkpoint=before("subtask", "subtask"))[0]
     assert "ticket C2" in first and second == first.replace("One", "Two")
+
+
+def test_a_yes_that_the_server_queued_approves_nothing_that_was_asked_later(studio, provider):
+    thread, is_queued = studio.threads.create()["thread_id"], threading.Event()
+
+    def order(_):
+        is_queued.wait(30)
+        return call("place_order", symbol="CIRQ", side="buy", shares=10)
+
+    def send(text):
+        said = {"messages": [("user", text)]}
+        return studio.runs.create(thread, "desk", input=said, multitask_strategy="enqueue")
+
+    def last_message(run):
+        return studio.runs.join(thread, run["run_id"])["messages"][-1]["content"]
+
+    provider.script = {"trader": [order, "Bought."]}
+    send("Buy 10 shares of CIRQ")
+    queued = send("yes")
+    is_queued.set()
+    assert "q1: Approve place_order" in last_message(queued)
+    assert last_message(send("yes")) == "Bought."

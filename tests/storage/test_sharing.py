@@ -1,5 +1,6 @@
 """Machines that share PostgreSQL share memory, learned examples and rates."""
 
+import json
 import shutil
 import sqlite3
 import time
@@ -10,9 +11,11 @@ from pathlib import Path
 import psycopg
 import pytest
 from desk import desk
+from langgraph.store.memory import InMemoryStore
 
 from retinue import ConfigError, InputError
 from retinue.core.identity import Identity
+from retinue.storage.forgotten import ForgottenUsers
 from retinue.testing import call
 
 REMEMBERS = {"tools": ["remember", "recall"]}
@@ -188,3 +191,11 @@ def test_a_rate_holds_for_all_machines_together(machine, postgres):
     with psycopg.connect(postgres, autocommit=True) as database:
         database.execute("UPDATE retinue.starts SET time = time - 3600")
     assert other.run("invoice").status == "done"
+
+
+def test_the_digests_of_format_1_still_name_their_user():
+    note = json.loads((Path(__file__).parents[1] / "fixtures/forgotten-v1.json").read_text())
+    (store := InMemoryStore()).put(("retinue", "forgotten"), "a", note)
+    had = ForgottenUsers(store).had
+    assert had({"scope": "user", "owner": "shop\tsam"}) and had({"scope": "team", "run": "r1"})
+    assert had({"text": "my invoice"}) and not had({"owner": "bank", "user": "sam"})

@@ -23,6 +23,11 @@ _GAP = r"(?:\]\([^()\s]*\))?(?:#|[,:;]\s?|\s[-–—|]\s|\s)[(\[]?(?:on |at )?"
 _SECTION = r"(?:(?:section|chapter|clause|§)\s?[\w.]{1,12},\s)?"
 _NEXT_PAGES = rf"(?:(?:[,;]|,? and)\s{_PAGES}(?!\d|\s(?:of|in)\s|,\s\S+\.\w)){{0,20}}"
 _PAGES_AFTER = re.compile(rf"{_CLOSE}{_GAP}{_SECTION}({_PAGES}{_NEXT_PAGES})", re.I)
+# Word files have lines in place of pages. Further off, a number may be a year or an amount.
+_NUMBERED = (".pdf", ".pptx", ".xlsx", ".xlsm")
+_NUMBER_AFTER = re.compile(
+    rf"{_CLOSE}(?:[:#](\d{{1,6}}(?:[-–,]\d{{1,6}}){{0,20}})|[:,]?\s(\d{{1,3}}{_MORE})\])"
+)
 _NAME = rf"{_OPEN}(?:(?:(?!(?:and|or|the|in|of|is|to)\s)[\w-]+\s){{1,3}})?\S+$"
 _PAGES_BEFORE = re.compile(
     rf"(?:\b({_PAGES})\s(?:of|in)\s(?:the\s)?|[\[(]({_PAGES}),\s){_NAME}", re.I
@@ -97,7 +102,8 @@ def citations_in(text: str) -> Iterator[Citation]:
         if "://" in lead.split()[-1] or re.match(r"\]\(\w+://", rest):
             continue
         stem = lead.removesuffix(found[0])
-        if pages := _PAGES_AFTER.match(rest) or _PAGES_BEFORE.search(lead):
+        bare = _NUMBER_AFTER.match(rest) if found[0].lower() in _NUMBERED else None
+        if pages := _PAGES_AFTER.match(rest) or _PAGES_BEFORE.search(lead) or bare:
             numbers = re.findall(r"\d+", pages[1] or pages[2])
             yield Citation(lead, tuple(map(int, numbers)))
         elif _names_a_source(stem, rest) or any(found.start() in each for each in lists):

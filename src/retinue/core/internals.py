@@ -4,6 +4,7 @@ The tests of this module fail when a LangGraph release moves any of it.
 """
 
 import copy
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -84,6 +85,11 @@ async def drop_bare_answer() -> None:
         outermost = {"checkpoint_ns": "", "checkpoint_id": configurable["checkpoint_map"][""]}
         config = {"configurable": {"thread_id": str(configurable["thread_id"]), **outermost}}
         await checkpointer.aput_writes(config, [(_RESUME, None)], _NO_TASK)
+
+
+def request_time(configurable: Mapping[str, Any]) -> float:
+    """When a LangGraph server received the request, which it may have queued. Else infinity."""
+    return float(configurable.get("__request_start_time_ms__", math.inf) + 1) / 1000
 
 
 def as_subclass(graph: Graph, kind: type[G]) -> G:

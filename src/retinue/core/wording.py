@@ -34,7 +34,7 @@ class Wording:
     tell_more: Template = "What else can you tell me?"
     """For a remote agent that wants an answer, and gives no question."""
     which_question: Template = (
-        "Several questions are open. Which one does that answer? Reply with its id.\n{questions}"
+        "Which one of the open questions does that answer? Reply with its id.\n{questions}"
     )
     answer_each: Template = "Begin each answer on a new line, with its id and a colon."
     incomplete: Template = "This answer is incomplete. {missing}"

@@ -1,7 +1,7 @@
 """Whether a thread's next request answers what its last run has asked, and how."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from retinue.core.errors import InputError
@@ -33,8 +33,12 @@ def reply_to(
     by: str | None,
     *,
     may_approve: bool,
+    unseen: Collection[str] = (),
 ) -> Reply | None:
-    """None if the request starts a run of its own. `questions` are those that it could answer."""
+    """None if the request starts a run of its own. `questions` are those that it could answer.
+
+    `unseen` are the ids of any that were asked after it was sent.
+    """
     own = {q.id: q for q in questions if not q.explicit and (may_approve or q.kind != "approval")}
     if not own or order.stop or order.result_type not in (None, record.started.result_type):
         return None
@@ -49,6 +53,8 @@ def reply_to(
         if not said and (named or len(own) > 1):
             return Reply(which=_which(record, [*own.values()], order))
         said = said or dict.fromkeys(own, text)
+    if any(id in unseen for id in said):
+        return Reply(which=_which(record, [*own.values()], order))
     try:
         answers = [in_plain_words(own[id], said[id], by, record.wording, files) for id in said]
     except InputError:  # as when a graph allows no such decision

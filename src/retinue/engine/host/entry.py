@@ -5,7 +5,7 @@ from typing import Any
 
 from retinue.core import events
 from retinue.core.errors import InputError
-from retinue.core.internals import read_state
+from retinue.core.internals import read_state, request_time
 from retinue.core.names import SUPERVISOR
 from retinue.core.order import Order
 from retinue.core.record import RunRecord
@@ -76,7 +76,14 @@ class EntryState:
         said, by = self.said, hosted_identity(configurable).user
         order = Order(id=last.id, thread=self.place.thread, request=said.request, stop=said.stop)
         may_approve = configurable.get("may_approve", True) is True
-        return reply_to(record, seen, order, by, may_approve=may_approve)
+        unseen = self.unseen_approvals(record)
+        return reply_to(record, seen, order, by, may_approve=may_approve, unseen=unseen)
+
+    def unseen_approvals(self, record: RunRecord) -> list[str]:
+        """The ids of the open ones that were asked while this request lay in the host's queue."""
+        sent = request_time(self.place.configurable)
+        approvals = (q.id for q in record.open_questions() if q.kind == "approval")
+        return [id for id in approvals if record.questions[id].time > sent]
 
     def has_gone_back(self, record: RunRecord) -> bool:
         """Whether the host has taken the run past this state, on another branch of the thread."""

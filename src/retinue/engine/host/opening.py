@@ -61,6 +61,7 @@ class _Opening:
         self._place = Place(roster.settings, roster.shared.store)
         self._entry = EntryState(self._keys, self._place, redactor_for(roster), node)
         self._state = self._entry.state
+        self._unseen: list[str] = []
 
     async def open(self) -> None:
         state, place = self._state, self._place
@@ -69,6 +70,8 @@ class _Opening:
         found = await place.find(state["run"]) if "run" in state else None
         edits.check_position(state, len(found.journal) if found else None)
         record, entry = found and RunRecord.of(found.journal), self._entry
+        if record:  # now, since a fork gives its events new times
+            self._unseen = entry.unseen_approvals(record)
         if record and not entry.shows_an_end and (replies := record.replies()):
             entry.leave_out(replies)
         is_new = entry.is_a_new_request(found)
@@ -251,7 +254,9 @@ class _Opening:
         # After an edit LangGraph cannot tell which of several questions a bare answer is for.
         is_new_here = all(step.checkpoint != self._place.checkpoint for step in record.steps)
         is_ambiguous = is_new_here and self._entry.cursor and len(record.open_questions()) > 1
-        invocation.answerable = 0 if is_ambiguous and not self._place.outer else record.length
+        before = [asked.seq - 1 for id, asked in record.questions.items() if id in self._unseen]
+        answerable = 0 if is_ambiguous else min(before, default=record.length)
+        invocation.answerable = record.length if self._place.outer else answerable
         if self._place.checkpointer:
             invocation.checkpoint, invocation.shown = self._place.checkpoint, cursor
             journal.add(

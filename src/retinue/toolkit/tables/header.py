@@ -122,14 +122,16 @@ def _is_data(row: Row, below: list[Row]) -> bool:
 
 def _is_like_its_records(row: Row, below: list[Row]) -> bool:
     """Whether nothing shows it to be a header: its words, their style, or figures below them."""
-    if not below or _are_periods(row) or any(map(_COLUMN_WORDS.fullmatch, row)):
+    below = [other for other in below if other != row]
+    if not below or _are_periods(row):
         return False
     if not row[0] and below[0][0] in ("0", "1"):  # a data frame's index has no name
         return False
     for cell, column in zip(row, columns_under(row, below), strict=True):
-        styles = {_style(other) for other in column if not is_missing(other) and other != cell}
+        styles = {_style(other) for other in column if not is_missing(other)}
         is_set_apart = _style(cell) and styles and _style(cell) not in styles
-        if not is_missing(cell) and (_holds_figures(column) or is_set_apart):
+        is_a_name = _COLUMN_WORDS.fullmatch(cell) and not any(map(_COLUMN_WORDS.fullmatch, column))
+        if not is_missing(cell) and (_holds_figures(column) or is_set_apart or is_a_name):
             return False
     return True
 
