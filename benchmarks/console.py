@@ -32,8 +32,8 @@ TEAM_FILE = """
 model: openai:unused
 store: runs.sqlite
 agents:
-  billing: {description: Invoices}
-  tech: {description: Bugs}
+  - {name: billing, description: Invoices}
+  - {name: tech, description: Bugs}
 """
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 from pydantic_core import to_json
 
-from retinue.server.chat import RunChat, chat_of
 from retinue.server.listings import WaitingRun
 from retinue.server.routes import MAX_LISTED, Owner, TheService
+from retinue.server.transcript import RunChat, chat_of
 from retinue.server.viewing import EntryPage, GivenAnswer, questions_for
 from retinue.tracing.overview import RunOverview
 
