@@ -31,7 +31,7 @@ UPDATE queue SET taken = ? WHERE taken IS NULL AND id IN (
     SELECT id FROM queue AS job WHERE taken IS NULL AND due <= ? AND NOT EXISTS (
         SELECT 1 FROM queue AS other WHERE other.owner = job.owner AND other.thread = job.thread
         AND (other.taken IS NOT NULL OR (other.due, other.number) < (job.due, job.number))
-    ) AND owner NOT IN ({AT_THEIR_CAP}) ORDER BY priority DESC, due, number LIMIT ?
+    ) AND owner NOT IN ({AT_THEIR_CAP}) {{only}} ORDER BY priority DESC, due, number LIMIT ?
 ) RETURNING job
 """
 _OF_A_RUN = "SELECT job FROM queue WHERE run = ? ORDER BY number"
@@ -142,6 +142,14 @@ class Queue:
     async def receipt(self, key: str) -> Receipt | None:
         return await self._store.transact(lambda execute: _receipt(execute, key))
 
+    async def put_receipt(self, receipt: Receipt, run: str) -> None:
+        """Keep it for as long as the run is kept, in place of any other with its key."""
+        put = (
+            "INSERT INTO receipts VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET run = excluded.run, digest = excluded.digest"
+        )
+        await self._store.transact(lambda execute: execute(put, receipt.key, run, receipt.digest))
+
     async def run_for(self, key: str) -> str | None:
         """The run that took the request with this receipt."""
         query = "SELECT run FROM receipts WHERE id = ?"
@@ -180,12 +188,17 @@ class Queue:
             query, wanted.owner, wanted.thread, before, wanted.user, wanted.last
         )
 
-    async def take(self, server: str, most: int) -> list[Job]:
-        """The most urgent jobs that are due and whose turn it is on their threads."""
+    async def take(self, server: str, most: int, threads: Sequence[str] = ()) -> list[Job]:
+        """The most urgent jobs that are due and whose turn it is; with `threads`, only on those.
+
+        Such threads have no owner.
+        """
+        only = f"AND owner = '' AND thread IN ({', '.join('?' * len(threads))})" if threads else ""
+        query, caps = _TAKE.format(only=only), self._allowance.caps_today()
 
         def take(execute: Execute) -> list[Job]:
             taken = []
-            for stored in execute(_TAKE, server, time.time(), *self._allowance.caps_today(), most):
+            for stored in execute(query, server, time.time(), *caps, *threads, most):
                 taken += (job := readable(Job, [stored]))
                 if not job:  # so that it does not hold up its thread
                     execute(_SET_ASIDE, stored)
