@@ -72,9 +72,11 @@ class RunStarted(Event):
     """In a test, the id of one try of a case. Only its own runs recall what such a run remembers,
     and routing learns nothing from it."""
     history: list[Exchange] = []
-    """Only from an earlier release, under a host. The thread now gives the history."""
+    """With `has_own_history`, or from an earlier release under a host."""
+    has_own_history: bool | None = None
+    """Whether a chat client gave the history, for this run or for an earlier one on its thread."""
     instructions: str | None = None
-    """Under a host, the thread's system messages."""
+    """The system messages of a host's thread, or of a chat client."""
     turn: str | None = None
     """Under a host, a name for the thread's turn. A run and its forks have the same one."""
     forked_from: str | None = None

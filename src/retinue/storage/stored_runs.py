@@ -4,17 +4,19 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from retinue.core.collector import rare_collections
 from retinue.core.errors import InputError
-from retinue.core.events import ContextWritten, Event, RunEnded, RunHalted, RunResumed
+from retinue.core.events import ContextWritten, Event, RunEnded, RunHalted, RunResumed, RunStarted
 from retinue.core.identity import Identity
 from retinue.core.outcome import CANCELLED
 from retinue.core.record import RunRecord
 from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.core.sharing import ContextKeys
+from retinue.core.situation import Exchange
 from retinue.core.thread_history import (
     recalled_runs,
 )
@@ -92,6 +94,16 @@ def before(thread: Sequence[RunSummary], id: str) -> list[RunSummary]:
         places[run.id] = len(line)
         line.append(run)
     return line
+
+
+async def own_history(store: Store, earlier: Sequence[RunSummary]) -> list[Exchange] | None:
+    """The history after these runs of a thread, if a chat client gave the start of it."""
+    with suppress(Unreadable):
+        match await store.load(earlier[-1].id, most=1) if earlier else []:
+            case [RunStarted(has_own_history=True, history=history)]:
+                now: dict[str | None, Exchange] = {run.id: run.exchange for run in earlier}
+                return [*(now.get(each.run, each) for each in history), earlier[-1].exchange]
+    return None
 
 
 async def other_forks(store: Store, thread: Sequence[RunSummary], id: str) -> list[list[Event]]:
