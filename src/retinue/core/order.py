@@ -8,6 +8,7 @@ from retinue.core.files import File
 from retinue.core.guards import GuardStop
 from retinue.core.identity import Identity
 from retinue.core.rows import MapJob
+from retinue.core.situation import Exchange
 
 
 class Order(BaseModel):
@@ -33,6 +34,10 @@ class Order(BaseModel):
     result_type: str | None = None
     """See `ResultType.reference`."""
     map: MapJob | None = None
+    history: list[Exchange] | None = None
+    """A chat client's account of the conversation, which then stands in for the thread's."""
+    instructions: str | None = None
+    """A chat client's system messages."""
     stop: GuardStop | None = None
     """Set if a guard did not pass the request, which is then not kept."""
 

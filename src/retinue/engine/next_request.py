@@ -38,6 +38,8 @@ def reply_to(
     own = {q.id: q for q in questions if not q.explicit and (may_approve or q.kind != "approval")}
     if not own or order.stop or order.result_type not in (None, record.started.result_type):
         return None
+    if order.history is not None:  # it follows another history than the one that asked
+        return None
     text, files = order.request, order.files
     if (earlier := record.asked_which) and (picked := _picked(text, [*own])):
         said, files = {picked: earlier.said}, [*earlier.files, *files]

@@ -11,6 +11,7 @@ from retinue.core.guards import GuardStop, pass_guards
 from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
+from retinue.core.situation import Exchange
 from retinue.core.text import as_json
 from retinue.engine.runtime.dependencies import Dependencies
 
@@ -29,6 +30,15 @@ class RequestGuards:
             said = GuardStop(reason="a request guard gave a text that is empty or too long")
         kept: str | GuardStop = self._redactor.scrub(said)
         return kept
+
+    async def history(self, given: Sequence[Exchange]) -> list[Exchange]:
+        """A client sends its user's earlier texts as they were typed, also the refused ones."""
+        passed = []
+        for exchange in given:
+            said = await self.text(exchange.said)
+            kept = self.wording.withheld if isinstance(said, GuardStop) else said
+            passed.append(replace(exchange, said=kept))
+        return passed
 
     async def answers(self, given: Sequence[QuestionAnswered]) -> list[QuestionAnswered]:
         """One that came through a server's queue, or as a request, passed them on its way in."""

@@ -11,7 +11,7 @@ from retinue.core.secrets import Redactor
 
 def run_started(order: Order, **more: Any) -> RunStarted:
     about = order.model_dump(
-        include={"thread", "request", "limits", "user", "owner", "login", "trial"}
+        include={"thread", "request", "limits", "user", "owner", "login", "trial", "instructions"}
     )
     return RunStarted(
         run=order.id, result_type=order.result_type, stop=order.stop, map=order.map, **about, **more

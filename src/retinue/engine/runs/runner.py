@@ -16,6 +16,7 @@ from retinue.core.outcome import CANCELLED
 from retinue.core.plan import Plan
 from retinue.core.record import RunRecord
 from retinue.core.run import Run, RunSummary
+from retinue.core.situation import Exchange
 from retinue.core.threads import in_thread
 from retinue.core.views import as_run
 from retinue.engine.host.forks import add_calls_of
@@ -52,6 +53,7 @@ from retinue.storage.stored_runs import (
     find_record,
     load_record,
     other_forks,
+    own_history,
     shared_values,
     thread_of,
 )
@@ -113,6 +115,8 @@ class Runner:
         limits: Mapping[str, Any] | None = None,
         result_type: Any = None,
         deps: Any = None,
+        history: Sequence[Exchange] | None = None,
+        instructions: str = "",
     ) -> Order:
         """Check all that a caller gave. What comes back holds no secret, and has met the guards."""
         redactor = self.roster.redactor()
@@ -126,6 +130,8 @@ class Runner:
             login=self.login,
             limits=checked_limits(self.roster, limits),
             result_type=checked_result_type(self.roster, result_type),
+            history=None if history is None else redactor.scrub([*history]),
+            instructions=redactor.text(instructions) or None,
         )
         keys, known = self.roster.shared_keys, {}
         if keys and order.thread != id:
@@ -135,14 +141,15 @@ class Runner:
         order = order.model_copy(update={"context": values})
         if self.roster.settings.guards.request:
             who = run_caller(id, order.user, order.thread, order.context)
-            said = await RequestGuards(self.roster.settings, redactor, who, deps).text(
-                order.request
-            )
-            passed = (
+            guards = RequestGuards(self.roster.settings, redactor, who, deps)
+            said = await guards.text(order.request)
+            passed: dict[str, Any] = (
                 {"request": said}
                 if isinstance(said, str)
                 else {"request": self.roster.settings.wording.withheld, "stop": said}
             )
+            if order.history:
+                passed["history"] = await guards.history(order.history)
             order = order.model_copy(update=passed)
         if not files or order.stop:
             return order
@@ -274,6 +281,9 @@ class Runner:
             team=self.source,
             model=self.model,
         )
+        history = await own_history(self.store, earlier) if order.history is None else order.history
+        if history or (earlier and history is not None):
+            started.history, started.has_own_history = history, True
         values = dict(order.context)
         if order.given_keys is not None:  # it may have waited while other runs wrote them
             now = await shared_values(self.store, earlier, self.roster.shared_keys)

@@ -1,6 +1,6 @@
 """What can be read of a run that is at work. Prompts and tool schemas need nothing more."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from retinue.core.record import RunRecord
@@ -29,7 +29,9 @@ class RunView:
         self.max_agents = record.concurrency or self.orchestration.max_agents
         limits = roster.settings.limits
         self.limits = replace(limits, **record.limits) if record.limits else limits
-        self.history = record.started.history or [run.exchange for run in earlier]
+        self.history = record.started.history
+        if not (self.history or record.started.has_own_history):
+            self.history = [run.exchange for run in earlier]
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
         """For each agent that has held the root task here, its calls by place in the history."""
         self.attached: dict[tuple[str, ...], list[str]] = {}
@@ -38,7 +40,13 @@ class RunView:
         """For each nested team that has held it, the work inside that team, by our run's id."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
-        recaps = [(n + run.recap[0], run.recap[1]) for n, run in enumerate(earlier) if run.recap]
+        placed: Iterable[tuple[int, RunSummary]] = enumerate(earlier)
+        if record.started.has_own_history:
+            runs = {run.id: run for run in earlier}
+            placed = (
+                (n, runs[each.run]) for n, each in enumerate(self.history) if each.run in runs
+            )
+        recaps = [(n + run.recap[0], run.recap[1]) for n, run in placed if run.recap]
         self.earlier_recap = recaps[-1] if recaps else (0, "")
 
     @property
