@@ -43,6 +43,10 @@ def serve(
         list[str] | None,
         typer.Option(metavar="MODULE:FUNCTION", help="Call this with each run that comes to rest."),
     ] = None,
+    cors: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="Let pages of this origin call the server."),
+    ] = None,
 ) -> None:
     """Serve the team over HTTP."""
     from retinue.core.references import load_reference
@@ -60,4 +64,5 @@ def serve(
         rate=None if rate.lower() == "none" else rate,
         daily_cost=daily_cost,
         daily_tokens=daily_tokens,
+        cors=cors or (),
     ).run(host, port)

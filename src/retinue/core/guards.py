@@ -33,6 +33,9 @@ class Guards:
     answer: Annotated[Sequence[Guard], OneOrMany] = ()
 
 
+REFUSED_BY_A_GUARD = "a guard refused"
+
+
 class GuardStop(BaseModel, frozen=True):
     """Why a guard stopped a task."""
 
@@ -55,7 +58,7 @@ async def pass_guards(
             said = await call_either(guard, text, *([await caller()] if asks_who(guard) else []))
         except Refused as refusal:
             message = storable(str(refusal)) or wording.refused
-            return GuardStop(reason=f"a guard refused the {kind}: {message}", answer=message)
+            return GuardStop(reason=f"{REFUSED_BY_A_GUARD} the {kind}: {message}", answer=message)
         except Exception as error:  # its message may quote the text, so only the log has that
             logger.exception("The %s guard %s failed.", kind, name)
             return GuardStop(reason=f"the {kind} guard {name} raised {type(error).__name__}")

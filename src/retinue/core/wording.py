@@ -37,6 +37,11 @@ class Wording:
         "Several questions are open. Which one does that answer? Reply with its id.\n{questions}"
     )
     answer_each: Template = "Begin each answer on a new line, with its id and a colon."
+    in_inbox: Template = (
+        "This waits for a person, and cannot be answered here:\n{questions}\n\n"
+        "It is in the inbox: {inbox}\nThe run: {run}\n\nWrite again once it has been answered."
+    )
+    files_written: Template = "Files: {files}\nThey are with the run: {run}"
     incomplete: Template = "This answer is incomplete. {missing}"
     work_so_far: Template = "Work so far:"
     more_work: Template = "({count} more are in the run's tasks.)"

@@ -8,8 +8,9 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from retinue.server.guard import Guard
+from retinue.server.origins import allow_origins
 from retinue.server.refusals import Refusal, explain_errors
-from retinue.server.routes import a2a, about, files, runs, schedules, users
+from retinue.server.routes import a2a, about, ag_ui, files, mcp, openai, runs, schedules, users
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
@@ -43,9 +44,13 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
         users.router,
         about.router,
         a2a.router,
+        openai.router,
+        mcp.router,
+        ag_ui.router,
     ):
         app.include_router(router, dependencies=described)
     app.include_router(about.open_router)
     explain_errors(app)
     app.add_middleware(Guard, service, tokens)
+    allow_origins(app, service.settings.cors)
     return app

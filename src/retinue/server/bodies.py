@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 
 from retinue.core.errors import choices
 from retinue.core.files import MAX_FILES
+from retinue.core.situation import Exchange
 
 Priority = Annotated[int, Field(ge=-100, le=100, strict=True)]
 UploadId = Annotated[str, Field(max_length=1_000)]
@@ -58,6 +59,15 @@ class Submission(_Work):
     """Whether the event stream also carries the models' text as it is written."""
     may_approve: bool = True
     """Whether the request may answer its thread's open approval, if your token may."""
+
+
+class ChatSubmission(Submission):
+    """What the chat protocols submit. No route takes it as its body."""
+
+    may_approve: bool = False
+    history: list[Exchange] | None = None
+    """None goes on from the thread's own."""
+    instructions: str = ""
 
 
 def _by_question(answers: Any) -> Any:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from retinue.core.errors import InputError, RetinueError, StoreError
@@ -30,8 +31,20 @@ class Dispatcher:
         self._backend, self._outbox, self._concurrency = backend, outbox, concurrency
         self.working: dict[str, asyncio.Task[None]] = {}
         """By run."""
+        self.threads: list[str] | None = None
+        """Unless it is None, only the jobs of these threads are taken."""
         self._answering: set[asyncio.Task[None]] = set()
         self.chore = Chore(self._fill_free_places, 0.5)
+
+    @contextmanager
+    def attending(self, thread: str) -> Iterator[None]:
+        """Take the thread's jobs meanwhile, also where not every job is taken."""
+        threads = [] if self.threads is None else self.threads
+        threads.append(thread)
+        try:
+            yield
+        finally:
+            threads.remove(thread)
 
     def hurry(self, job: Job, record: RunRecord) -> None:
         """Give a job's answers to a run that is at work. The job stays, in case that fails."""
@@ -65,8 +78,9 @@ class Dispatcher:
                 live.suspend()
 
     async def _fill_free_places(self) -> None:
-        if free := self._concurrency - len(self.working):
-            for job in await self._backend.queue.take(self._backend.name, free):
+        if (free := self._concurrency - len(self.working)) and self.threads != []:
+            threads = [*(self.threads or ())]
+            for job in await self._backend.queue.take(self._backend.name, free, threads):
                 earlier = self.working.get(job.run)
                 self.working[job.run] = asyncio.create_task(self._work(job, earlier))
 

@@ -8,6 +8,8 @@ from retinue.core.events import Event, dump_event, parse_event
 PIECE_BYTES = 64 * 1024
 """The most that is written at once, since a connection copies what it cannot send yet."""
 
+KEEP_ALIVE_SECONDS = 10
+
 # JSON allows these in a string, and many readers of streams take them for the end of a line.
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
@@ -19,12 +21,15 @@ class EventFrame(NamedTuple):
 
     @classmethod
     def of(cls, event: Event) -> "EventFrame":
-        id, data = f"id: {event.seq}\n" if event.seq else "", dump_event(event)
-        data = data if data.isascii() else data.translate(_LINE_ENDS)
+        id, data = f"id: {event.seq}\n" if event.seq else "", on_one_line(dump_event(event))
         return cls(event.seq, event.type, f"{id}event: {event.type}\ndata: {data}\n\n".encode())
 
     def event(self) -> Event:
         return parse_event(self.encoded.partition(b"\ndata: ")[2])
+
+
+def on_one_line(json: str) -> str:
+    return json if json.isascii() else json.translate(_LINE_ENDS)
 
 
 def fitting(frames: Iterable[EventFrame], room: int) -> list[EventFrame]:

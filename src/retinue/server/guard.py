@@ -7,6 +7,8 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from retinue.server.addresses import own_path
+from retinue.server.origins import may_call
 from retinue.server.refusals import refusal
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
@@ -33,7 +35,7 @@ class Guard:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
-        headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
+        headers, path = Headers(scope=scope), own_path(scope)
         most = (
             self._service.settings.upload_mb * 1024**2
             if path in ("/files", "/folders")
@@ -45,7 +47,7 @@ class Guard:
             if declared.isdecimal() and int(declared) > most:
                 raise _too_large(most)
         except HTTPException as error:
-            return await refusal(error.status_code, error.detail)(scope, receive, send)
+            return await refusal(scope, error.status_code, error.detail)(scope, receive, send)
         return await self._app(scope, _limited(receive, most), send)
 
     def _admit(self, scope: Scope, headers: Headers, path: str) -> str | None:
@@ -57,6 +59,10 @@ class Guard:
             owner = self._tokens.owner_of(token.strip()) if scheme.lower() == "bearer" else None
             if owner is None and path != AGENT_CARD_PATH:
                 raise HTTPException(401, "Send a valid token, as in Authorization: Bearer TOKEN.")
+        if not may_call(scope, self._service.settings.cors, behind_a_proxy=bool(self._tokens)):
+            raise HTTPException(
+                403, "This server takes no requests from other sites' pages. --cors can allow one."
+            )
         if self._service.state == "new":
             raise HTTPException(
                 503, "The server was not started. Run it, or enter it with `async with server`."
@@ -73,16 +79,13 @@ def is_loopback(host: str) -> bool:
 
 
 def _check_local(scope: Scope, headers: Headers) -> None:
-    """A web page can reach loopback, also under a name of its own. These headers give it away."""
+    """A web page can reach loopback, also under a name of its own. Its `Host` gives it away."""
     host = headers.get("host", "").lower()
     named, peer = _HOST.fullmatch(host), scope.get("client")
     if not (named and is_loopback(named[1] or named[2])) or (peer and not is_loopback(peer[0])):
         raise HTTPException(
             403, "Without tokens, this server answers only as localhost. Set RETINUE_TOKENS."
         )
-    origin = headers.get("origin")
-    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-        raise HTTPException(403, "This server takes no requests from other sites' pages.")
 
 
 def _limited(receive: Receive, most: int) -> Receive:

@@ -42,6 +42,7 @@ class Server:
         rate: str | None = "15000/5min",
         daily_cost: float | None = 1_000,
         daily_tokens: float | None = 1_000_000_000,
+        cors: Sequence[str] = (),
     ) -> None:
         """Make a server for `team`, which must have a store.
 
@@ -55,6 +56,8 @@ class Server:
 
         Each token may have `readers` streams open, start or resume runs at `rate`, and in one day
         spend `daily_cost` US dollars and `daily_tokens` model tokens. None lifts the last three.
+
+        Pages of the origins in `cors`, such as "https://app.example", may call the server.
         """
         if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client", "cronsim"))):
             raise missing_extra("The server", "server")
@@ -62,6 +65,7 @@ class Server:
             raise ConfigError(f"A server takes a Team, not a {type(team).__name__}.")
         from retinue.server.app import build_app
         from retinue.server.consumers import name_consumers
+        from retinue.server.origins import checked_origins
         from retinue.server.service import Service
         from retinue.server.webhooks import secrets_in
 
@@ -90,6 +94,7 @@ class Server:
             rate=rate,
             daily_cost=daily_cost,
             daily_tokens=daily_tokens,
+            cors=checked_origins(cors),
         )
         self._service = Service(team, settings, self._tokens.owners, rights, named)
         self._app = build_app(self._service, self._tokens)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from retinue.core.identity import Forgotten
 from retinue.core.order import Order
 from retinue.core.plan import Subtask
 from retinue.core.record import RunRecord
-from retinue.core.run import Run, Task
+from retinue.core.run import Run, RunSummary, Task
 from retinue.core.threads import in_thread
 from retinue.engine.next_request import reply_to
 from retinue.engine.runs.forgetting import forget
@@ -27,6 +27,7 @@ from retinue.server.backend import Backend
 from retinue.server.bodies import (
     AddedTask,
     Answers,
+    ChatSubmission,
     MapSubmission,
     Recurrence,
     Resumption,
@@ -81,24 +82,25 @@ class Service(Backend):
         self.reading = Reading(self, self.dispatcher)
         self.scheduler = ScheduleRunner(self, self.dispatcher, self.order)
         self.readiness, self._presence = Readiness(self), Presence(store, self.name)
+        self.departures: set[asyncio.Task[None]] = set()
+        """Each cancels a run whose chat client has gone."""
+        self.on_stop = AsyncExitStack()
+        """What the protocols keep open between their calls."""
         self._housekeeping = (
             Chore(self._tidy, 3600),
             Chore(partial(in_thread, store.blobs.drop_stale_copies), 60),
             Chore(self.reading.folds.drop_idle, 10),
         )
 
-    async def start(self) -> None:
+    async def start(self, *, for_one_client: bool = False) -> None:
+        """With `for_one_client`, it leaves the store's other jobs and its schedules to servers."""
         if self.state != "new":
             raise ConfigError("A server starts once. Make a new one from the same team.")
         await self.runner.prepare()
         await self._presence.arrive()
-        for chore in (
-            self.dispatcher.chore,
-            self.outbox.chore,
-            self.scheduler.chore,
-            self.spending.chore,
-            *self._housekeeping,
-        ):
+        self.dispatcher.threads = [] if for_one_client else None
+        shared = () if for_one_client else (self.outbox.chore, self.scheduler.chore)
+        for chore in (self.dispatcher.chore, *shared, self.spending.chore, *self._housekeeping):
             chore.start()
         self.state = "serving"
 
@@ -106,8 +108,10 @@ class Service(Backend):
         self.state = "draining"
         for chore in (self.scheduler.chore, *self._housekeeping):
             await chore.stop()
+        await asyncio.gather(*self.departures)
         await self.dispatcher.drain(self.settings.drain)
         self.followers.dismiss()
+        await self.on_stop.aclose()
         with suppress(StoreError):
             await self.spending.stop()
         with suppress(StoreError):  # then the next start tidies up, as after a crash
@@ -189,6 +193,8 @@ class Service(Backend):
         given = {name: getattr(wanted, name) for name in ("thread", "user", "context")}
         limits = allowed_limits(self.runner, wanted.limits)
         given["result_type"] = getattr(wanted, "result_type", None)
+        if isinstance(wanted, ChatSubmission):
+            given |= {"history": wanted.history, "instructions": wanted.instructions}
         return await self.runner.order(wanted.request, id=id, owner=owner, limits=limits, **given)
 
     async def get(self, owner: str | None, id: str, wait: float = 0) -> Run:
@@ -220,6 +226,11 @@ class Service(Backend):
         if await self._accept(job, receipt, _checking(record, check_unanswered, answers)):
             self.dispatcher.hurry(job, record)
         return await self.get(caller, id)
+
+    async def has_request(self, owner: str | None, key: str, last: RunSummary) -> bool:
+        """Whether a submission with this key was accepted. `last` is its thread's last run."""
+        id = id_from("run", owner, key)
+        return id in last.replies or await self.queue.receipt(id) is not None
 
     async def has_answers(self, owner: str | None, id: str, key: str) -> bool:
         """Whether answers with this key were accepted for the run."""

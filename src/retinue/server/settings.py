@@ -36,6 +36,7 @@ class ServerSettings:
     rate: Annotated[str, AfterValidator(_checked_rate)] | None
     daily_cost: Annotated[float, Field(gt=0)] | None
     daily_tokens: Annotated[float, Field(ge=1)] | None
+    cors: tuple[str, ...] = ()
 
     @property
     def allowance(self) -> OwnerAllowance:

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterable, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -21,6 +21,7 @@ from retinue.storage.sql import SqlStore
 KEPT_SECONDS = 24 * 3600
 MAX_UNUSED_FILES = 5 * MAX_FILES
 MAX_UNUSED_BYTES = 4 * 1024**3
+MAX_FILES_IN_A_MESSAGE = 100
 
 _WRITE_BYTES = 1024**2
 
@@ -44,6 +45,14 @@ class Uploading:
             return [File(path=path, size=size, digest=digest)]
 
         return (await self._receive(owner, content, keep_file))[0]
+
+    async def receive_inline(
+        self, owner: str | None, files: Sequence[tuple[str, bytes]]
+    ) -> list[str]:
+        """Keep the files that came inside a message, each with its name. Returns their ids."""
+        if len(files) > MAX_FILES_IN_A_MESSAGE:
+            raise InputError(f"A message can have {MAX_FILES_IN_A_MESSAGE} files. Send fewer.")
+        return [(await self.receive(owner, name, _whole(content))).id for name, content in files]
 
     async def receive_folder(self, owner: str | None, tar: AsyncIterable[bytes]) -> list[Upload]:
         return await self._receive(owner, tar, lambda draft: keep_archive(draft, self._store.blobs))
@@ -103,6 +112,10 @@ class Uploading:
                     await in_thread(file.write, unwritten)
                     unwritten = bytearray()
             await in_thread(file.write, unwritten)
+
+
+async def _whole(content: bytes) -> AsyncIterator[bytes]:
+    yield content
 
 
 def _checked_path(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import mimetypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
@@ -26,7 +26,7 @@ def attach(
     files, linked = {file.path: file for file in started.files}, list[Media]()
     known, contents = (
         {file.digest: file.path for file in started.files},
-        [_read(b) for _, b in blocks],
+        [read_block(b) for _, b in blocks],
     )
     named = []
     for (turn, block), content in zip(blocks, contents, strict=True):
@@ -35,7 +35,7 @@ def attach(
         elif (digest := hashlib.sha256(content.data).hexdigest()) in known:
             named.append((turn, known[digest]))
         else:
-            path = known[digest] = _free_name(block["type"], content, files)
+            path = known[digest] = free_name(block["type"], content, files)
             files[path] = File(path=path, digest=digest, size=blobs.put(content.data)[1])
             named.append((turn, path))
     named.sort(key=lambda each: -each[0])  # a prompt has room for the first, so the latest lead
@@ -44,7 +44,7 @@ def attach(
     started.linked = linked or None
 
 
-def _read(block: Mapping[str, Any]) -> Content | None:
+def read_block(block: Mapping[str, Any]) -> Content | None:
     if len(str(block.get("base64") or block.get("url") or "")) > MAX_BLOCK_BYTES * 4 // 3:
         raise InputError(f"A file in a message can have {MAX_BLOCK_BYTES:,} bytes.")
     try:
@@ -53,7 +53,7 @@ def _read(block: Mapping[str, Any]) -> Content | None:
         raise InputError(f"A message cannot be read: {error}.") from None
 
 
-def _free_name(kind: str, content: Content, taken: Mapping[str, File]) -> str:
+def free_name(kind: str, content: Content, taken: Container[str]) -> str:
     try:
         given = PurePosixPath(workspace_path(str(content.name or ""))).name
     except Mistake:

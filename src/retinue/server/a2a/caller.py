@@ -1,6 +1,5 @@
 """Who is calling, under which address, and how a refusal is put to them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from a2a.utils.errors import A2AError, InternalError, InvalidParamsError, TaskNo
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from retinue.core.errors import InputError, StoreError
-from retinue.core.text import clip, storable
+from retinue.core.errors import InputError
 from retinue.core.validation import describe
-from retinue.server.errors import Forbidden, NotFound, Overloaded, Unavailable
-
-logger = logging.getLogger("retinue")
+from retinue.server.addresses import base_url
+from retinue.server.errors import NotFound
+from retinue.server.refusals import explained
 
 
 @dataclass
@@ -32,15 +30,7 @@ class A2ACaller:
 
 
 def caller_of(request: Request) -> A2ACaller:
-    def forwarded(what: str) -> str:
-        return request.headers.get(f"x-forwarded-{what}", "").partition(",")[0].strip()
-
-    scheme = forwarded("proto") if forwarded("proto") in ("http", "https") else request.url.scheme
-    root = request.scope.get("root_path", "").rstrip("/")
-    prefix = forwarded("prefix").rstrip("/")
-    path = root if f"{root}/".startswith(f"{prefix}/") else prefix + root
-    host = forwarded("host") or request.url.netloc
-    return A2ACaller(request.scope["owner"], f"{scheme}://{host}{path}")
+    return A2ACaller(request.scope["owner"], base_url(request))
 
 
 @contextmanager
@@ -51,23 +41,13 @@ def serving(context: ServerCallContext) -> Iterator[A2ACaller]:
         yield caller
     except A2AError:
         raise
-    except NotFound as error:
-        raise TaskNotFoundError(str(error)) from None
-    except InputError as error:
-        caller.http_status = 403 if isinstance(error, Forbidden) else None
-        raise InvalidParamsError(storable(clip(str(error), 2_000))) from None
     except ValidationError as error:
         raise InvalidParamsError(describe(error)) from None
-    except Overloaded as error:
-        caller.http_status, caller.retry_after = 429, error.retry_after
-        raise InternalError(str(error)) from None
-    except Unavailable as error:
-        caller.http_status = 503
-        raise InternalError(str(error)) from None
-    except StoreError as error:
-        logger.error("%s", error)
-        caller.http_status = 503
-        raise InternalError("The server cannot use its store. Its log says why.") from None
-    except Exception:
-        logger.exception("An A2A call failed.")
-        raise InternalError("The server failed. Its log says why.") from None
+    except Exception as error:
+        status, detail, retry_after = explained(error)
+        if status in (403, 429, 503):
+            caller.http_status, caller.retry_after = status, retry_after or "1"
+        if isinstance(error, NotFound):
+            raise TaskNotFoundError(detail) from None
+        kind = InvalidParamsError if isinstance(error, InputError) else InternalError
+        raise kind(detail) from None

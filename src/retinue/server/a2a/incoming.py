@@ -1,7 +1,7 @@
 """A caller's message, as a new run or as answers to a run's questions."""
 
 import mimetypes
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from a2a.helpers import get_text_parts
@@ -23,8 +23,6 @@ from retinue.server.bodies import Answers, Submission
 from retinue.server.names import id_from
 from retinue.server.service import Service
 
-MAX_FILES_IN_A_MESSAGE = 100
-
 NO_PUSH = "This server calls no address that a request names. Stream the task, or get it again."
 
 
@@ -45,8 +43,6 @@ async def accept(service: Service, owner: str | None, request: a2a.SendMessageRe
 async def _submission(service: Service, owner: str | None, message: a2a.Message) -> Submission:
     said = [*get_text_parts(message.parts), *map(as_json, data_in(message.parts))]
     files = [part for part in message.parts if part.HasField("raw")]
-    if len(files) > MAX_FILES_IN_A_MESSAGE:
-        raise InputError(f"A message can have {MAX_FILES_IN_A_MESSAGE} files. Send fewer.")
     names = [
         part.filename or f"file-{place}{mimetypes.guess_extension(part.media_type) or ''}"
         for place, part in enumerate(files, 1)
@@ -55,15 +51,9 @@ async def _submission(service: Service, owner: str | None, message: a2a.Message)
     request = checked_request(
         f"Attached: {', '.join(names)}" if files and not text.strip() else text
     )
-    uploads = [
-        (await service.uploads.receive(owner, name, _whole(part.raw))).id
-        for name, part in zip(names, files, strict=True)
-    ]
+    named = [(name, part.raw) for name, part in zip(names, files, strict=True)]
+    uploads = await service.uploads.receive_inline(owner, named)
     return Submission(request=request, thread=message.context_id or None, files=uploads)
-
-
-async def _whole(content: bytes) -> AsyncIterator[bytes]:
-    yield content
 
 
 async def _answer(service: Service, owner: str | None, message: a2a.Message, key: str) -> None:

@@ -1,17 +1,17 @@
 """A run as an A2A task."""
 
 import mimetypes
-from collections.abc import Sequence
 from urllib.parse import quote
 
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import TERMINAL_TASK_STATES
 
 from retinue.core.files import File
-from retinue.core.run import Question, Run, RunStatus
+from retinue.core.run import Run, RunStatus
 from retinue.core.threads import in_thread
-from retinue.core.wording import DEFAULT_WORDING, Wording
+from retinue.core.wording import DEFAULT_WORDING
 from retinue.engine.steps.external.data_parts import data_part
+from retinue.server.chat.replies import as_one_question
 from retinue.server.folds import Standing
 from retinue.server.names import id_from
 from retinue.server.reading import Reading
@@ -67,7 +67,7 @@ def status_of(now: Standing) -> a2a.TaskStatus:
     if now.record:
         status.timestamp.FromMicroseconds(int(now.record.last_time * 1e6))
     if run.status == "needs_input":
-        text = _ask(run.questions, now.record.wording if now.record else DEFAULT_WORDING)
+        text = as_one_question(run.questions, now.record.wording if now.record else DEFAULT_WORDING)
         asking = _message(run, [q.id for q in run.questions], a2a.ROLE_AGENT, text)
         listed = [question.model_dump(mode="json", exclude_none=True) for question in run.questions]
         asking.parts.append(data_part({"questions": listed}))
@@ -101,14 +101,6 @@ async def artifacts_of(
 
 def _content(blobs: Blobs, file: File) -> bytes:
     return blobs.path(file.digest).read_bytes()
-
-
-def _ask(questions: Sequence[Question], wording: Wording) -> str:
-    texts = [q.text + (f" {wording.yes_or_no}" if q.kind == "approval" else "") for q in questions]
-    if len(texts) == 1:
-        return texts[0]
-    lines = (f"{question.id}: {text}" for question, text in zip(questions, texts, strict=True))
-    return "\n".join([*lines, "", wording.answer_each])
 
 
 def _message(run: Run, about: object, role: a2a.Role, text: str) -> a2a.Message:

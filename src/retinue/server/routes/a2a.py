@@ -1,15 +1,11 @@
 """The A2A routes. The SDK is slow to import, so that waits for the first call."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from retinue.core.errors import missing_extra
-from retinue.core.threads import in_thread
-from retinue.server.errors import NotFound
 from retinue.server.guard import AGENT_CARD_PATH
+from retinue.server.routes.endpoints import endpoint
 
 router = APIRouter(tags=["a2a"])
 
@@ -28,10 +24,5 @@ async def a2a_call(request: Request) -> Response:
 
 
 async def _binding(request: Request) -> Any:
-    state = request.app.state
-    if not hasattr(state, "a2a") and not all(map(find_spec, ("a2a", "sse_starlette"))):
-        raise NotFound(str(missing_extra("Serving A2A", "a2a")))
-    if not hasattr(state, "a2a"):
-        module = await in_thread(import_module, "retinue.server.a2a.binding")
-        state.a2a = module.A2AEndpoint(state.service)
-    return state.a2a
+    needs = ("a2a", "sse_starlette")
+    return await endpoint(request, "a2a.binding:A2AEndpoint", "A2A", "a2a", needs)

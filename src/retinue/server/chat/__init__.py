@@ -1,0 +1,1 @@
+"""What the chat protocols share: Chat Completions, MCP and AG-UI."""

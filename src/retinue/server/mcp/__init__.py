@@ -1,0 +1,1 @@
+"""A team as an MCP server."""

@@ -1,0 +1,1 @@
+"""A team as a model that speaks OpenAI's Chat Completions."""
