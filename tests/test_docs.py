@@ -34,7 +34,7 @@ def test_a_pages_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in target.read_text().lower(), heading
+            assert f"#-{heading}\n" in target.read_text().lower().replace(" ", "-"), heading
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
