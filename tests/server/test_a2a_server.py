@@ -287,7 +287,7 @@ async def test_a_client_of_version_0_3_is_served(tmp_path, streaming):
 
 
 def test_without_the_extra_the_server_works_as_before(tmp_path, monkeypatch):
-    monkeypatch.setattr("retinue.server.routes.a2a.find_spec", lambda _: None)
+    monkeypatch.setattr("retinue.server.routes.endpoints.find_spec", lambda _: None)
     with served(desk({"billing": echo}, store=tmp_path)[0]) as server:
         refused = server.http.get(CARD)
         assert refused.status_code == 404 and "retinue[a2a]" in refused.text

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import mcp
 import pytest
@@ -169,6 +170,17 @@ async def test_limits_apply_and_cancelling_a_call_cancels_its_run(file, mode):
             for arguments, words in (({"request": "invoice"}, "rate"), ({"text": "x"}, "request")):
                 result = await client.call_tool("ask", arguments)
                 assert result.is_error and words in result.content[0].text
+
+
+async def test_a_server_that_stops_says_so_and_keeps_the_run(file):
+    with ExitStack() as serving:
+        server = serving.enter_context(shop(file, forever))
+        async with mcp_client(server.url, mode="legacy") as client:
+            calling = asyncio.create_task(client.call_tool("ask", {"request": "invoice"}))
+            await asyncio.to_thread(until, lambda: server.model.seen)
+            await asyncio.to_thread(serving.close)
+            assert "The server is stopping" in (await calling).content[0].text
+    assert [run.status for run in server.team.runs()] == ["running"]
 
 
 @both_eras

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
@@ -13,6 +13,8 @@ from retinue.server.mcp.handler import CALL_ENDED, mcp_server
 from retinue.server.service import Service
 
 IDLE_SECONDS = 30 * 60
+
+_LAST_RESULTS_SECONDS = 1
 
 
 class OwnersSessions:
@@ -25,6 +27,8 @@ class OwnersSessions:
             max_sessions=service.settings.readers,
         )
         self.ready, self._closing = asyncio.Event(), asyncio.Event()
+        self.posts: set[asyncio.Event] = set()
+        """For each POST that is open, the event of its end."""
         self._running = asyncio.create_task(self._run())
         service.on_stop.push_async_callback(self._close)
 
@@ -35,6 +39,10 @@ class OwnersSessions:
             await self._closing.wait()
 
     async def _close(self) -> None:
+        """Open calls get a moment to say that the server is stopping."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_RESULTS_SECONDS):
+                await asyncio.gather(*(ended.wait() for ended in self.posts))
         self._closing.set()
         await self._running
 
@@ -57,11 +65,14 @@ class McpEndpoint:
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
             ended = scope[CALL_ENDED] = asyncio.Event()
             listens = request.method == "GET"
+            if not listens:
+                sessions.posts.add(ended)
             try:
                 with service.reading.place_for_a_stream(owner) if listens else nullcontext():
                     await sessions.manager.handle_request(scope, _again(body, receive), send)
             finally:
                 ended.set()
+                sessions.posts.discard(ended)
 
         return _HandedOver(respond)
 
