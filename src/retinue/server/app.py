@@ -9,8 +9,21 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
 from retinue.server.guard import STATIC_FOLDER, Guard
+from retinue.server.origins import allow_origins
 from retinue.server.refusals import Refusal, explain_errors
-from retinue.server.routes import a2a, about, console, files, runs, schedules, users, views
+from retinue.server.routes import (
+    a2a,
+    about,
+    ag_ui,
+    console,
+    files,
+    mcp,
+    openai,
+    runs,
+    schedules,
+    users,
+    views,
+)
 from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
@@ -46,10 +59,14 @@ def build_app(service: Service, tokens: Tokens) -> FastAPI:
         users.router,
         about.router,
         a2a.router,
+        openai.router,
+        mcp.router,
+        ag_ui.router,
     ):
         app.include_router(router, dependencies=described)
     app.include_router(about.open_router)
     app.include_router(console.router)
     explain_errors(app)
     app.add_middleware(Guard, service, tokens)
+    allow_origins(app, service.settings.cors)
     return app

@@ -22,11 +22,10 @@ from retinue.server.bodies import (
     Submission,
     UserMessage,
 )
-from retinue.server.frames import PIECE_BYTES, EventFrame, in_pieces
+from retinue.server.frames import KEEP_ALIVE_SECONDS, PIECE_BYTES, EventFrame, in_pieces
 from retinue.server.routes import MAX_LISTED, Owner, TheService, Wanted
 
 MAX_WAIT_SECONDS = 60
-KEEP_ALIVE_SECONDS = 10
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
