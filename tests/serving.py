@@ -18,7 +18,11 @@ from pathlib import Path
 
 import httpx
 import psycopg
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from prometheus_client.parser import text_string_to_metric_families
+from pydantic import Field
 
 from retinue import Client, Server
 
@@ -104,6 +108,28 @@ class Gate:
         while not self._open.is_set():  # noqa: ASYNC110 (the test is on another thread)
             await asyncio.sleep(0.005)
         return echo(seen)
+
+
+class Halting(BaseChatModel):
+    """Writes `first` once `begin` is set, and `rest` once `finish` is."""
+
+    _llm_type = "halting"
+    first: str
+    rest: str
+    begin: threading.Event = Field(default_factory=threading.Event)
+    finish: threading.Event = Field(default_factory=threading.Event)
+
+    def bind_tools(self, *_, **__):
+        return self
+
+    def _generate(self, *_, **__):
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(self.first + self.rest))])
+
+    async def _astream(self, *_, **__):
+        for gate, text in ((self.begin, self.first), (self.finish, self.rest)):
+            while not gate.is_set():  # noqa: ASYNC110 (the test is on another thread)
+                await asyncio.sleep(0.01)
+            yield ChatGenerationChunk(message=AIMessageChunk(text))
 
 
 def echo(seen):

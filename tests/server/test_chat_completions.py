@@ -8,12 +8,15 @@ from chatting import Chat, approve_in_inbox, clerk, openai_client, sending, shop
 from desk import forever
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
-from serving import Gate, until
+from serving import Gate, Halting, served, until
 
-from retinue import Refused
+from retinue import Agent, Refused, Team
+from retinue.core.events import Token
+from retinue.server.openai.live_text import LiveText
 from retinue.testing import ask_user, call, delegate
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n a picture").decode()
+LONG = "word " * 50 + "end"
 ASKED = [{"role": "user", "content": "invoice"}]
 
 
@@ -161,6 +164,51 @@ def test_a_stream_holds_the_answer_alone_and_then_the_usage(file):
         *_, end, last = chat.chunks
         assert (end.choices[0].finish_reason, last.choices) == ("stop", [])
         assert last.usage.total_tokens == run.usage.input_tokens + run.usage.output_tokens > 0
+
+
+def test_a_long_answer_is_streamed_before_its_run_ends_and_the_thread_goes_on(file):
+    model = Halting(first="word " * 50, rest="and the end. ")
+    with served(
+        Team([Agent("billing", "Invoices", keywords="invoice")], model=model, store=file)
+    ) as server:
+        chat = Chat(server.url, user="ana")
+        stream = chat.client.chat.completions.create(
+            model="team", messages=ASKED, user="ana", stream=True
+        )
+        texts = (chunk.choices[0].delta.content or "" for chunk in stream)
+        assert next(texts) == ""
+        until(lambda: [run.status for run in server.client.runs()] == ["running"])
+        model.begin.set()
+        reply = next(texts)
+        assert reply.startswith("word word") and server.client.runs()[0].status == "running"
+        model.finish.set()
+        reply += "".join(texts)
+        assert reply == server.client.runs()[0].answer
+        chat.messages += [*ASKED, {"role": "assistant", "content": reply}]
+        chat.say("And then?")
+        assert len({run.thread for run in server.client.runs()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("drafts", "missed", "whole"),
+    [
+        (["Let me see.", "The answer"], 0, "Before\n\nThe answer"),
+        ([LONG, "The answer"], 0, f"Before\n\n{LONG}\n\nThe answer"),
+        ([LONG + " aside", f" {LONG} "], 0, f"Before\n\n{LONG} aside\n\n{LONG}"),
+        ([LONG], 1, f"Before\n\n{LONG}"),
+        ([f"[{LONG}", "[1]"], 0, "Before\n\n[1]"),
+    ],
+    ids=["remark", "long remark", "two long", "start missed", "typed"],
+)
+def test_what_is_streamed_ends_with_the_answer_once(drafts, missed, whole):
+    live = LiveText("Before")
+    tokens = [
+        Token(task="root", text=draft[at : at + 7], offset=at)
+        for draft in drafts
+        for at in range(0, len(draft), 7)
+    ]
+    sent = "".join(map(live.hear, tokens[missed:]))
+    assert sent + live.rest_of(live.whole(f"Before\n\n{drafts[-1].strip()}")) == whole
 
 
 def test_response_format_types_the_answer(file):

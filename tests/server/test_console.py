@@ -1,20 +1,15 @@
 """The console, in Chromium, against a real server."""
 
-import asyncio
 import re
 import socket
-import threading
 from contextlib import contextmanager
 
 import pytest
 from browsing import DESK, HOSTILE, PHONE, check_accessible
 from desk import desk, refund
 from fastapi import FastAPI
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import ChatGenerationChunk
 from playwright.sync_api import expect
-from serving import Gate, Receiver, Served, echo, served, until
+from serving import Gate, Halting, Receiver, Served, echo, served, until
 from shop import APPROVERS, TOKENS, shop
 
 from retinue import Agent, Server, Team
@@ -115,28 +110,8 @@ def test_each_screen_has_an_empty_a_loading_and_an_error_state(new_page, server)
         expect(page.get_by_role("main").get_by_text(words, exact=True)).to_be_visible()
 
 
-class Halting(BaseChatModel):
-    """Writes two words, and the rest when it is let."""
-
-    _llm_type = "halting"
-    begin: threading.Event
-    finish: threading.Event
-
-    def bind_tools(self, *_, **__):
-        return self
-
-    def _generate(self, *_, **__):
-        raise NotImplementedError
-
-    async def _astream(self, *_, **__):
-        for gate, text in ((self.begin, "So far"), (self.finish, ", **so good**.")):
-            while not gate.is_set():  # noqa: ASYNC110 (the test is on another thread)
-                await asyncio.sleep(0.01)
-            yield ChatGenerationChunk(message=AIMessageChunk(text))
-
-
 def test_a_chat_shows_who_works_and_the_tokens_and_can_be_stopped(new_page, tmp_path):
-    model = Halting(begin=threading.Event(), finish=threading.Event())
+    model = Halting(first="So far", rest=", **so good**.")
     team = Team([Agent("billing", "Invoices", keywords="invoice")], model=model, store=tmp_path)
     with served(team) as server:
         (page := new_page()).goto(server.url)

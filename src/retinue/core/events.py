@@ -39,6 +39,8 @@ class Event(BaseModel):
 class Token(Event):
     type: Literal["token"] = "token"
     text: str
+    offset: int = 0
+    """How many characters of its reply came before it."""
 
 
 class Progress(Event):

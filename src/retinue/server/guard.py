@@ -37,6 +37,7 @@ class Guard:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
+        send = _unframed(send)
         headers, path = Headers(scope=scope), own_path(scope)
         most = (
             self._service.settings.upload_mb * 1024**2
@@ -50,7 +51,7 @@ class Guard:
                 raise _too_large(most)
         except HTTPException as error:
             return await refusal(scope, error.status_code, error.detail)(scope, receive, send)
-        return await self._app(scope, _limited(receive, most), _unframed(send))
+        return await self._app(scope, _limited(receive, most), send)
 
     def _admit(self, scope: Scope, headers: Headers, path: str) -> str | None:
         owner = None

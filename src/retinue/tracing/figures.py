@@ -14,7 +14,7 @@ _USAGE = ("model_calls", "input_tokens", "output_tokens", "cached_tokens")
 
 
 @dataclass
-class Tally:
+class UsageTally:
     latencies: list[float] = field(default_factory=list)
     totals: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -22,7 +22,7 @@ class Tally:
         for name, amount in amounts.items():
             self.totals[name] += amount
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: "UsageTally") -> None:
         self.latencies += other.latencies
         self.add(other.totals)
 
@@ -51,12 +51,12 @@ class RunFigures:
         self.passed_on_to = next((h.to for h in record.root.handoffs if h.agent != SUPERVISOR), "")
         self.tool_calls, self.tool_errors = counts.tool_calls.copy(), counts.tool_errors.copy()
         self.critical_path = [task.id for task in timeline.critical_path()]
-        self.agents = defaultdict[str, Tally](Tally)
+        self.agents = defaultdict[str, UsageTally](UsageTally)
         for task in record.tasks.values():
             self._add_task(task, timeline)
         for agent, amounts in counts.by_agent.items():
             self.agents[agent].add(amounts)
-        self.team = Tally([record.active_seconds])
+        self.team = UsageTally([record.active_seconds])
         for tally in self.agents.values():
             self.team.add(tally.totals)
         self.team.totals["tasks"] = len(record.tasks)

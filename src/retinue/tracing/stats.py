@@ -7,7 +7,7 @@ from typing import Any
 from retinue.core.events import Event
 from retinue.core.frames import data_frame
 from retinue.core.text import count, one_line
-from retinue.tracing.figures import RunFigures, Tally
+from retinue.tracing.figures import RunFigures, UsageTally
 from retinue.tracing.timeline import Timeline
 
 _NOTABLE_SHARE = 0.1
@@ -20,7 +20,11 @@ class Stats:
     """
 
     def __init__(self, runs: Iterable[RunFigures]) -> None:
-        team, agents, users = Tally(), defaultdict[str, Tally](Tally), dict[str, Tally]()
+        team, agents, users = (
+            UsageTally(),
+            defaultdict[str, UsageTally](UsageTally),
+            dict[str, UsageTally](),
+        )
         self._routed, self._passed_on = Counter[str](), Counter[tuple[str, str]]()
         self._tool_errors, self._tool_calls = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         tiers, statuses, path = Counter[str](), Counter[str](), list[str]()
@@ -29,7 +33,7 @@ class Stats:
             for name, tally in run.agents.items():
                 agents[name].merge(tally)
             if run.user:
-                users.setdefault(run.user, Tally()).merge(run.team)
+                users.setdefault(run.user, UsageTally()).merge(run.team)
             if run.route:
                 self._routed[run.route.agent] += 1
                 self._passed_on[run.route.agent, run.passed_on_to] += bool(run.passed_on_to)

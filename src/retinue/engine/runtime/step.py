@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -87,10 +87,17 @@ class Step:
         )
         return id
 
-    def stream(self, text: str) -> None:
-        """Give the run's listeners a piece of a reply that is still being written."""
-        token = events.Token(text=text, run=self.view.record.id, time=time.time())
-        self.journal.announce(self.task.stamped(token))
+    def token_stream(self) -> Callable[[str], None]:
+        """What gives the run's listeners the pieces of one reply as it is written."""
+        run, written = self.view.record.id, 0
+
+        def write(text: str) -> None:
+            nonlocal written
+            token = events.Token(text=text, offset=written, run=run, time=time.time())
+            written += len(text)
+            self.journal.announce(self.task.stamped(token))
+
+        return write
 
     def report(self, data: Any, name: str | None = None) -> None:
         """Give the outermost run's listeners a tool's progress. Any thread may call it."""

@@ -114,7 +114,7 @@ async def _attempt(
     shown = HostMessage.if_wanted(step) if is_streamed else None
     readers: list[Callable[[str], None]] = [shown.write] if shown and shown.in_chunks else []
     if step.journal.streams_tokens and is_streamed:
-        readers.append(step.stream)
+        readers.append(step.token_stream())
     tokens = RedactedStream(step.journal.redactor, *readers)
     has_cost_limit = step.view.limits.cost is not None
     await connection.pricing.load(estimate=has_cost_limit)

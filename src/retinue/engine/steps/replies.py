@@ -55,7 +55,7 @@ def show_whole(code: UserCode, reply: ModelReplied) -> str | None:
     step = code.step
     reply = step.journal.redactor.scrub(reply)
     if reply.text and step.journal.streams_tokens:
-        step.stream(reply.text)
+        step.token_stream()(reply.text)
     if not (shown := HostMessage.if_wanted(step)):
         return None
     if reply.text and shown.in_chunks:

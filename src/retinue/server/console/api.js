@@ -8,20 +8,27 @@ const PATIENCE_MS = 60_000;
 export const connection = new EventTarget();
 const tell = (news) => connection.dispatchEvent(new Event(news));
 
-export const savedToken = () => sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY);
+export const savedToken = () =>
+  sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY);
 
 export function saveToken(token, { lasting = false } = {}) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN_KEY);
   if (token) (lasting ? localStorage : sessionStorage).setItem(TOKEN_KEY, token);
 }
 
-export const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(10)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+export const randomId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(10)), (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  ).join("");
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
 
 const refusal = (status, message) => Object.assign(new Error(message), { status });
 
 /** An error has the response's `status`, or 0 if there was no response. */
-export async function call(path, { query = {}, headers = {}, token = savedToken(), signal, ...options } = {}) {
+export async function call(
+  path,
+  { query = {}, headers = {}, token = savedToken(), signal, ...options } = {},
+) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   let response;
   try {
@@ -40,7 +47,10 @@ export async function call(path, { query = {}, headers = {}, token = savedToken(
   if (response.ok || response.status === 304) return response;
   if (response.status === 401 && token === savedToken()) tell("unauthorised");
   const body = await response.json().catch(() => ({}));
-  throw refusal(response.status, body.detail ?? `The server answered with status ${response.status}.`);
+  throw refusal(
+    response.status,
+    body.detail ?? `The server answered with status ${response.status}.`,
+  );
 }
 
 export const get = async (path, query) => (await call(path, { query })).json();
@@ -53,13 +63,18 @@ export async function post(path, body = {}) {
   const text = typeof body === "string" ? body : JSON.stringify(body);
   const key = unconfirmed.get(path + text) ?? randomId();
   unconfirmed.set(path + text, key);
-  const response = await call(path, { method: "POST", body: text, headers: { "content-type": "application/json", "idempotency-key": key } });
+  const response = await call(path, {
+    method: "POST",
+    body: text,
+    headers: { "content-type": "application/json", "idempotency-key": key },
+  });
   const answer = await response.json();
   unconfirmed.delete(path + text);
   return answer;
 }
 
-export const upload = async (file, signal) => (await call("files", { method: "POST", query: { name: file.name }, body: file, signal })).json();
+export const upload = async (file, signal) =>
+  (await call("files", { method: "POST", query: { name: file.name }, body: file, signal })).json();
 
 export const fileReader = (id) => async (file) => {
   const path = file.path.split("/").map(encodeURIComponent).join("/");
@@ -68,16 +83,23 @@ export const fileReader = (id) => async (file) => {
 
 /** What a question's card needs. `afterwards` is called once an answer has been sent or refused. */
 export const answering = (id, afterwards, { tokens = false } = {}) => ({
-  send: (question, json) => post(`${runPath(id)}/answers`, `{"tokens": ${tokens}, "answers": {${JSON.stringify(question)}: ${json}}}`).finally(afterwards),
+  send: (question, json) =>
+    post(
+      `${runPath(id)}/answers`,
+      `{"tokens": ${tokens}, "answers": {${JSON.stringify(question)}: ${json}}}`,
+    ).finally(afterwards),
   answerTo: async (question) => (await get(`${runPath(id)}/answers`))[question],
 });
 
 /** The run's events past the first so many, until it rests or the stream breaks. */
 export async function* events(id, after, signal) {
-  const response = await call(`${runPath(id)}/events`, { headers: { "last-event-id": after }, signal });
+  const response = await call(`${runPath(id)}/events`, {
+    headers: { "last-event-id": after },
+    signal,
+  });
   if (response.status === 204) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
+  for (let rest = "", read; !(read = await reader.read()).done;) {
     const lines = read.value.split("\n");
     lines[0] = rest + lines[0];
     rest = lines.pop();

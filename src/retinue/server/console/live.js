@@ -6,7 +6,8 @@ import { button, fill, html } from "../viewer/dom.js";
 const HIDDEN_SECONDS = 20;
 const RETRY_SECONDS = 1.5;
 
-export const emptyState = (title, ...advice) => html("div", { class: "state" }, html("h3", {}, title), html("p", {}, advice));
+export const emptyState = (title, ...advice) =>
+  html("div", { class: "state" }, html("h3", {}, title), html("p", {}, advice));
 
 /**
  * Calls `load` now, and again each `seconds`, until `signal` aborts. `load` may return another pause.
@@ -14,17 +15,37 @@ export const emptyState = (title, ...advice) => html("div", { class: "state" }, 
  */
 export function keepLoading(load, { seconds, signal, state = html("div") }) {
   let [wake, isWanted, hasLoaded] = [() => {}, false, false];
-  const again = () => ((isWanted = true), wake());
+  const again = () => {
+    isWanted = true;
+    wake();
+  };
   document.addEventListener("visibilitychange", () => document.hidden || again(), { signal });
   signal.addEventListener("abort", again);
-  fill(state, html("div", { class: "state loading", role: "status" }, html("i", { class: "spinner" }), "Loading…"));
+  fill(
+    state,
+    html(
+      "div",
+      { class: "state loading", role: "status" },
+      html("i", { class: "spinner" }),
+      "Loading…",
+    ),
+  );
 
   function showFailure(error) {
     if (hasLoaded && (error.status === 0 || error.status >= 502)) return; // the banner says so
     if (state.dataset.failure === error.message) return;
     state.dataset.failure = error.message;
     const title = error.status === 404 ? "Nothing is here" : "This could not be loaded";
-    fill(state, html("div", { class: "state error", role: "alert" }, html("h3", {}, title), html("p", {}, error.message), button("Try again", again)));
+    fill(
+      state,
+      html(
+        "div",
+        { class: "state error", role: "alert" },
+        html("h3", {}, title),
+        html("p", {}, error.message),
+        button("Try again", again),
+      ),
+    );
   }
 
   (async () => {
@@ -42,7 +63,9 @@ export function keepLoading(load, { seconds, signal, state = html("div") }) {
         if (!signal.aborted) showFailure(error);
       }
       if (isWanted) continue;
-      await new Promise((resolve) => setTimeout((wake = resolve), 1000 * Math.max(pause, document.hidden ? HIDDEN_SECONDS : 0)));
+      await new Promise((resolve) =>
+        setTimeout((wake = resolve), 1000 * Math.max(pause, document.hidden ? HIDDEN_SECONDS : 0)),
+      );
     }
   })();
   return again;

@@ -1,6 +1,6 @@
 // One run, live, with the means to steer it.
 
-import { attempt, button, complaintLine, fill, html, redraw } from "../viewer/dom.js";
+import { attempt, button, complaintLine, fill, html, redraw, submitting } from "../viewer/dom.js";
 import { RunView } from "../viewer/run.js";
 import { answering, call, fileReader, get, post, runPath } from "./api.js";
 import { keepLoading } from "./live.js";
@@ -27,18 +27,22 @@ class Entries {
 
   all = ({ length }) => {
     const read = async () => {
-      if (this.#allReadTo < length) await this.#read(null, this.#allReadTo).then(() => (this.#allReadTo = length));
+      if (this.#allReadTo < length)
+        await this.#read(null, this.#allReadTo).then(() => (this.#allReadTo = length));
       return this.#byTask;
     };
     return (this.#readingAll = this.#readingAll.then(read, read));
   };
 
   async #read(task, start) {
-    for (let after = start; after != null; ) {
+    for (let after = start; after != null;) {
       const page = await get(this.path, { task, after });
       for (const [id, entries] of Map.groupBy(page.entries, (entry) => entry.task)) {
         const known = this.#byTask.get(id) ?? [];
-        this.#byTask.set(id, known.concat(entries.filter((entry) => entry.seq > (known.at(-1)?.seq ?? 0))));
+        this.#byTask.set(
+          id,
+          known.concat(entries.filter((entry) => entry.seq > (known.at(-1)?.seq ?? 0))),
+        );
       }
       after = page.next;
     }
@@ -46,29 +50,58 @@ class Entries {
 }
 
 function messageForm(id, afterwards) {
-  const text = html("input", { required: true, dir: "auto", "aria-label": "A message for the run", placeholder: "Send the agents a message" });
-  const [send, complaint, sent] = [html("button", {}, "Send"), complaintLine(), html("small", { role: "status" })];
+  const text = html("input", {
+    required: true,
+    dir: "auto",
+    "aria-label": "A message for the run",
+    placeholder: "Send the agents a message",
+  });
+  const send = html("button", {}, "Send");
+  const complaint = complaintLine();
+  const sent = html("small", { role: "status" });
   const deliver = async () => {
     sent.textContent = "";
     await post(`${runPath(id)}/messages`, { text: text.value });
     [text.value, sent.textContent] = ["", "Sent."];
     afterwards();
   };
-  const onsubmit = (event) => (event.preventDefault(), attempt(send, complaint, deliver));
-  return html("form", { class: "steer", hidden: true, onsubmit }, html("div", { class: "actions" }, text, send, sent), complaint);
+  const onsubmit = submitting(send, complaint, deliver);
+  return html(
+    "form",
+    { class: "steer", hidden: true, onsubmit },
+    html("div", { class: "actions" }, text, send, sent),
+    complaint,
+  );
 }
 
 export function runScreen(id, { signal, recount }) {
-  const [entries, path, refresh] = [new Entries(id), runPath(id), () => (reload(), recount())];
-  const [controls, complaint, state, page] = [html("div", { class: "actions" }), complaintLine(), html("div"), html("div")];
+  const [entries, path] = [new Entries(id), runPath(id)];
+  const refresh = () => {
+    reload();
+    recount();
+  };
+  const controls = html("div", { class: "actions" });
+  const complaint = complaintLine();
+  const state = html("div");
+  const page = html("div");
   const message = messageForm(id, refresh);
   const diff = async () => (await call(`${path}/diff`)).text();
-  const source = { entriesOf: entries.of, allEntries: entries.all, read: fileReader(id), diff, answering: answering(id, refresh) };
+  const source = {
+    entriesOf: entries.of,
+    allEntries: entries.all,
+    read: fileReader(id),
+    diff,
+    answering: answering(id, refresh),
+  };
   const view = new RunView(source, html("div", {}, controls, complaint), message);
   let version = "";
 
   const action = (label, verb, kind) => {
-    const control = button(label, () => attempt(control, complaint, () => post(`${path}/${verb}`).finally(refresh)), { class: kind, "data-key": "action" });
+    const control = button(
+      label,
+      () => attempt(control, complaint, () => post(`${path}/${verb}`).finally(refresh)),
+      { class: kind, "data-key": "action" },
+    );
     return control;
   };
 
@@ -77,7 +110,12 @@ export function runScreen(id, { signal, recount }) {
     view.update(run);
     const isOwn = run.tasks.length > 0 || (run.status === "queued" && run.request); // an approver sees no more than approvals
     redraw(controls, [run.status, Boolean(isOwn)], () => [
-      isOwn && html("a", { class: "button", href: `#/chat/${encodeURIComponent(run.thread)}` }, "Open the chat"),
+      isOwn &&
+        html(
+          "a",
+          { class: "button", href: `#/chat/${encodeURIComponent(run.thread)}` },
+          "Open the chat",
+        ),
       isOwn && OPEN.includes(run.status) && action("Cancel", "cancel", "danger"),
       isOwn && RESUMABLE.includes(run.status) && action("Resume", "resume", "primary"),
     ]);

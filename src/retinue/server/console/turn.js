@@ -14,14 +14,30 @@ const RESTING_SECONDS = 3_600;
 const ENDS_A_DRAFT = new Set(["model_failed", "handed_off", "told", "tool_started", "run_resumed"]);
 
 function bubble({ role, agent, text, html: markup, files }) {
-  if (role === "note") return html("p", { class: "note plain", dir: "auto" }, clipped(revealed(text), 2_000));
-  const attached = files.length > 0 && html("ul", { class: "attached" }, files.slice(0, 20).map((path) => html("li", {}, html("bdi", {}, revealed(path)))));
-  return html("div", { class: `message from-${role}` }, agent && html("b", { class: "speaker" }, agent), prose(text, markup), attached);
+  if (role === "note")
+    return html("p", { class: "note plain", dir: "auto" }, clipped(revealed(text), 2_000));
+  const attached =
+    files.length > 0 &&
+    html(
+      "ul",
+      { class: "attached" },
+      files.slice(0, 20).map((path) => html("li", {}, html("bdi", {}, revealed(path)))),
+    );
+  return html(
+    "div",
+    { class: `message from-${role}` },
+    agent && html("b", { class: "speaker" }, agent),
+    prose(text, markup),
+    attached,
+  );
 }
 
 function activity({ status, working }) {
-  const doing = ({ agent, tool, tasks }) => `${agent} is ${tool ? `using ${tool}` : "working"}${tasks > 1 ? ` on ${number(tasks)} tasks` : ""}`;
-  const words = working.slice(0, 6).map(doing).join(", ") || (status === "queued" ? "Waiting to start" : "Working");
+  const doing = ({ agent, tool, tasks }) =>
+    `${agent} is ${tool ? `using ${tool}` : "working"}${tasks > 1 ? ` on ${number(tasks)} tasks` : ""}`;
+  const words =
+    working.slice(0, 6).map(doing).join(", ") ||
+    (status === "queued" ? "Waiting to start" : "Working");
   return [html("i", { class: "spinner" }), html("span", {}, `${words}…`)];
 }
 
@@ -32,15 +48,36 @@ export class Turn {
   #messages = html("div", { class: "stack" });
   #speaker = html("b", { class: "speaker" });
   #draftText = prose("");
-  #draft = html("div", { class: "message from-agent draft", hidden: true, "aria-hidden": true }, this.#speaker, this.#draftText);
+  #draft = html(
+    "div",
+    { class: "message from-agent draft", hidden: true, "aria-hidden": true },
+    this.#speaker,
+    this.#draftText,
+  );
   #activity = html("p", { class: "activity" });
   #questions = new QuestionList({ keepsClosed: false });
 
   constructor(id, { signal, onChange, onRest }) {
-    Object.assign(this, { id, signal, onChange, onRest, files: new FileList(fileReader(id), { opensTexts: false }) });
-    const [state, link] = [html("div"), html("a", { class: "details", href: `#/${runPath(id)}` }, "See the run")];
+    Object.assign(this, {
+      id,
+      signal,
+      onChange,
+      onRest,
+      files: new FileList(fileReader(id), { opensTexts: false }),
+    });
+    const state = html("div");
+    const link = html("a", { class: "details", href: `#/${runPath(id)}` }, "See the run");
     this.files.node.className = "card";
-    this.node = html("article", { class: "turn stack" }, state, this.#messages, this.#draft, this.files.node, this.#questions.node, html("footer", {}, this.#activity, link));
+    this.node = html(
+      "article",
+      { class: "turn stack" },
+      state,
+      this.#messages,
+      this.#draft,
+      this.files.node,
+      this.#questions.node,
+      html("footer", {}, this.#activity, link),
+    );
     this.refresh = keepLoading(() => this.#load(), { signal, state });
   }
 
@@ -58,7 +95,9 @@ export class Turn {
     this.isAtWork = ["queued", "running"].includes(chat.status);
     redraw(this.#messages, chat.messages, () => chat.messages.map(bubble));
     const answers = answering(this.id, this.refresh, { tokens: true });
-    this.#questions.update(chat.questions.map((each) => [each.id, () => new QuestionCard(each, answers)]));
+    this.#questions.update(
+      chat.questions.map((each) => [each.id, () => new QuestionCard(each, answers)]),
+    );
     this.files.update(chat.files);
     redraw(this.#activity, [chat.status, chat.working], () => this.isAtWork && activity(chat));
     if (this.isAtWork) this.#stream(chat.length);
@@ -73,7 +112,11 @@ export class Turn {
     if (this.#isStreaming) return;
     this.#isStreaming = true;
     let news = null;
-    const refreshSoon = () => (news ??= setTimeout(() => ((news = null), this.refresh()), NEWS_MS));
+    const refreshSoon = () =>
+      (news ??= setTimeout(() => {
+        news = null;
+        this.refresh();
+      }, NEWS_MS));
     try {
       for await (const event of events(this.id, after, this.signal)) {
         if (event.task === ROOT) this.#follow(event);
@@ -90,9 +133,14 @@ export class Turn {
   /** Only the root task speaks to the user. */
   #follow(event) {
     const isTurn = event.purpose === "turn";
-    if (event.type === "token") this.#write(this.#draftText.textContent + event.text, event.agent);
-    else if (event.type === "model_replied" && isTurn && !this.#draft.hidden) this.#write(event.calls.length ? "" : event.text, event.agent);
-    else if (ENDS_A_DRAFT.has(event.type) || (event.type === "model_called" && isTurn)) this.#write("");
+    if (event.type === "token")
+      this.#write(
+        (event.offset ? this.#draftText.textContent || "…" : "") + event.text,
+        event.agent,
+      );
+    else if (event.type === "model_replied" && isTurn && !this.#draft.hidden)
+      this.#write(event.calls.length ? "" : event.text, event.agent);
+    else if (ENDS_A_DRAFT.has(event.type)) this.#write("");
   }
 
   #write(text, agent) {

@@ -11,9 +11,10 @@ from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.completion_usage import PromptTokensDetails
 
-from retinue.server.chat.replies import was_refused
+from retinue.server.chat.replies import joined, was_refused
 from retinue.server.chat.turn import ChatTurn
 from retinue.server.openai.conversation import OpenAIConversation
+from retinue.server.openai.live_text import LiveText
 from retinue.server.refusals import Explanation, as_openai_error, explained
 
 _PIECE = re.compile(r".{1,64}", re.DOTALL)
@@ -31,7 +32,7 @@ class TeamCompletion:
         self._about = {"id": f"chatcmpl-{turn.run}", "created": int(time.time()), "model": model}
 
     async def whole(self) -> str | Explanation:
-        if isinstance(reply := await self._reply(), Explanation):
+        if isinstance(reply := await self._reply(LiveText("")), Explanation):
             return reply
         message = {"role": "assistant", "content": reply.text, "refusal": None}
         choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
@@ -39,10 +40,7 @@ class TeamCompletion:
         return ChatCompletion.model_validate(self._about | content).to_json(indent=None)
 
     async def chunks(self, *, with_usage: bool) -> AsyncGenerator[str | None, None]:
-        """The text waits for the run's rest, since a chunk cannot be taken back.
-
-        Until then any text may turn out to lead up to a call, fail a check, or be broken off.
-        """
+        live = LiveText(joined(*self._turn.missed))
         last: dict[str, Any] = {"usage": None} if with_usage else {}
 
         def chunk(delta: dict[str, str], finish_reason: str | None = None) -> str:
@@ -52,15 +50,16 @@ class TeamCompletion:
         yield chunk({"role": "assistant", "content": ""})
         try:
             async with aclosing(self._turn.events()) as events:
-                async for _ in events:
-                    yield None
-            reply = await self._reply()
+                async for some in events:
+                    text = "".join(map(live.hear, some))
+                    yield chunk({"content": text}) if text else None
+            reply = await self._reply(live)
         except Exception as error:
             reply = explained(error)
         if isinstance(reply, Explanation):
             yield json.dumps(as_openai_error(reply.status, reply.detail))
             return
-        for piece in _PIECE.findall(reply.text):
+        for piece in _PIECE.findall(live.rest_of(reply.text)):
             yield chunk({"content": piece})
         yield chunk({}, reply.finish_reason)
         if with_usage:
@@ -71,14 +70,14 @@ class TeamCompletion:
         content |= self._about | {"object": "chat.completion.chunk"}
         return ChatCompletionChunk.model_validate(content).to_json(indent=None)
 
-    async def _reply(self) -> CompletedReply | Explanation:
+    async def _reply(self, live: LiveText) -> CompletedReply | Explanation:
         try:
             now = await self._turn.rest()
             if now.run.status in ("failed", "cancelled"):
                 return Explanation(
                     500 if now.run.status == "failed" else 409, self._turn.reply(now)
                 )
-            text = await self._conversation.reply(now)
+            text = await self._conversation.reply(now, live)
         except Exception as error:
             return explained(error)
         used = self._turn.usage(now)

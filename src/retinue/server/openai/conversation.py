@@ -22,6 +22,7 @@ from retinue.server.chat.turn import MAX_WAITING, ChatTurn
 from retinue.server.errors import NotFound
 from retinue.server.folds import Standing
 from retinue.server.names import id_from
+from retinue.server.openai.live_text import LiveText
 from retinue.storage.stored_runs import thread_of
 
 _RUN_LINK = re.compile(r"/#/runs/([0-9a-f]{24})\b")
@@ -52,7 +53,7 @@ class OpenAIConversation:
         wanted = {"history": history, "files": await self._uploads(only_new=False)}
         await self._turn.say(self._wanted.model_copy(update=wanted), None, key)
 
-    async def reply(self, now: Standing) -> str:
+    async def reply(self, now: Standing, live: LiveText) -> str:
         """The reply's text. From now on, a conversation that ends with it is known."""
         turn, run = self._turn, now.run
         text = turn.reply(now)
@@ -61,7 +62,7 @@ class OpenAIConversation:
         if run.status == "needs_input" and not self.is_private and run.id not in text:
             # Markdown shows no link definition, and the next request brings it back.
             text = joined(text, f"[run]: {run_url(turn.server or '', run.id)}")
-        bookmark = turn.bookmark(now)
+        text, bookmark = live.whole(text), turn.bookmark(now)
         bookmark.is_private = self.is_private or run.id in text
         await turn.bookmarks.put(self._name(self._transcript.after(text)), bookmark)
         return text

@@ -71,6 +71,7 @@ async def _begin(
         user=user,
         instructions=transcript.instructions,
         result_type=body.result_type,
+        tokens=bool(body.stream) and not body.result_type,
     )
     conversation = OpenAIConversation(turn, transcript, wanted)
     await conversation.look_up()

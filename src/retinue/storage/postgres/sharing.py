@@ -164,7 +164,10 @@ def _pieces(event: Fleeting) -> list[dict[str, Any]]:
     whole = event.model_dump(exclude_none=True)
     if isinstance(event, Token):
         starts = range(0, len(event.text), _TOKEN_PIECE)
-        return [whole | {"text": event.text[at : at + _TOKEN_PIECE]} for at in starts]
+        return [
+            whole | {"text": event.text[at : at + _TOKEN_PIECE], "offset": event.offset + at}
+            for at in starts
+        ]
     fits = len(json.dumps(whole)) < _LARGEST_NOTICE - 200
     return [whole if fits else whole | {"data": clip(as_json(event.data), _TOKEN_PIECE)}]
 

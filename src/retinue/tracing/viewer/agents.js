@@ -20,7 +20,12 @@ export function agentTable(agents, { colourOf, picked, onPick, longest = "slowes
   const time = measured(rows, (row) => row.working_seconds, duration, longest);
   const tokens = measured(rows, tokensOf, number, "most");
   const name = ({ name }) =>
-    button(html("bdi", {}, name), () => onPick(name), { class: "agent", title: name, "data-key": name, "aria-pressed": name === picked });
+    button(html("bdi", {}, name), () => onPick(name), {
+      class: "agent",
+      title: name,
+      "data-key": name,
+      "aria-pressed": name === picked,
+    });
   const line = (row) =>
     html(
       "tr",
@@ -28,9 +33,25 @@ export function agentTable(agents, { colourOf, picked, onPick, longest = "slowes
       html("th", { scope: "row" }, name(row)),
       time(row),
       tokens(row),
-      html("td", { class: "figure", title: row.cost == null && "The price of its model is not known." }, price(row) ?? "–"),
-      html("td", { class: "figure" }, html("span", { class: row.failures ? "failed" : "faint" }, number(row.failures)), html("small", {}, ` of ${number(row.tasks)}`)),
+      html(
+        "td",
+        { class: "figure", title: row.cost == null && "The price of its model is not known." },
+        price(row) ?? "–",
+      ),
+      html(
+        "td",
+        { class: "figure" },
+        html("span", { class: row.failures ? "failed" : "faint" }, number(row.failures)),
+        html("small", {}, ` of ${number(row.tasks)}`),
+      ),
     );
-  const heads = ["Agent", "Time", "Tokens", "Cost", "Failed"].map((head, place) => html("th", { scope: "col", class: place > 2 && "figure" }, head));
-  return html("table", { class: "agents" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, rows.map(line)));
+  const heads = ["Agent", "Time", "Tokens", "Cost", "Failed"].map((head, place) =>
+    html("th", { scope: "col", class: place > 2 && "figure" }, head),
+  );
+  return html(
+    "table",
+    { class: "agents" },
+    html("thead", {}, html("tr", {}, heads)),
+    html("tbody", {}, rows.map(line)),
+  );
 }

@@ -12,8 +12,15 @@ const AS_CODE = new Set(["call", "result", "prompt"]);
 function excerpt(text, pattern, attributes) {
   const node = html("div", attributes);
   const show = (from, to) => {
-    const more = (label, left, wider) => left > 0 && button(`${label} (${count(left, "character")})`, wider, { class: "quiet", "data-key": label });
-    const earlier = more("Show earlier", from, () => show(Math.max(0, from - 5 * SHOWN_AT_ONCE), to));
+    const more = (label, left, wider) =>
+      left > 0 &&
+      button(`${label} (${count(left, "character")})`, wider, {
+        class: "quiet",
+        "data-key": label,
+      });
+    const earlier = more("Show earlier", from, () =>
+      show(Math.max(0, from - 5 * SHOWN_AT_ONCE), to),
+    );
     const later = more("Show more", text.length - to, () => show(from, to + 5 * SHOWN_AT_ONCE));
     fill(node, earlier, marked(text.slice(from, to), pattern), later);
   };
@@ -25,10 +32,20 @@ function excerpt(text, pattern, attributes) {
 
 export class Conversation {
   #head = html("header");
-  #entries = html("div", { id: "entries", tabindex: 0, role: "group", "aria-label": "Its conversation" });
+  #entries = html("div", {
+    id: "entries",
+    tabindex: 0,
+    role: "group",
+    "aria-label": "Its conversation",
+  });
   #drawn = {};
   #hit = -1;
-  node = html("section", { id: "detail", class: "card", "aria-label": "The selected task" }, this.#head, this.#entries);
+  node = html(
+    "section",
+    { id: "detail", class: "card", "aria-label": "The selected task" },
+    this.#head,
+    this.#entries,
+  );
 
   constructor(view) {
     this.view = view;
@@ -36,13 +53,22 @@ export class Conversation {
 
   /** Returns whether it shows another task or search than before. */
   show(task, entries, pattern) {
-    const needs = task.needs.slice(0, 8).join(", ") + (task.needs.length > 8 ? ` and ${number(task.needs.length - 8)} more` : "");
-    fill(this.#head, html("h2", {}, "Task"), html("h3", {}, html("bdi", {}, task.id), statusPill(task.status)), needs && html("small", {}, `After ${needs}`));
+    const needs =
+      task.needs.slice(0, 8).join(", ") +
+      (task.needs.length > 8 ? ` and ${number(task.needs.length - 8)} more` : "");
+    fill(
+      this.#head,
+      html("h2", {}, "Task"),
+      html("h3", {}, html("bdi", {}, task.id), statusPill(task.status)),
+      needs && html("small", {}, `After ${needs}`),
+    );
     const isNew = this.#drawn.id !== task.id || this.#drawn.source !== pattern?.source;
     const pane = this.#entries;
-    const follows = !isNew && pane.scrollTop > 0 && pane.scrollTop + pane.clientHeight >= pane.scrollHeight - 4;
+    const follows =
+      !isNew && pane.scrollTop > 0 && pane.scrollTop + pane.clientHeight >= pane.scrollHeight - 4;
     if (isNew) fill(pane);
-    for (const entry of entries.slice(isNew ? 0 : this.#drawn.length)) pane.append(this.#entry(entry, pattern));
+    for (const entry of entries.slice(isNew ? 0 : this.#drawn.length))
+      pane.append(this.#entry(entry, pattern));
     this.#drawn = { id: task.id, source: pattern?.source, length: entries.length };
     if (isNew) [pane.scrollTop, this.#hit] = [0, -1];
     if (isNew && task.cause) this.#centre([...pane.querySelectorAll(".bad")].at(-1));
@@ -61,7 +87,10 @@ export class Conversation {
     // A prompt only repeats what was said, so it counts if nothing else has the text.
     const outsidePrompts = all.filter((mark) => !mark.closest(".prompt"));
     const hit = (outsidePrompts.length ? outsidePrompts : all)[++this.#hit];
-    if (!hit) return void (this.#hit = -1);
+    if (!hit) {
+      this.#hit = -1;
+      return null;
+    }
     all.forEach((mark) => mark.classList.toggle("current", mark === hit));
     hit.closest("details").open = true;
     this.#centre(hit);
@@ -70,7 +99,11 @@ export class Conversation {
 
   #centre(node) {
     for (const pane of node ? [node.closest(".text"), this.#entries] : []) {
-      if (pane) pane.scrollTop += node.getBoundingClientRect().top - pane.getBoundingClientRect().top - pane.clientHeight / 2;
+      if (pane)
+        pane.scrollTop +=
+          node.getBoundingClientRect().top -
+          pane.getBoundingClientRect().top -
+          pane.clientHeight / 2;
     }
   }
 
@@ -78,11 +111,32 @@ export class Conversation {
     const hits = pattern && mentions(entry, pattern) ? pattern : null;
     const isCode = AS_CODE.has(entry.kind);
     const isLong = entry.text.length > 300 || entry.text.split("\n", 12).length > 10;
-    const about = { class: `text ${isCode ? "code" : "prose plain"}${isLong ? " long" : ""}`, dir: isCode ? null : "auto", tabindex: isLong && 0 };
-    const text = entry.html && !hits ? prose(entry.text, entry.html) : entry.text && excerpt(entry.text, hits, about);
+    const about = {
+      class: `text ${isCode ? "code" : "prose plain"}${isLong ? " long" : ""}`,
+      dir: isCode ? null : "auto",
+      tabindex: isLong && 0,
+    };
+    const text =
+      entry.html && !hits
+        ? prose(entry.text, entry.html)
+        : entry.text && excerpt(entry.text, hits, about);
     const at = duration(activeTime(this.view.run, Math.max(0, entry.time - this.view.run.started)));
-    const title = html("summary", {}, html("span", {}, marked(entry.title, hits)), html("small", {}, at));
+    const title = html(
+      "summary",
+      {},
+      html("span", {}, marked(entry.title, hits)),
+      html("small", {}, at),
+    );
     const style = this.view.colourOf(entry.agent);
-    return html("details", { class: `entry ${entry.kind}${entry.bad ? " bad" : ""}`, style, open: entry.kind !== "prompt" }, title, text);
+    return html(
+      "details",
+      {
+        class: `entry ${entry.kind}${entry.bad ? " bad" : ""}`,
+        style,
+        open: entry.kind !== "prompt",
+      },
+      title,
+      text,
+    );
   }
 }

@@ -8,7 +8,8 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
+    else if (name === "style")
+      Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
     else if (name.startsWith("aria-") ? value != null : value != null && value !== false) {
       node.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
     }
@@ -17,16 +18,20 @@ function build(node, attributes, children) {
   return node;
 }
 
-export const html = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
-export const svg = (tag, attributes = {}, ...children) => build(document.createElementNS(SVG, tag), attributes, children);
-export const button = (label, onclick, attributes = {}) => html("button", { type: "button", onclick, ...attributes }, label);
+export const html = (tag, attributes = {}, ...children) =>
+  build(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes = {}, ...children) =>
+  build(document.createElementNS(SVG, tag), attributes, children);
+export const button = (label, onclick, attributes = {}) =>
+  html("button", { type: "button", onclick, ...attributes }, label);
 
 /** Replace a node's children. If one had the focus, its successor with the same `data-key` gets it. */
 export function fill(node, ...children) {
   const focused = node.contains(document.activeElement) && document.activeElement.dataset.key;
   node.replaceChildren();
   build(node, {}, children);
-  if (focused) node.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (focused)
+    node.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
   return node;
 }
 
@@ -49,7 +54,12 @@ export function prose(text, markup) {
 }
 
 export const card = (attributes, title, ...children) =>
-  html("section", { ...attributes, class: `card ${attributes.class ?? ""}`, "aria-label": title }, html("h2", {}, title), children);
+  html(
+    "section",
+    { ...attributes, class: `card ${attributes.class ?? ""}`, "aria-label": title },
+    html("h2", {}, title),
+    children,
+  );
 
 /** Turns a button that starts something into one that waits for it, and shows why it failed. */
 export async function attempt(control, complaint, work) {
@@ -66,3 +76,9 @@ export async function attempt(control, complaint, work) {
 }
 
 export const complaintLine = () => html("p", { class: "complaint", role: "alert" });
+
+/** A form's handler, which keeps the browser from loading another page. */
+export const submitting = (control, complaint, work) => (event) => {
+  event.preventDefault();
+  attempt(control, complaint, work);
+};

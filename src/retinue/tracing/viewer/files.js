@@ -4,7 +4,16 @@
 import { attempt, button, complaintLine, fill, html } from "./dom.js";
 import { count, number, revealed, size } from "./format.js";
 
-const IMAGE_TYPES = new Map(Object.entries({ png: "png", jpg: "jpeg", jpeg: "jpeg", gif: "gif", webp: "webp", svg: "svg+xml" }));
+const IMAGE_TYPES = new Map(
+  Object.entries({
+    png: "png",
+    jpg: "jpeg",
+    jpeg: "jpeg",
+    gif: "gif",
+    webp: "webp",
+    svg: "svg+xml",
+  }),
+);
 const FILES_AT_ONCE = 30;
 const OPEN_AT_FIRST = { images: 12, texts: 3, imageBytes: 5e6, textBytes: 20_000 };
 const PREVIEW = { imageBytes: 20e6, textBytes: 5e6, characters: 100_000, diffLines: 5_000 };
@@ -26,10 +35,16 @@ function save(blob, path) {
 
 async function preview(file, read) {
   const type = imageType(file);
-  if (file.size > (type ? PREVIEW.imageBytes : PREVIEW.textBytes)) return faint("It is too large to show here.");
-  if (type) return html("img", { src: await dataUrl(await read(file), `image/${type}`), alt: `The image ${file.path}` });
+  if (file.size > (type ? PREVIEW.imageBytes : PREVIEW.textBytes))
+    return faint("It is too large to show here.");
+  if (type)
+    return html("img", {
+      src: await dataUrl(await read(file), `image/${type}`),
+      alt: `The image ${file.path}`,
+    });
   const text = await (await read(file)).text();
-  if (text.includes("\0") || text.startsWith("%PDF")) return faint("It is not text. Download it to open it.");
+  if (text.includes("\0") || text.startsWith("%PDF"))
+    return faint("It is not text. Download it to open it.");
   const cut = text.length > PREVIEW.characters && faint("Download it to read the rest.");
   return [html("pre", { class: "code", tabindex: 0 }, text.slice(0, PREVIEW.characters)), cut];
 }
@@ -47,20 +62,37 @@ function onDemand(summary, content, open) {
 
 function fileRow(file, read, open) {
   const complaint = complaintLine();
-  const download = button("Download", () => attempt(download, complaint, async () => save(await read(file), file.path)), {
-    class: "quiet",
-    "aria-label": `Download ${file.path}`,
-  });
+  const download = button(
+    "Download",
+    () => attempt(download, complaint, async () => save(await read(file), file.path)),
+    {
+      class: "quiet",
+      "aria-label": `Download ${file.path}`,
+    },
+  );
   const about = [size(file.size), file.author ? `by ${file.author}` : "attached"].join(", ");
   const summary = [html("bdi", { class: "path" }, revealed(file.path)), html("small", {}, about)];
-  return html("li", {}, onDemand(summary, () => preview(file, read), open), download, complaint);
+  return html(
+    "li",
+    {},
+    onDemand(summary, () => preview(file, read), open),
+    download,
+    complaint,
+  );
 }
 
 export class FileList {
   #rows = new Map();
   #most = FILES_AT_ONCE;
   #list = html("ul", { class: "files" });
-  #more = button("", () => ((this.#most *= 10), this.update(this.files)), { hidden: true, class: "quiet" });
+  #more = button(
+    "",
+    () => {
+      this.#most *= 10;
+      this.update(this.files);
+    },
+    { hidden: true, class: "quiet" },
+  );
   node = html("div", { hidden: true }, this.#list, this.#more);
 
   /** `read(file)` gives a file's content as a blob. */
@@ -74,8 +106,10 @@ export class FileList {
       imageType(file)
         ? file.size <= OPEN_AT_FIRST.imageBytes && room.images-- > 0
         : file.size <= OPEN_AT_FIRST.textBytes && file.author != null && room.texts-- > 0;
-    const rows = (this.files = files).slice(0, this.#most).map((file) => {
-      const [key, open] = [`${file.version} ${file.path}`, opens(file)];
+    this.files = files;
+    const rows = files.slice(0, this.#most).map((file) => {
+      const key = `${file.version} ${file.path}`;
+      const open = opens(file);
       return [key, this.#rows.get(key) ?? fileRow(file, this.read, open)];
     });
     const isSame = rows.length === this.#rows.size && rows.every(([key]) => this.#rows.has(key));
@@ -88,13 +122,25 @@ export class FileList {
 }
 
 /** `read()` gives the patch. */
-export const diffSection = (read) => onDemand("Changes, as a diff", async () => diffLines(await read()), false);
+export const diffSection = (read) =>
+  onDemand("Changes, as a diff", async () => diffLines(await read()), false);
 
 function diffLines(patch) {
-  const lines = patch.replace(/^GIT binary patch\n[^]*?(?=^diff --git |(?![^]))/gm, "(A binary file.)\n").split("\n");
-  const kind = (line) => (/^(diff --git|@@)/.test(line) ? "place" : { "+": "added", "-": "removed" }[line[0]]);
-  const shown = lines.slice(0, PREVIEW.diffLines).map((line) => html("span", { class: kind(line) }, `${revealed(line.replace(/\r$/, ""))}\n`));
-  const cut = lines.length > shown.length && faint(`${number(lines.length - shown.length)} more lines are in the download.`);
-  const download = button("Download the patch", () => save(patch, "changes.patch"), { class: "quiet" });
-  return patch ? [html("pre", { class: "code diff", tabindex: 0 }, shown), cut, download] : faint("No file has changed.");
+  const lines = patch
+    .replace(/^GIT binary patch\n[^]*?(?=^diff --git |(?![^]))/gm, "(A binary file.)\n")
+    .split("\n");
+  const kind = (line) =>
+    /^(diff --git|@@)/.test(line) ? "place" : { "+": "added", "-": "removed" }[line[0]];
+  const shown = lines
+    .slice(0, PREVIEW.diffLines)
+    .map((line) => html("span", { class: kind(line) }, `${revealed(line.replace(/\r$/, ""))}\n`));
+  const cut =
+    lines.length > shown.length &&
+    faint(`${number(lines.length - shown.length)} more lines are in the download.`);
+  const download = button("Download the patch", () => save(patch, "changes.patch"), {
+    class: "quiet",
+  });
+  return patch
+    ? [html("pre", { class: "code diff", tabindex: 0 }, shown), cut, download]
+    : faint("No file has changed.");
 }

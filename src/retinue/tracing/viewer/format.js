@@ -11,17 +11,23 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 export const statusName = (status) => STATUS_NAMES[status] ?? status;
-export const statusPill = (status, attributes) => html("span", { class: `pill ${status}`, ...attributes }, statusName(status));
-export const tint = (place) => ({ "--agent": `oklch(0.68 0.14 ${HUES[Math.max(0, place) % HUES.length]})` });
+export const statusPill = (status, attributes) =>
+  html("span", { class: `pill ${status}`, ...attributes }, statusName(status));
+export const tint = (place) => ({
+  "--agent": `oklch(0.68 0.14 ${HUES[Math.max(0, place) % HUES.length]})`,
+});
 
 /** Spells out the characters that could hide or reorder what a person is about to approve or open. */
-export const revealed = (text) => text.replace(INVISIBLE, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export const revealed = (text) =>
+  text.replace(INVISIBLE, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 100) return `${seconds.toFixed(1)} s`;
   if (seconds < 6000) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${(seconds / 3600).toFixed(1)} h` : `${Math.round(seconds / 86_400)} days`;
+  return seconds < 172_800
+    ? `${(seconds / 3600).toFixed(1)} h`
+    : `${Math.round(seconds / 86_400)} days`;
 }
 
 /** Null if the price of some call is not known. */
@@ -35,12 +41,26 @@ export function size(bytes) {
   return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-const MOMENT = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const MOMENT = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 export function moment(seconds) {
   const date = new Date(seconds * 1000);
-  return html("time", { datetime: date.toISOString(), title: date.toString() }, MOMENT.format(date));
+  return html(
+    "time",
+    { datetime: date.toISOString(), title: date.toString() },
+    MOMENT.format(date),
+  );
 }
 
 /** Short facts in a row. Each is isolated, so that one in Arabic does not reorder the others. */
-export const facts = (...items) => html("p", { class: "facts" }, items.filter(Boolean).map((item) => html("bdi", {}, item)));
+export const facts = (...items) =>
+  html(
+    "p",
+    { class: "facts" },
+    items.filter(Boolean).map((item) => html("bdi", {}, item)),
+  );

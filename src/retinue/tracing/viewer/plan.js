@@ -9,7 +9,9 @@ const MOST_BOXES = 300;
 
 /** Each task's column, which is one past those of its parent and of all that it needs. */
 function taskColumns(tasks) {
-  const [columns, awaited, followers] = [new Map(), new Map(), new Map(tasks.map((task) => [task.id, []]))];
+  const columns = new Map();
+  const awaited = new Map();
+  const followers = new Map(tasks.map((task) => [task.id, []]));
   for (const task of tasks) {
     const before = task.parent == null ? [] : [task.parent, ...task.needs];
     before.forEach((id) => followers.get(id).push(task.id));
@@ -28,11 +30,14 @@ function taskColumns(tasks) {
 
 /** In a crowded column, the tasks that one agent has in one state share a box. */
 export function planGraph(view) {
-  const [tasks, columns] = [view.run.tasks, taskColumns(view.run.tasks)];
+  const tasks = view.run.tasks;
+  const columns = taskColumns(view.run.tasks);
   const crowds = Map.groupBy(tasks, (task) => columns.get(task.id));
   const keyOf = (task) => {
     const column = columns.get(task.id);
-    return JSON.stringify(crowds.get(column).length > MOST_SINGLE_TASKS ? [column, task.agent, task.status] : task.id);
+    return JSON.stringify(
+      crowds.get(column).length > MOST_SINGLE_TASKS ? [column, task.agent, task.status] : task.id,
+    );
   };
   const keys = new Map(tasks.map((task) => [task.id, keyOf(task)]));
   const groups = [...Map.groupBy(tasks, (task) => keys.get(task.id))];
@@ -51,13 +56,21 @@ export function planGraph(view) {
   };
   const arrows = new Map();
   for (const task of tasks.slice(1)) {
-    const [to, kind] = [keys.get(task.id), task.needs.length ? "is needed by" : "delegates"];
+    const to = keys.get(task.id);
+    const kind = task.needs.length ? "is needed by" : "delegates";
     for (const id of task.needs.length ? task.needs : [task.parent]) {
-      arrows.set(keys.get(id) + to, { from: keys.get(id), to, kind, title: `${id} ${kind} ${task.id}` });
+      arrows.set(keys.get(id) + to, {
+        from: keys.get(id),
+        to,
+        kind,
+        title: `${id} ${kind} ${task.id}`,
+      });
     }
   }
   const boxes = groups.slice(0, MOST_BOXES).map(box);
-  const cut = groups.length > MOST_BOXES && `These are the first ${MOST_BOXES} of ${number(groups.length)} steps. The list of tasks has them all.`;
+  const cut =
+    groups.length > MOST_BOXES &&
+    `These are the first ${MOST_BOXES} of ${number(groups.length)} steps. The list of tasks has them all.`;
   return [cut && html("p", { class: "faint" }, cut), drawGraph(boxes, [...arrows.values()])];
 }
 
@@ -73,11 +86,18 @@ export function agentGraph(view) {
     key: name,
     column: columns.get(name) ?? 1,
     label: name,
-    about: rows.has(name) ? `${count(rows.get(name).tasks, "task")}, ${count(rows.get(name).model_calls, "call")}` : "pool",
+    about: rows.has(name)
+      ? `${count(rows.get(name).tasks, "task")}, ${count(rows.get(name).model_calls, "call")}`
+      : "pool",
     style: view.colourOf(name),
     isPicked: view.agent === name,
     onPick: () => view.isolate(name),
   }));
-  const arrow = ([from, to, kind, times]) => ({ from, to, kind, title: `${from} ${kind} to ${to}, ${count(times, "time")}` });
+  const arrow = ([from, to, kind, times]) => ({
+    from,
+    to,
+    kind,
+    title: `${from} ${kind} to ${to}, ${count(times, "time")}`,
+  });
   return drawGraph(boxes, links.map(arrow));
 }

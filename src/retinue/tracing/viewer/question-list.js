@@ -11,7 +11,7 @@ export class QuestionList {
   #open = [];
   #most = QUESTIONS_AT_ONCE;
   #list = html("div", { class: "stack" });
-  #more = button("", () => ((this.#most += QUESTIONS_AT_ONCE), this.update(this.#open)), { hidden: true });
+  #more = button("", () => this.#showMore(), { hidden: true });
   node = html("div", { class: "stack questions", hidden: true }, this.#list, this.#more);
 
   /** With `keepsClosed` false, a closed question goes, since the page tells of it in another way. */
@@ -21,7 +21,8 @@ export class QuestionList {
 
   /** `open` has a key and a function that makes the card, for each open question. */
   update(open) {
-    const keys = new Set((this.#open = open).map(([key]) => key));
+    this.#open = open;
+    const keys = new Set(open.map(([key]) => key));
     for (const [key, shown] of this.#cards) {
       if (!keys.has(key) && this.keepsClosed) shown.closed();
       else if (!keys.has(key)) this.#drop(key);
@@ -29,11 +30,18 @@ export class QuestionList {
       shown.wasClosed = !keys.has(key);
     }
     for (const [key, make] of open.slice(0, this.#most)) {
-      if (!this.#cards.has(key)) this.#list.append(this.#cards.set(key, make()).get(key).node);
+      if (this.#cards.has(key)) continue;
+      this.#cards.set(key, make());
+      this.#list.append(this.#cards.get(key).node);
     }
     this.#more.hidden = open.length <= this.#most;
     this.#more.textContent = `Show more (${count(open.length - this.#most, "other question")})`;
     this.node.hidden = !this.#cards.size;
+  }
+
+  #showMore() {
+    this.#most += QUESTIONS_AT_ONCE;
+    this.update(this.#open);
   }
 
   #drop(key) {

@@ -6,7 +6,14 @@ import { clipped, facts, moment, revealed } from "./format.js";
 const DECIDED = { yes: "approved", no: "refused", withdraw: "set aside" };
 
 const argumentList = (question, valueOf) =>
-  html("dl", { class: "arguments" }, question.arguments.map((each) => [html("dt", {}, revealed(each.name)), html("dd", {}, valueOf(each))]));
+  html(
+    "dl",
+    { class: "arguments" },
+    question.arguments.map((each) => [
+      html("dt", {}, revealed(each.name)),
+      html("dd", {}, valueOf(each)),
+    ]),
+  );
 const shownValue = ({ text }) => html("bdi", {}, text ? revealed(text) : html("i", {}, "empty"));
 
 function checkedJson(name, text, example) {
@@ -24,12 +31,32 @@ export class QuestionCard {
     Object.assign(this, { question, answering, isSettled: false, isSending: false });
     const isApproval = question.kind === "approval";
     const title = isApproval
-      ? [html("bdi", {}, question.agent), " wants to run ", html("code", {}, revealed(question.tool ?? "a tool"))]
+      ? [
+          html("bdi", {}, question.agent),
+          " wants to run ",
+          html("code", {}, revealed(question.tool ?? "a tool")),
+        ]
       : [html("bdi", {}, question.agent), " asks"];
-    [this.body, this.controls, this.complaint] = [html("div"), html("div"), complaintLine()];
+    this.body = html("div");
+    this.controls = html("div");
+    this.complaint = complaintLine();
     this.outcome = html("p", { class: "outcome", role: "status", tabindex: -1 });
-    const head = html("header", {}, html("h3", {}, title), facts(isApproval ? "Approval" : "Question", moment(question.asked)));
-    this.node = html("article", { class: `card question ${question.kind}` }, head, context, this.body, this.controls, this.complaint, this.outcome);
+    const head = html(
+      "header",
+      {},
+      html("h3", {}, title),
+      facts(isApproval ? "Approval" : "Question", moment(question.asked)),
+    );
+    this.node = html(
+      "article",
+      { class: `card question ${question.kind}` },
+      head,
+      context,
+      this.body,
+      this.controls,
+      this.complaint,
+      this.outcome,
+    );
     this.#offer();
   }
 
@@ -38,44 +65,80 @@ export class QuestionCard {
     if (this.isSettled || this.isSending) return;
     this.#settle("This no longer waits for an answer.");
     const answer = await this.answering?.answerTo(this.question.id).catch(() => null);
-    if (answer) this.#settle(`${answer.by ?? "Someone else"} has already ${DECIDED[answer.decision] ?? "answered"} this.`);
+    if (answer)
+      this.#settle(
+        `${answer.by ?? "Someone else"} has already ${DECIDED[answer.decision] ?? "answered"} this.`,
+      );
   }
 
   #offer() {
     const { question } = this;
-    if (question.kind === "approval") fill(this.body, question.tool ? argumentList(question, shownValue) : prose(question.text));
-    else fill(this.body, prose(question.text, question.html), question.value && question.value !== question.text && this.#value());
+    if (question.kind === "approval")
+      fill(this.body, question.tool ? argumentList(question, shownValue) : prose(question.text));
+    else
+      fill(
+        this.body,
+        prose(question.text, question.html),
+        question.value && question.value !== question.text && this.#value(),
+      );
     if (!this.answering) return;
-    if (!question.can_answer) fill(this.controls, html("p", { class: "faint" }, "This waits for someone who may approve it."));
+    if (!question.can_answer)
+      fill(
+        this.controls,
+        html("p", { class: "faint" }, "This waits for someone who may approve it."),
+      );
     else if (question.kind === "approval") this.#offerDecisions();
     else this.#offerAnswer();
   }
 
   #value() {
     const { value, text } = this.question;
-    return value !== JSON.stringify(text) && html("pre", { class: "code", tabindex: 0 }, revealed(value));
+    return (
+      value !== JSON.stringify(text) && html("pre", { class: "code", tabindex: 0 }, revealed(value))
+    );
   }
 
   #offerDecisions() {
     const allows = (decision) => this.question.options.includes(decision);
-    const approve = button("Approve", () => this.#send(approve, () => '"yes"', "You approved this."), { class: "primary" });
+    const approve = button(
+      "Approve",
+      () => this.#send(approve, () => '"yes"', "You approved this."),
+      { class: "primary" },
+    );
     const edit = this.question.arguments.length > 0 && button("Edit", () => this.#offerEdit());
     const refuse = button("Refuse", () => this.#offerRefusal(), { class: "danger" });
-    fill(this.controls, html("div", { class: "actions" }, allows("approve") && approve, allows("edit") && edit, allows("reject") && refuse));
+    fill(
+      this.controls,
+      html(
+        "div",
+        { class: "actions" },
+        allows("approve") && approve,
+        allows("edit") && edit,
+        allows("reject") && refuse,
+      ),
+    );
   }
 
   #offerEdit() {
     const editors = new Map();
     const editor = (each) => {
       const rows = Math.min(12, each.text.split("\n").length + Math.floor(each.text.length / 80));
-      const field = html("textarea", { rows, dir: "auto", spellcheck: "false", "aria-label": each.name }, each.text);
+      const field = html(
+        "textarea",
+        { rows, dir: "auto", spellcheck: "false", "aria-label": each.name },
+        each.text,
+      );
       editors.set(each, [field, field.value]); // a text area has its own line ends
       return field;
     };
     const edits = () =>
       [...editors]
         .filter(([, [field, before]]) => field.value !== before)
-        .map(([each, [{ value }]]) => [each, value, each.is_json ? checkedJson(each.name, value, each.text) : JSON.stringify(value)]);
+        .map(([each, [{ value }]]) => [
+          each,
+          value,
+          each.is_json ? checkedJson(each.name, value, each.text) : JSON.stringify(value),
+        ]);
     const answer = () => {
       const pairs = edits().map(([{ name }, , json]) => `${JSON.stringify(name)}: ${json}`);
       return `{"decision": "yes", "arguments": {${pairs.join(", ")}}}`;
@@ -84,14 +147,25 @@ export class QuestionCard {
       for (const [each, value] of edits()) each.text = value;
     };
     fill(this.body, argumentList(this.question, editor));
-    this.#form([], ["Approve with changes", "primary"], answer, "You approved this, with changes.", showEdited);
+    this.#form(
+      [],
+      ["Approve with changes", "primary"],
+      answer,
+      "You approved this, with changes.",
+      showEdited,
+    );
     this.body.querySelector("textarea").focus();
   }
 
   #offerRefusal() {
     const reason = html("textarea", { rows: 2, dir: "auto" });
     const answer = () => JSON.stringify({ decision: "no", reason: reason.value });
-    this.#form(html("label", {}, "Why not? The agent will read this.", reason), ["Refuse", "danger"], answer, "You refused this.");
+    this.#form(
+      html("label", {}, "Why not? The agent will read this.", reason),
+      ["Refuse", "danger"],
+      answer,
+      "You refused this.",
+    );
     reason.focus();
   }
 
@@ -99,15 +173,21 @@ export class QuestionCard {
     const text = html("textarea", { rows: 2, dir: "auto", required: this.question.value == null });
     const asJson = html("input", { type: "checkbox" });
     const choices = this.question.options.map((option, place) => {
-      const choice = button(`${place + 1}. ${clipped(option, 80)}`, () => this.#send(choice, () => `"${place + 1}"`, "You answered this."));
+      const choice = button(`${place + 1}. ${clipped(option, 80)}`, () =>
+        this.#send(choice, () => `"${place + 1}"`, "You answered this."),
+      );
       return choice;
     });
     const fields = [
       choices.length > 0 && html("div", { class: "actions" }, choices),
       html("label", {}, "Your answer", text),
-      this.question.value != null && html("label", { class: "inline" }, asJson, "It is JSON, not text"),
+      this.question.value != null &&
+        html("label", { class: "inline" }, asJson, "It is JSON, not text"),
     ];
-    const answer = () => (asJson.checked ? checkedJson("The answer", text.value, '{"amount": 5}') : JSON.stringify(text.value));
+    const answer = () =>
+      asJson.checked
+        ? checkedJson("The answer", text.value, '{"amount": 5}')
+        : JSON.stringify(text.value);
     this.#form(fields, ["Answer", "primary"], answer, "You answered this.");
   }
 
@@ -123,7 +203,10 @@ export class QuestionCard {
       this.#send(submit, answer, done, afterwards);
     };
     const back = this.question.kind === "approval" && button("Back", goBack);
-    fill(this.controls, html("form", { onsubmit }, fields, html("div", { class: "actions" }, submit, back)));
+    fill(
+      this.controls,
+      html("form", { onsubmit }, fields, html("div", { class: "actions" }, submit, back)),
+    );
   }
 
   #send(control, answer, done, afterwards) {
@@ -138,7 +221,10 @@ export class QuestionCard {
         if (error.status !== 409) throw error;
         this.#settle(`Your answer was not used. ${error.message}`);
         const first = await this.answering.answerTo(this.question.id).catch(() => null);
-        if (first) this.#settle(`${first.by ?? "Someone else"} ${DECIDED[first.decision] ?? "answered"} this first, so your answer was not used.`);
+        if (first)
+          this.#settle(
+            `${first.by ?? "Someone else"} ${DECIDED[first.decision] ?? "answered"} this first, so your answer was not used.`,
+          );
       } finally {
         this.isSending = false;
       }
@@ -149,7 +235,8 @@ export class QuestionCard {
     const hadFocus = this.node.contains(document.activeElement);
     [this.isSettled, this.outcome.textContent] = [true, outcome];
     this.node.classList.add("settled");
-    if (this.body.querySelector("textarea")) fill(this.body, argumentList(this.question, shownValue));
+    if (this.body.querySelector("textarea"))
+      fill(this.body, argumentList(this.question, shownValue));
     fill(this.controls);
     if (hadFocus) this.outcome.focus({ preventScroll: true });
   }

@@ -16,7 +16,12 @@ export class RunView {
   selected = null;
   agent = null;
   #graphName = null;
-  #parts = Object.fromEntries(["heading", "outcome", "agents", "graph", "switch", "changes"].map((name) => [name, html("div", { class: name })]));
+  #parts = Object.fromEntries(
+    ["heading", "outcome", "agents", "graph", "switch", "changes"].map((name) => [
+      name,
+      html("div", { class: name }),
+    ]),
+  );
   #causes = html("section", { id: "causes", class: "card", "aria-label": "What went wrong" });
   #questions = new QuestionList();
 
@@ -30,8 +35,18 @@ export class RunView {
     this.filesCard = card({ id: "files" }, "Files", this.files.node, parts.changes);
     const graphHead = html("header", {}, html("h2", {}, "Graph"), parts.switch);
     parts.graph.className = "scroller";
-    const graph = html("section", { id: "graph", class: "card", "aria-label": "Graph" }, graphHead, parts.graph);
-    this.workArea = html("div", { class: "columns" }, html("div", { class: "stack" }, graph, this.tasks.node), this.tasks.conversation.node);
+    const graph = html(
+      "section",
+      { id: "graph", class: "card", "aria-label": "Graph" },
+      graphHead,
+      parts.graph,
+    );
+    this.workArea = html(
+      "div",
+      { class: "columns" },
+      html("div", { class: "stack" }, graph, this.tasks.node),
+      this.tasks.conversation.node,
+    );
     this.agentsCard = card({ id: "agents" }, "Agents", parts.agents);
     this.node = html(
       "div",
@@ -40,7 +55,12 @@ export class RunView {
       this.#questions.node,
       this.#causes,
       steering,
-      html("div", { class: "columns" }, card({ id: "outcome" }, "Answer", parts.outcome), this.agentsCard),
+      html(
+        "div",
+        { class: "columns" },
+        card({ id: "outcome" }, "Answer", parts.outcome),
+        this.agentsCard,
+      ),
       this.filesCard,
       this.workArea,
     );
@@ -50,16 +70,29 @@ export class RunView {
 
   /** The run's own clock, which goes on between updates while it is at work. */
   get now() {
-    return this.run.seconds + (this.source.answering && this.run.status === "running" ? (performance.now() - this.updatedAt) / 1000 : 0);
+    return (
+      this.run.seconds +
+      (this.source.answering && this.run.status === "running"
+        ? (performance.now() - this.updatedAt) / 1000
+        : 0)
+    );
   }
 
   update(run) {
-    Object.assign(this, { run, updatedAt: performance.now(), places: new Map(run.agents.map(({ name }, place) => [name, place])) });
+    Object.assign(this, {
+      run,
+      updatedAt: performance.now(),
+      places: new Map(run.agents.map(({ name }, place) => [name, place])),
+    });
     const parts = this.#parts;
     redraw(parts.heading, [run.status, run.usage, run.seconds, run.request], () => heading(run));
-    this.#questions.update(run.questions.map((each) => [each.id, () => new QuestionCard(each, this.source.answering)]));
+    this.#questions.update(
+      run.questions.map((each) => [each.id, () => new QuestionCard(each, this.source.answering)]),
+    );
     const failed = failedTasks(run);
-    redraw(this.#causes, [run.status, run.reason, failed.length], () => causes(run, (id) => this.reveal(id)));
+    redraw(this.#causes, [run.status, run.reason, failed.length], () =>
+      causes(run, (id) => this.reveal(id)),
+    );
     this.#causes.hidden = !this.#causes.children.length;
     redraw(parts.outcome, [run.status, run.answer, run.reason, run.findings], () => outcome(run));
     this.#updateFiles(run);
@@ -100,10 +133,24 @@ export class RunView {
   onKey(event, more = {}) {
     if (!this.run?.tasks.length || event.ctrlKey || event.metaKey || event.altKey) return;
     const { tasks } = this;
-    const clear = () => (tasks.clearFilters(), this.#drawAgentsAndGraph(), tasks.refresh(), event.target.blur());
-    const keys = { j: () => tasks.timeline.move(1), k: () => tasks.timeline.move(-1), "/": () => tasks.focusSearch(), f: () => tasks.toggleFailures(), ...more };
+    const clear = () => {
+      tasks.clearFilters();
+      this.#drawAgentsAndGraph();
+      tasks.refresh();
+      event.target.blur();
+    };
+    const keys = {
+      j: () => tasks.timeline.move(1),
+      k: () => tasks.timeline.move(-1),
+      "/": () => tasks.focusSearch(),
+      f: () => tasks.toggleFailures(),
+      ...more,
+    };
     const isTyping = event.target.matches("input, textarea, select");
-    const action = event.key === "Escape" ? (!isTyping || event.target.id === "search") && clear : !isTyping && keys[event.key];
+    const action =
+      event.key === "Escape"
+        ? (!isTyping || event.target.id === "search") && clear
+        : !isTyping && keys[event.key];
     if (!action) return;
     event.preventDefault();
     action();
@@ -113,7 +160,8 @@ export class RunView {
     const written = new Set(files.map((file) => file.path));
     this.files.update([...files, ...attached.filter((file) => !written.has(file.path))]);
     redraw(this.#parts.changes, [files, deleted], () => [
-      deleted.length > 0 && html("p", { class: "faint" }, `Deleted: ${clipped(revealed(deleted.join(", ")), 2_000)}`),
+      deleted.length > 0 &&
+        html("p", { class: "faint" }, `Deleted: ${clipped(revealed(deleted.join(", ")), 2_000)}`),
       files.length + deleted.length > 0 && diffSection(this.source.diff),
     ]);
     this.filesCard.hidden = !(files.length + attached.length + deleted.length);
@@ -121,10 +169,22 @@ export class RunView {
 
   #drawAgentsAndGraph() {
     const { run, agent: picked, colourOf } = this;
-    redraw(this.#parts.agents, [run.agents, picked], () => agentTable(run.agents, { colourOf, picked, onPick: (name) => this.isolate(name) }));
+    redraw(this.#parts.agents, [run.agents, picked], () =>
+      agentTable(run.agents, { colourOf, picked, onPick: (name) => this.isolate(name) }),
+    );
     const shown = this.#graphName ?? (run.tasks.length > 1 ? "Plan" : "Handoffs");
-    const choose = (name) => () => ((this.#graphName = name), this.#drawAgentsAndGraph());
-    fill(this.#parts.switch, Object.keys(GRAPHS).map((name) => button(name, choose(name), { "data-key": name, "aria-pressed": name === shown })));
-    redraw(this.#parts.graph, [shown, run.length, picked, this.selected], () => GRAPHS[shown](this));
+    const choose = (name) => () => {
+      this.#graphName = name;
+      this.#drawAgentsAndGraph();
+    };
+    fill(
+      this.#parts.switch,
+      Object.keys(GRAPHS).map((name) =>
+        button(name, choose(name), { "data-key": name, "aria-pressed": name === shown }),
+      ),
+    );
+    redraw(this.#parts.graph, [shown, run.length, picked, this.selected], () =>
+      GRAPHS[shown](this),
+    );
   }
 }

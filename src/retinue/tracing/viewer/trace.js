@@ -7,7 +7,10 @@ const embedded = JSON.parse(document.getElementById("data").textContent);
 const entriesByTask = Map.groupBy(embedded.entries, (entry) => entry.task);
 
 function unlessLeftOut(value, command) {
-  if (value == null) throw new Error(`This is not in the page, since it is too large or is gone. Try: retinue ${command} ${embedded.run.id}`);
+  if (value == null)
+    throw new Error(
+      `This is not in the page, since it is too large or is gone. Try: retinue ${command} ${embedded.run.id}`,
+    );
   return value;
 }
 
@@ -15,7 +18,12 @@ const traceView = new RunView(
   {
     entriesOf: async (task) => entriesByTask.get(task.id) ?? [],
     allEntries: async () => entriesByTask,
-    read: async (file) => new Blob([Uint8Array.from(atob(unlessLeftOut(embedded.contents[file.digest], "files")), (c) => c.charCodeAt(0))]),
+    read: async (file) =>
+      new Blob([
+        Uint8Array.from(atob(unlessLeftOut(embedded.contents[file.digest], "files")), (c) =>
+          c.charCodeAt(0),
+        ),
+      ]),
     diff: async () => unlessLeftOut(embedded.diff, "diff"),
   },
   themeButton(switchTheme),

@@ -1,6 +1,7 @@
 """Reading the streams of a specialist's graph: its tokens, its progress, and how it ends."""
 
 import contextvars
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -56,8 +57,8 @@ class GraphStreams:
             return
         if message.id not in self._messages:
             host = HostMessage(in_chunks=True) if self._to_host else None
-            readers = [host.write] if host else []
-            readers += [self._step.stream] if self._step.journal.streams_tokens else []
+            readers: list[Callable[[str], None]] = [host.write] if host else []
+            readers += [self._step.token_stream()] if self._step.journal.streams_tokens else []
             tokens = RedactedStream(self._step.journal.redactor, *readers)
             self._messages[message.id] = tokens, [], host.id if host else None
         tokens, pieces, _ = self._messages[message.id]
