@@ -87,7 +87,7 @@ def test_a_server_carries_on_with_all_that_its_store_holds(store):
 @pytest.mark.parametrize("version", [1])
 def test_a_run_from_before_format_5_is_found_by_its_agents_and_words_and_in_the_inbox(store):
     with served(stored_team({}, store)[0]) as server:
-        (run,) = server.http.get("/runs", params={"agent": "helper", "text": "PAUSED"}).json()
+        (run,) = server.http.get("/runs", params={"agent": "helper", "text": "paused"}).json()
         assert (run["id"], run["usage"]["model_calls"] > 0) == ("paused", True)
         assert [run["id"] for run in server.http.get("/inbox").json()] == ["paused"]
 

@@ -102,12 +102,13 @@ class SqlStore(Store):
             "started >= ?": wanted.since,
             "started < ?": wanted.before,
         }
-        given = [(condition, value) for condition, value in conditions.items() if value is not None]
-        given += [("searched LIKE ? ESCAPE '!'", _anywhere(term)) for term in wanted.terms()]
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        terms, holds = wanted.terms(), "searched LIKE ? ESCAPE '!'"
+        searches = [f"({' OR '.join([holds] * len(some))})" for some in terms]
         limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
-        where = " AND ".join([*(condition for condition, _ in given), "TRUE"])
+        where = " AND ".join([*given, *searches, "TRUE"])
         query = f"SELECT summary FROM runs WHERE {where} ORDER BY number DESC {limit}"
-        values = [value for _, value in given]
+        values = [*given.values(), *map(_anywhere, chain.from_iterable(terms))]
         return await self._do(lambda: self._summaries(wanted, self._execute(query, *values)[::-1]))
 
     def _summaries(self, wanted: RunFilter, rows: list[str]) -> list[RunSummary]:

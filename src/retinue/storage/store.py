@@ -51,7 +51,7 @@ class RunFilter:
     agent: str | None = None
     """One that has held any of the run's tasks."""
     text: str | None = None
-    """Words that are all in its request, answer, id or thread, in any case."""
+    """Words that are all in its request or answer, in any case; or else its id."""
     waits_for: str | None = None
     """A kind of question; see `RunSummary.waits_for`."""
 
@@ -63,11 +63,12 @@ class RunFilter:
         if self.status and self.status not in (statuses := get_args(RunStatus)):
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
 
-    def terms(self) -> list[str]:
-        """What `searched_text` must hold for a run to match `agent`, `text` and `waits_for`."""
+    def terms(self) -> list[tuple[str, ...]]:
+        """For `agent`, `text` and `waits_for`. A run's `searched_text` must hold one of each."""
         tags = {"agent": self.agent, "waits_for": self.waits_for}
-        words = _folded(self.text or "").split()
-        return [*(_tag(name, value) for name, value in tags.items() if value), *words]
+        as_an_id = _tag("id", (self.text or "").strip())
+        words = [(word, as_an_id) for word in _folded(self.text or "").split()]
+        return [*((_tag(name, value),) for name, value in tags.items() if value), *words]
 
     def matches(self, run: RunSummary) -> bool:
         return (
@@ -76,13 +77,13 @@ class RunFilter:
             and self.owner in (None, run.owner or "")
             and self.user in (None, run.user or "")
             and (self.since or 0) <= run.started < (self.before or math.inf)
-            and all(term in searched_text(run) for term in self.terms())
+            and all(any(term in searched_text(run) for term in some) for some in self.terms())
         )
 
 
 def searched_text(run: RunSummary) -> str:
     tags = [*(_tag("agent", a) for a in run.agents), *(_tag("waits_for", k) for k in run.waits_for)]
-    return "".join(tags) + _folded(f"{run.id} {run.thread} {run.request} {run.answer or ''}")
+    return "".join([_tag("id", run.id), *tags]) + _folded(f"{run.request} {run.answer or ''}")
 
 
 def _tag(name: str, value: str) -> str:

@@ -27,7 +27,7 @@ async def _wanted(
     user: Annotated[str | None, Query(description="Empty for the runs that have none.")] = None,
     agent: Annotated[str | None, Query(max_length=200, description="One that took part.")] = None,
     text: Annotated[
-        str | None, Query(max_length=200, description="Words in its request, answer, id or thread.")
+        str | None, Query(max_length=200, description="Words in its request or answer, or its id.")
     ] = None,
     before: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
 ) -> RunFilter:
