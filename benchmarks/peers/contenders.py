@@ -43,6 +43,14 @@ CONTENDERS = [
         dialects.by_transfer,
         dialects.as_worker_calls,
     ),
+    Contender("adk", "adk", "with_adk", dialects.by_agent_name, dialects.as_requests),
+    Contender(
+        "pydantic-ai",
+        "pydantic-ai",
+        "with_pydantic_ai",
+        dialects.by_transfer,
+        dialects.as_worker_calls,
+    ),
     DEEPAGENTS,
     # The add-on is of no use at the desk, and would only cost time there.
     Contender(

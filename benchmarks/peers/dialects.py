@@ -32,6 +32,10 @@ def by_transfer(request: str) -> Call:
     return Call(f"transfer_to_{BILLING.name}", {})
 
 
+def by_agent_name(request: str) -> Call:
+    return Call("transfer_to_agent", {"agent_name": BILLING.name})
+
+
 def by_task(request: str) -> Call:
     return Call("task", {"subagent_type": BILLING.name, "description": request})
 
@@ -51,6 +55,10 @@ def as_data(plan: list[Subtask], seen: dict[str, str]) -> list[Call]:
 
 def as_worker_calls(plan: list[Subtask], seen: dict[str, str]) -> list[Call]:
     return [Call(WORKER.name, {"input": brief}) for brief in _next_wave(plan, seen)]
+
+
+def as_requests(plan: list[Subtask], seen: dict[str, str]) -> list[Call]:
+    return [Call(WORKER.name, {"request": brief}) for brief in _next_wave(plan, seen)]
 
 
 def as_task_calls(plan: list[Subtask], seen: dict[str, str]) -> list[Call]:
