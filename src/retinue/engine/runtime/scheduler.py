@@ -12,6 +12,7 @@ from retinue.core.outcome import CANCELLED
 from retinue.core.pace import Stagger
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
+from retinue.core.timers import set_timeout
 from retinue.engine.runtime.budget import OverBudget, reached
 from retinue.engine.runtime.slots import Slots
 from retinue.engine.wiring.member import Workload
@@ -101,7 +102,8 @@ class Scheduler:
         if self.is_past_deadline():
             self.halt_for_deadline()
         try:
-            async with asyncio.timeout_at(self.deadline) as timer:
+            async with asyncio.timeout(None) as timer:
+                set_timeout(timer, self.deadline)
                 self._timers[task] = timer
                 yield
         except TimeoutError:

@@ -12,6 +12,7 @@ from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json, clip
+from retinue.core.timers import set_timeout
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources
@@ -164,7 +165,10 @@ class Step:
         embedded = any(model.embedded for model in self.member.models)
         allowed = self.view.orchestration.timeout_for(embedded=embedded)
         try:
-            async with asyncio.timeout(allowed and allowed - self.task.worked) as timer:
+            async with asyncio.timeout(None) as timer:
+                set_timeout(
+                    timer, allowed and self.scheduler.loop.time() + allowed - self.task.worked
+                )
                 yield
         except TimeoutError:
             if not timer.expired():
