@@ -1,0 +1,1 @@
+"""Running the examples of the docs as a reader would."""

@@ -1,0 +1,38 @@
+"""A stand-in for a capable model, which does what the docs' requests ask with the tools it has."""
+
+import re
+
+from retinue.testing import call, handoff
+
+BY_REGION = "SELECT region, sum(revenue) AS revenue FROM sales GROUP BY 1 ORDER BY 2 DESC"
+CALLS = {
+    r"Refund (\d+) dollars on order (\d+)": lambda dollars, order: call(
+        "refund", order=int(order), dollars=int(dollars)
+    ),
+    r"charged twice(?: for order (\d+))?": lambda order: call("refund", order=int(order or 7)),
+    r"Where is order (\d+)": lambda order: call("find_order", order=int(order)),
+    "orders were cancelled": lambda: call(
+        "sql", query="SELECT count(*) FROM orders WHERE status = 'cancelled'"
+    ),
+    "region sold the most": lambda: call("sql", query=BY_REGION),
+    "[Cc]hart": lambda: call(
+        "chart", query=BY_REGION, kind="bar", title="Revenue", path="chart.png"
+    ),
+    "Add a discount": lambda: call("write_file", path="discount.py", content="OFF = 10\n"),
+}
+SPECIALISTS = {"charged|invoice": "billing", "crash": "tech", "[Cc]hart|region|orders": "analyst"}
+
+
+def obliging(request):
+    """It makes the call that the request needs, and then answers with that call's result."""
+    if request.messages[-1]["role"] == "tool":
+        return request.last
+    offered = {tool.get("function", tool)["name"] for tool in request.tools}
+    if request.agent == "supervisor" and "handoff" in offered:
+        for words, agent in SPECIALISTS.items():
+            if re.search(words, request.last):
+                return handoff(agent)
+    for words, make in CALLS.items():
+        if (found := re.search(words, request.last)) and make(*found.groups())["name"] in offered:
+            return make(*found.groups())
+    return "I have looked into it."
