@@ -7,7 +7,7 @@ export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
 export LANGGRAPH_NO_VERSION_CHECK := true
 
-.PHONY: run test test-lowest test-model lint studio cluster bench
+.PHONY: run test test-lowest test-model lint studio cluster bench notebooks installs
 
 run: .venv/.run
 	@$(BIN)/retinue run "$(REQUEST)"
@@ -47,6 +47,13 @@ cluster: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/peers/run.py $(ARGS)
+
+notebooks: .venv/.dev
+	$(BIN)/python scripts/notebooks.py
+
+# As in: make installs ARGS="--python python3.11 python3.14 --installer pip uv"
+installs: .venv/.dev
+	$(BIN)/python scripts/installs.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

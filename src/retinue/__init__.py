@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from retinue.core.caller import Caller
     from retinue.core.decision import Decision
     from retinue.core.errors import ConfigError, InputError, Refused, RetinueError, StoreError
-    from retinue.core.events import Event
+    from retinue.core.events import AnyEvent as Event  # when run, their base class
     from retinue.core.plan import Plan, Subtask
     from retinue.core.run import Question, Run, Task
     from retinue.server.server import Server

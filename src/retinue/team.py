@@ -18,7 +18,7 @@ from retinue.core.cards import team_card
 from retinue.core.credentials import secrets_in
 from retinue.core.decision import Decision
 from retinue.core.errors import ConfigError, InputError, choices
-from retinue.core.events import Event
+from retinue.core.events import AnyEvent
 from retinue.core.internals import as_subclass
 from retinue.core.limits import Orchestration
 from retinue.core.run import Run
@@ -232,7 +232,7 @@ class Team(TeamRuns):
             self._runner, run_id, answers, self._options(options, ResumeOptions)
         )
 
-    def stream(self, request: str, **options: Unpack[RunOptions]) -> Iterator[Event]:
+    def stream(self, request: str, **options: Unpack[RunOptions]) -> Iterator[AnyEvent]:
         """Work on `request`, and yield the run's events and tokens as they happen.
 
         `options` are those of `run`. Leaving early cancels the run.
@@ -241,11 +241,11 @@ class Team(TeamRuns):
 
     async def astream(
         self, request: str, **options: Unpack[RunOptions]
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[AnyEvent, None]:
         """The same as `stream`, on the caller's event loop."""
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        events: asyncio.Queue[AnyEvent | None] = asyncio.Queue()
 
-        def hear(event: Event) -> object:
+        def hear(event: AnyEvent) -> object:
             events.put_nowait(event)
             return listener(event) if (listener := options.get("on_event")) else None
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from langgraph.store.base import BaseStore
 
 from retinue.core.caller import Caller
-from retinue.core.events import Event
+from retinue.core.events import AnyEvent
 from retinue.core.guards import Guard
 from retinue.core.limits import EngineName, RetryPolicy
 from retinue.core.plan import Plan
@@ -43,7 +43,7 @@ class TeamKeys(TypedDict, total=False):
 class _WorkOptions(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     """Limits for this run in place of the team's."""
-    on_event: Callable[[Event], object] | None
+    on_event: Callable[[AnyEvent], object] | None
     """Called with each event once it is stored. It may be async, and must not block."""
     tokens: bool
     """Whether `on_event` also gets the models' text as it is written."""

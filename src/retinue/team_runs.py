@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncGenerator, Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from retinue.core.events import Event
+from retinue.core.events import AnyEvent, Event
 from retinue.core.identity import Forgotten
 from retinue.core.plan import Subtask
 from retinue.core.record import ROOT, RunRecord
@@ -69,9 +69,9 @@ class TeamRuns:
         """Delete the runs `run_ids`, unless they are at work. Returns the ids that went."""
         return wait_for(self._runner.store.delete(run_ids))
 
-    def events(self, run_id: str) -> list[Event]:
+    def events(self, run_id: str) -> list[AnyEvent]:
         """Return the journal of the run `run_id`."""
-        return wait_for(load_journal(self._runner.store, run_id))
+        return cast(list[AnyEvent], wait_for(load_journal(self._runner.store, run_id)))
 
     def trace(self, run_id: str) -> Trace:
         """Return what the run `run_id` did. `print` it, or save its `html()`."""
@@ -114,16 +114,16 @@ class TeamRuns:
         """
         return save(self.events(run_id), self._runner.store.blobs, Path(folder).expanduser())
 
-    def follow(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
+    def follow(self, run_id: str, *, after: int = 0) -> Iterator[AnyEvent]:
         """Yield the events of the run `run_id`, in whichever process it works, until it rests.
 
         `after` is how many to skip. Leaving early does not cancel the run.
         """
         return iterate(self.afollow(run_id, after=after))
 
-    def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+    def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[AnyEvent, None]:
         """The same as `follow`, on the caller's event loop."""
-        return follow(self._runner.store, run_id, after)
+        return cast(AsyncGenerator[AnyEvent, None], follow(self._runner.store, run_id, after))
 
     def send(self, run_id: str, text: str, *, task: str | None = None) -> Run:
         """Send `text` to the run `run_id`, which is at work or paused, and return the run.

@@ -12,6 +12,7 @@ from retinue.cli import (
     history,
     mapping,
     memory,
+    project,
     routing,
     runs,
     serve,
@@ -21,6 +22,7 @@ from retinue.cli import (
     worker,
 )
 from retinue.core.errors import RetinueError
+from retinue.core.progress_log import progress_log
 from retinue.tracing.text import plain
 
 app = typer.Typer(
@@ -46,7 +48,7 @@ for command in (
     history.forget,
     teams.check,
     cases.test,
-    teams.init,
+    project.init,
     teams.schema,
     routing.route,
     tracing.trace,
@@ -87,6 +89,7 @@ def main() -> None:
     logger = logging.getLogger("retinue")
     logger.addHandler(_Notices())
     logger.propagate = False
+    progress_log.setLevel(logging.INFO)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -22,9 +22,9 @@ from retinue.cli.runs import LimitOption, ResultTypeOption, UserOption
 from retinue.core.names import new_id
 from retinue.core.references import load_reference
 from retinue.core.text import count
+from retinue.interruption import Interrupted
 from retinue.tracing.text import plain
 
-_INTERRUPTED = 130
 _MOST_QUESTIONS = 5
 
 
@@ -71,8 +71,8 @@ def map_rows(
                 limits=read_limits(limit),
             )
     except KeyboardInterrupt:
-        print(plain(f"Interrupted. Any rows that are done are in {out}. {again}"), file=sys.stderr)
-        raise typer.Exit(_INTERRUPTED) from None
+        line = f"Interrupted. Any rows that are done are in {out}. {again}"
+        raise Interrupted(plain(line)) from None
     done = sum(each.status == "done" for each in run.tasks if each.row and each.parent == "root")
     said = [f"Wrote {out}, with {count(done, 'row')} done.", run.estimate]
     print(

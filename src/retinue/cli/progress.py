@@ -1,4 +1,4 @@
-"""A live task tree on a terminal, and plain lines anywhere else."""
+"""A live task tree on a terminal, and a few plain lines anywhere else."""
 
 import sys
 import threading
@@ -12,6 +12,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from retinue.core import events
+from retinue.core.progress_log import Milestones
 from retinue.core.record import RunRecord
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import count, one_line
@@ -29,6 +30,33 @@ _MARKS = {
 }
 _SHOWN_BY_THE_TREE = (events.TaskCreated, events.TaskChanged)
 _MOST_SIBLINGS = 8
+_FIRST_LINES = 8
+
+
+class _PlainLines:
+    """A short run's steps in full. Of a long run, the first, and then one now and again."""
+
+    def __init__(self) -> None:
+        self._steps, self._shown, self._milestones = 0, 0, Milestones()
+        self._has_told_of_a_wait = False
+
+    def add(self, line: str, event: events.Event) -> None:
+        self._steps += 1
+        # After a holdup there may be no further step, so it cannot be left to a later line.
+        is_holdup = isinstance(event, events.TaskChanged) and event.status == "waiting"
+        if self._steps <= _FIRST_LINES or (is_holdup and not self._has_told_of_a_wait):
+            self._has_told_of_a_wait |= is_holdup
+            self._show(line)
+        elif self._milestones.reached():
+            self._show(f"step {self._steps:,}: {line}")
+
+    def end(self, run_id: str | None) -> None:
+        if hidden := self._steps - self._shown:
+            self._show(f"... and {count(hidden, 'more step')}, in the trace of run {run_id}")
+
+    def _show(self, line: str) -> None:
+        self._shown += 1
+        print(plain(line), file=sys.stderr, flush=True)
 
 
 class ProgressDisplay:
@@ -37,6 +65,7 @@ class ProgressDisplay:
         self.run_id: str | None = None
         self._load = load
         self.is_live = sys.stderr.isatty()
+        self._lines = _PlainLines()
         self._record: RunRecord | None = None
         self._writing: dict[str | None, str] = {}
         self._spinners: dict[str, Spinner] = {}
@@ -52,13 +81,14 @@ class ProgressDisplay:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+        self._lines.end(self.run_id)
 
     def hear(self, event: events.Event) -> None:
         self.run_id = event.run
         line = describe_event(event)
         if not self.is_live:
             if line:
-                print(plain(line), file=sys.stderr, flush=True)
+                self._lines.add(line, event)
             return
         with self._lock:
             if isinstance(event, events.Token):

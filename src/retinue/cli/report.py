@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ import typer
 from retinue.cli.options import team_flag
 from retinue.cli.progress import ProgressDisplay
 from retinue.core.errors import InputError, StoreError
+from retinue.core.outcome import CANCELLED
 from retinue.core.run import Run
 from retinue.core.text import one_line
+from retinue.interruption import Interrupted
 from retinue.team import Team
 from retinue.tracing.text import plain
 
@@ -23,12 +25,17 @@ EXIT_STATUS = {"done": 0, "needs_input": 3, "partial": 4}
 
 def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **options: Any) -> Run:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    progress = ProgressDisplay(team.events)
     try:
         # What a tool prints is progress, not a result.
-        with ProgressDisplay(team.events) as progress, redirect_stdout(sys.stderr):
+        with progress, redirect_stdout(sys.stderr):
             return work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
     except KeyboardInterrupt:
-        return team.get(progress.run_id or id)
+        with suppress(InputError):  # there is no run yet
+            run = team.get(progress.run_id or id)
+            if progress.run_id or run.status in ("running", "cancelled"):
+                return run
+        raise Interrupted("Interrupted before any work began.") from None
     except StoreError as error:
         if not progress.run_id:
             raise
@@ -76,6 +83,8 @@ def _advice(run: Run, resume: str) -> str | None:
         return run.reason
     if run.status == "partial":
         return f"The answer is partial. To try again what is missing: {resume}"
+    if run.status == "running" or (run.status, run.reason) == ("cancelled", CANCELLED):
+        return f"{CANCELLED} To carry on: {resume}"
     option = (
         " --limit NAME=N" if run.status == "stopped" and " limit of " in (run.reason or "") else ""
     )

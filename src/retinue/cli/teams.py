@@ -1,51 +1,89 @@
-"""`retinue check` and `retinue init`."""
+"""`retinue check` and `retinue schema`."""
 
 import logging
 import sys
-from pathlib import Path
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retinue.cli.options import ModelOption, TeamOption, load_team
-from retinue.core.errors import ConfigError, InputError
+from retinue.core.errors import RetinueError
+from retinue.core.text import count
 from retinue.tracing.text import plain
 
 if TYPE_CHECKING:
     from rich.tree import Tree
 
+    from retinue.cli.probes import ProbeResult
     from retinue.engine.wiring.member import Member, Reach
     from retinue.engine.wiring.roster import Roster
 
-_APPLICATION = ("graph", "agents", "tools", "langgraph.json", "cases.yaml")
+_MARKS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
 
 
 def check(
     file: Annotated[str | None, typer.Argument(metavar="[T]", help="The same as --team.")] = None,
     team: TeamOption = None,
     model: ModelOption = None,
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print its graph as Mermaid.")] = False,
+    file_only: Annotated[
+        bool, typer.Option("--file-only", help="Check only how the team is written, as for CI.")
+    ] = False,
+    timeout: Annotated[
+        float, typer.Option(min=0.1, metavar="SECONDS", help="How long each try may take.")
+    ] = 30,
+    mermaid: Annotated[
+        bool, typer.Option("--mermaid", help="Print its graph as Mermaid, and try nothing.")
+    ] = False,
 ) -> None:
-    """Validate a team and draw it. Calls no model."""
+    """Draw a team, and try its keys, models, store, sandbox and MCP servers.
+
+    Each hosted model is sent one short request. The exit status is 2 if there is a problem.
+    """
     from rich.console import Console
 
+    from retinue.cli.probes import ProbeResult, probe_routing, probe_team
     from retinue.core.threads import wait_for
+    from retinue.storage.open import IN_MEMORY
 
-    loaded = load_team(file or team, model)
+    store_error = None
+    try:
+        loaded = load_team(file or team, model, IN_MEMORY if file_only or mermaid else None)
+    except RetinueError as error:  # if the store was the cause, the rest can still be tried
+        if file_only or mermaid:
+            raise
+        loaded, store_error = load_team(file or team, model, IN_MEMORY), error
     roster = loaded._runner.roster
     if mermaid:
         print(loaded.graph.get_graph().draw_mermaid())
-    else:
-        Console().print(_tree(roster))
-    logging.getLogger("retinue").setLevel(logging.ERROR)  # its notices are among the warnings
-    warnings = roster.router.warnings()
-    for connection in roster.connections:
-        try:
-            wait_for(connection.client())
-        except ConfigError as error:  # the team is sound; this machine cannot run it yet
-            warnings.append(str(error))
-    for warning in warnings:
-        print(f"Warning: {plain(warning)}", file=sys.stderr)
+        return
+    Console().print(_tree(roster))
+    logging.getLogger("retinue").setLevel(logging.ERROR)  # its notices are among the results
+    with redirect_stdout(sys.stderr):  # what a model's class prints is no result
+        probing = (
+            probe_routing(roster, timeout) if file_only else probe_team(loaded._runner, timeout)
+        )
+        results = wait_for(probing)
+    if store_error:
+        failed = ProbeResult("store", "problem", str(store_error))
+        results = [failed if result.subject == "store" else result for result in results]
+    _show(results, roster)
+    if problems := sum(result.level == "problem" for result in results):
+        print(f"Found {count(problems, 'problem')}.", file=sys.stderr)
+        raise typer.Exit(2)
+
+
+def _show(results: list["ProbeResult"], roster: "Roster") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console, redactor = Console(soft_wrap=True), roster.redactor()  # a command stays on one line
+    if results:
+        console.print()
+    for result in results:
+        mark, style = _MARKS[result.level]
+        said = plain(redactor.text(f"{result.subject}: {result.text}"))
+        console.print(Text.assemble((f"{mark:9}", style), said.replace("\n", "\n" + " " * 9)))
 
 
 def _tree(roster: "Roster") -> "Tree":
@@ -80,29 +118,6 @@ def _facts(roster: "Roster", member: "Member") -> dict[str, object]:
         "hands off to": member.hands_off_to is not roster.everyone
         and (names(member.hands_off_to) or "the supervisor only"),
     }
-
-
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Copy the sample application, a brokerage's desk, into a folder of your own."""
-    import shutil
-
-    package = Path(__file__).parents[1]
-    source = package / "_application" if (package / "_application").is_dir() else package.parents[1]
-    if taken := [name for name in _APPLICATION if (folder / name).exists()]:
-        raise InputError(f"{folder} already has {', '.join(taken)}. Name another folder.")
-    try:
-        for name in _APPLICATION:
-            if (source / name).is_dir():
-                caches = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(source / name, folder / name, ignore=caches)
-            else:
-                shutil.copyfile(source / name, folder / name)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    print(
-        f"The application is in {folder}. There, try retinue check, retinue test, retinue chat "
-        "or, with the studio extra, langgraph dev."
-    )
 
 
 def schema() -> None:

@@ -16,7 +16,7 @@ import httpx2
 
 from retinue.client.wire import LONG_POLL_SECONDS, Wire
 from retinue.core.errors import Conflict, InputError, choices
-from retinue.core.events import Event
+from retinue.core.events import AnyEvent
 from retinue.core.identity import Forgotten
 from retinue.core.plan import Subtask
 from retinue.core.result_types import as_result_type
@@ -223,7 +223,7 @@ class Client:
         reply = await self._wire.call("DELETE", f"/users/{_part(user)}")
         return Forgotten.model_validate_json(reply.content)
 
-    def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[Event]:
+    def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[AnyEvent]:
         """Submit `request` with the `options` of `submit`, and yield its events and tokens.
 
         Leaving early does not cancel the run.
@@ -232,21 +232,21 @@ class Client:
 
     async def astream(
         self, request: str, **options: Unpack[SubmitOptions]
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[AnyEvent, None]:
         """The same as `stream`, on the caller's event loop."""
         streaming: SubmitOptions = {"tokens": True, **options}
         async with aclosing(self.afollow((await self.asubmit(request, **streaming)).id)) as events:
             async for event in events:
                 yield event
 
-    def follow(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
+    def follow(self, run_id: str, *, after: int = 0) -> Iterator[AnyEvent]:
         """Yield the events of the run `run_id`, until it ends or needs an answer.
 
         `after` is how many to skip. A broken stream is resumed.
         """
         return iterate(self.afollow(run_id, after=after))
 
-    async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+    async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[AnyEvent, None]:
         """The same as `follow`, on the caller's event loop."""
         async with aclosing(self._wire.events(f"{_path(run_id)}/events", after)) as events:
             async for event in events:

@@ -6,13 +6,13 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
 from retinue.core.errors import ConfigError, Conflict, InputError, RetinueError
-from retinue.core.events import Event, parse_event
+from retinue.core.events import AnyEvent, Event, parse_event
 from retinue.core.retry_after import asked_delay
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
@@ -95,7 +95,7 @@ class Wire:
             except (httpx2.TransportError, _Passing) as error:
                 await patience.pause(self.place, error)
 
-    async def events(self, path: str, after: int) -> AsyncGenerator[Event, None]:
+    async def events(self, path: str, after: int) -> AsyncGenerator[AnyEvent, None]:
         """A stream also ends when its server stops, so only a 204 says that there is no more."""
         patience = _Patience(self._patience)
         while True:
@@ -158,11 +158,12 @@ def _plain(value: object) -> dict[Any, Any]:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-def _event(data: str) -> Event:
+def _event(data: str) -> AnyEvent:
     try:
-        return parse_event(data)
+        event = parse_event(data)
     except ValueError:  # a kind that only a newer server knows
-        return Event.model_validate_json(data)
+        event = Event.model_validate_json(data)
+    return cast(AnyEvent, event)
 
 
 async def _pieces(path: Path) -> AsyncIterator[bytes]:

@@ -1,4 +1,7 @@
-"""What a run and a team draw themselves with in a notebook: plain HTML, with no script."""
+"""What a run and a team draw themselves with in a notebook: plain HTML, with no script.
+
+A git host strips the styles, so nothing may depend on them to be read.
+"""
 
 from collections.abc import Sequence
 from html import escape
@@ -40,6 +43,10 @@ def card(*parts: str) -> str:
 
 def status_mark(status: str) -> str:
     return f'<b style="color:{_COLOURS.get(status, "#888")}">● {status}</b>'
+
+
+def lines(text: str) -> str:
+    return escape(text).replace("\n", "<br>")
 
 
 def faint(text: str) -> str:

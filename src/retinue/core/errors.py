@@ -49,9 +49,11 @@ class UnknownAgent(Mistake):
 
 
 def missing_extra(feature: str, extra: str) -> ConfigError:
-    return ConfigError(
-        f'{feature} needs the "{extra}" extra. Install it with: pip install "retinue[{extra}]"'
-    )
+    """The error ends with a command, so that nothing is copied along with it."""
+    from retinue.core.installation import Installation
+
+    command = Installation.find().command(extra)
+    return ConfigError(f'{feature} needs the "{extra}" extra. Install it with: {command}')
 
 
 def choices(given: str, valid: Iterable[str], most: int = 20) -> str:

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -625,13 +624,57 @@ class GraphReplied(Event):
     seconds: float = 0
 
 
+AnyEvent = (
+    Token
+    | Progress
+    | RunStarted
+    | RunResumed
+    | RunForked
+    | InnerCallFinished
+    | CallReused
+    | StepBegan
+    | RunEnded
+    | RunHalted
+    | Routed
+    | TaskCreated
+    | TaskChanged
+    | TaskTaken
+    | Assigned
+    | HandedOff
+    | Briefed
+    | Told
+    | Summarised
+    | ModelCalled
+    | ModelReplied
+    | TurnTaken
+    | OutcomeKept
+    | ModelFailed
+    | ToolStarted
+    | ToolFinished
+    | QuestionAsked
+    | QuestionAnswered
+    | AskedWhich
+    | AgentAdded
+    | MessageSent
+    | ContextRead
+    | ContextWritten
+    | FileWritten
+    | FileRead
+    | SourcesRead
+    | CheckFailed
+    | FileDeleted
+    | GraphCalledTool
+    | GraphSaved
+    | GraphPaused
+    | RemoteTaskSeen
+    | GraphReplied
+)
+"""Every kind of event. A type checker narrows it by `type`, so the public methods give this."""
+
+
 @cache
-def _any_event() -> TypeAdapter[Event]:
-    kinds: Any = reduce(
-        or_, (kind for kind in Event.__subclasses__() if kind.__module__ == __name__)
-    )
-    any_kind: Any = Annotated[kinds, Field(discriminator="type")]
-    return TypeAdapter(any_kind)
+def _any_event() -> TypeAdapter[AnyEvent]:
+    return TypeAdapter(Annotated[AnyEvent, Field(discriminator="type")])
 
 
 def parse_event(stored: str | bytes) -> Event:

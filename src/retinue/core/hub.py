@@ -1,5 +1,7 @@
 """Files of models on the Hugging Face hub."""
 
+from retinue.core.progress_log import progress_log
+
 _REVISIONS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "HuggingFaceTB/SmolLM3-3B": "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
@@ -21,4 +23,5 @@ def cached_file(repository: str, name: str) -> str | None:
 def download_file(repository: str, name: str) -> str:
     from huggingface_hub import hf_hub_download
 
+    progress_log.info("Downloading %s from %s", name, repository)  # only a terminal gets a bar
     return hf_hub_download(repository, name, revision=_REVISIONS.get(repository))

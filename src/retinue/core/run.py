@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
+from retinue.core.cards import MOST_SHOWN, card, faint, lines, status_mark
 from retinue.core.decision import Tier
 from retinue.core.errors import InputError
 from retinue.core.files import File
@@ -201,7 +201,7 @@ def _as_html(run: Run) -> str:
     if len(rows) > MOST_SHOWN:
         rows[MOST_SHOWN:] = [faint(f"and {count(len(rows) - MOST_SHOWN, 'more task')}")]
     said = (
-        f'<div style="white-space:pre-wrap;margin:8px 0">{escape(clip(t, 20_000))}</div>'
+        f'<div style="white-space:pre-wrap;margin:8px 0">{lines(clip(t, 20_000))}</div>'
         for t in texts
         if t
     )
@@ -214,7 +214,7 @@ def _task_rows(
     for task in below.get(parent, ()):
         detail = one_line(task.error or (task.brief if parent else ""), 100)
         yield (
-            f'<div style="margin-left:{20 * depth}px">{status_mark(task.status)} '
+            f"<div>{'&emsp;&emsp;' * depth}{status_mark(task.status)} "
             f"{escape(task.agent)} {faint(f'[{task.id}] {detail}')}</div>"
         )
         yield from _task_rows(below, task.id, depth + 1)

@@ -1,7 +1,8 @@
 """Turning Pydantic's complaints into errors that name the cause and the fix."""
 
+import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, dataclass_transform
 
@@ -56,17 +57,26 @@ def _sentence(problem: ErrorDetails) -> str:
 
 
 @contextmanager
-def as_config_error(subject: str = "") -> Iterator[None]:
+def as_config_error(subject: str = "", positional: Sequence[str] = ()) -> Iterator[None]:
+    """`positional` names the arguments that Pydantic knows only by their places."""
     try:
         yield
     except ValidationError as error:
         first = error.errors()[0]
+        place = first["loc"][0] if first["loc"] else None
+        if isinstance(place, int) and place < len(positional):
+            first["loc"] = (positional[place], *first["loc"][1:])
         cause = first.get("ctx", {}).get("error")
         at = (*first["loc"], *(cause._at if isinstance(cause, ConfigError) else ()))
         if first["type"] == "extra_forbidden":
             message = f"unknown key {'.'.join(map(str, first['loc']))!r}"
+        elif first["type"] == "unexpected_positional_argument":
+            by_place = f"only {', '.join(positional)}" if positional else "nothing"
+            message = f"it takes {by_place} by position. Name the other arguments"
+        elif first["type"] == "multiple_argument_values":
+            message = f"{place} is given both by position and by name"
         else:
-            message = describe(error, most=1)
+            message = _sentence(first)
         raise ConfigError(f"{subject}: {message}" if subject else message, at=at) from None
 
 
@@ -97,10 +107,11 @@ def settings(cls: type[T]) -> type[T]:
     config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     made: Any = pydantic_dataclasses.dataclass(cls, frozen=True, config=config)
     validate = made.__init__
+    positional = [field.name for field in dataclasses.fields(made) if not field.kw_only]
 
     @functools.wraps(validate)
     def __init__(self: T, /, *args: Any, **kwargs: Any) -> None:
-        with as_config_error(cls.__name__.removesuffix("Settings")):
+        with as_config_error(cls.__name__.removesuffix("Settings"), positional):
             validate(self, *args, **kwargs)
 
     made.__init__ = __init__

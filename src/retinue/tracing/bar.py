@@ -1,4 +1,4 @@
-"""The progress of a test or a map: on a terminal or in a notebook, and nowhere else."""
+"""The progress of a test or a map: a bar on a terminal or in a notebook, else a few lines."""
 
 import sys
 import time
@@ -13,6 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from retinue.core.progress_log import Milestones, progress_log
 from retinue.tracing.notebook import shown_live
 
 
@@ -21,6 +22,7 @@ class Bar:
         self._total, self._unit = total, unit
         self._before = self._ended = self._failed = 0
         self._began, self._cost = time.monotonic(), ""
+        self._milestones = Milestones()
 
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[Self]:
@@ -40,6 +42,8 @@ class Bar:
         """One more has ended. `cost` is that of all so far."""
         self._ended, self._failed = self._ended + 1, self._failed + failed
         self._cost = "" if cost is None else f", ${cost:,.{2 if cost >= 1 else 4}f} so far"
+        if self._milestones.reached() and not sys.stderr.isatty():
+            progress_log.info("%r", self)
 
     def _draw(self) -> RenderableType:
         line = Table.grid("", Column(no_wrap=True), padding=(0, 1))  # the bar gives way

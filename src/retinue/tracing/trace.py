@@ -41,6 +41,8 @@ class Trace:
         ]
         return plain("\n".join(filter(None, lines)))
 
+    __repr__ = __str__  # for a prompt, and a notebook's viewer that shows no frames
+
     def html(self) -> str:
         """One page that needs nothing else."""
         return trace_page(self._journal, self._timeline, self._blobs)

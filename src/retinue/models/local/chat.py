@@ -30,7 +30,7 @@ class LocalChat(BaseChatOpenAI):
     def __init__(self, source: str | None = None, **fields: Any) -> None:
         if not all(map(find_spec, _PACKAGES)):
             missing = missing_extra("The embedded model", "local")
-            raise ConfigError(f"{missing}. Or use another: set OPENAI_API_KEY or RETINUE_MODEL.")
+            raise ConfigError(f"{missing}\nOr use another: set OPENAI_API_KEY or RETINUE_MODEL.")
         name = source or weights.DEFAULT
         weights.check(name)
         tokens = fields.get("context_tokens", LocalChat.model_fields["context_tokens"].default)

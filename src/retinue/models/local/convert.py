@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm  # type: ignore[import-untyped]
 
+from retinue.core.progress_log import progress_log
+
 _PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 _Type = gguf.GGMLQuantizationType
 
@@ -97,7 +99,8 @@ def _write(writer: gguf.GGUFWriter, tensors: list[_Tensor], config: dict[str, An
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    for tensor in tqdm(tensors, desc="Converting the model", unit=" tensors", leave=False):
+    progress_log.info("Converting the model. This is done only once.")
+    for tensor in tqdm(tensors, unit=" tensors", leave=False, disable=None):  # on a terminal only
         weights = tensor.read()
         if tensor.name.endswith("q_proj.weight"):
             weights = _interleave(weights, config["num_attention_heads"])

@@ -44,6 +44,16 @@ def fetch(source: str) -> Path:
     return path.resolve()
 
 
+def is_fetched(source: str) -> bool:
+    """Whether `fetch` would find the GGUF file on this machine."""
+    if source in _CONVERTIBLE:
+        return _converted_path(source).exists()
+    if Path(source).expanduser().is_file():
+        return True
+    owner, repo, name = source.split("/", 2)
+    return cached_file(f"{owner}/{repo}", name) is not None
+
+
 @cache
 def template_of(source: str) -> str | None:
     """The chat template of a model that Retinue converts. Any other file has its own."""
@@ -72,8 +82,12 @@ def _require_gguf(path: Path) -> None:
         raise ConfigError(f"{path} is not a GGUF file, the only kind that a local model loads.")
 
 
+def _converted_path(repo: str) -> Path:
+    return cache_folder() / "models" / f"{repo.split('/')[1]}-Q8_0.gguf"
+
+
 def _converted(repo: str) -> Path:
-    target = cache_folder() / "models" / f"{repo.split('/')[1]}-Q8_0.gguf"
+    target = _converted_path(repo)
     if target.exists():
         return target
     try:

@@ -20,6 +20,7 @@ from retinue.core.threads import in_thread, on_shared_loop
 
 _CONNECT_SECONDS = 60
 _LISTEN_AGAIN_SECONDS = 10
+_STOP_SECONDS = 10
 _MOST_TOOLS = 2_000
 _MOST_PAGES = 200
 
@@ -88,6 +89,19 @@ class McpConnection:
     def close(self) -> None:
         if self._link:
             self._link.client.get_loop().call_soon_threadsafe(self._link.done_with.set)
+
+    async def stop(self) -> None:
+        """End the session and wait for its program to end, also if that has never answered."""
+
+        async def end(link: _Link) -> None:
+            assert link.holder
+            link.done_with.set()
+            if not link.client.done():
+                link.holder.cancel()
+            await asyncio.wait([link.holder], timeout=_STOP_SECONDS)
+
+        if self._link:
+            await on_shared_loop(end(self._link))
 
     def _forget_link(self) -> None:
         """The session and its loop are the parent's, so a forked child opens its own."""

@@ -16,6 +16,7 @@ from retinue.toolkit.python.unconfined import Unconfined
 
 logger = logging.getLogger("retinue")
 
+GET_BUBBLEWRAP = "Install it (apt install bubblewrap), and allow user namespaces."
 _WELL_KNOWN = ("pandas", "numpy", "matplotlib", "scipy", "pytest")
 _MONTY_LACKS = (
     "Monty is a subset of Python: it has no third-party packages (no pandas or matplotlib), no "
@@ -28,7 +29,9 @@ _probing = threading.Lock()
 def new_interpreter(settings: Python) -> Interpreter:
     sandbox = chosen_sandbox(settings.sandbox)
     if sandbox == "monty" and settings.environment:
-        raise ConfigError("python.environment needs bubblewrap, and the sandbox here is Monty.")
+        raise ConfigError(
+            f"python.environment needs bubblewrap, and the sandbox here is Monty. {GET_BUBBLEWRAP}"
+        )
     if sandbox == "monty":
         from retinue.toolkit.python.monty import Monty
 
@@ -73,7 +76,10 @@ def _what_is_there(settings: Python) -> str:
 def chosen_sandbox(wanted: Sandbox) -> Sandbox:
     with _probing:
         if wanted == "bubblewrap" and (problem := bubblewrap_problem()):
-            raise ConfigError(f"python.sandbox is bubblewrap, which does not work here: {problem}")
+            raise ConfigError(
+                f"python.sandbox is bubblewrap, which does not work here: {problem}. "
+                f"{GET_BUBBLEWRAP} Or set python.sandbox to auto."
+            )
         chosen = _best() if wanted == "auto" else wanted
     if chosen == "monty" and not find_spec("pydantic_monty"):
         raise missing_extra("Python without bubblewrap", "python")
@@ -87,7 +93,7 @@ def _best() -> Sandbox:
     if not (problem := bubblewrap_problem()):
         return "bubblewrap"
     logger.warning(
-        "Agents' Python needs Monty (retinue[python]), as bubblewrap does not work here (%s). %s",
+        "Agents' Python needs Monty (the python extra), as bubblewrap does not work here (%s). %s",
         problem,
         _MONTY_LACKS,
     )
