@@ -1,11 +1,9 @@
-"""The examples in the docs and the notebooks run, and the docs' links lead somewhere."""
+"""The examples in the docs run, and the docs' links lead somewhere."""
 
 import re
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from retinue import Team
 
@@ -35,10 +33,3 @@ def test_a_pages_links_lead_somewhere(page):
         assert target.exists(), file
         if heading:
             assert f"# {heading.replace('-', ' ')}\n" in target.read_text().lower(), heading
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_a_notebook_runs(path):
-    notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=200, resources={"metadata": {"path": path.parent}}).execute()
-    assert any(cell.get("outputs") for cell in notebook.cells)

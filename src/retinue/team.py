@@ -130,9 +130,8 @@ class Team(TeamRuns):
     ) -> Self:
         from retinue.teamfile import read_team_file
 
-        with read_team_file(path) as settings:
+        with read_team_file(path, store) as settings:
             team, source = cls.__new__(cls), str(Path(path).expanduser().resolve())
-            settings = settings if store is None else replace(settings, store=store)
             team._assemble(settings, default_store, model, source)
             return team
 

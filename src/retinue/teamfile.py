@@ -23,10 +23,17 @@ _STORE_ENTRY = re.compile(r"^store:[ \t]+[^\s#|>].*", re.MULTILINE)
 
 
 @contextmanager
-def read_team_file(file: str | PathLike[str]) -> Iterator[TeamSettings]:
-    """The file's settings. A ConfigError raised inside the block also gets the file's line."""
+def read_team_file(file: str | PathLike[str], store: Any = None) -> Iterator[TeamSettings]:
+    """The file's settings. A ConfigError raised inside the block also gets the file's line.
+
+    `store` replaces the file's own, whose variables then need not be set.
+    """
     with _data_of(file) as (data, folder):
-        yield TeamSettings(**{"name": Path(file).stem, **_resolved(data, folder)})
+        if store is None:
+            keys = _resolved(data, folder)
+        else:
+            keys = _resolved(data | {"store": None}, folder) | {"store": store}
+        yield TeamSettings(**{"name": Path(file).stem, **keys})
 
 
 def names_a_file(source: str) -> bool:

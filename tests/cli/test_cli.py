@@ -112,14 +112,14 @@ def test_a_users_mistake_exits_with_2_and_says_what_to_do(retinue, arguments, to
 
 
 def test_check_draws_the_team(retinue):
-    done = retinue("check")
+    done = retinue("check", "--file-only")
     assert done.status == 0 and "├── billing  Refunds" in done.out and "tools: refund" in done.out
     assert "handoff -.-> tech" in retinue("check", "--mermaid").out
 
 
 def test_with_no_team_here_it_is_the_built_in_one(retinue, tmp_path):
     (tmp_path / "empty").mkdir()
-    drawn = retinue("check", cwd=tmp_path / "empty").out
+    drawn = retinue("check", "--file-only", cwd=tmp_path / "empty").out
     assert "analyst" in drawn and "writer" in drawn
 
 

@@ -249,4 +249,4 @@ def test_the_shell_wins_over_a_dotenv_file(retinue, tmp_path, monkeypatch):
         "team = Team([Agent('a', ' '.join(map(os.getenv, names)))], model='openai:x')"
     )
     monkeypatch.setenv("APP_DB", "staging")
-    assert "staging false desk" in retinue("check", "app:team").out
+    assert "staging false desk" in retinue("check", "--file-only", "app:team").out

@@ -232,4 +232,4 @@ def test_routing_recovers_when_the_encoder_does():
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert Team([BILLING], routing={"embeddings": tmp_path}).route("Refund me").agent is None
-    assert 'pip install "retinue[routing]"' in caplog.text
+    assert '"routing" extra. Install it' in caplog.text

@@ -207,7 +207,7 @@ def test_without_the_extra_a_run_ends_well_and_the_log_says_what_to_install(
         {"supervisor": [handoff("tech")], "tech": ["Ok."]}, routing={"learn": True}, store=tmp_path
     )
     assert team.run("The screen flickers").answer == "Ok."
-    assert 'pip install "retinue[routing]"' in caplog.text
+    assert '"routing" extra. Install it' in caplog.text
 
 
 def test_runs_propose_no_follow_up_and_nothing_that_was_dropped():

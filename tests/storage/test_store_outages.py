@@ -140,7 +140,7 @@ def test_a_silent_server_is_a_clear_error_and_the_run_resumes(relayed):
         return "Lost."
 
     team, _ = desk({"tech": [freeze, "Done."]}, store=f"{url}?connect_timeout=2")
-    with pytest.raises(StoreError, match="the run can be resumed"):
+    with pytest.raises(StoreError, match="run can be resumed"):
         team.run("crash", id="r")
     relay.resume()
     assert team.resume("r").answer == "Done."

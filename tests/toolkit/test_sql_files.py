@@ -97,7 +97,7 @@ async def test_a_bad_file_is_named_and_spares_the_rest(files):
 
 async def test_a_missing_extra_is_a_message(files, monkeypatch):
     monkeypatch.setattr(opening, "find_spec", lambda name: None)
-    assert 'pip install "retinue[data]"' in await files.brief()
+    assert '"data" extra. Install it' in await files.brief()
 
 
 REACHING_OUT = [

@@ -1,6 +1,7 @@
 """Trying what a team needs from this machine, side by side, each within a time limit."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import tempfile
@@ -56,6 +57,11 @@ class ProbeResult:
     level: Level
     text: str
 
+    def __str__(self) -> str:
+        """An error that begins with its subject's name would here say that twice."""
+        name = re.escape(self.subject.removeprefix("model "))
+        return f"{self.subject}: {re.sub(f'^(the )?{name} ', 'It ', self.text)}"
+
 
 async def probe_team(runner: Runner, seconds: float) -> list[ProbeResult]:
     """Try the models, store, sandbox and servers of a team and of the teams nested in it."""
@@ -93,8 +99,8 @@ async def probe_routing(roster: Roster, seconds: float) -> list[ProbeResult]:
         warnings = await asyncio.wait_for(in_thread(roster.router.warnings), seconds)
     except TimeoutError:
         warnings = [f"The examples were not compared within {seconds:g} s. Raise --timeout."]
-    except RetinueError as error:
-        warnings = [str(error)]
+    except StoreError:  # the store's own result tells of it
+        warnings = []
     return [ProbeResult("routing", "warning", warning) for warning in warnings]
 
 

@@ -82,7 +82,7 @@ def _show(results: list["ProbeResult"], roster: "Roster") -> None:
         console.print()
     for result in results:
         mark, style = _MARKS[result.level]
-        said = plain(redactor.text(f"{result.subject}: {result.text}"))
+        said = plain(redactor.text(str(result)))
         console.print(Text.assemble((f"{mark:9}", style), said.replace("\n", "\n" + " " * 9)))
 
 

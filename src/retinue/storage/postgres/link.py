@@ -115,7 +115,8 @@ class Link:
 
     def explain(self, error: Exception) -> str:
         cause = one_line(str(error), 300)
-        return f"{self.name}: {cause}. Once that is mended, the run can be resumed."
+        end = "" if cause.endswith(("?", ".")) else "."
+        return f"{self.name}: {cause}{end} Once that is mended, any run can be resumed."
 
 
 def _parts_of(url: str) -> dict[str, Any]:
