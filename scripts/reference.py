@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "api.md"
 MODULES = ("retinue", "retinue.testing")
 SUPPORTING = {
-    "Keyword arguments": "TeamKeys RunOptions ResumeOptions MapOptions SubmitOptions WorkOptions ClientMapOptions",
+    "Keyword arguments": "TeamKeys RunOptions ResumeOptions MapOptions",
+    "Keyword arguments of the client": "SubmitOptions WorkOptions ClientMapOptions",
     "Settings, which you write as dicts": "Limits Orchestration Routing",
     "What methods return": "Usage Route File MapRun Report Trace Stats Forgotten",
 }

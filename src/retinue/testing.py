@@ -88,8 +88,11 @@ class Seen:
     """What the model was shown in one call."""
 
     agent: str
+    """The agent whose turn it is."""
     task: str
+    """The id of that agent's task."""
     messages: Sequence[BaseMessage]
+    """The prompt."""
     tools: Mapping[str, Any]
     """Name to JSON Schema."""
 

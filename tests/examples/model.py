@@ -15,19 +15,22 @@ CALLS = {
         "sql", query="SELECT count(*) FROM orders WHERE status = 'cancelled'"
     ),
     "region sold the most": lambda: call("sql", query=BY_REGION),
-    "[Cc]hart": lambda: call(
-        "chart", query=BY_REGION, kind="bar", title="Revenue", path="chart.png"
-    ),
+    "[Cc]hart": lambda: call("chart", query=BY_REGION, kind="bar", title="Revenue"),
     "Add a discount": lambda: call("write_file", path="discount.py", content="OFF = 10\n"),
 }
-SPECIALISTS = {"charged|invoice": "billing", "crash": "tech", "[Cc]hart|region|orders": "analyst"}
+SPECIALISTS = {
+    "charged|invoice": "billing",
+    "crash": "tech",
+    "discount": "coder",
+    "[Cc]hart|region|orders": "analyst",
+}
 
 
 def obliging(request):
     """It makes the call that the request needs, and then answers with that call's result."""
     if request.messages[-1]["role"] == "tool":
         return request.last
-    offered = {tool.get("function", tool)["name"] for tool in request.tools}
+    offered = {tool.get("name") for tool in request.tools}
     if request.agent == "supervisor" and "handoff" in offered:
         for words, agent in SPECIALISTS.items():
             if re.search(words, request.last):

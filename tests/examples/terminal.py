@@ -40,7 +40,9 @@ class Terminal:
         """It must succeed, or end with the status that its comment names."""
         command = re.sub(r"(localhost:|--port )8000", rf"\g<1>{self.port}", command)
         if command.startswith("retinue serve"):
-            return self._serve(command.replace("serve", f"serve --port {self.port}", 1))
+            return self._serve(
+                command.removesuffix("&").replace("serve", f"serve --port {self.port}", 1)
+            )
         state = self.folder / ".terminal"
         script = f"""set -a -o pipefail
             trap 'env -0 > {state}' EXIT

@@ -83,14 +83,21 @@ class Comparison(BaseModel, frozen=True):
 
 class Results(BaseModel, frozen=True):
     version: int = FORMAT_VERSION
+    """The version of the report's JSON format."""
     passed: int
+    """How many cases passed."""
     failed: int
+    """How many did not."""
     cases: list[CaseResult]
+    """What came of each case."""
     usage: Usage = Usage()
     """Of every try, and of the judge."""
     repeat: int = 1
+    """How often each was tried."""
     seconds: float = 0
+    """How long the whole test took."""
     against: Comparison | None = None
+    """What has changed since an earlier report, if one was given."""
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:

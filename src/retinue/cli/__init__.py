@@ -13,6 +13,7 @@ from retinue.cli import (
     mapping,
     mcp,
     memory,
+    project,
     routing,
     runs,
     serve,
@@ -22,6 +23,7 @@ from retinue.cli import (
     worker,
 )
 from retinue.core.errors import RetinueError
+from retinue.core.progress_log import progress_log
 from retinue.tracing.text import plain
 
 app = typer.Typer(
@@ -48,7 +50,7 @@ for command in (
     history.forget,
     teams.check,
     cases.test,
-    teams.init,
+    project.init,
     teams.schema,
     routing.route,
     tracing.trace,
@@ -89,6 +91,7 @@ def main() -> None:
     logger = logging.getLogger("retinue")
     logger.addHandler(_Notices())
     logger.propagate = False
+    progress_log.setLevel(logging.INFO)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

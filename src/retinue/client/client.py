@@ -16,7 +16,7 @@ import httpx2
 
 from retinue.client.wire import LONG_POLL_SECONDS, Wire
 from retinue.core.errors import Conflict, InputError, choices
-from retinue.core.events import Event
+from retinue.core.events import AnyEvent
 from retinue.core.identity import Forgotten
 from retinue.core.plan import Subtask
 from retinue.core.result_types import as_result_type
@@ -36,16 +36,23 @@ FilePath = str | PathLike[str]
 
 
 class WorkOptions(TypedDict, total=False):
+    """The options of `Client.schedule`."""
+
     thread: str | None
+    """The conversation to carry on; a new one by default."""
     user: str | None
+    """Whom the run is for."""
     context: Mapping[str, Any] | None
+    """First values for the shared context."""
     limits: Mapping[str, Any] | None
-    """No higher than the team's."""
+    """Limits for the run, no higher than the team's."""
     priority: int
     """From -100 to 100. When runs wait for a free place, the highest goes first."""
 
 
 class SubmitOptions(WorkOptions, total=False):
+    """The options of `Client.submit`, `Client.run` and `Client.stream`."""
+
     files: Iterable[FilePath] | FilePath
     """Local files and folders, which are uploaded."""
     result_type: Any
@@ -61,20 +68,30 @@ class SubmitOptions(WorkOptions, total=False):
 
 
 class ClientMapOptions(TypedDict, total=False):
+    """The options of `Client.map`."""
+
     key: str | None
     """The same key again does only the rows that are not done."""
     result_type: Any
+    """The type of each row's result."""
     out: FilePath | None
+    """Where to write the table with its results."""
     first: int | None
+    """Try only so many rows."""
     concurrency: int | None
+    """How many rows are worked on at once."""
     user: str | None
+    """Whom the run is for."""
     context: Mapping[str, Any] | None
+    """First values for the shared context."""
     limits: Mapping[str, Any] | None
+    """Limits for the run, no higher than the team's."""
     priority: int
+    """From -100 to 100. When runs wait for a free place, the highest goes first."""
 
 
 class Client:
-    """Each method has an async twin with an `a` in front. A client holds nothing to close."""
+    """Calls a served team. It holds nothing that needs closing, and any thread can use it."""
 
     def __init__(
         self, url: str = "http://127.0.0.1:8000", *, token: str | None = None, patience: float = 30
@@ -223,7 +240,7 @@ class Client:
         reply = await self._wire.call("DELETE", f"/users/{_part(user)}")
         return Forgotten.model_validate_json(reply.content)
 
-    def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[Event]:
+    def stream(self, request: str, **options: Unpack[SubmitOptions]) -> Iterator[AnyEvent]:
         """Submit `request` with the `options` of `submit`, and yield its events and tokens.
 
         Leaving early does not cancel the run.
@@ -232,21 +249,21 @@ class Client:
 
     async def astream(
         self, request: str, **options: Unpack[SubmitOptions]
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[AnyEvent, None]:
         """The same as `stream`, on the caller's event loop."""
         streaming: SubmitOptions = {"tokens": True, **options}
         async with aclosing(self.afollow((await self.asubmit(request, **streaming)).id)) as events:
             async for event in events:
                 yield event
 
-    def follow(self, run_id: str, *, after: int = 0) -> Iterator[Event]:
+    def follow(self, run_id: str, *, after: int = 0) -> Iterator[AnyEvent]:
         """Yield the events of the run `run_id`, until it ends or needs an answer.
 
         `after` is how many to skip. A broken stream is resumed.
         """
         return iterate(self.afollow(run_id, after=after))
 
-    async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[Event, None]:
+    async def afollow(self, run_id: str, *, after: int = 0) -> AsyncGenerator[AnyEvent, None]:
         """The same as `follow`, on the caller's event loop."""
         async with aclosing(self._wire.events(f"{_path(run_id)}/events", after)) as events:
             async for event in events:

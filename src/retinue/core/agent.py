@@ -78,6 +78,7 @@ class Agent:
     """A specialist. Only the name and the description are needed."""
 
     name: Name
+    """What the supervisor and the other agents call it."""
     description: Text
     """What it is for. The supervisor and its colleagues choose by this."""
     _: KW_ONLY
@@ -93,6 +94,7 @@ class Agent:
     middleware: Annotated[Sequence[Any], CommasOrMany] = ()
     """LangChain middleware that wraps its model calls or its tool calls."""
     guards: Guards = field(default_factory=Guards)
+    """Functions that may change or refuse its `request` and its `answer`."""
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
     """The tools whose calls a person must approve."""
     repeatable: Words = ()
@@ -100,16 +102,21 @@ class Agent:
     reads: Folders = ("",)
     """The folders of the workspace that it may read; all by default."""
     writes: Folders = ("",)
+    """The folders of the workspace that it may write to; all by default."""
     remembers: Annotated[Sequence[Literal["agent", "team"]], CommasOrMany] = ()
     """The scopes of memory, shared by all users, that it may write to."""
     knowledge: Path | None = None
     """A folder of documents that it searches in place of the team's."""
     keywords: Words = ()
+    """Words or phrases that route a request to it with no model call."""
     patterns: Annotated[Sequence[Text], OneOrMany] = ()
+    """Regular expressions that do the same."""
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()
+    """Requests that it should get, or files of them. Similar requests are routed to it."""
     delegates_to: Words = ()
-    """Names of agents, or "all"."""
+    """The agents that it may give subtasks to, or "all". By default there are none."""
     hands_off_to: Words = ("all",)
+    """The agents that it may pass a task to, or "all"."""
     handoff_filter: Literal["findings", "note"] | Callable[[str, Sequence[str]], str] = "findings"
     """What goes along when it hands off: note and findings, the note, or `f(note, findings)`."""
     result_type: Any = None
@@ -147,16 +154,20 @@ class Endpoint:
     """A model, where to reach it, and how hard to press it. Its limits hold across runs."""
 
     model: Any
+    """"provider:NAME", "local", or a LangChain chat model."""
     _: KW_ONLY
     api: Literal["responses", "chat"] | None = None
     """Which of OpenAI's APIs to call. By default, the one that its address and its model need."""
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Keyword arguments for the provider's LangChain class, such as `max_tokens`."""
     base_url: str | None = None
+    """The server's address, if it is not the provider's own."""
     api_key_env: str | None = None
     """The environment variable that holds the key."""
     concurrency: PositiveInt | None = None
+    """The most calls that are under way at once."""
     rate: Rate | None = None
+    """The most calls that are started in some time, such as "60/min"."""
     price: tuple[_Dollars, _Dollars] | tuple[_Dollars, _Dollars, _Dollars] | None = None
     """US dollars per million tokens of input, of output and, if that is less, of cached input."""
     window: PositiveInt | None = None

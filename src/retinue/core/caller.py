@@ -17,8 +17,11 @@ class Caller:
     """Who is asking. A tool's parameter of this type is filled in, and hidden from the model."""
 
     run: str
+    """The id of the run."""
     task: str
+    """The id of the task that makes the call."""
     agent: str
+    """The name of the agent that holds that task."""
     idempotency_key: str
     """The same if this very call is made again after a crash, and different for every other."""
     files: Mapping[str, Path]
@@ -26,6 +29,7 @@ class Caller:
     user: str | None = None
     """The run's user, as the application or the server named it. No model can change it."""
     thread: str = ""
+    """The id of the run's conversation."""
     context: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
     """The shared keys, to be read only."""
     deps: Any = field(default=None, repr=False, compare=False)

@@ -13,7 +13,10 @@ class Decision(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     agent: str | None = None
+    """The specialist, or None if the request is left to the supervisor."""
     by: Tier | None = None
+    """The tier that picked it."""
     scores: dict[str, float] = {}
     """The likeliest agents by their examples, best first: the pick and its runners-up."""
     reason: str = ""
+    """Why, in a sentence."""

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -25,13 +24,19 @@ class Event(BaseModel):
     """Something that happened in a run. `type` says what, and which other fields it has."""
 
     type: str
+    """Its kind, such as `token` or `tool_finished`."""
     run: str = ""
+    """The id of its run."""
     seq: int = 0
     """Its place in the journal, from 1. Tokens and progress are not journaled, and have 0."""
     time: float = 0
+    """When it happened, in seconds since 1970."""
     task: str | None = None
+    """The id of the task that it belongs to, if any."""
     parent: str | None = None
+    """The id of that task's parent."""
     agent: str | None = None
+    """The agent that held that task."""
     request_id: str | None = None
     """For a signal, or an answer that came as its thread's next request, the id of that request."""
 
@@ -629,13 +634,57 @@ class GraphReplied(Event):
     seconds: float = 0
 
 
+AnyEvent = (
+    Token
+    | Progress
+    | RunStarted
+    | RunResumed
+    | RunForked
+    | InnerCallFinished
+    | CallReused
+    | StepBegan
+    | RunEnded
+    | RunHalted
+    | Routed
+    | TaskCreated
+    | TaskChanged
+    | TaskTaken
+    | Assigned
+    | HandedOff
+    | Briefed
+    | Told
+    | Summarised
+    | ModelCalled
+    | ModelReplied
+    | TurnTaken
+    | OutcomeKept
+    | ModelFailed
+    | ToolStarted
+    | ToolFinished
+    | QuestionAsked
+    | QuestionAnswered
+    | AskedWhich
+    | AgentAdded
+    | MessageSent
+    | ContextRead
+    | ContextWritten
+    | FileWritten
+    | FileRead
+    | SourcesRead
+    | CheckFailed
+    | FileDeleted
+    | GraphCalledTool
+    | GraphSaved
+    | GraphPaused
+    | RemoteTaskSeen
+    | GraphReplied
+)
+"""Every kind of event. A type checker narrows it by `type`, so the public methods give this."""
+
+
 @cache
-def _any_event() -> TypeAdapter[Event]:
-    kinds: Any = reduce(
-        or_, (kind for kind in Event.__subclasses__() if kind.__module__ == __name__)
-    )
-    any_kind: Any = Annotated[kinds, Field(discriminator="type")]
-    return TypeAdapter(any_kind)
+def _any_event() -> TypeAdapter[AnyEvent]:
+    return TypeAdapter(Annotated[AnyEvent, Field(discriminator="type")])
 
 
 def parse_event(stored: str | bytes) -> Event:

@@ -28,14 +28,19 @@ class File(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     path: str
+    """Its path in the workspace."""
     version: int = 1
+    """Counts from 1, and grows with each write."""
     size: int
+    """In bytes."""
     digest: str
     """The SHA-256 of its content."""
     author: str | None = None
     """The agent that wrote it; None for a file that the user attached."""
     task: str | None = None
+    """The id of the task that wrote it."""
     executable: Annotated[bool, _UNLESS_SET] = False
+    """Whether it can be run as a program."""
     folder: Annotated[str | None, _UNLESS_SET] = None
     """Stands for the attached folder that its path came with. No model is shown such a file until
     one reads it."""

@@ -30,12 +30,19 @@ class Forgotten(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     user: str
+    """The user who was forgotten."""
     owner: str | None = None
+    """The name of the server's token whose user that was."""
     runs: int = 0
+    """How many runs were removed."""
     files: int = 0
+    """How many files."""
     memories: int = 0
+    """How many memories."""
     examples: int = 0
+    """How many learned examples."""
     schedules: int = 0
+    """How many schedules."""
 
 
 def sole_owner(subject: str, owners: Iterable[str | None]) -> str | None:

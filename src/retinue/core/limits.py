@@ -55,14 +55,19 @@ class Limits:
 
     _: KW_ONLY
     model_calls: Count = _UnstatedCount(500)
+    """The most calls of any model."""
     tokens: Count = _UnstatedCount(5_000_000)
+    """The most tokens, read and written together."""
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
-    """In US dollars."""
+    """The most that it may cost, in US dollars."""
     depth: Count = 6
+    """How many levels of subtasks there may be."""
     subtasks: Count = _UnstatedCount(200)
+    """The most subtasks, at all depths together."""
     agents: Count = 2_000
-    """Agents created at run time."""
+    """The most agents that may be created at run time."""
     turns: Positive = 25
+    """The most model turns in one task."""
     deadline: Duration = None
     """Time on the clock, less the time spent paused."""
 
@@ -83,8 +88,11 @@ class Orchestration:
     engine: EngineName | None = None
     """The first two run in this process, and temporal on workers. By default, RETINUE_ENGINE."""
     max_agents: Positive = 16
+    """The most tasks of one run that are at work at once."""
     timeout: Duration = _Unstated(600)
+    """How long one task may spend in model and tool calls."""
     retry_policy: RetryPolicy = "exponential_backoff"
+    """Whether a model call that failed is tried again."""
     cluster: Annotated[str, Field(min_length=1, max_length=100)] = "default"
     """Teams and workers with the same store and the same name here work together."""
     worker_wait: Duration = 30

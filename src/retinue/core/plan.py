@@ -58,7 +58,9 @@ class Subtask:
     id: Id
     """Unique in its plan."""
     agent: Id
+    """The agent or pool that does it."""
     task: Brief
+    """What that agent is to do."""
     _: KW_ONLY
     needs: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of the subtasks whose results it waits for."""
@@ -70,6 +72,7 @@ class Subtask:
     """A table in the workspace, or the id of a subtask whose result is a list. The task is then
     done for each row, with `{column}` or `{item}` filled in."""
     result_type: Annotated[Any, AfterValidator(_usable_type)] = None
+    """The type that its result must have."""
     settle: Literal["vote", "ask", "judge"] | None = None
     """How it picks among the answers of its needs; see `Plan.poll`."""
 
@@ -82,6 +85,7 @@ class Plan:
     """Any graph of subtasks. Each starts as soon as its own needs are done."""
 
     subtasks: Annotated[Sequence[Subtask], Field(min_length=1, max_length=MAX_PLAN_SUBTASKS)]
+    """They may be in any order, since each names those that it needs."""
 
     def __post_init__(self) -> None:
         ids = Counter(subtask.id for subtask in self.subtasks)

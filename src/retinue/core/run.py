@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from retinue.core.cards import MOST_SHOWN, card, faint, status_mark
+from retinue.core.cards import MOST_SHOWN, card, faint, lines, status_mark
 from retinue.core.decision import Tier
 from retinue.core.errors import InputError
 from retinue.core.files import File
@@ -32,18 +32,31 @@ class _Frozen(BaseModel):
 
 
 class Route(_Frozen):
+    """Where a request went first."""
+
     agent: str
+    """The specialist that got it."""
     by: Tier
+    """The tier that decided that."""
 
 
 class Question(_Frozen):
+    """Something that a run has asked a person, and waits for."""
+
     id: str
+    """What to give its answer under, such as `q1`."""
     task: str
+    """The id of the task that waits."""
     agent: str
+    """The agent that asks."""
     kind: Literal["question", "approval"] = "question"
+    """An approval takes a yes or a no. A question takes any answer."""
     text: str
+    """What to show the person."""
     tool: str | None = None
+    """For an approval, the tool that would be called."""
     arguments: dict[str, Any] | None = None
+    """For an approval, the arguments that the tool would get."""
     value: Any = None
     """What a tool or a graph gave to LangGraph's `interrupt`."""
     explicit: bool = False
@@ -51,23 +64,39 @@ class Question(_Frozen):
 
 
 class Task(_Frozen):
+    """One piece of a run's work, which one agent holds at a time."""
+
     id: str
+    """Its name within the run. The first task is `root`."""
     parent: str | None
+    """The id of the task that delegated it."""
     agent: str
+    """The agent that holds it now."""
     status: TaskStatus
+    """Where it stands."""
     brief: str
+    """What it was asked to do."""
     needs: list[str]
+    """The ids of the tasks whose results it waits for."""
     result: str | None
+    """Its answer."""
     data: Any
+    """That answer as JSON values, if it has a result type."""
     error: str | None
+    """Why it did not finish."""
     row: Annotated[int | None, Field(exclude_if=lambda row: row is None)] = None
     """In a map or under `for_each`, the number of its row, from 1."""
 
 
 class Usage(_Frozen):
+    """What a run has used."""
+
     model_calls: int = 0
+    """The calls of any model."""
     input_tokens: int = 0
+    """All that the models read."""
     output_tokens: int = 0
+    """All that they wrote."""
     cached_tokens: int = 0
     """Of the input tokens, those that a provider read from its cache."""
     cost: float | None = None
@@ -80,18 +109,29 @@ class Run(_Frozen):
     """One request and all the work that followed from it, at one moment."""
 
     id: str
+    """What finds it in the store."""
     thread: str
+    """The id of its conversation."""
     user: str | None = None
+    """Whom it was made for."""
     request: str
+    """What the user asked."""
     status: RunStatus
+    """Where it stands. What goes wrong inside a run shows here, and is not raised."""
     answer: str | None
+    """Its answer or, if it was stopped, the work so far."""
     data: Any
+    """The answer as JSON values, if it was asked for a `result_type`."""
     reason: str | None
+    """Why it is not done."""
     route: Route | None
+    """Who got the request first, and which tier decided that."""
     questions: list[Question]
-    """The open ones."""
+    """The questions and approvals that are still open."""
     tasks: list[Task]
+    """The root task, and then each subtask."""
     usage: Usage
+    """The model calls, tokens and cost of all of its tasks."""
     context: dict[str, Any]
     """The shared context."""
     files: list[File]
@@ -201,7 +241,7 @@ def _as_html(run: Run) -> str:
     if len(rows) > MOST_SHOWN:
         rows[MOST_SHOWN:] = [faint(f"and {count(len(rows) - MOST_SHOWN, 'more task')}")]
     said = (
-        f'<div style="white-space:pre-wrap;margin:8px 0">{escape(clip(t, 20_000))}</div>'
+        f'<div style="white-space:pre-wrap;margin:8px 0">{lines(clip(t, 20_000))}</div>'
         for t in texts
         if t
     )
@@ -214,7 +254,7 @@ def _task_rows(
     for task in below.get(parent, ()):
         detail = one_line(task.error or (task.brief if parent else ""), 100)
         yield (
-            f'<div style="margin-left:{20 * depth}px">{status_mark(task.status)} '
+            f"<div>{'&emsp;&emsp;' * depth}{status_mark(task.status)} "
             f"{escape(task.agent)} {faint(f'[{task.id}] {detail}')}</div>"
         )
         yield from _task_rows(below, task.id, depth + 1)
