@@ -28,19 +28,19 @@ _WIDTH = 96
 
 def reference() -> str:
     package = griffe.load("retinue", search_paths=[ROOT / "src"], allow_inspection=False)
-    parts = [INTRODUCTION]
-    for name in MODULES:
-        module = package.modules_collection[name]
-        public = [module[str(member)] for member in module.exports]
-        links = " · ".join(f"[{each.name}](#{each.name.lower()})" for each in public)
-        parts += [f"## From `{name}`\n", links + "\n"]
-        parts += (text for each in public for text in _section(each))
     classes = {
         name: kind
         for module in _modules(package)
         for name, kind in module.members.items()
         if not kind.is_alias and kind.is_class
     }
+    parts = [INTRODUCTION]
+    for name in MODULES:
+        module = package.modules_collection[name]
+        public = [classes.get(str(each)) or module[str(each)] for each in module.exports]
+        links = " · ".join(f"[{each.name}](#{each.name.lower()})" for each in public)
+        parts += [f"## From `{name}`\n", links + "\n"]
+        parts += (text for each in public for text in _section(each))
     for heading, names in SUPPORTING.items():
         parts.append(f"## {heading}\n")
         parts += (
@@ -75,7 +75,11 @@ def _members(kind) -> Iterator[str]:
         for name, member in kind.all_members.items()
         if not name.startswith(("_", "model_config"))
     }
-    fields = [each for each in members.values() if each.is_attribute and _is_declared(each)]
+    fields = [
+        each
+        for each in members.values()
+        if each.is_attribute and (each.docstring or not _is_assigned(each))
+    ]
     if fields:
         yield "\n".join(
             ["| Attribute | Type | Default | Is |", "|---|---|---|---|", *map(_row, fields), ""]
@@ -89,18 +93,16 @@ def _members(kind) -> Iterator[str]:
             yield from _prose(member)
 
 
-def _is_declared(attribute) -> bool:
-    """What `__init__` only assigns is no part of the API, unless a docstring makes it so."""
-    made_by = attribute.parent.members.get("__init__")
-    is_assigned = (
-        made_by and made_by.lineno and made_by.lineno <= attribute.lineno <= made_by.endlineno
-    )
-    return bool(attribute.docstring) or not is_assigned
+def _is_assigned(attribute) -> bool:
+    """What `__init__` assigns is no part of the API, unless a docstring makes it so."""
+    init = attribute.parent.members.get("__init__")
+    return bool(init and init.lineno and init.lineno <= attribute.lineno <= init.endlineno)
 
 
 def _row(field) -> str:
     # A factory, or a private name, would tell a reader nothing.
     default = re.sub(r"^_\w+\((.*)\)$|^[fF]ield\(.*", r"\1", str(field.value or ""))
+    default = "" if _is_assigned(field) else default
     code = (f"`{part}`" if part else "" for part in (_type(field.annotation or ""), default))
     meaning = " ".join(field.docstring.value.split()) if field.docstring else ""
     cells = (cell.replace("|", "\\|") for cell in (f"`{field.name}`", *code, meaning))

@@ -46,7 +46,7 @@ def blocks(page):
 
 
 def successful_calls(provider):
-    results = (request.messages[-2:] for request in provider.requests)
+    results = (request.messages[-2:] for request in provider.requests if request.turn)
     return {
         made["tool_calls"][0]["function"]["name"]
         for made, result in results

@@ -1,5 +1,8 @@
 """One budget for the whole tree."""
 
+import gc
+import weakref
+
 import pytest
 from desk import desk, forever, statuses
 from engines import on_both_engines
@@ -116,3 +119,17 @@ def test_calls_that_time_out_are_spent_all_the_same():
 def test_a_stopped_task_shows_what_its_tools_found():
     team, _ = desk({"billing": [call("refund", order=1)]}, limits={"model_calls": 1})
     assert team.run("invoice").answer == "Work so far:\n\nrefund: order 1 refunded"
+
+
+@pytest.mark.in_process("Dependencies that are given to `run` stay in this process.")
+def test_the_timers_of_a_finished_run_keep_nothing_of_it_alive():
+    class Connection:
+        pass
+
+    team, _ = desk(lambda _: "Done.", limits={"deadline": "1h"})
+    reference = weakref.ref(deps := Connection())
+    team.run("invoice", deps=deps)
+    team.run("invoice")  # the loop's last task is still known to it
+    del deps
+    gc.collect()
+    assert reference() is None

@@ -31,10 +31,12 @@ def obliging(request):
     if request.messages[-1]["role"] == "tool":
         return request.last
     offered = {tool.get("name") for tool in request.tools}
-    if request.agent == "supervisor" and "handoff" in offered:
-        for words, agent in SPECIALISTS.items():
-            if re.search(words, request.last):
-                return handoff(agent)
+    if "verdict" in offered:
+        return call("verdict", unmet=[])
+    for words, agent in SPECIALISTS.items():
+        is_a_colleague = agent != request.agent and f"'{agent}'" in str(request.tools)
+        if is_a_colleague and re.search(words, request.last):
+            return handoff(agent)
     for words, make in CALLS.items():
         if (found := re.search(words, request.last)) and make(*found.groups())["name"] in offered:
             return make(*found.groups())

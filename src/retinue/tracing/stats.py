@@ -14,7 +14,7 @@ _NOTABLE_SHARE = 0.1
 
 
 class Stats:
-    """`team` and each of `agents` are rows of figures; `findings` puts the notable in words.
+    """Metrics over one run or many.
 
     An agent's latency is how long it held a task, and the team's is how long a run was active.
     """
@@ -44,11 +44,15 @@ class Stats:
             path = run.critical_path
         total = statuses.total()
         self.agents = {name: tally.row() for name, tally in agents.items()}
+        """For each agent, its tasks, failures, handoffs, times, tokens and cost."""
         self.team = {"runs": total, "statuses": dict(statuses), **team.row()}
+        """The same for the whole team, with the number of runs of each status."""
         self.users = {name: {"runs": len(t.latencies), **t.usage()} for name, t in users.items()}
         """Runs, usage and cost for each user. One of a server's token is named OWNER/USER."""
         self.tiers = {tier: routes / total for tier, routes in tiers.most_common()}
+        """The share of the runs that each tier of routing decided."""
         self.findings = [*self._findings(), *(_path_finding(path) if total == 1 else ())]
+        """What is notable in the figures, as sentences."""
 
     @classmethod
     def of(cls, journals: Iterable[Sequence[Event]]) -> "Stats":
