@@ -151,6 +151,14 @@ def test_images_and_files_reach_the_model_also_on_later_turns(server, user):
     assert server.client.read_file(server.client.runs()[-1].id, "sales.csv") == b"a,b\n1,2\n"
 
 
+def test_a_conversation_has_room_for_several_photos(server):
+    chat, photos = Chat(server.url, user="ana"), [bytes([n]) * 3_500_000 for n in range(2)]
+    for photo in photos:
+        url = f"data:image/jpeg;base64,{base64.b64encode(photo).decode()}"
+        chat.say([{"type": "text", "text": "invoice"}, {"type": "image_url", "image_url": url}])
+    assert server.client.read_file(server.client.runs()[-1].id, "image-2.jpg") == photos[1]
+
+
 def test_a_stream_holds_the_answer_alone_and_then_the_usage(file):
     preamble = AIMessage(
         "Let me see.", tool_calls=[delegate(("a", "billing", "Look")) | {"id": "1"}]
@@ -246,7 +254,9 @@ def test_every_error_has_openais_shape_and_names_its_cause(file):
 
     with shop(file, server={"rate": "1/h"}) as server:
         refused(401, "token", token="wrong")
-        refused(413, "4 MB", **part(type="text", text="x" * 5_000_000))
+        refused(413, "4 MB", extra_body={"more": [[]] * 1_500_000})
+        refused(413, "48 MB", **part(type="file", file={"file_data": "x" * 51_000_000}))
+        refused(422, "4,000,000 characters", **part(type="text", text="x" * 5_000_000))
         refused(422, "parameter n ", n=2)
         refused(422, "parameter tool_choice", tool_choice="required")
         refused(422, "must be the user's", messages=[])

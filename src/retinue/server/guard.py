@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import string
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -14,6 +15,8 @@ from retinue.server.service import Service
 from retinue.server.settings import Tokens
 
 MAX_BODY_BYTES = 4 * 1024**2
+MAX_CHAT_BYTES = 48 * 1024**2
+"""A chat client has no uploads. It sends all of a conversation's files each time, as base64."""
 
 OPEN_PATHS = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
 """They need no token, and tell nothing of the team or its runs."""
@@ -23,6 +26,8 @@ STATIC_FOLDER = "/static/"
 AGENT_CARD_PATH = "/.well-known/agent-card.json"
 """It tells of the team only with a token. Without one, it says that one is needed."""
 
+_CHAT_PATHS = ("/v1/chat/completions", "/ag-ui")
+_BASE64 = f"{string.ascii_letters}{string.digits}+/".encode()
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
 
 
@@ -39,11 +44,12 @@ class Guard:
             return await send({"type": "websocket.close"})
         send = _unframed(send)
         headers, path = Headers(scope=scope), own_path(scope)
-        most = (
-            self._service.settings.upload_mb * 1024**2
-            if path in ("/files", "/folders")
-            else MAX_BODY_BYTES
-        )
+        most = MAX_BODY_BYTES
+        if path in ("/files", "/folders"):
+            most = self._service.settings.upload_mb * 1024**2
+        elif path in _CHAT_PATHS:
+            # Parsing multiplies the size of anything but a text, so only files get the extra room.
+            most, receive = MAX_CHAT_BYTES, _limited(receive, MAX_BODY_BYTES, uncounted=_BASE64)
         try:
             scope["owner"] = self._admit(scope, headers, path)
             declared = headers.get("content-length", "")
@@ -91,13 +97,13 @@ def _check_local(scope: Scope, headers: Headers) -> None:
         )
 
 
-def _limited(receive: Receive, most: int) -> Receive:
+def _limited(receive: Receive, most: int, uncounted: bytes = b"") -> Receive:
     size = 0
 
     async def counted() -> Message:
         nonlocal size
         message = await receive()
-        if (size := size + len(message.get("body", b""))) > most:
+        if (size := size + len(message.get("body", b"").translate(None, uncounted))) > most:
             raise _too_large(most)
         return message
 

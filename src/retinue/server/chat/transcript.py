@@ -11,6 +11,7 @@ from retinue.engine.host.conversation import has_attachments, read_messages
 from retinue.server.names import id_from
 
 MAX_MESSAGES = 2_000
+MAX_CHARACTERS = 4_000_000
 
 
 def check_length(messages: Sequence[object]) -> None:
@@ -25,6 +26,10 @@ class ChatTranscript:
         self._spoken = _spoken(messages)
         if not self._spoken or self._spoken[-1].type != "human":
             raise InputError("The last message must be the user's. Say what the team should do.")
+        if sum(len(each.text) for each in self._spoken) > MAX_CHARACTERS:
+            raise InputError(
+                f"A conversation can have {MAX_CHARACTERS:,} characters. Start another."
+            )
         said = read_messages(messages)
         self.request, self.history, self._blocks = said.request, said.history, said.blocks
         self.instructions = said.instructions
