@@ -117,6 +117,29 @@ def test_without_the_right_an_approval_waits_in_the_inbox(file):
         assert text(last) == "Result: 500 went back" and last[-1]["outcome"] == {"type": "success"}
 
 
+def test_a_message_beside_a_resume_is_heard_once_even_if_the_request_has_its_words(file):
+    with shop(file, approver="shop") as server:
+        first = events(server, asked := user("invoice refund by card"))
+        for _ in range(2):
+            events(server, asked, user("by card"), resume=resuming(first, {"approved": True}))
+        (run,) = server.client.runs()
+        said = server.http.get(f"/runs/{run.id}/messages").json()["messages"]
+        assert [each["text"] for each in said].count("by card") == 1
+
+
+def test_an_approval_spells_out_what_could_hide_or_reorder_its_arguments(file):
+    script = [call("note", text="a\u202eb\U000e0041 می\u200cخواهم")]
+
+    def note(text: str) -> str:
+        return text
+
+    with shop(
+        file, script, approver="shop", billing={"tools": [note], "approve": "note"}
+    ) as server:
+        (interrupt,) = events(server, user("invoice"))[-1]["outcome"]["interrupts"]
+        assert "a\\u202eb\\U000e0041 می\u200cخواهم" in interrupt["message"]
+
+
 def test_only_a_well_formed_resume_approves_and_it_can_be_sent_again(file):
     with shop(file, approver="shop") as server:
         first = events(server, asked := user("invoice refund"))

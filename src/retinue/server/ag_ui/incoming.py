@@ -1,5 +1,6 @@
 """A `RunAgentInput`, as a request on its thread or as answers to its interrupts."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from retinue.server.chat.transcript import ChatTranscript, check_length, digest_
 from retinue.server.chat.turn import ChatTurn
 from retinue.server.folds import Standing
 from retinue.storage.stored_runs import thread_of
+
+_SAID_LATER = re.compile(r"\n\((?:Asked|Then added): ")
 
 
 class AgUiRequest:
@@ -41,7 +44,7 @@ class AgUiRequest:
         last = await turn.service.reading.standing(turn.owner, runs[-1].id) if runs else None
         if last and (entries := entries_for(last, resume)):
             await self._resume(last, entries, runs)
-        elif resume and not self._has_news(runs):
+        elif resume and not self._has_news(last):
             raise InputError("resume names no interrupt of this thread's last run.")
         else:
             await self._say(runs, last)
@@ -64,7 +67,7 @@ class AgUiRequest:
         if any(each.kind == "question" for each in abandoned):
             await turn.service.cancel(turn.owner, last.run.id)  # it cannot go on without one
             answers = {}
-        if self._has_news(runs):
+        if self._has_news(last):
             if not answers:
                 return await self._say(runs, None)
             await turn.tell(last, self._transcript().request)
@@ -84,9 +87,7 @@ class AgUiRequest:
         follows = _follows_thread(transcript, bookmark, runs)
         if follows and last:
             own = [each for each in last.run.questions if may_answer(turn, each)]
-            if len(own) > len(
-                answerable(own)
-            ):  # only `resume` answers those, so they are put again
+            if own != answerable(own):  # only `resume` answers the others, so they are put again
                 return await turn.tell(last, transcript.request)
         keys, state = turn.service.runner.roster.shared_keys, self._given.state or {}
         files = transcript.files(only_new=follows)
@@ -102,12 +103,12 @@ class AgUiRequest:
         )
         return await turn.say(wanted, bookmark if follows else None)
 
-    def _has_news(self, runs: Sequence[RunSummary]) -> bool:
+    def _has_news(self, last: Standing | None) -> bool:
         """Whether the messages end with a request that the thread has not had."""
         if not self._given.messages or self._given.messages[-1].role != "user":
             return False
         transcript = self._transcript()
-        return bool(transcript.history) and not (runs and transcript.request in runs[-1].request)
+        return bool(transcript.history) and not (last and transcript.request in _said_to(last))
 
     def _transcript(self) -> ChatTranscript:
         context = [f"{each.description}: {each.value}" for each in self._given.context or ()]
@@ -115,6 +116,15 @@ class AgUiRequest:
 
     def _name(self, digest: str) -> object:
         return "ag-ui", self._user, self._thread, digest
+
+
+def _said_to(now: Standing) -> set[str]:
+    """The run's request, and what its user has answered or added since."""
+    said = {now.run.request}
+    if record := now.record:
+        said |= {each.answer.text for each in record.questions.values() if each.answer}
+        said |= {each.text for each in record.user_messages}
+    return said
 
 
 def _follows_thread(
@@ -126,7 +136,7 @@ def _follows_thread(
     if transcript.history:
         return bookmark is not None and bookmark.run == runs[-1].id
     # A client may leave the history to the thread. Its first request again is Regenerate.
-    return runs[0].request.partition("\n(Asked: ")[0] != transcript.request
+    return _SAID_LATER.split(runs[0].request)[0] != transcript.request
 
 
 def as_langchain(messages: Sequence[ag.Message]) -> list[AnyMessage]:

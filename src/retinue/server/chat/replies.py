@@ -1,5 +1,6 @@
 """A run that rests, as the text that a chat shows."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from retinue.core.guards import REFUSED_BY_A_GUARD
@@ -9,6 +10,8 @@ from retinue.core.wording import DEFAULT_WORDING, Wording, fill
 from retinue.server.folds import Standing
 
 _MOST_LISTED = 20
+_HIDING_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
+_NEEDED_IN_TEXT = "\t\n\u200c\u200d"
 
 
 def wording_of(now: Standing) -> Wording:
@@ -22,6 +25,16 @@ def run_url(server: str, id: str) -> str:
 def answerable(questions: Sequence[Question]) -> list[Question]:
     """Those that the next message may answer. Its writer may be a model, so never an approval."""
     return [each for each in questions if each.kind == "question" and not each.explicit]
+
+
+def text_to_show(question: Question) -> str:
+    """In an approval, a character that could hide or reorder its arguments is spelled out."""
+
+    def shown(character: str) -> str:
+        hides = unicodedata.category(character) in _HIDING_CATEGORIES
+        return ascii(character)[1:-1] if hides and character not in _NEEDED_IN_TEXT else character
+
+    return "".join(map(shown, question.text)) if question.kind == "approval" else question.text
 
 
 def reply_text(now: Standing, server: str | None) -> str:
