@@ -239,6 +239,69 @@ def test_a_run_is_watched_told_something_cancelled_and_resumed(new_page, tmp_pat
         expect(page.locator("mark.current")).to_be_in_viewport()
 
 
+def test_a_chat_with_many_runs_waiting_keeps_its_draft_and_can_be_stopped(new_page, tmp_path):
+    with served(desk({"billing": Gate()}, store=tmp_path)[0]) as server:
+        for n in range(7):  # a browser allows six connections
+            server.client.submit(f"invoice {n}", thread="t")
+        (page := new_page()).goto(f"{server.url}/#/chat/t")
+        page.get_by_label("Your message").fill("Not sent yet")
+        for screen in ("Inbox", "Chat"):
+            page.get_by_role("link", name=screen, exact=True).click()
+        expect(page.get_by_label("Your message")).to_have_value("Not sent yet")
+        expect(page.locator(".activity .spinner")).to_have_count(7)
+        press(page, "Stop")
+        expect(page.locator(".note")).to_have_count(7)
+        assert {run.status for run in server.client.runs()} == {"cancelled"}
+
+
+def test_a_live_run_loses_no_click_and_no_selection(new_page, tmp_path):
+    plan = delegate(("a", "billing", "Pay"), ("b", "tech", "Look"))
+    script = {"supervisor": [plan], "billing": (gate := Gate()), "tech": Gate()}
+    with served(desk(script, store=tmp_path)[0]) as server:
+        (page := new_page()).goto(f"{server.url}/#/runs/{server.client.submit('Go').id}")
+        page.locator("#agents .agent:has-text('billing')").hover()
+        page.mouse.down()
+        page.evaluate("getSelection().selectAllChildren(document.querySelector('#request'))")
+        gate.open()
+        expect(page.locator("#graph .box small").nth(1)).to_have_text("billing")
+        assert page.evaluate("String(getSelection())") == "Go"
+        page.mouse.up()
+        expect(page.locator("#shown")).to_have_text("1 of 3 tasks")
+
+
+def test_a_forgotten_users_run_leaves_the_screen(new_page, busy_shop):
+    server = busy_shop[0]
+    run = server.client.run("Is it in stock?", user="bo", thread="b")
+    pages = [sign_in(new_page(), f"{server.url}/#/{at}") for at in ("chat/b", f"runs/{run.id}")]
+    for page in pages:
+        expect(page.get_by_role("main")).to_contain_text("14 are in stock")
+    server.http.delete("/users/bo").raise_for_status()
+    for page in pages:
+        expect(page.get_by_role("main")).not_to_contain_text("in stock?")
+
+
+def test_a_plan_is_an_outline_that_hides_nothing_and_stays_in_a_full_inbox(new_page, tmp_path):
+    plan = delegate(("a", "billing", "Pay \u200f12 34\U000e0041\nagent: tech"))
+    script = {"supervisor": lambda _: plan}
+    with served(desk(script, supervisor={"approve": "delegate"}, store=tmp_path)[0]) as server:
+        server.client.run("Go")
+        (page := new_page()).goto(f"{server.url}/#/inbox")
+        first = page.locator(".question").first
+        assert first.locator("dd").inner_text().splitlines()[:4] == [
+            "• id: a",
+            "   agent: billing",
+            "   task: Pay \\u200f12 34\\u{e0041}",
+            "      agent: tech",
+        ]
+        press(first, "Refuse")
+        first.get_by_label("Why not?").fill("Half written")
+        (waiting,) = server.http.get("/inbox").json()
+        newer = [waiting | {"id": f"r{n}", "started": waiting["started"] + 1} for n in range(50)]
+        page.route("**/inbox?*", lambda route: route.fulfill(json=newer))
+        expect(page.locator(".question")).to_have_count(51)
+        expect(first.get_by_label("Why not?")).to_have_value("Half written")
+
+
 def test_every_screen_carries_on_when_the_server_restarts(new_page, tmp_path):
     gate, pages = Gate(), {}
     script = {"billing": gate, "tech": [call("ask_user", question="Which browser?")]}

@@ -41,7 +41,7 @@ def test_an_approval_is_in_the_inbox_while_the_rest_of_its_run_is_at_work(store)
         (waiting,) = until(lambda: bob.http.get("/inbox").json())
         assert (waiting["id"], waiting["owner"], waiting["user"]) == (run.id, "ada", "kim")
         assert waiting["questions"][0]["arguments"] == [
-            {"name": "order", "text": str(2**63), "is_json": True}
+            {"name": "order", "text": str(2**63), "is_json": True, "outline": None}
         ]
         assert ada.http.get("/inbox").json() == []  # the owner may not approve
         assert listed(ada, agent="tech", status="running") == ["Go"]
@@ -98,3 +98,14 @@ def test_the_entries_of_a_run_come_in_pages(tmp_path, monkeypatch):
             entries, after = entries + page["entries"], page["next"]
         assert entries == whole["entries"] and entries[-1]["text"] == "Done."
         assert server.http.get(path, params={"task": "nope"}).status_code == 404
+
+
+def test_a_store_that_was_moved_without_its_files_says_so(tmp_path):
+    script = {"billing": [call("write_file", path="a.md", content="x"), "Done."]}
+    team, _ = desk(script, billing={"tools": ["write_file"]}, store=tmp_path / "runs.sqlite")
+    with served(team) as server:
+        run = server.client.run("invoice")
+        (tmp_path / "runs.sqlite-files" / "contents" / run.files[0].digest).unlink()
+        for route in ("files/a.md", "diff"):
+            response = server.http.get(f"/runs/{run.id}/{route}")
+            assert response.status_code == 404 and "folder of files" in response.text

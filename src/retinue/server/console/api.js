@@ -73,8 +73,11 @@ export async function post(path, body = {}) {
   return answer;
 }
 
-export const upload = async (file, signal) =>
-  (await call("files", { method: "POST", query: { name: file.name }, body: file, signal })).json();
+export async function upload(file) {
+  const { signal } = new AbortController(); // a large file may take any time
+  const query = { name: file.name };
+  return (await call("files", { method: "POST", query, body: file, signal })).json();
+}
 
 export const fileReader = (id) => async (file) => {
   const path = file.path.split("/").map(encodeURIComponent).join("/");

@@ -11,6 +11,10 @@ const TURNS_AT_ONCE = 20;
 const MOST_TURNS = 1_000;
 const RUNS_FOR_THREADS = 100;
 
+// Someone who looks at another screen comes back to their conversation, and to what they had written.
+const composers = new Map();
+let latestThread = null;
+
 const chatAddress = (thread) => `#/chat/${encodeURIComponent(thread)}`;
 
 /** The latest conversations that are no end user's. */
@@ -80,7 +84,9 @@ function welcome() {
 }
 
 export function chatScreen(given, { signal, recount }) {
-  const thread = given || randomId();
+  const thread = (latestThread = given || latestThread || randomId());
+  if (!composers.has(thread)) composers.set(thread, new Composer());
+  const composer = composers.get(thread);
   const [threads, reloadThreads] = threadList(thread, signal);
   const turns = new Map();
   const log = html("div", { class: "stack", role: "log", "aria-label": "Messages" });
@@ -111,10 +117,14 @@ export function chatScreen(given, { signal, recount }) {
   let [last, user, follows] = [TURNS_AT_ONCE, null, true];
 
   const atWork = () => [...turns.values()].filter((turn) => turn.isAtWork);
-  const changed = () => composer.offerStop(atWork().length > 0);
+  const changed = () => signal.aborted || composer.offerStop(atWork().length > 0);
+  const onGone = (id) => {
+    turns.delete(id);
+    changed();
+  };
   const turnOf = (id) =>
     turns.get(id) ??
-    turns.set(id, new Turn(id, { signal, onChange: changed, onRest: recount })).get(id);
+    turns.set(id, new Turn(id, { signal, onChange: changed, onRest: recount, onGone })).get(id);
 
   async function send(request, files) {
     const run = await post("runs", { request, files, thread, user, tokens: true });
@@ -128,12 +138,13 @@ export function chatScreen(given, { signal, recount }) {
 
   async function load() {
     const runs = await get("runs", { thread, last });
-    runs.reduceRight((next, { id, status, updated }) => {
+    runs.reduceRight((next, { id }) => {
       const turn = turnOf(id);
       if (!turn.node.isConnected) log.insertBefore(turn.node, next);
-      turn.listedAs(`${status} ${updated}`);
       return turn.node;
     }, null);
+    const versions = new Map(runs.map(({ id, status, updated }) => [id, `${status} ${updated}`]));
+    turns.forEach((turn, id) => turn.listedAs(versions.get(id) ?? "unlisted"));
     user = runs.at(-1)?.user ?? null;
     composer.speakFor(user);
     greeting.hidden = turns.size > 0;
@@ -143,7 +154,8 @@ export function chatScreen(given, { signal, recount }) {
   // The latest first, so that no queued run starts while an earlier one is being stopped.
   const stop = () =>
     atWork().reduceRight((stopped, turn) => stopped.then(() => turn.stop()), Promise.resolve());
-  const composer = new Composer({ send, stop, signal });
+  Object.assign(composer, { send, stop });
+  changed();
   const reload = keepLoading(load, { seconds: 2, signal, state });
   let lastTop = 0;
   scroller.addEventListener("scroll", () => {
@@ -151,7 +163,9 @@ export function chatScreen(given, { signal, recount }) {
     follows = isAtTheEnd || (follows && scroller.scrollTop >= lastTop);
     lastTop = scroller.scrollTop;
   });
-  new ResizeObserver(() => follows && scroller.scrollTo(0, scroller.scrollHeight)).observe(content);
+  new ResizeObserver(
+    () => follows && turns.size && scroller.scrollTo(0, scroller.scrollHeight),
+  ).observe(content);
   return html(
     "div",
     { class: "chat" },

@@ -18,10 +18,12 @@ export class Composer {
   #picker = html("input", { type: "file", multiple: true, hidden: true });
   #send = html("button", { class: "primary" }, "Send");
 
-  /** `send(text, uploadIds)` and `stop()` throw if they fail. What was written stays until it is sent. */
-  constructor({ send, stop, signal }) {
-    Object.assign(this, { send, signal });
-    this.stopButton = button("Stop", () => attempt(this.stopButton, this.#complaint, stop), {
+  /**
+   * Its screen gives it `send(text, uploadIds)` and `stop()`, which throw if they fail.
+   * What was written stays until it is sent.
+   */
+  constructor() {
+    this.stopButton = button("Stop", () => attempt(this.stopButton, this.#complaint, this.stop), {
       class: "danger",
       hidden: true,
     });
@@ -110,7 +112,7 @@ export class Composer {
     for (const [name, file] of files) {
       const explain = (error) =>
         Promise.reject(new Error(`${name} was not sent. ${error.message}`));
-      uploads.push((await upload(file, this.signal).catch(explain)).id);
+      uploads.push((await upload(file).catch(explain)).id);
     }
     await this.send(written, uploads);
     if (this.#text.value.startsWith(written))

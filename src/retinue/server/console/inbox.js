@@ -49,11 +49,12 @@ export function inboxScreen({ caller, signal, recount }) {
       .toReversed()
       .flatMap((run) =>
         run.questions.map((each) => [
-          JSON.stringify([run.id, each.id]),
+          JSON.stringify([run.started, run.id, each.id]),
           () => new QuestionCard(each, answering(run.id, afterwards), origin(run, caller)),
         ]),
       );
-    list.update(open);
+    // A run that newer ones have pushed off a full page may well still wait.
+    list.update(open, (key) => runs.length === last && JSON.parse(key)[0] < runs.at(-1).started);
     total.textContent = open.length
       ? `${runs.length === last ? "At least " : ""}${count(open.length, "thing")} to answer`
       : "";

@@ -11,9 +11,10 @@ export const emptyState = (title, ...advice) =>
 
 /**
  * Calls `load` now, and again each `seconds`, until `signal` aborts. `load` may return another pause.
- * `state` is where to say that it is loading or has failed. Returns a function that asks again at once.
+ * `state` is where to say that it is loading or has failed. `onMissing` takes away what was shown of
+ * something that has been deleted. Returns a function that asks again at once.
  */
-export function keepLoading(load, { seconds, signal, state = html("div") }) {
+export function keepLoading(load, { seconds, signal, state = html("div"), onMissing }) {
   let [wake, isWanted, hasLoaded] = [() => {}, false, false];
   const again = () => {
     isWanted = true;
@@ -60,6 +61,7 @@ export function keepLoading(load, { seconds, signal, state = html("div") }) {
         // What is slow to answer is asked for less often, so that a page never ties the server up.
         pause = Math.max(pause, Math.min(30, (4 * (performance.now() - began)) / 1000));
       } catch (error) {
+        if (error.status === 404) onMissing?.();
         if (!signal.aborted) showFailure(error);
       }
       if (isWanted) continue;

@@ -29,7 +29,7 @@ let recount = () => {};
 function drawBar() {
   const signOut = () => {
     saveToken(null);
-    start();
+    location.reload(); // so that the next person finds no unsent message
   };
   const account = caller?.name && [
     html("span", { class: "faint who", title: "The name of your token" }, caller.name),

@@ -134,6 +134,10 @@ export function runScreen(id, { signal, recount }) {
 
   document.title = `Run ${id} · Retinue`;
   document.addEventListener("keydown", (event) => view.onKey(event), { signal });
-  const reload = keepLoading(load, { signal, state });
+  const onMissing = () => {
+    version = "";
+    fill(page);
+  };
+  const reload = keepLoading(load, { signal, state, onMissing });
   return html("div", { class: "page" }, state, page);
 }

@@ -13,6 +13,11 @@ const NEWS_MS = 200;
 const RESTING_SECONDS = 3_600;
 const ENDS_A_DRAFT = new Set(["model_failed", "handed_off", "told", "tool_started", "run_resumed"]);
 
+// A browser gives all its tabs six connections to a server, and a stream keeps one. So only a page
+// in sight streams, and a run that waits its turn does so only if no other does.
+const streams = new Map();
+document.addEventListener("visibilitychange", () => streams.forEach((stream) => stream.abort()));
+
 function bubble({ role, agent, text, html: markup, files }) {
   if (role === "note")
     return html("p", { class: "note plain", dir: "auto" }, clipped(revealed(text), 2_000));
@@ -43,7 +48,7 @@ function activity({ status, working }) {
 
 export class Turn {
   isAtWork = false;
-  #isStreaming = false;
+  #gone = new AbortController();
   #listed = null;
   #messages = html("div", { class: "stack" });
   #speaker = html("b", { class: "speaker" });
@@ -57,10 +62,10 @@ export class Turn {
   #activity = html("p", { class: "activity" });
   #questions = new QuestionList({ keepsClosed: false });
 
-  constructor(id, { signal, onChange, onRest }) {
+  constructor(id, { signal, onChange, onRest, onGone }) {
     Object.assign(this, {
       id,
-      signal,
+      signal: AbortSignal.any([signal, this.#gone.signal]),
       onChange,
       onRest,
       files: new FileList(fileReader(id), { opensTexts: false }),
@@ -78,10 +83,15 @@ export class Turn {
       this.#questions.node,
       html("footer", {}, this.#activity, link),
     );
-    this.refresh = keepLoading(() => this.#load(), { signal, state });
+    const onMissing = () => {
+      this.#gone.abort();
+      this.node.remove();
+      onGone(id);
+    };
+    this.refresh = keepLoading(() => this.#load(), { signal: this.signal, state, onMissing });
   }
 
-  /** The thread's list shows when someone else has answered or resumed a run that was at rest. */
+  /** The thread's list shows when someone else has answered, resumed or deleted a run that was at rest. */
   listedAs(version) {
     if (this.#listed != null && this.#listed !== version) this.refresh();
     this.#listed = version;
@@ -100,8 +110,8 @@ export class Turn {
     );
     this.files.update(chat.files);
     redraw(this.#activity, [chat.status, chat.working], () => this.isAtWork && activity(chat));
-    if (this.isAtWork) this.#stream(chat.length);
-    else this.#write("");
+    if (!this.isAtWork) this.#write("");
+    else if (chat.status === "running" || !streams.size) this.#stream(chat.length);
     if (wasAtWork && !this.isAtWork) this.onRest();
     this.onChange();
     return this.isAtWork ? 1.5 : chat.questions.length ? 3 : RESTING_SECONDS;
@@ -109,8 +119,9 @@ export class Turn {
 
   /** If the stream breaks, the next look at the run opens another. */
   async #stream(after) {
-    if (this.#isStreaming) return;
-    this.#isStreaming = true;
+    if (streams.has(this) || document.hidden) return;
+    streams.set(this, new AbortController());
+    const signal = AbortSignal.any([this.signal, streams.get(this).signal]);
     let news = null;
     const refreshSoon = () =>
       (news ??= setTimeout(() => {
@@ -118,7 +129,7 @@ export class Turn {
         this.refresh();
       }, NEWS_MS));
     try {
-      for await (const event of events(this.id, after, this.signal)) {
+      for await (const event of events(this.id, after, signal)) {
         if (event.task === ROOT) this.#follow(event);
         if (event.seq) refreshSoon();
       }
@@ -126,7 +137,7 @@ export class Turn {
     } catch {
       this.#write("");
     } finally {
-      this.#isStreaming = false;
+      streams.delete(this);
     }
   }
 

@@ -24,6 +24,7 @@ _INERT = {
 # In a sandbox, the page has an origin of its own, and so cannot call this server. The rest of its
 # policy is in the page.
 _TRACE_POLICY = f"sandbox {PAGE_SANDBOX}; frame-ancestors 'none'"
+_NO_CONTENT = "The store lacks a file's content. Was it moved without its folder of files?"
 _RAW_BODY = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 
 router = APIRouter(tags=["files"])
@@ -49,7 +50,10 @@ async def upload_folder(request: Request, service: TheService, owner: Owner) -> 
 async def diff(id: str, service: TheService, owner: Owner) -> PlainTextResponse:
     """The run's changes to its files, as a patch for `git apply`."""
     journal = await service.reading.journal(owner, id)
-    patch = await in_thread(patch_of, journal, service.store.blobs) if journal else ""
+    try:
+        patch = await in_thread(patch_of, journal, service.store.blobs) if journal else ""
+    except FileNotFoundError:
+        raise NotFound(_NO_CONTENT) from None
     return PlainTextResponse(patch, headers=_INERT)
 
 
@@ -71,6 +75,8 @@ async def download(
         except InputError as error:
             raise NotFound(str(error)) from None
     content = await in_thread(service.store.blobs.path, file.digest)
+    if not await in_thread(content.exists):
+        raise NotFound(_NO_CONTENT)
     name = file.path.rpartition("/")[2]
     return FileResponse(content, media_type=_BYTES, filename=name, headers=_INERT)
 

@@ -1,6 +1,6 @@
 // The selected task's conversation: what it was told, said and called.
 
-import { button, fill, html, prose } from "./dom.js";
+import { button, fill, html, prose, redraw } from "./dom.js";
 import { count, duration, number, statusPill } from "./format.js";
 import { marked, mentions } from "./search.js";
 import { activeTime } from "./timeline.js";
@@ -56,12 +56,11 @@ export class Conversation {
     const needs =
       task.needs.slice(0, 8).join(", ") +
       (task.needs.length > 8 ? ` and ${number(task.needs.length - 8)} more` : "");
-    fill(
-      this.#head,
+    redraw(this.#head, [task.id, task.status, needs], () => [
       html("h2", {}, "Task"),
       html("h3", {}, html("bdi", {}, task.id), statusPill(task.status)),
       needs && html("small", {}, `After ${needs}`),
-    );
+    ]);
     const isNew = this.#drawn.id !== task.id || this.#drawn.source !== pattern?.source;
     const pane = this.#entries;
     const follows =

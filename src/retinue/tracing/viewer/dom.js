@@ -37,8 +37,22 @@ export function fill(node, ...children) {
 
 const drawnFrom = new WeakMap();
 
+// A click is lost if its button is replaced between the press and the release.
+const afterClick = new Map();
+let pressed = null;
+addEventListener("pointerdown", (event) => {
+  pressed = event.button === 0 ? event.target.closest("a, button") : null;
+});
+for (const release of ["pointerup", "pointercancel"])
+  addEventListener(release, () => {
+    pressed = null;
+    setTimeout(() => [...afterClick.values()].forEach((draw) => draw()));
+  });
+
 /** Fill a node only if `data` has changed, so that a live page keeps the reader's selection. */
 export function redraw(node, data, children) {
+  if (node.contains(pressed)) return afterClick.set(node, () => redraw(node, data, children));
+  afterClick.delete(node);
   const version = JSON.stringify(data);
   if (drawnFrom.get(node) === version) return;
   drawnFrom.set(node, version);

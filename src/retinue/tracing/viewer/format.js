@@ -4,7 +4,8 @@ import { html } from "./dom.js";
 
 const STATUS_NAMES = { needs_input: "needs input" };
 const HUES = [258, 165, 70, 310, 205, 125, 345, 95, 285, 185]; // red is kept for failures
-const INVISIBLE = /[\u0000-\u0008\u000b-\u001f\u00ad\u200b\u2028-\u202e\u2060-\u2069\ufeff]/g;
+// Persian, Indic scripts and emoji need the joiners and the first variation selectors.
+const INVISIBLE = /(?![\t\n\u200c\u200d\ufe0e\ufe0f])[\p{Cc}\p{Zl}\p{Zp}\p{DI}\ufff9-\ufffb]/gu;
 
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -19,7 +20,10 @@ export const tint = (place) => ({
 
 /** Spells out the characters that could hide or reorder what a person is about to approve or open. */
 export const revealed = (text) =>
-  text.replace(INVISIBLE, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(INVISIBLE, (character) => {
+    const code = character.codePointAt(0).toString(16).padStart(4, "0");
+    return code.length > 4 ? `\\u{${code}}` : `\\u${code}`;
+  });
 
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;

@@ -8,7 +8,7 @@ const QUESTIONS_AT_ONCE = 50;
 
 export class QuestionList {
   #cards = new Map();
-  #open = [];
+  #latest = [];
   #most = QUESTIONS_AT_ONCE;
   #list = html("div", { class: "stack" });
   #more = button("", () => this.#showMore(), { hidden: true });
@@ -19,11 +19,15 @@ export class QuestionList {
     this.keepsClosed = keepsClosed;
   }
 
-  /** `open` has a key and a function that makes the card, for each open question. */
-  update(open) {
-    this.#open = open;
+  /**
+   * `open` has a key and a function that makes the card, for each open question.
+   * `isLeftOut(key)` is true of those about which it says nothing.
+   */
+  update(open, isLeftOut = () => false) {
+    this.#latest = [open, isLeftOut];
     const keys = new Set(open.map(([key]) => key));
     for (const [key, shown] of this.#cards) {
+      if (isLeftOut(key)) continue;
       if (!keys.has(key) && this.keepsClosed) shown.closed();
       else if (!keys.has(key)) this.#drop(key);
       else if (shown.wasClosed) this.#drop(key); // it is open again, as after a resume
@@ -41,7 +45,7 @@ export class QuestionList {
 
   #showMore() {
     this.#most += QUESTIONS_AT_ONCE;
-    this.update(this.#open);
+    this.update(...this.#latest);
   }
 
   #drop(key) {

@@ -14,7 +14,8 @@ const argumentList = (question, valueOf) =>
       html("dd", {}, valueOf(each)),
     ]),
   );
-const shownValue = ({ text }) => html("bdi", {}, text ? revealed(text) : html("i", {}, "empty"));
+const shownValue = ({ text, outline }) =>
+  html("bdi", {}, text ? revealed(outline ?? text) : html("i", {}, "empty"));
 
 function checkedJson(name, text, example) {
   try {
@@ -45,7 +46,11 @@ export class QuestionCard {
       "header",
       {},
       html("h3", {}, title),
-      facts(isApproval ? "Approval" : "Question", moment(question.asked)),
+      facts(
+        `${isApproval ? "Approval" : "Question"} ${question.id}`,
+        question.task !== "root" && `Task ${question.task}`,
+        moment(question.asked),
+      ),
     );
     this.node = html(
       "article",
@@ -74,7 +79,10 @@ export class QuestionCard {
   #offer() {
     const { question } = this;
     if (question.kind === "approval")
-      fill(this.body, question.tool ? argumentList(question, shownValue) : prose(question.text));
+      fill(
+        this.body,
+        question.tool ? argumentList(question, shownValue) : prose(revealed(question.text)),
+      );
     else
       fill(
         this.body,
@@ -144,7 +152,7 @@ export class QuestionCard {
       return `{"decision": "yes", "arguments": {${pairs.join(", ")}}}`;
     };
     const showEdited = () => {
-      for (const [each, value] of edits()) each.text = value;
+      for (const [each, value] of edits()) Object.assign(each, { text: value, outline: null });
     };
     fill(this.body, argumentList(this.question, editor));
     this.#form(

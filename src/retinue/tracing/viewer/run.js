@@ -1,13 +1,13 @@
 // The one view of a run, for the trace page and for the console.
 
 import { agentTable } from "./agents.js";
-import { button, card, fill, html, redraw } from "./dom.js";
+import { button, card, html, redraw } from "./dom.js";
 import { diffSection, FileList } from "./files.js";
 import { clipped, revealed, tint } from "./format.js";
 import { agentGraph, planGraph } from "./plan.js";
 import { QuestionList } from "./question-list.js";
 import { QuestionCard } from "./question.js";
-import { causes, failedTasks, heading, outcome } from "./summary.js";
+import { causes, failedTasks, heading, headingFacts, outcome } from "./summary.js";
 import { TaskBrowser } from "./tasks.js";
 
 const GRAPHS = { Plan: planGraph, Handoffs: agentGraph };
@@ -17,7 +17,7 @@ export class RunView {
   agent = null;
   #graphName = null;
   #parts = Object.fromEntries(
-    ["heading", "outcome", "agents", "graph", "switch", "changes"].map((name) => [
+    ["title", "figures", "outcome", "agents", "graph", "switch", "changes"].map((name) => [
       name,
       html("div", { class: name }),
     ]),
@@ -51,7 +51,7 @@ export class RunView {
     this.node = html(
       "div",
       { class: "run stack" },
-      html("header", { class: "top" }, parts.heading, controls),
+      html("header", { class: "top" }, html("div", {}, parts.title, parts.figures), controls),
       this.#questions.node,
       this.#causes,
       steering,
@@ -85,7 +85,8 @@ export class RunView {
       places: new Map(run.agents.map(({ name }, place) => [name, place])),
     });
     const parts = this.#parts;
-    redraw(parts.heading, [run.status, run.usage, run.seconds, run.request], () => heading(run));
+    redraw(parts.title, run.request, () => heading(run));
+    redraw(parts.figures, [run.status, run.usage, run.seconds], () => headingFacts(run));
     this.#questions.update(
       run.questions.map((each) => [each.id, () => new QuestionCard(each, this.source.answering)]),
     );
@@ -177,8 +178,7 @@ export class RunView {
       this.#graphName = name;
       this.#drawAgentsAndGraph();
     };
-    fill(
-      this.#parts.switch,
+    redraw(this.#parts.switch, shown, () =>
       Object.keys(GRAPHS).map((name) =>
         button(name, choose(name), { "data-key": name, "aria-pressed": name === shown }),
       ),

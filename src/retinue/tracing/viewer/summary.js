@@ -22,7 +22,14 @@ const NO_ANSWER = {
   needs_input: "The run waits for an answer.",
 };
 
-export function heading(run) {
+export const heading = (run) =>
+  html(
+    "h1",
+    { id: "request", dir: "auto", title: clipped(run.request, 2_000) },
+    clipped(run.request, 400) || `Run ${run.id}`,
+  );
+
+export function headingFacts(run) {
   const { usage } = run;
   const used = run.tasks.length
     ? [
@@ -32,20 +39,13 @@ export function heading(run) {
         price(usage) ?? (usage.model_calls > 0 && "cost unknown"),
       ]
     : [];
-  return [
-    html(
-      "h1",
-      { id: "request", dir: "auto", title: clipped(run.request, 2_000) },
-      clipped(run.request, 400) || `Run ${run.id}`,
-    ),
-    facts(
-      statusPill(run.status, { id: "status" }),
-      run.started && moment(run.started),
-      run.user && `for ${run.user}`,
-      ...used,
-      run.id,
-    ),
-  ];
+  return facts(
+    statusPill(run.status, { id: "status" }),
+    run.started && moment(run.started),
+    run.user && `for ${run.user}`,
+    ...used,
+    run.id,
+  );
 }
 
 /** The tasks that failed for a reason of their own, the earliest first. */
@@ -113,7 +113,9 @@ export function outcome(run) {
           NO_ANSWER[run.status] ||
           "There is no answer.",
       );
-  const findings = run.findings.map((text) => html("li", {}, text));
+  const findings = (run.status === "running" ? [] : run.findings).map((text) =>
+    html("li", {}, text),
+  );
   return [
     html("div", { id: "answer", tabindex: run.answer && 0 }, answer),
     findings.length > 0 && html("ul", { id: "findings" }, findings),

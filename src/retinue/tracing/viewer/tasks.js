@@ -1,7 +1,7 @@
 // The work of a run: which tasks are listed, which is selected, and the search through them.
 
 import { Conversation } from "./conversation.js";
-import { button, fill, html } from "./dom.js";
+import { button, html, redraw } from "./dom.js";
 import { count, number } from "./format.js";
 import { mentions, patternFor } from "./search.js";
 import { holdersOf, TaskTimeline } from "./timeline.js";
@@ -89,9 +89,11 @@ export class TaskBrowser {
       this.view.isolate(agent);
       this.#failures.focus();
     };
-    fill(
+    redraw(
       this.#isolated,
-      agent != null &&
+      agent,
+      () =>
+        agent != null &&
         button([html("bdi", {}, agent), " ×"], release, {
           class: "chip",
           "data-key": "agent",
