@@ -81,7 +81,7 @@ def check_answer(answer: str) -> None:
         raise Failed(f"The answer lacks {', '.join(lacking)}:\n{answer}")
 
 
-def try_install(programs: Path, home: Path, *, embedded: bool) -> None:
+def try_install(programs: Path, home: Path, *, make: bool, embedded: bool) -> None:
     retinue, project = programs / "retinue", home / "my desk"
     run(retinue, "init", project, cwd=home)
     add_an_extra(programs, project)
@@ -96,8 +96,9 @@ def try_install(programs: Path, home: Path, *, embedded: bool) -> None:
         server.script = {"auditor": [call("check_compliance", last=5), lambda asked: asked.last]}
         check_answer(run(retinue, "run", "--id", "r", REQUEST, cwd=project, **model))
     run(retinue, "trace", "r", "--html", "trace.html", cwd=project)
-    if embedded:
+    if make or embedded:
         run("make", "test", f"PYTHON={programs / 'python'}", cwd=project)
+    if embedded:
         check_answer(run("make", "run", cwd=project))
 
 
@@ -106,10 +107,11 @@ def main() -> None:
     parser.add_argument("--python", nargs="+", default=[sys.executable], metavar="PATH")
     parser.add_argument("--source", nargs="+", default=SOURCES[:2], choices=SOURCES)
     parser.add_argument("--installer", nargs="+", default=["pip"], choices=["pip", "uv"])
+    parser.add_argument("--make", action="store_true", help="also run the project's `make test`")
     parser.add_argument(
         "--embedded",
         action="store_true",
-        help="also run the project's `make test` and `make run` with no key (a 6 GB download)",
+        help="also run that and `make run`, with no key (a 6 GB download)",
     )
     options, failures = parser.parse_args(), 0
     with tempfile.TemporaryDirectory() as temporary:
@@ -118,7 +120,7 @@ def main() -> None:
         run(UV, "build", "--out-dir", top, clone, cwd=top)  # the wheel is built from the sdist
         sources: dict[str, list[object]] = {
             "wheel": [*top.glob("*.whl")],
-            "git": [f"retinue @ git+{clone.as_uri()}"],
+            "git": [f"git+{clone.as_uri()}"],
             "folder": [clone],
             "editable": ["-e", clone],
         }
@@ -130,7 +132,7 @@ def main() -> None:
                 try:
                     programs = install(python, installer, sources[source], Path(home))
                     check_files(programs, clone)
-                    try_install(programs, Path(home), embedded=options.embedded)
+                    try_install(programs, Path(home), make=options.make, embedded=options.embedded)
                 except Failed as failure:
                     failures, outcome = failures + 1, f"FAILED: {failure}"
             version, seconds = run(python, "--version", cwd=top).strip(), time.monotonic() - began

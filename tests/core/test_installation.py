@@ -45,6 +45,7 @@ def test_a_folder_a_wheel_and_an_editable_folder(installed_from, tmp_path):
         ({"url": "https://ann:s3cret@git.test/r.git", **GIT}, "git+https://git.test/r.git@abc1"),
         ({"url": "https://s3cret@git.test:8/r", **GIT}, "git+https://git.test:8/r@abc1"),
         ({"url": "ssh://git:s3cret@git.test/r", **GIT}, "git+ssh://git@git.test/r@abc1"),
+        ({"url": "file:///", **GIT}, "git+file://localhost/@abc1"),
         ({"url": "https://files.test/r.whl?token=s3cret"}, "https://files.test/r.whl"),
         (
             {"url": "https://git.test/r", "subdirectory": "lib", **GIT},

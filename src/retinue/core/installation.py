@@ -79,5 +79,7 @@ def _url_of(origin: dict[str, Any]) -> str:
     account = f"{address.username}@" if address.username and address.scheme == "ssh" else ""
     url = f"{address.scheme}://{account}{address.netloc.rpartition('@')[2]}{address.path}"
     if repository := origin.get("vcs_info"):
+        # The pip that comes with Python 3.11 refuses a repository's URL that has no host.
+        url = url.replace("file:///", "file://localhost/", 1)
         url = f"{repository['vcs']}+{url}@{repository['commit_id']}"
     return f"{url}#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else url
