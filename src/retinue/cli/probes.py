@@ -20,10 +20,10 @@ from retinue.core.text import one_line
 from retinue.core.threads import in_thread
 from retinue.engine.runs.runner import Runner
 from retinue.engine.wiring.member import Member
-from retinue.engine.wiring.roster import Roster
 from retinue.models.connection import Connection
 from retinue.models.failures import diagnose
 from retinue.models.prompt import Prompt
+from retinue.routing.router import Router
 from retinue.storage.service.queue import Queue
 from retinue.storage.sql import SqlStore
 from retinue.storage.sqlite import SqliteStore
@@ -80,7 +80,7 @@ async def probe_team(runner: Runner, seconds: float) -> list[ProbeResult]:
     if isinstance(runner.engine, OnWorkers):
         probes.append(("Temporal", _try_temporal(runner.engine), _FIX_TEMPORAL))
     probes += [(f"MCP server {server.name}", _try_server(server), _FIX_MCP) for server in servers]
-    routing = asyncio.create_task(probe_routing(runner.roster, seconds))
+    routing = asyncio.create_task(probe_routing(runner.roster.router, seconds))
     try:
         results = await asyncio.gather(*(_result(*probe, seconds) for probe in probes))
         of_servers = zip(servers, results[len(results) - len(servers) :], strict=True)
@@ -93,10 +93,10 @@ async def probe_team(runner: Runner, seconds: float) -> list[ProbeResult]:
     return [*dict.fromkeys(results), *await routing]
 
 
-async def probe_routing(roster: Roster, seconds: float) -> list[ProbeResult]:
+async def probe_routing(router: Router, seconds: float) -> list[ProbeResult]:
     """These are only warnings, since the supervisor's model routes what nothing else does."""
     try:
-        warnings = await asyncio.wait_for(in_thread(roster.router.warnings), seconds)
+        warnings = await asyncio.wait_for(in_thread(router.warnings), seconds)
     except TimeoutError:
         warnings = [f"The examples were not compared within {seconds:g} s. Raise --timeout."]
     except StoreError:  # the store's own result tells of it

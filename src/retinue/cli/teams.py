@@ -61,7 +61,9 @@ def check(
     logging.getLogger("retinue").setLevel(logging.ERROR)  # its notices are among the results
     with redirect_stdout(sys.stderr):  # what a model's class prints is no result
         probing = (
-            probe_routing(roster, timeout) if file_only else probe_team(loaded._runner, timeout)
+            probe_routing(roster.router, timeout)
+            if file_only
+            else probe_team(loaded._runner, timeout)
         )
         results = wait_for(probing)
     if store_error:
