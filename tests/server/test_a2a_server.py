@@ -290,5 +290,5 @@ def test_without_the_extra_the_server_works_as_before(tmp_path, monkeypatch):
     monkeypatch.setattr("retinue.server.routes.endpoints.find_spec", lambda _: None)
     with served(desk({"billing": echo}, store=tmp_path)[0]) as server:
         refused = server.http.get(CARD)
-        assert refused.status_code == 404 and "[a2a]" in refused.text
+        assert refused.status_code == 404 and '"a2a" extra' in refused.json()["detail"]
         assert server.client.run("invoice").answer == "Re: invoice"

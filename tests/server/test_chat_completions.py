@@ -59,6 +59,15 @@ def test_a_yes_approves_nothing_even_from_a_token_that_may_approve(file):
         assert chat.say("And now?").startswith("Result: 500 went back")
 
 
+def test_files_that_a_waiting_run_cannot_take_are_refused_and_not_dropped(file):
+    with shop(file, [call("refund", amount=5), ask_user("Which card?")]) as server:
+        (chat := Chat(server.url, user="ana")).say("invoice")
+        approve_in_inbox(server)
+        picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}
+        with pytest.raises(openai.UnprocessableEntityError, match="without its files"):
+            chat.say([{"type": "text", "text": "See this"}, picture])
+
+
 def test_a_question_that_came_up_meanwhile_is_asked_before_it_is_answered(file):
     script = [call("refund", amount=5), ask_user("To which card?"), lambda seen: seen.text]
     with shop(file, script) as server:

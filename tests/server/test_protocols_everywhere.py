@@ -125,8 +125,10 @@ async def test_on_workers_each_protocol_holds_its_conversation(file):
         assert '"type":"success"' in server.http.post("/ag-ui", json=RUN_INPUT).text
 
 
-def test_a_missing_extra_names_itself(file, monkeypatch):
+def test_a_missing_extra_names_itself(file, monkeypatch, caplog):
     monkeypatch.setattr(endpoints, "find_spec", lambda _: None)
     with shop(file) as server:
         for extra in ("mcp", "ag-ui"):
-            assert f"retinue[{extra}]" in server.http.post(f"/{extra}", json={}).json()["detail"]
+            detail = server.http.post(f"/{extra}", json={}).json()["detail"]
+            assert f'"{extra}" extra' in detail and "/" not in detail
+            assert f"[{extra}]" in caplog.text

@@ -70,7 +70,7 @@ class AgUiRequest:
         if self._has_news(last):
             if not answers:
                 return await self._say(runs, None)
-            await turn.tell(last, self._transcript().request)
+            await self._tell(last, self._transcript())
         assert last.record
         put = [last.record.questions[id] for id in entries]
         self.since = max(each.seq for each in put)
@@ -88,7 +88,7 @@ class AgUiRequest:
         if follows and last:
             own = [each for each in last.run.questions if may_answer(turn, each)]
             if own != answerable(own):  # only `resume` answers the others, so they are put again
-                return await turn.tell(last, transcript.request)
+                return await self._tell(last, transcript)
         keys, state = turn.service.runner.roster.shared_keys, self._given.state or {}
         files = transcript.files(only_new=follows)
         wanted = ChatSubmission(
@@ -102,6 +102,10 @@ class AgUiRequest:
             tokens=True,
         )
         return await turn.say(wanted, bookmark if follows else None)
+
+    async def _tell(self, last: Standing, transcript: ChatTranscript) -> None:
+        has_files = bool(transcript.files(only_new=True))
+        await self._turn.tell(last, transcript.request, has_files=has_files)
 
     def _has_news(self, last: Standing | None) -> bool:
         """Whether the messages end with a request that the thread has not had."""

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Coroutine, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, Self
 
-from retinue.core.errors import Conflict, RetinueError
+from retinue.core.errors import Conflict, InputError, RetinueError
 from retinue.core.events import Event
 from retinue.core.run import Run, Usage
 from retinue.server.bodies import Answers, ChatSubmission, Resumption, UserMessage
@@ -56,7 +56,8 @@ class ChatTurn:
         last = await self._catch_up(bookmark) if bookmark else None
         asked = answerable(last.run.questions) if last else []
         if last and bookmark and any(each.id not in bookmark.asked for each in asked):
-            return await self.tell(last, wanted.request)  # it cannot answer what it has not seen
+            # It cannot answer what it has not seen.
+            return await self.tell(last, wanted.request, has_files=bool(wanted.files))
         await self._begin(self.service.submit(self.owner, wanted, key))
         if last and last.run.id == self.run:
             self.look_at(last)
@@ -66,8 +67,13 @@ class ChatTurn:
         """Make this the turn's run, from where it stands."""
         self.run, self.after, self._used_before = now.run.id, now.length, now.run.usage
 
-    async def tell(self, now: Standing, text: str) -> None:
+    async def tell(self, now: Standing, text: str, *, has_files: bool) -> None:
         """Give a paused run a message, which it reads once it goes on."""
+        if has_files:
+            raise InputError(
+                "The team waits for an answer, and cannot take files until it has that. "
+                "Send this message without its files, and attach them afterwards."
+            )
         self.look_at(now)
         await self.service.send(self.owner, self.run, UserMessage(text=text), None)
 
