@@ -384,3 +384,14 @@ def test_a_call_that_a_rule_covers_never_runs_unasked(seed):
     if run.questions:
         team.resume(run.id, {question.id: "yes" for question in run.questions})
     assert len(ran) == len(unasked) + len(run.questions) > 0
+
+
+def test_an_approvals_text_spells_out_what_could_hide_or_reorder_its_arguments():
+    def note(text: str):
+        """Note."""
+
+    script = {"billing": [call("note", text="\u200f12 34\U000e0041 می\u200cخواهم")]}
+    team, _ = desk(script, billing={"tools": [note], "approve": "note"})
+    (question,) = team.run("invoice").questions
+    assert "\\u200f12 34\\U000e0041 می\u200cخواهم" in question.text
+    assert question.arguments["text"].startswith("\u200f12 34")

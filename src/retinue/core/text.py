@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+_HIDING_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
+_NEEDED_IN_TEXT = "\t\n\u200c\u200d"  # Persian, Indian scripts and emoji need the two joiners
 
 
 def storable(text: str) -> str:
@@ -20,6 +22,12 @@ def storable(text: str) -> str:
 def has_control_characters(text: str) -> bool:
     """Unlike `isprintable`, this lets no-break spaces and joined emoji through."""
     return any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text)
+
+
+def spelled_out(text: str) -> str:
+    """The text with an escape in place of each character that could hide or reorder others."""
+    hiding = (c for c in {*text} if unicodedata.category(c) in _HIDING_CATEGORIES)
+    return text.translate({ord(c): ascii(c)[1:-1] for c in hiding if c not in _NEEDED_IN_TEXT})
 
 
 def clip(text: str, size: int) -> str:

@@ -11,7 +11,7 @@ from retinue.core import events
 from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.text import as_json, clip
+from retinue.core.text import as_json, clip, spelled_out
 from retinue.core.timers import set_timeout
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
@@ -75,6 +75,8 @@ class Step:
     ) -> str:
         """Put a question to the user, and return its id. `more` are fields of the `Question`."""
         id, task = f"q{len(self.view.record.questions) + 1}", self.task
+        if more.get("kind") == "approval":  # whoever approves must see the call as it is
+            text = spelled_out(text)
         question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
         call_id = call.id if call else None
         self.add(

@@ -8,7 +8,7 @@ from ag_ui import core as ag
 
 from retinue.core.errors import InputError
 from retinue.core.run import Question
-from retinue.server.chat.replies import inbox_note, text_to_show
+from retinue.server.chat.replies import inbox_note
 from retinue.server.chat.turn import ChatTurn
 from retinue.server.folds import Standing
 from retinue.server.names import id_from
@@ -41,7 +41,7 @@ def interrupt_for(turn: ChatTurn, now: Standing, question: Question) -> ag.Inter
     interrupt = ag.Interrupt(
         id=f"{now.run.id}:{question.id}",
         reason="input_required",
-        message=text_to_show(question),
+        message=question.text,
         metadata={"retinue": about},
     )
     if question.kind != "approval":

@@ -1,17 +1,15 @@
 """A run that rests, as the text that a chat shows."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from retinue.core.guards import REFUSED_BY_A_GUARD
+from retinue.core.outcome import ending_note
 from retinue.core.run import Question
 from retinue.core.text import clip, one_line
 from retinue.core.wording import DEFAULT_WORDING, Wording, fill
 from retinue.server.folds import Standing
 
 _MOST_LISTED = 20
-_HIDING_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
-_NEEDED_IN_TEXT = "\t\n\u200c\u200d"
 
 
 def wording_of(now: Standing) -> Wording:
@@ -27,23 +25,13 @@ def answerable(questions: Sequence[Question]) -> list[Question]:
     return [each for each in questions if each.kind == "question" and not each.explicit]
 
 
-def text_to_show(question: Question) -> str:
-    """In an approval, a character that could hide or reorder its arguments is spelled out."""
-
-    def shown(character: str) -> str:
-        hides = unicodedata.category(character) in _HIDING_CATEGORIES
-        return ascii(character)[1:-1] if hides and character not in _NEEDED_IN_TEXT else character
-
-    return "".join(map(shown, question.text)) if question.kind == "approval" else question.text
-
-
 def reply_text(now: Standing, server: str | None) -> str:
     """The answer, what the run asks, or why it has neither. `server` is the console's address."""
     run, wording = now.run, wording_of(now)
     if run.status in ("failed", "cancelled") or (run.status == "stopped" and not run.answer):
-        return fill(getattr(wording, run.status), reason=run.reason or "").strip()
+        return ending_note(wording, run.status, run.reason).strip()
     if run.status == "stopped" and not was_refused(now):
-        return f"{fill(wording.stopped, reason=run.reason or '')}\n\n{run.answer}"
+        return f"{ending_note(wording, run.status, run.reason)}\n\n{run.answer}"
     if run.status != "needs_input":
         return run.answer or ""
     if now.record and now.record.asked_which:

@@ -6,7 +6,6 @@ from typing import Any
 from mcp import types
 
 from retinue.core.run import Question
-from retinue.server.chat.replies import text_to_show
 
 _APPROVAL = {
     "type": "object",
@@ -31,7 +30,7 @@ def shows_forms(capabilities: types.ClientCapabilities | None) -> bool:
 
 def form_for(question: Question) -> types.ElicitRequestFormParams:
     schema = _APPROVAL if question.kind == "approval" else _QUESTION
-    return types.ElicitRequestFormParams(message=text_to_show(question), requested_schema=schema)
+    return types.ElicitRequestFormParams(message=question.text, requested_schema=schema)
 
 
 def answers_in(results: Mapping[str, object], questions: Sequence[Question]) -> dict[str, Any]:
