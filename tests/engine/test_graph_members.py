@@ -309,3 +309,19 @@ def test_a_decision_that_its_review_does_not_allow_leaves_the_question_open(paye
     with pytest.raises(InputError, match="allows: approve, reject"):
         team.resume(run.id, {"decision": "yes", "arguments": {"n": 2}})
     assert (team.resume(run.id, "yes").answer, paid) == ("Paid.", [1])
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize(
+    ("rule", "more", "shown"),
+    [
+        ({"description": "Check the account."}, {}, "Check the account.\n\n"),
+        ({}, {"description_prefix": "Money leaves."}, "Money leaves.\n\n"),
+        ({}, {}, ""),
+    ],
+)
+def test_an_approver_sees_the_description_of_its_review(payer, mode, rule, more, shown):
+    rules = {"pay": {"allowed_decisions": ["approve"], **rule}}
+    review = HumanInTheLoopMiddleware(rules, interrupt_mode=mode, **more)
+    run = hosting(payer(call("pay"), middleware=[review])).run("invoice")
+    assert run.questions[0].text == shown + "Approve pay with {}?"

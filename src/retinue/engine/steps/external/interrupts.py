@@ -8,12 +8,13 @@ from langgraph.types import Interrupt
 from retinue.core.events import GraphPaused
 from retinue.core.record import RunRecord
 from retinue.core.task_record import QuestionRecord
-from retinue.core.text import as_json
-from retinue.core.wording import fill
+from retinue.core.text import as_json, storable
+from retinue.core.wording import Wording, fill
 from retinue.engine.steps.user_code import UserCode, plain_interrupt
 from retinue.toolkit.values import as_text
 
 _PER_CALL = "tool_approval"
+_STOCK_DESCRIPTION = "Tool execution requires approval"
 
 
 def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[str]:
@@ -22,11 +23,7 @@ def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[s
     if is_a_review(interrupt):
         return [
             step.ask(
-                fill(
-                    step.view.record.wording.approval,
-                    tool=call["name"],
-                    arguments=as_json(call["args"]),
-                ),
+                _approval_text(call, step.view.record.wording),
                 kind="approval",
                 tool=call["name"],
                 arguments=call["args"],
@@ -43,6 +40,15 @@ def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[s
         return [step.ask(value["text"], explicit=bool(value.get("explicit")), **about)]
     # Plain words answer a node's question. They would not do where code expects a structure.
     return [step.ask(as_text(value), value=value, explicit=in_a_tool or not isinstance(value, str))]
+
+
+def _approval_text(call: dict[str, Any], wording: Wording) -> str:
+    """The middleware's description, if its author wrote one, and then the question."""
+    name, arguments = call["name"], call["args"]
+    # By default the description ends with the call, which the question shows anyway.
+    own = str(call.get("description") or "").removesuffix(f"\n\nTool: {name}\nArgs: {arguments}")
+    question = fill(wording.approval, tool=name, arguments=as_json(arguments))
+    return question if own in ("", _STOCK_DESCRIPTION) else f"{storable(own)}\n\n{question}"
 
 
 def is_a_review(interrupt: Interrupt[Any]) -> bool:
