@@ -1,6 +1,7 @@
 """Images and PDFs reach a model as content blocks, or it is told why not."""
 
 import base64
+import io
 import json
 import re
 
@@ -10,6 +11,7 @@ from documents import PICTURE, pdf_of
 from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from PIL import Image
 from provider import Refusal
 from vendors import VENDORS
 from ways import in_every_way, nested
@@ -111,7 +113,7 @@ def test_a_graph_sees_it_and_its_checkpoints_hold_no_copy(saved):
 
 
 def test_what_is_too_large_too_many_or_of_another_kind_is_named_and_read_file_shows_more(saved):
-    files = [saved("huge.png", PICTURE + bytes(MAX_IMAGE_BYTES)), saved("photo.tiff", b"II*\0")]
+    files = [saved("huge.png", PICTURE[:8] + bytes(MAX_IMAGE_BYTES)), saved("photo.tiff", b"II*\0")]
     files += [saved(f"{n}.png", PICTURE + bytes(n)) for n in range(MAX_ATTACHED + 1)]
     last = f"{MAX_ATTACHED}.png"
     script = {"billing": [call("read_file", path=last), "Ok."]}
@@ -167,3 +169,26 @@ def test_a_messages_images_keep_their_order_and_no_block_is_passed_over():
     team.graph.invoke({"messages": [("user", ["invoice", *images, "Compare", sound])]})
     assert [block["base64"] for block in blocks(model.seen[0])] == pictures
     assert "invoice\nCompare\n(A block of the type audio is attached" in model.seen[0].text
+
+
+def test_a_large_photo_is_shown_upright_and_scaled_down_also_by_read_file(saved):
+    on_its_side = Image.Exif()
+    on_its_side[0x0112] = 6
+    Image.new("RGB", (4_000, 3_000)).save(photo := io.BytesIO(), "JPEG", exif=on_its_side)
+    script = {"billing": [call("read_file", path="photo.jpg"), "Ok."]}
+    team, model = desk(script, billing={"tools": "read_file"})
+    run = team.run("invoice", files=saved("photo.jpg", photo.getvalue() + bytes(MAX_IMAGE_BYTES)))
+    shown = [io.BytesIO(base64.b64decode(block["base64"])) for block in blocks(model.seen[1])]
+    assert [Image.open(each).size for each in shown] == [(1_536, 2_048)] * 2
+    assert run.unread == {} and team.replay(run.id) is None
+
+
+@pytest.mark.parametrize(
+    ("pillow", "why"), [(True, "cannot be scaled down"), (None, '"documents" extra')]
+)
+def test_the_model_and_the_user_hear_of_a_photo_that_is_not_scaled(saved, monkeypatch, pillow, why):
+    monkeypatch.setattr("retinue.toolkit.photos.find_spec", lambda _: pillow)
+    team, model = desk({"billing": ["Ok."]})
+    run = team.run("invoice", files=saved("photo.jpg", b"\xff\xd8\xff" + bytes(MAX_IMAGE_BYTES)))
+    assert "You are not shown photo.jpg." in model.seen[0].text
+    assert "over 3.75 MB" in run.unread["photo.jpg"] and why in run.unread["photo.jpg"]

@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
@@ -10,6 +11,7 @@ from retinue.core.files import File, within
 from retinue.core.media import (
     MAX_ATTACHED,
     MAX_ATTACHED_BYTES,
+    MAX_IMAGE_BYTES,
     MAX_IN_RESULTS,
     MAX_PDF_BYTES,
     PDF,
@@ -28,23 +30,39 @@ from retinue.models.media import media_in
 from retinue.models.prompt import Shown
 from retinue.storage.blobs import Blobs
 from retinue.toolkit.documents.reader import pdf_as_text
+from retinue.toolkit.photos import JPEG, report_too_large, scaled_down
 
 _PDF_ID = "pdf:"
 
 
-async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> tuple[list[Media], str]:
-    """What the task's agent is shown as it starts, and a note on what it is not."""
+class AttachedMedia(NamedTuple):
+    shown: list[Media]
+    note: str
+    """What the model is told of the files that it is not shown."""
+    too_large: dict[str, str]
+    """What the user is told of each image that no model can be shown, by its path."""
+
+
+async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> AttachedMedia:
+    """Choose what the task's agent is shown as it starts."""
     agent, started = view.agents[task.agent].agent, view.record.started
     folders = [*agent.reads, *agent.writes]
     if agent.a2a or view.roster.is_a_team(agent):  # these are given the files themselves
-        return [], ""
+        return AttachedMedia([], "", {})
     given = [f for f in started.files if not (f.author or f.folder) and within(f.path, folders)]
     given.sort(key=lambda file: file.path not in (started.attached or ()))
     shown, left_out, room = list[Media](), list[str](), MAX_ATTACHED_BYTES
+    too_large: dict[str, str] = {}
     # The first guess reads the system's table of types.
     for file in await in_thread(lambda: [*filter(_may_be_media, given)]) if given else []:
         content = await blobs.fetch(file.digest) if len(shown) < MAX_ATTACHED else None
         kind = await in_thread(media_type_at, content) if content else None
+        if content and kind and kind != PDF and file.size > MAX_IMAGE_BYTES:
+            if scaled := await in_thread(scaled_down, content):
+                digest, size = await in_thread(blobs.put, scaled)
+                file, kind = file.model_copy(update={"digest": digest, "size": size}), JPEG
+            else:
+                too_large |= report_too_large(file.path)
         if kind and (kind == PDF or file.size <= min(most_bytes(kind), room)):
             as_text = file.size > min(MAX_PDF_BYTES, room) or None
             shown.append(
@@ -62,7 +80,8 @@ async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> tuple[list
         f"to {most_bytes('image'):,} bytes. Say so if the answer depends on what you cannot see."
     )
     linked = (started.linked or []) if "" in folders else []
-    return [*shown, *linked[-MAX_ATTACHED:], *found], note if left_out else ""
+    shown += [*linked[-MAX_ATTACHED:], *found]
+    return AttachedMedia(shown, note if left_out else "", too_large)
 
 
 def shown_in(

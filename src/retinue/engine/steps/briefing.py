@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from retinue.core.agent import MAX_INSTRUCTION_CHARS
-from retinue.core.events import Briefed
+from retinue.core.events import Briefed, SourcesRead
 from retinue.core.file_table import GUIDE
 from retinue.core.guards import GuardStop, pass_guards
 from retinue.core.text import some_of, storable
@@ -63,8 +63,10 @@ async def _from_outside(code: UserCode) -> Briefed:
         async with step.clock(), code.running("hook"):
             briefed.replaced = await _replaced(code) or None
             briefed.instructions = await _instructions(code)
-    media, briefed.briefings["media"] = await media_for(step.view, step.task, step.resources.blobs)
-    briefed.media = media or None
+    media = await media_for(step.view, step.task, step.resources.blobs)
+    briefed.media, briefed.briefings["media"] = media.shown or None, media.note
+    if media.too_large:
+        step.add(SourcesRead.of([], media.too_large))
     if "talk" in step.member.actions:  # who is at work depends on timing, which a replay lacks
         briefed.briefings["talk"] = who_is_at_work(step.task, bool(step.task.created.call))
     if any(tool.built_in and tool.name in _WORK_ON_FILES for tool in step.member.tools.values()):

@@ -13,6 +13,7 @@ from retinue.toolkit.documents.document import NoText, UnreadableDocument
 from retinue.toolkit.documents.paging import Wanted, read_excerpt
 from retinue.toolkit.documents.reader import HTML, format_of
 from retinue.toolkit.files.choosing import FilePath, Glob, Page, chosen_files
+from retinue.toolkit.photos import JPEG, report_too_large, scaled_down
 from retinue.toolkit.tool import ToolContext
 
 _MOST_LISTED = 200
@@ -44,6 +45,10 @@ async def read_file(
     if can_be_shown and (raw or media_type != PDF):
         return await as_it_looks()
     if media_type and media_type != PDF:
+        if scaled := await in_thread(scaled_down, content):
+            shown = await context.show(scaled, JPEG, file.path)
+            return context.cite(Excerpt(shown, [Source(path=file.path)]))
+        context.unread.update(report_too_large(file.path))
         return f"({file.path} is an image of {file.size:,} bytes, which is too large to show.)"
     try:
         excerpt = await in_thread(read_excerpt, file.path, content, wanted, file.digest)
