@@ -62,22 +62,19 @@ class Coordinator:
         self._length = record.length
 
     async def see_through(self) -> None:
-        session, root = self._session, self._session.record.root
-        try:
-            with self._journal.following():
-                while not root.ended:
-                    if self._supervisor_can_work():
-                        await self._supervise()
-                    elif self._workers_have_work():
-                        await self._wait_for_workers()
-                    else:
-                        return
-        except StoreError:
-            session.scheduler.suspended = True  # an outage here is no reason to stop the workers
-            raise
-        finally:
-            if not session.scheduler.suspended and (self._withdrawn or self._workers_have_work()):
-                await close_workflow(self._membership, session.record)
+        with self._journal.following():
+            while not self._session.record.root.ended:
+                if self._supervisor_can_work():
+                    await self._supervise()
+                elif self._workers_have_work():
+                    await self._wait_for_workers()
+                else:
+                    return
+
+    async def end_workflow(self) -> None:
+        """End the run's workflow, if it still has tasks that no worker should go on with."""
+        if self._withdrawn or self._workers_have_work():
+            await close_workflow(self._membership, self._session.record)
 
     def _supervisor_can_work(self) -> bool:
         session, root = self._session, self._session.record.root

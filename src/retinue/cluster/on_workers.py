@@ -72,12 +72,18 @@ class OnWorkers:
         from retinue.cluster.coordinator import Coordinator
 
         topics = tuple(session.view.roster.subscribed_topics())
+        coordinator = None
         try:
             charter = await in_thread(self._published, session.view.roster, topics)
+            coordinator = Coordinator(session, self._membership, charter)
+            await coordinator.see_through()
         except StoreError:
-            session.scheduler.suspended = True  # as after a crash, so that a server tries again
+            # As after a crash, the workers go on, and a server takes the run up again.
+            session.scheduler.suspended = True
             raise
-        await Coordinator(session, self._membership, charter).see_through()
+        finally:
+            if coordinator and not session.scheduler.suspended:
+                await coordinator.end_workflow()
 
     def _publish(self, roster: Roster, topics: tuple[str, ...]) -> str:
         return self.store.blobs.put(charter_of(roster, topics).model_dump_json().encode())[0]

@@ -52,9 +52,7 @@ def takes_only_structures(schema: Any, definitions: dict[str, Any], depth: int =
         return False
     if given := schema.get("type"):
         return {*([given] if isinstance(given, str) else given)} <= {"array", "object", "null"}
-    parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
-    if reference := schema.get("$ref"):
-        parts.append(definitions.get(reference.rpartition("/")[2]))
+    parts = _parts(schema, definitions)
     return bool(parts) and all(takes_only_structures(p, definitions, depth + 1) for p in parts)
 
 
@@ -63,12 +61,17 @@ def takes_null(schema: Any, definitions: dict[str, Any], depth: int = 0) -> bool
         return True
     if given := schema.get("type"):
         return "null" in given
+    if parts := _parts(schema, definitions):
+        return any(takes_null(part, definitions, depth + 1) for part in parts)
+    return None in schema.get("enum", [schema.get("const")])
+
+
+def _parts(schema: dict[str, Any], definitions: dict[str, Any]) -> list[Any]:
+    """The schemas that this one combines or refers to."""
     parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
     if reference := schema.get("$ref"):
         parts.append(definitions.get(reference.rpartition("/")[2]))
-    if parts:
-        return any(takes_null(part, definitions, depth + 1) for part in parts)
-    return None in schema.get("enum", [schema.get("const")])
+    return parts
 
 
 def _widen(kind: ParameterType, schema: Any, definitions: dict[str, Any], seen: set[str]) -> None:

@@ -117,9 +117,7 @@ class RunRecord:
     @property
     def is_over(self) -> bool:
         """Whether it has run its course, rather than been paused or cut short."""
-        return bool(self.halted and self.status == "stopped") or (
-            self.root.ended and not self.root.suspended
-        )
+        return bool(self.halted and self.status == "stopped") or not self.root.can_go_on
 
     @property
     def is_unblocked(self) -> bool:
@@ -217,7 +215,7 @@ class RunRecord:
             self.files[file.path], self.last_versions[file.path] = file, file.version
         for path in event.deleted:
             self.files.pop(path, None)
-        if self.root.ended and not self.root.suspended:
+        if not self.root.can_go_on:
             self.root.retry()
         for task in self.tasks.values():
             if task.suspended or not task.ended:

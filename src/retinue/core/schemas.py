@@ -1,5 +1,6 @@
 """The JSON Schemas of tools, as models are shown them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from retinue.core.errors import Mistake, choices
@@ -69,3 +70,20 @@ def _add_items(schema: Any, of_properties: bool = False) -> None:
         for key, part in schema.items():
             if of_properties or key not in _DATA:
                 _add_items(part, key in _BY_NAME and not of_properties)
+
+
+def function(
+    name: str, description: str, /, optional: Sequence[str] = (), **properties: dict[str, Any]
+) -> dict[str, Any]:
+    """The schema of a tool with these parameters, all required but the `optional` ones."""
+    required = [key for key in properties if key not in optional]
+    return tool_schema(
+        name, description, {"type": "object", "properties": properties, "required": required}
+    )
+
+
+def tool_schema(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }

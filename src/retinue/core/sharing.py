@@ -2,11 +2,12 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from retinue.core.agent import Words
+from retinue.core.events import ContextWritten
 from retinue.core.record import RunRecord
 from retinue.core.validation import settings
 
@@ -42,6 +43,15 @@ class ContextKey:
         # On copies, since a reducer may change what it is given.
         return functools.reduce(self.reducer, json.loads(json.dumps(writes)))
 
+    def after(self, writes: Iterable[ContextWritten], *earlier: Any) -> Any:
+        """The key's value after these writes, starting from its `earlier` value if it had one."""
+        parts = [*earlier]
+        for write in writes:
+            if write.replaces:
+                parts.clear()
+            parts.append(write.value)
+        return self.value(parts)
+
 
 class ContextKeys(dict[str, ContextKey]):
     """A team's shared keys, by name."""
@@ -51,12 +61,8 @@ class ContextKeys(dict[str, ContextKey]):
         writes = record.context.get(key, [])
         count, value = record.context_values.get(key, (0, None))
         if count < len(writes):
-            parts = [value] if count else []
-            for write in writes[count:]:
-                if write.replaces:
-                    parts.clear()
-                parts.append(write.value)
-            value = self.get(key, ContextKey()).value(parts)
+            earlier = [value] if count else []
+            value = self.get(key, ContextKey()).after(writes[count:], *earlier)
             record.context_values[key] = len(writes), value
         return value
 

@@ -199,6 +199,12 @@ class TaskRecord:
         return last if isinstance(last, Turn) else None
 
     @property
+    def holder_calls(self) -> list[CallRecord]:
+        """The calls of the agent that holds the task now, oldest first."""
+        turns = (entry for entry in self.transcript if isinstance(entry, Turn))
+        return [call for turn in turns for call in turn.calls]
+
+    @property
     def pending_calls(self) -> list[CallRecord]:
         turn = self.last_turn
         return [call for call in turn.calls if call.outcome is None] if turn else []

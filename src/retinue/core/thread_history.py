@@ -5,7 +5,6 @@ from itertools import islice
 
 from retinue.core.record import RunRecord
 from retinue.core.situation import EarlierCall, Exchange, Work
-from retinue.core.task_record import Turn
 
 MOST_RECALLED = 8
 """Of an agent's earlier answers, the latest so many come with their calls."""
@@ -23,13 +22,7 @@ def work_behind_answer(record: RunRecord) -> Work:
     root = record.root
     if root.replied and root.replied.agent == root.agent and (inner := root.replied.inner):
         return Work([root.agent, *inner.holders], inner.calls)
-    turns = (entry for entry in root.transcript if isinstance(entry, Turn))
-    made = (
-        call
-        for turn in turns
-        for call in turn.calls
-        if call.name not in ("ask_user", "read_result")
-    )
+    made = (call for call in root.holder_calls if call.name not in ("ask_user", "read_result"))
     calls = [
         EarlierCall(call.id, call.name, call.arguments, done.result, bool(done.fault))
         for call in made

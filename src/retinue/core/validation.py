@@ -57,7 +57,7 @@ def _sentence(problem: ErrorDetails) -> str:
 
 
 @contextmanager
-def as_config_error(subject: str = "", positional: Sequence[str] = ()) -> Iterator[None]:
+def as_config_error(subject: str, positional: Sequence[str]) -> Iterator[None]:
     """`positional` names the arguments that Pydantic knows only by their places."""
     try:
         yield
@@ -77,7 +77,7 @@ def as_config_error(subject: str = "", positional: Sequence[str] = ()) -> Iterat
             message = f"{place} is given both by position and by name"
         else:
             message = _sentence(first)
-        raise ConfigError(f"{subject}: {message}" if subject else message, at=at) from None
+        raise ConfigError(f"{subject}: {message}", at=at) from None
 
 
 @dataclass_transform(frozen_default=True)

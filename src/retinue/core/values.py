@@ -1,5 +1,7 @@
 """Checking that a value from outside can be stored as JSON and read back the same."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -41,3 +43,9 @@ def with_small_integers(value: Any) -> Any:
     if isinstance(value, list):
         return [with_small_integers(item) for item in value]
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def digest_of(value: Any, length: int) -> str:
+    """The first `length` hex digits of the SHA-256 of a JSON value. Stored ids depend on it."""
+    written = json.dumps(value, sort_keys=True, default=repr)
+    return hashlib.sha256(written.encode()).hexdigest()[:length]

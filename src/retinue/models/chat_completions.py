@@ -1,7 +1,7 @@
 """Chat Completions as compatible servers really speak it.
 
-`ChatOpenAI` keeps to what OpenAI documents, and drops or trips over the rest. `Completions` is
-given to it as its `async_client`, where it sees each request and reply as plain JSON.
+`ChatOpenAI` keeps to what OpenAI documents, and drops or trips over the rest. `RawCompletions`
+is behind its `async_client`, where it sees each request and reply as plain JSON.
 """
 
 import json
@@ -32,15 +32,17 @@ class RawReply:
         return self.content
 
 
-class Completions:
-    def __init__(self, client: AsyncOpenAI) -> None:
-        self.with_raw_response = _RawCompletions(client)
+class ApiResource:
+    """Stands in for a resource of the OpenAI SDK, and passes each call to its raw form."""
+
+    def __init__(self, raw: Any) -> None:
+        self.with_raw_response = raw
 
     async def create(self, **payload: Any) -> Any:
         return (await self.with_raw_response.create(**payload)).parse()
 
 
-class _RawCompletions:
+class RawCompletions:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
 

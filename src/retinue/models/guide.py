@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 
 from retinue.core.events import ModelReplied
 from retinue.core.names import SUPERVISOR
+from retinue.core.schemas import function
 from retinue.core.text import as_json, one_line
 from retinue.models.prompt import Prompt
 
@@ -30,7 +31,7 @@ class Guide:
         name, description = _SMALL_TALK if prompt.situation.agent == SUPERVISOR else _REPLY
         self._answer = self._free(name)
         # It is there in later turns too, so that the prompt's start stays the same.
-        answer = _tool(self._answer, description, text={"type": "string"})
+        answer = function(self._answer, description, text={"type": "string"})
         self.prompt = replace(prompt, tools=[*tools, answer])
 
     def read_back(self, reply: ModelReplied) -> None:
@@ -69,15 +70,15 @@ class Guide:
 
     def _shown(self, tool: dict[str, Any], prompt: Prompt) -> list[dict[str, Any]]:
         """A team that is too large to list keeps `handoff`."""
-        function, situation = tool["function"], prompt.situation
-        if function["name"] == "ask_user" and _asked_amiss(prompt):
+        offered, situation = tool["function"], prompt.situation
+        if offered["name"] == "ask_user" and _asked_amiss(prompt):
             return []
-        if function["name"] != "handoff" or situation.unlisted:
+        if offered["name"] != "handoff" or situation.unlisted:
             return [tool]
-        names = function["parameters"]["properties"]["agent"].get("enum", ())
+        names = offered["parameters"]["properties"]["agent"].get("enum", ())
         self._agents = {self._free(name): name for name in names}
         about = {SUPERVISOR: _SUPERVISOR, **situation.colleagues}
-        return [_tool(name, one_line(about[agent], 500)) for name, agent in self._agents.items()]
+        return [function(name, one_line(about[agent], 500)) for name, agent in self._agents.items()]
 
     def _free(self, wanted: str) -> str:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:50]
@@ -104,9 +105,3 @@ def _is_new(value: Any, known: str) -> bool:
     readings = " ".join([known, *(known.replace(",", instead) for instead in ("", "."))])
     numbers = re.findall(r"\d+(?:\.\d+)?(?:e[-+]\d{1,3})?", readings)
     return Decimal(str(abs(value))) not in map(Decimal, numbers)
-
-
-def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": properties, "required": [*properties]}
-    function = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function}

@@ -12,7 +12,14 @@ from typing import Any
 from openai import APIError, AsyncOpenAI
 
 from retinue.core.text import as_json
-from retinue.models.chat_completions import REQUEST_OPTIONS, Json, RawReply, in_order, is_an_object
+from retinue.models.chat_completions import (
+    REQUEST_OPTIONS,
+    ApiResource,
+    Json,
+    RawReply,
+    in_order,
+    is_an_object,
+)
 from retinue.models.echo import WHOLE_TEXTS, WireFields, current_exchange
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -21,19 +28,11 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 class ResponsesClient:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
-        self.responses = _Responses(client)
+        self.responses = ApiResource(_RawResponses(client))
         self.with_raw_response = SimpleNamespace(responses=self.responses.with_raw_response)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_client"), name)
-
-
-class _Responses:
-    def __init__(self, client: AsyncOpenAI) -> None:
-        self.with_raw_response = _RawResponses(client)
-
-    async def create(self, **payload: Any) -> Any:
-        return (await self.with_raw_response.create(**payload)).parse()
 
 
 class _RawResponses:

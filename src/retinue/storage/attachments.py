@@ -47,7 +47,7 @@ def starting_files(attached: Sequence[File], thread: Sequence[RunSummary]) -> li
 
 
 def changes_since(
-    record: RunRecord, thread: Sequence[RunSummary], attached: Sequence[File] = ()
+    record: RunRecord, thread: Sequence[RunSummary], attached: Sequence[File]
 ) -> tuple[list[File], list[str]]:
     """The files that are attached now or that the thread's other runs have changed, or deleted."""
     others = [run for run in thread if run.id != record.id]

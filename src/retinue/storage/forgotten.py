@@ -4,8 +4,6 @@ Only one-way digests are kept: of the user's name, and of the runs and requests 
 ties an earlier release's memories and examples to a user.
 """
 
-import hashlib
-import json
 import math
 import time
 from collections.abc import Iterable, Mapping
@@ -15,6 +13,7 @@ from langgraph.store.base import BaseStore
 
 from retinue.core.folding import fold
 from retinue.core.names import new_id
+from retinue.core.values import digest_of
 from retinue.storage.items import check_version, items_in
 
 FORMAT_VERSION = 1
@@ -57,4 +56,4 @@ class ForgottenUsers:
 
 
 def _digest(*parts: str | None) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+    return digest_of(parts, 24)

@@ -81,6 +81,10 @@ class SqlStore(Store):
 
         return await self._do(atomically)
 
+    async def query(self, statement: str, *values: object) -> list[Any]:
+        """Run one statement in a transaction, and return the first column of its rows."""
+        return await self.transact(lambda execute: execute(statement, *values))
+
     async def append(self, run: str, events: Sequence[Event], summary: RunSummary | None) -> None:
         await self.transact(lambda execute: write_events(execute, run, events, summary))
 

@@ -30,7 +30,6 @@ from retinue.storage.store import RunBusy
 
 WAIT_FOR_LOCK_SECONDS = 15
 
-"""Added to a store's name, it names the folder for all else that the store keeps."""
 _APPLICATION_ID = int.from_bytes(b"RTNU")
 _OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 _ADVICE = {

@@ -44,15 +44,20 @@ async def load_record(store: Store, id: str) -> RunRecord:
 
 
 async def find_record(store: Store, id: str) -> RunRecord | None:
-    """It folds a page at a time, since a large run's events take more memory than its record."""
     if not (id.isprintable() and (page := await store.load(id, most=_PAGE))):
         return None
     record = RunRecord.of(page)
-    while len(page) == _PAGE:
-        with rare_collections:
-            for event in (page := await store.load(id, record.length, _PAGE)):
-                record.apply(event)
+    if len(page) == _PAGE:
+        await catch_up(store, record)
     return record
+
+
+async def catch_up(store: Store, record: RunRecord) -> None:
+    """Fold in the stored events that the record lacks, a page at a time to save memory."""
+    while page := await store.load(record.id, record.length, _PAGE):
+        with rare_collections:
+            for event in page:
+                record.apply(event)
 
 
 def _no_run(store: Store, id: str) -> InputError:
@@ -232,10 +237,6 @@ async def shared_values(
     for run in (run for run in earlier if run is last or run.updated > last.started):
         written = (event for event in await store.load(run.id) if isinstance(event, ContextWritten))
         writes += (w for w in written if run is last or (w.task and w.time > last.started))
-    parts: dict[str, list[Any]] = {}
-    for write in sorted(writes, key=lambda write: write.time):
-        if write.key in keys:
-            if write.replaces:
-                parts.pop(write.key, None)
-            parts.setdefault(write.key, []).append(write.value)
-    return {key: keys[key].value(values) for key, values in parts.items()}
+    writes.sort(key=lambda write: write.time)
+    changed = dict.fromkeys(write.key for write in writes if write.key in keys)
+    return {key: keys[key].after(w for w in writes if w.key == key) for key in changed}

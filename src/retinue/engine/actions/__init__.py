@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from retinue.core.schemas import tool_schema
 from retinue.core.situation import Situation
 from retinue.core.task_record import TaskRecord
 from retinue.engine.actions import (
@@ -14,7 +15,7 @@ from retinue.engine.actions import (
     memory,
     messages,
 )
-from retinue.engine.actions.action import Action, Schema, tool_schema
+from retinue.engine.actions.action import Action, Schema
 from retinue.engine.runtime.view import RunView
 from retinue.engine.wiring.member import Member
 

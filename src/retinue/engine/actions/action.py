@@ -106,21 +106,5 @@ class Action:
     """Words the question to whoever must approve it. It raises `Mistake` as `run` would."""
 
 
-def function(
-    name: str, description: str, /, optional: Sequence[str] = (), **properties: Schema
-) -> Schema:
-    required = [key for key in properties if key not in optional]
-    return tool_schema(
-        name, description, {"type": "object", "properties": properties, "required": required}
-    )
-
-
-def tool_schema(name: str, description: str, parameters: Schema) -> Schema:
-    return {
-        "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
-    }
-
-
 def one_of(names: Sequence[str], most: int) -> Schema:
     return {"type": "string", "enum": list(names)} if 0 < len(names) <= most else STRING

@@ -3,9 +3,10 @@
 from retinue.core.agent import Agent
 from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.events import AgentAdded
+from retinue.core.schemas import function
 from retinue.core.task_record import TaskRecord
 from retinue.core.wording import fill
-from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function
+from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse
 from retinue.engine.actions.reviewing import agent_text
 from retinue.engine.runtime.budget import reached
 from retinue.engine.runtime.view import RunView

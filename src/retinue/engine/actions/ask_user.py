@@ -3,8 +3,8 @@
 import re
 
 from retinue.core.errors import Mistake
-from retinue.core.task_record import Turn
-from retinue.engine.actions.action import STRING, Action, ToolUse, function
+from retinue.core.schemas import function
+from retinue.engine.actions.action import STRING, Action, ToolUse
 
 _PERSONS = ("i", "me", "my", "we", "us", "our", "you", "your")
 
@@ -33,11 +33,9 @@ def _words(text: str) -> list[str]:
 
 def _was_refused(use: ToolUse) -> bool:
     """An agent that asks again after a refusal means it."""
-    turns = [entry for entry in use.task.transcript if isinstance(entry, Turn)]
     return any(
         call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
-        for turn in turns
-        for call in turn.calls
+        for call in use.task.holder_calls
     )
 
 

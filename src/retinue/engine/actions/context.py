@@ -10,11 +10,12 @@ from pydantic_core import to_jsonable_python
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import ContextRead, ContextWritten
 from retinue.core.limits import MAX_CONTEXT_CHARS
+from retinue.core.schemas import function
 from retinue.core.sharing import ContextKey
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, storable
 from retinue.core.values import check_value
-from retinue.engine.actions.action import Action, Schema, ToolUse, function, one_of
+from retinue.engine.actions.action import Action, Schema, ToolUse, one_of
 from retinue.engine.prompts.cutting import Item, Pointer, listed, share_out
 from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.step import Step
@@ -112,15 +113,14 @@ def checked_writes(view: RunView, update: Sequence[tuple[str, Any]]) -> list[Con
 
 
 def _combined(key: ContextKey, write: ContextWritten, before: list[Any]) -> Any:
-    parts = [write.value] if write.replaces else [*before, write.value]
     try:
         check_value(write.value, MAX_CONTEXT_CHARS)
     except ValueError as error:
         raise Mistake(f"that value cannot be written: {error}") from None
     try:
-        json.dumps(combined := key.value(parts))
+        json.dumps(combined := key.after([write], *before))
         # A reducer that makes up ids, as `add_messages` does, would differ each time that it ran.
-        if key.value(parts) != combined:
+        if key.after([write], *before) != combined:
             write.value, write.replaces = combined, True
     except Exception as error:
         raise Mistake(f"that value does not combine with {write.key}: {error}") from None

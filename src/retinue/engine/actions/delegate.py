@@ -8,10 +8,11 @@ from retinue.core.errors import ConfigError, Mistake, choices
 from retinue.core.events import ToolEffects, ToolFinished
 from retinue.core.files import workspace_path
 from retinue.core.plan import Plan, Subtask
+from retinue.core.schemas import function
 from retinue.core.task_record import TaskRecord, missing_with
 from retinue.core.text import some_of
 from retinue.core.wording import fill
-from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, function, one_of
+from retinue.engine.actions.action import STRING, STRINGS, Action, Schema, ToolUse, one_of
 from retinue.engine.actions.reviewing import plan_text
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED

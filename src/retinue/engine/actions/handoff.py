@@ -5,8 +5,9 @@ from retinue.core.errors import Mistake
 from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
+from retinue.core.schemas import function
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function, one_of
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, one_of
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.prompts.cutting import Item, listed, pointer

@@ -1,9 +1,10 @@
 """`read_result` and `find_agents`: reaching what a lean prompt leaves out."""
 
 from retinue.core.errors import Mistake
+from retinue.core.schemas import function
 from retinue.core.text import one_line
 from retinue.core.threads import in_thread
-from retinue.engine.actions.action import STRING, Action, ToolUse, function
+from retinue.engine.actions.action import STRING, Action, ToolUse
 from retinue.engine.prompts.colleagues import SHORTLIST, declared_reach, likeliest
 from retinue.engine.prompts.cutting import page, pointer
 from retinue.engine.prompts.media import pdfs_of, text_of_pdf

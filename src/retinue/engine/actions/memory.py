@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from retinue.core.errors import Mistake, choices
+from retinue.core.schemas import function
 from retinue.core.source import Excerpt
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
-from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse
 from retinue.engine.runtime.view import RunView
 from retinue.memory.consulting import consult
 from retinue.memory.memory import scope_name

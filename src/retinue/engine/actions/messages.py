@@ -9,12 +9,12 @@ from retinue.core.errors import Mistake, choices
 from retinue.core.events import MessageSent
 from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.names import name_key
-from retinue.core.schemas import lean_schema
+from retinue.core.schemas import function, lean_schema
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, one_line, unfenced
 from retinue.core.validation import describe
 from retinue.core.values import check_value
-from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse
 from retinue.engine.prompts.cutting import Item, listed, pointer
 from retinue.engine.prompts.readable import MESSAGES, message_id, messages_for
 from retinue.engine.prompts.room import room_of

@@ -42,7 +42,7 @@ async def _run_group(session: Session, sent: TaskInput, agent_graph: Graph) -> N
     record, tasks = session.record, [*filter(None, map(session.record.tasks.get, sent["group"]))]
     if all(task.created.row for task in tasks):
         due = [task for task in tasks if next_step(record, task) in OWN_STEPS]
-        await session.scheduler.line_up([] if any(task.needs for task in tasks) else due)
+        await session.scheduler.slots.line_up([] if any(task.needs for task in tasks) else due)
         if record.halted:
             for task in due:
                 session.scheduler.release(task)

@@ -72,7 +72,7 @@ def agent_update(invocation: Invocation, task: TaskRecord, cursor: int | None) -
         return update
     turns = [entry for entry in task.transcript if isinstance(entry, Turn)]
     # A handoff starts a new transcript, so its own result is only among the task's calls.
-    calls = [c for turn in turns for c in turn.calls] if cursor is None else task.calls.values()
+    calls = task.holder_calls if cursor is None else task.calls.values()
     messages: dict[int, AnyMessage] = {turn.reply.seq: _reply(turn) for turn in turns}
     messages |= {c.outcome.seq: _result(c) for c in calls if c.outcome}
     if new := [messages[seq] for seq in sorted(messages) if seq > (cursor or 0)]:

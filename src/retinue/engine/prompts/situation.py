@@ -6,7 +6,7 @@ from retinue.core.events import Briefed
 from retinue.core.files import within
 from retinue.core.plan import command_in
 from retinue.core.situation import Situation
-from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.task_record import TaskRecord
 from retinue.core.text import count
 from retinue.engine.prompts import digest, thread
 from retinue.engine.prompts.colleagues import colleagues
@@ -27,13 +27,7 @@ def situation_of(view: RunView, task: TaskRecord, room: Room) -> Situation:
     if brief and task.created.row and task.parent is record.root:  # a map's request is a template
         request, brief = brief, None
     listed, unlisted = colleagues(view, task)
-    own = {
-        asked
-        for turn in task.transcript
-        if isinstance(turn, Turn)
-        for call in turn.calls
-        for asked in call.questions
-    }
+    own = {asked for call in task.holder_calls for asked in call.questions}
     return Situation(
         agent=task.agent,
         description=agent.description,

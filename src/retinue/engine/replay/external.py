@@ -37,14 +37,4 @@ class RecordedExternalAgents:
                     return step.add(event.model_copy())
                 case events.TaskChanged(status="failed" | "stopped"):
                     raise TaskEnded(event.status, event.error or "", event.result)
-        recorded = self._recording.record.tasks.get(task.id)
-        if recorded and recorded.status != "done":  # the recording breaks off here too
-            raise TaskEnded(
-                recorded.status if recorded.ended else "stopped",
-                recorded.error or "not recorded",
-                recorded.result,
-            )
-        raise self._recording.diverge(
-            recorded.created if recorded else self._recording.journal[-1],
-            "it takes a turn that the recording does not have",
-        )
+        raise self._recording.past_the_end(task.id, "it takes a turn")

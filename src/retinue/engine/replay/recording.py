@@ -108,17 +108,7 @@ class Recording:
         """The task's next model call, or the tool call with that id, once its time has come."""
         steps = self._steps[(task, call) if call else task]
         if not steps:
-            ended = self.record.tasks.get(task)
-            if ended and ended.status != "done":  # the recording breaks off here too
-                raise TaskEnded(
-                    ended.status if ended.ended else "stopped",
-                    ended.error or "not recorded",
-                    ended.result,
-                )
-            raise self.diverge(
-                ended.created if ended else self.journal[-1],
-                "it makes a call that the recording does not have",
-            )
+            raise self.past_the_end(task, "it makes a call")
         step = steps.popleft()
         if prompt and step.prompt and (diff := diff_of(_lines(step.prompt), _lines(prompt))):
             raise self.diverge(step.asked, "the prompt differs", diff)
@@ -132,6 +122,15 @@ class Recording:
                 if reached == self._reached:
                     self.check_all_were_made()
         return step
+
+    def past_the_end(self, task: str, doing: str) -> Exception:
+        """The error for a task that goes on after its recording has stopped."""
+        recorded = self.record.tasks.get(task)
+        if recorded and recorded.status != "done":  # the recorded task broke off here too
+            status = recorded.status if recorded.ended else "stopped"
+            return TaskEnded(status, recorded.error or "not recorded", recorded.result)
+        at = recorded.created if recorded else self.journal[-1]
+        return self.diverge(at, f"{doing} that the recording does not have")
 
     def check_all_were_made(self) -> None:
         for _, step, _ in self._moments[self._reached :]:

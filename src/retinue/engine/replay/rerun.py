@@ -72,7 +72,7 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
                 if _resume(journal, recording.record, resumed, answers):
                     await drive()
         recording.check_all_were_made()
-        finished = recording.record.root.ended and not recording.record.root.suspended
+        finished = not recording.record.root.can_go_on
         if finished and (diff := diff_of(_outcome(recording.record), _outcome(journal.record))):
             recording.diverge(
                 recording.record.root.created.model_copy(update={"seq": len(recorded)}),

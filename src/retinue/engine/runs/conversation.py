@@ -56,10 +56,10 @@ async def take_request(
     runner: Runner,
     order: Order,
     options: Options,
-    plan: Plan | None = None,
+    plan: Plan | None,
     *,
-    may_approve: bool = True,
-    made_at: float = inf,
+    may_approve: bool,
+    made_at: float,
 ) -> Run:
     """Answer the thread's last run with it, or else start a run."""
     if order.thread == order.id:

@@ -23,7 +23,13 @@ from retinue.engine.runtime.signals import check_signal, take_signal
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external import cancel_remote_tasks
 from retinue.storage.store import RunBusy
-from retinue.storage.stored_runs import PATIENCE_SECONDS, Unresponsive, follow, load_record
+from retinue.storage.stored_runs import (
+    PATIENCE_SECONDS,
+    Unresponsive,
+    catch_up,
+    follow,
+    load_record,
+)
 
 
 class Steering:
@@ -82,7 +88,7 @@ class Steering:
                 if (live := runner.live.get(self.run_id)) and (taken := await live.atake(signal)):
                     return taken
                 view = view or await self._stored_view()
-                await self._catch_up(view.record)
+                await catch_up(store, view.record)
                 if taken := view.record.requests.get(self._request_id):
                     return taken
                 check_signal(view.record, view.limits, signal)
@@ -102,17 +108,13 @@ class Steering:
         """For a run that no process holds."""
         store = self._runner.store
         async with store.claim(self.run_id):
-            await self._catch_up(view.record)
+            await catch_up(store, view.record)
             journal = store.shared_journal(view.record, view.roster.redactor())
             journal.listeners += view.roster.listeners(view.record)
             async with journal.exclusive():
                 taken = take_signal(Session(view.roster, journal, store.blobs), signal, None)
             await journal.commit()
             return taken
-
-    async def _catch_up(self, record: RunRecord) -> None:
-        for event in await self._runner.store.load(self.run_id, record.length):
-            record.apply(event)
 
     async def _view(self) -> RunView:
         live = self._runner.live.get(self.run_id)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Scheduler:
     def __init__(self, journal: Journal, max_agents: int, seconds_allowed: float | None) -> None:
         self._journal, self._record = journal, journal.record
-        self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
+        self.slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
         self.stagger = Stagger(max_agents)
         self._workloads: dict[TaskRecord, Workload] = {}
         self._timers: dict[TaskRecord, asyncio.Timeout] = {}
@@ -41,33 +41,25 @@ class Scheduler:
         """Whether the run is coming to rest here, and takes no more signals."""
         journal.on_signal = lambda _: self._interrupt(t for t in self._timers if t.is_cancelled)
 
-    @property
-    def is_at_work(self) -> bool:
-        return self._slots.are_in_use
-
     async def start(self, task: TaskRecord) -> None:
         """Wait until the task has a slot."""
-        await self._slots.claim(task)
+        await self.slots.claim(task)
         if not self._record.halted:
             self.set_status(task, "running")
-
-    async def line_up(self, tasks: Sequence[TaskRecord]) -> None:
-        """Wait until these tasks, whose steps are due, are next for slots."""
-        await self._slots.line_up(tasks)
 
     def release(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
         """Give up the task's slot, while it waits or for good."""
         if status:
             self.set_status(task, status)
         self.count_load(task, None)
-        self._slots.release(task)
+        self.slots.release(task)
 
     def queue_dependents(self, task: TaskRecord) -> None:
         """Queue the work that the task's end frees, so that its rank counts for the task's slot."""
         for dependent in task.dependents:
             is_sent = dependent.id in self.settled and not dependent.ended
             if is_sent and all(need.status == "done" for need in dependent.needs):
-                self._slots.claim(dependent)
+                self.slots.claim(dependent)
 
     def set_status(self, task: TaskRecord, status: TaskStatus) -> None:
         if task.status != status and not task.is_cancelled:

@@ -35,7 +35,7 @@ class Session:
         self.journal, self.record, self.outer = journal, journal.record, outer
         self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
         self.scheduler = Scheduler(journal, view.max_agents, view.limits.deadline)
-        self.open_questions = OpenQuestions(journal, lambda: self.scheduler.is_at_work)
+        self.open_questions = OpenQuestions(journal, lambda: self.scheduler.slots.are_in_use)
         self.budget = Budget(view.limits, journal)
         made = Dependencies(deps, roster.settings.deps, self.caller)
         self.resources = RunResources(

@@ -23,7 +23,7 @@ OnAdded = Callable[[TaskRecord], object]
 
 def check_signal(record: RunRecord, limits: Limits, signal: events.Event) -> None:
     """Raise `InputError` if the run, as it stands, cannot take it."""
-    if record.root.ended and not record.root.suspended:
+    if not record.root.can_go_on:
         raise Conflict(f"Run {record.id} has ended. Start another on its thread.")
     match signal:
         case events.MessageSent(topic=None):

@@ -7,10 +7,10 @@ from functools import partial
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from retinue.core.plan import command_in
+from retinue.core.schemas import function
 from retinue.core.situation import Situation
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
-from retinue.engine.actions.action import function
 from retinue.engine.prompts.cutting import Item, cut, fair_share, listed
 from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.errors import TaskEnded

@@ -6,7 +6,7 @@ from dataclasses import replace
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from retinue.core.situation import Exchange, Situation
-from retinue.core.task_record import TaskRecord, Turn
+from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json
 from retinue.engine.actions import offered
 from retinue.engine.prompts import digest, thread, wording
@@ -64,11 +64,9 @@ def build_prompt(view: RunView, task: TaskRecord) -> Prompt:
 
 def _has_acted(task: TaskRecord) -> bool:
     """Whether its agent has anything to answer from: an outcome, or a tool's result."""
-    turns = (entry for entry in task.transcript if isinstance(entry, Turn))
     return bool(task.subtasks) or any(
         call.outcome and call.name != "ask_user" and call.outcome.fault != "mistake"
-        for turn in turns
-        for call in turn.calls
+        for call in task.holder_calls
     )
 
 

@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from retinue.core.events import ToolFinished, ToolStarted
 from retinue.core.task_record import recorded_call
 from retinue.core.validation import describe
+from retinue.core.values import digest_of
 from retinue.engine.actions.action import CallWaits, ToolUse
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.admission import admit
 from retinue.engine.steps.effects import finish_call
 from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.reuse import UNKNOWN_OUTCOME, may_repeat, note_inner_call, reuse_call
-from retinue.engine.steps.user_code import UserCode, digest_of
+from retinue.engine.steps.user_code import UserCode
 from retinue.toolkit.injection import Unfilled, values_for
 from retinue.toolkit.tool import Failed, Tool, ToolContext
 from retinue.tracing.exports import traced_tool

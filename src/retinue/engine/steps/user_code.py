@@ -1,8 +1,6 @@
 """What a user's tools and hooks find around them: the caller, the state and LangGraph's runtime."""
 
 import copy
-import hashlib
-import json
 import uuid
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -24,7 +22,7 @@ from retinue.core.caller import Caller, idempotency_key
 from retinue.core.internals import as_in_a_node
 from retinue.core.limits import MAX_ARGUMENT_CHARS, MAX_REQUEST_CHARS
 from retinue.core.task_record import CallRecord
-from retinue.core.values import check_value
+from retinue.core.values import check_value, digest_of
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.prompt import build_prompt
@@ -112,9 +110,9 @@ class UserCode:
         finally:
             var_child_runnable_config.reset(before)
 
-    def ask(self, value: Any, role: Literal["tool", "middleware"] | None = None) -> str:
+    def ask(self, value: Any, role: Literal["tool", "middleware"]) -> str:
         """Ask the question that carries what `interrupt` was given, and return its id."""
-        plain = plain_interrupt(value, role or "graph")
+        plain = plain_interrupt(value, role)
         return self.step.ask(as_text(plain), self.call, interrupts=role, value=plain)
 
 
@@ -174,8 +172,3 @@ def numbered(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     for place, message in enumerate(messages):
         message.id = f"message-{place}"
     return [*messages]
-
-
-def digest_of(value: Any, length: int) -> str:
-    written = json.dumps(value, sort_keys=True, default=repr)
-    return hashlib.sha256(written.encode()).hexdigest()[:length]

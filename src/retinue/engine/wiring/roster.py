@@ -74,7 +74,6 @@ class Shared:
 class Roster:
     def __init__(self, settings: TeamSettings, shared: Shared) -> None:
         self.settings, self.shared = settings, shared
-        self._model = settings.model
         self.stand_ins: dict[str, Any] = {}
         """In a replay, what runs in place of the actions that reach outside the run."""
         self.served_here: Container[str | None] = ()
@@ -90,7 +89,7 @@ class Roster:
         with _about("middleware", "middleware"):
             check_middleware(settings.middleware)
         with _about("model", "model"):
-            shared.connections.pool(self._model)
+            shared.connections.pool(settings.model)
         self.members = {
             agent.name: self._wire(agent.name, agent, "agents", place)
             for place, agent in enumerate(settings.agents)
@@ -270,7 +269,7 @@ class Roster:
             result_type = None if agent.result_type is None else as_result_type(agent.result_type)
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
-                self._model if agent.model is None else agent.model
+                self.settings.model if agent.model is None else agent.model
             )
             if kit.provider_tools and any(model.embedded for model in models):
                 raise ConfigError("the embedded model has no provider's tools. Name another model")

@@ -61,18 +61,18 @@ class Registry:
     async def withdraw(self, services: Collection[str]) -> None:
         unlock = "SELECT pg_advisory_unlock_shared(?, key) FROM unnest(?::int[]) AS key"
         keys = [_key(name) for name in services]
-        await self._store.transact(lambda execute: execute(unlock, _key(self._cluster), keys))
-        await self._store.transact(lambda execute: execute(_LAPSE, "0"))
+        await self._store.query(unlock, _key(self._cluster), keys)
+        await self._store.query(_LAPSE, "0")
         self._connection_holding = None
 
     async def served(self, names: Iterable[str]) -> set[str]:
-        held = await self._store.transact(lambda execute: set(execute(_LOCKS, _key(self._cluster))))
+        held = set(await self._store.query(_LOCKS, _key(self._cluster)))
         return {name for name in names if _key(name) in held}
 
     async def versions(self) -> dict[str, str]:
         """A digest of each agent's card, by name."""
         query = "SELECT ARRAY[name, md5(card)] FROM agents WHERE cluster = ? ORDER BY name"
-        return dict(await self._store.transact(lambda execute: execute(query, self._cluster)))
+        return dict(await self._store.query(query, self._cluster))
 
     async def cards(self, names: Iterable[str]) -> list[str]:
         query = "SELECT card FROM agents WHERE cluster = ? AND name = ANY(?) ORDER BY name"

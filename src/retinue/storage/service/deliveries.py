@@ -34,22 +34,16 @@ class Deliveries:
         await self._store.transact(lambda execute: add_deliveries(execute, deliveries))
 
     async def take(self, server: str, consumer: str, most: int) -> list[Delivery]:
-        stored = await self._store.transact(
-            lambda execute: execute(_TAKE, server, consumer, time.time(), most)
-        )
+        stored = await self._store.query(_TAKE, server, consumer, time.time(), most)
         return sorted(readable(Delivery, stored), key=lambda taken: taken.time)
 
     async def finish(self, delivery: Delivery) -> None:
-        await self._store.transact(
-            lambda execute: execute("DELETE FROM deliveries WHERE id = ?", delivery.id)
-        )
+        await self._store.query("DELETE FROM deliveries WHERE id = ?", delivery.id)
 
     async def postpone(self, delivery: Delivery, seconds: float) -> None:
         failed = delivery.model_copy(update={"failures": delivery.failures + 1}).model_dump_json()
         update = "UPDATE deliveries SET taken = NULL, due = ?, delivery = ? WHERE id = ?"
-        await self._store.transact(
-            lambda execute: execute(update, time.time() + seconds, failed, delivery.id)
-        )
+        await self._store.query(update, time.time() + seconds, failed, delivery.id)
 
 
 def add_deliveries(execute: Execute, deliveries: Sequence[Delivery]) -> None:

@@ -148,7 +148,7 @@ class Queue:
             "INSERT INTO receipts VALUES (?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET run = excluded.run, digest = excluded.digest"
         )
-        await self._store.transact(lambda execute: execute(put, receipt.key, run, receipt.digest))
+        await self._store.query(put, receipt.key, run, receipt.digest)
 
     async def run_for(self, key: str) -> str | None:
         """The run that took the request with this receipt."""
@@ -232,7 +232,7 @@ class Queue:
             "SELECT taken FROM queue WHERE taken IS NOT NULL "
             "UNION SELECT taken FROM deliveries WHERE taken IS NOT NULL"
         )
-        return await self._store.transact(lambda execute: execute(query))
+        return await self._store.query(query)
 
     async def release(self, server: str) -> None:
         """Give back all that a server took."""
@@ -252,10 +252,10 @@ class Queue:
         return jobs, deliveries
 
     async def drop_receipts_of_deleted_runs(self) -> None:
-        await self._store.transact(lambda execute: execute(f"DELETE FROM receipts WHERE {_GONE}"))
+        await self._store.query(f"DELETE FROM receipts WHERE {_GONE}")
 
     async def _jobs(self, query: str, *values: object) -> list[Job]:
-        stored = await self._store.transact(lambda execute: execute(query, *values))
+        stored = await self._store.query(query, *values)
         return readable(Job, stored)
 
 
@@ -275,10 +275,6 @@ def _receipt(execute: Execute, key: str) -> Receipt | None:
     return Receipt(key=key, digest=found[0]) if found else None
 
 
-def _has_jobs(execute: Execute, run: str) -> bool:
-    return bool(execute("SELECT 1 FROM queue WHERE run = ? LIMIT 1", run))
-
-
 def _announce(execute: Execute, run: str, news: Sequence[Delivery]) -> None:
-    if news and not _has_jobs(execute, run):
+    if news and not execute("SELECT 1 FROM queue WHERE run = ? LIMIT 1", run):
         add_deliveries(execute, news)

@@ -66,12 +66,12 @@ class Schedules:
 
     async def of(self, owner: str | None) -> list[Schedule]:
         query = "SELECT schedule FROM schedules WHERE owner = ? ORDER BY name"
-        stored = await self._store.transact(lambda execute: execute(query, owner or ""))
+        stored = await self._store.query(query, owner or "")
         return readable(Schedule, stored)
 
     async def delete(self, owner: str | None, name: str) -> None:
         delete = "DELETE FROM schedules WHERE owner = ? AND name = ?"
-        await self._store.transact(lambda execute: execute(delete, owner or "", name))
+        await self._store.query(delete, owner or "", name)
 
     async def due(
         self, owners: Sequence[str | None], now: float

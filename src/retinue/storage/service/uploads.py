@@ -33,7 +33,7 @@ class Uploads:
     async def unused(self, owner: str | None) -> tuple[int, int]:
         """How many of the owner's uploads no run has named, and their bytes."""
         query = "SELECT size FROM uploads WHERE owner = ? AND NOT used"
-        sizes = await self._store.transact(lambda execute: execute(query, owner or ""))
+        sizes = await self._store.query(query, owner or "")
         return len(sizes), sum(sizes)
 
     async def find(self, owner: str | None, ids: Sequence[str]) -> dict[str, File]:

@@ -1,6 +1,5 @@
 """What is said to a remote agent, and what its replies mean. Nothing here does I/O."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from retinue.core.limits import MAX_ARGUMENT_CHARS
 from retinue.core.secrets import Redactor
 from retinue.core.task_record import TaskRecord
 from retinue.core.text import as_json, clip
-from retinue.core.values import check_value
+from retinue.core.values import check_value, digest_of
 from retinue.core.wording import Wording
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external.data_parts import data_in, data_part
@@ -88,7 +87,8 @@ def questions_in(status: a2a.TaskStatus, wording: Wording) -> list[Asked]:
 def mark_of(status: a2a.TaskStatus) -> str:
     """Tells one request for input from the next."""
     message = status.message
-    said = _digest(message.message_id, get_text_parts(message.parts)) if message.parts else ""
+    texts = get_text_parts(message.parts)
+    said = digest_of([message.message_id, texts], 32) if message.parts else ""
     return f"{status.timestamp.ToNanoseconds()}/{said}"
 
 
@@ -162,8 +162,4 @@ def _next_id(view: RunView, task: TaskRecord, purpose: str) -> str:
     """The same until the journal shows that the agent has had the message."""
     run, last = view.record.started, task.remote
     after = last and [last.id, *last.questions]
-    return _digest(run.run, run.time, task.id, task.turns, after, purpose)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return digest_of([run.run, run.time, task.id, task.turns, after, purpose], 32)

@@ -64,7 +64,7 @@ class GraphProgress:
                 raised[save.about["task"]] = [each.id for each in interrupts], len(answers)
         return answered
 
-    def before_reply(self, answer: str = "") -> int:
+    def before_reply(self, answer: str) -> int:
         """How much it had saved before it began to reply, after its last tool's result."""
         position, saves = self.position(), self.saver.saves
         begun = (s for s in saves if s.is_a_checkpoint and any(v[0] == START for v in s.values))
@@ -80,7 +80,7 @@ class GraphProgress:
         journaled = filter(_is_of_a_tool, self.saver.saves[: self._journaled])
         return any(call.encode() in data for save in journaled for _, _, data in save.values)
 
-    def keep_finished_nodes(self, answer: str = "") -> None:
+    def keep_finished_nodes(self, answer: str) -> None:
         """Call it when an attempt has come to nothing. A guard has held these back until now."""
         self._journal_new_saves(self.before_reply(answer))
 

@@ -16,8 +16,9 @@ from langchain_core.outputs import ChatGeneration, Generation
 from langchain_core.runnables import RunnableLambda
 
 from retinue.core.events import OutcomeKept
+from retinue.core.values import digest_of
 from retinue.engine.steps.meter import CallMeter, ForeignCall
-from retinue.engine.steps.user_code import UserCode, digest_of
+from retinue.engine.steps.user_code import UserCode
 from retinue.toolkit.values import as_storable, as_text
 
 _OWN, _DECIDED = "own:", "decided:"

@@ -11,6 +11,7 @@ from langgraph.runtime import get_runtime
 from retinue.core.agent import Endpoint
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelReplied, TurnTaken
+from retinue.core.values import digest_of
 from retinue.engine.actions.action import CallWaits
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.calling import ModelGaveUp, call_model
@@ -19,7 +20,7 @@ from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import as_offered, offered_to_middleware
 from retinue.engine.steps.replies import add_whole, drop_words, passed
-from retinue.engine.steps.user_code import UserCode, digest_of, numbered
+from retinue.engine.steps.user_code import UserCode, numbered
 from retinue.models.connection import Connection
 from retinue.models.echo import as_message
 from retinue.models.prompt import Prompt, current_situation

@@ -5,7 +5,8 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 
-from retinue.engine.actions.action import Schema, tool_schema
+from retinue.core.schemas import tool_schema
+from retinue.engine.actions.action import Schema
 from retinue.toolkit.adapters import as_tool
 from retinue.toolkit.tool import Tool
 

@@ -13,6 +13,7 @@ from langgraph.types import Command
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import OutcomeKept, ToolEffects, ToolFinished
 from retinue.core.media import Media
+from retinue.core.values import digest_of
 from retinue.engine.actions import available
 from retinue.engine.actions.action import ToolUse
 from retinue.engine.actions.context import as_stored
@@ -20,7 +21,7 @@ from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import for_middleware
 from retinue.engine.steps.reuse import UNKNOWN_OUTCOME
-from retinue.engine.steps.user_code import UserCode, digest_of
+from retinue.engine.steps.user_code import UserCode
 from retinue.models.repair import read_arguments
 from retinue.toolkit.adapters import as_tool
 from retinue.toolkit.injection import tool_runtime
