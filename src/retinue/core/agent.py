@@ -78,9 +78,9 @@ class Agent:
     """A specialist. Only the name and the description are needed."""
 
     name: Name
-    """What the supervisor and the other agents call it."""
+    """The name by which the supervisor and the other agents call this agent."""
     description: Text
-    """What it is for. The supervisor and its colleagues choose by this."""
+    """What the agent is for. The supervisor and its colleagues choose by this."""
     _: KW_ONLY
     instructions: Instructions = ""
     """A text for the system message, or `f(caller)`, which gives one for each task."""
@@ -92,43 +92,43 @@ class Agent:
     skills: Annotated[Sequence[Path], OneOrMany] = ()
     """A folder of skills in the Agent Skills format, or one skill's folder."""
     middleware: Annotated[Sequence[Any], CommasOrMany] = ()
-    """LangChain middleware that wraps its model calls or its tool calls."""
+    """LangChain middleware that wraps the agent's model calls or tool calls."""
     guards: Guards = field(default_factory=Guards)
-    """Functions that may change or refuse its `request` and its `answer`."""
+    """Functions that may change or refuse the agent's `request` and its `answer`."""
     approve: Annotated[Sequence[Any] | Approval, OneOrMany] = ()
     """The tools whose calls a person must approve."""
     repeatable: Words = ()
     """The tools that are safe to call again when a crash cut a call short, and may be polled."""
     reads: Folders = ("",)
-    """The folders of the workspace that it may read; all by default."""
+    """The folders of the workspace that the agent may read; all by default."""
     writes: Folders = ("",)
-    """The folders of the workspace that it may write to; all by default."""
+    """The folders of the workspace that the agent may write to; all by default."""
     remembers: Annotated[Sequence[Literal["agent", "team"]], CommasOrMany] = ()
-    """The scopes of memory, shared by all users, that it may write to."""
+    """The scopes of memory, shared by all users, that the agent may write to."""
     knowledge: Path | None = None
-    """A folder of documents that it searches in place of the team's."""
+    """A folder of documents that the agent searches in place of the team's."""
     keywords: Words = ()
-    """Words or phrases that route a request to it with no model call."""
+    """Words or phrases that route a request to the agent with no model call."""
     patterns: Annotated[Sequence[Text], OneOrMany] = ()
-    """Regular expressions that do the same."""
+    """Regular expressions that route a request to the agent with no model call."""
     examples: Annotated[Sequence[Text | Path], OneOrMany] = ()
-    """Requests that it should get, or files of them. Similar requests are routed to it."""
+    """Requests that the agent should get, or files of them. Similar requests are routed to it."""
     delegates_to: Words = ()
-    """The agents that it may give subtasks to, or "all". By default there are none."""
+    """The agents that this one may give subtasks to, or "all". By default there are none."""
     hands_off_to: Words = ("all",)
-    """The agents that it may pass a task to, or "all"."""
+    """The agents that this one may pass a task to, or "all"."""
     handoff_filter: Literal["findings", "note"] | Callable[[str, Sequence[str]], str] = "findings"
-    """What goes along when it hands off: note and findings, the note, or `f(note, findings)`."""
+    """What goes along with a handoff: note and findings, the note, or `f(note, findings)`."""
     result_type: Any = None
-    """The type of its answers: any that Pydantic can validate."""
+    """The type of the agent's answers: any that Pydantic can validate."""
     subscribes: Words = ()
-    """The topics whose messages it gets."""
+    """The topics whose messages the agent gets."""
     pool: Name | None = None
-    """A name that it shares with the agents that can stand in for it."""
+    """A name that the agent shares with the others that can stand in for it."""
     concurrency: PositiveInt | None = None
-    """The most calls that it has under way at once, across runs."""
+    """The most calls that the agent has under way at once, across runs."""
     rate: Rate | None = None
-    """The most model calls that it starts, such as "60/min", across runs."""
+    """The most model calls that the agent starts, such as "60/min", across runs."""
     graph: Any = None
     """A compiled LangGraph graph, LangChain agent or `Team` that does the work instead."""
     a2a: Annotated[Any, BeforeValidator(remote_agent, json_schema_input_type=str | RemoteAgent)] = (

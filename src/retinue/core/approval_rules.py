@@ -84,7 +84,7 @@ class ArgumentTest:
         )
 
     def holds(self, given: Any, kind: ParameterType) -> bool:
-        """For a list, whether it holds for any item."""
+        """Return whether the comparison is true of the value, or of any item of a list."""
         if isinstance(given, list | tuple | set | frozenset):
             if not given and self.sign != "==":
                 raise Undecided
@@ -151,7 +151,7 @@ class Condition:
         )
 
     def check(self, parameters: dict[str, Any]) -> None:
-        """Raise ConfigError unless it suits a tool whose arguments have this JSON Schema."""
+        """Raise ConfigError unless the rule suits a tool whose arguments have this JSON Schema."""
         kinds = parameter_types(parameters)
         for comparisons in self.alternatives:
             for comparison in comparisons:
@@ -161,7 +161,7 @@ class Condition:
                 comparison.check(kinds[comparison.argument])
 
     def holds(self, arguments: dict[str, Any], parameters: dict[str, Any]) -> bool:
-        """Raises if any of its comparisons cannot be evaluated."""
+        """Return whether the rule covers a call. Raises if a comparison cannot be evaluated."""
         self.check(parameters)  # an MCP server's tools are not known when the team is built
         kinds = parameter_types(parameters)
         outcomes = [
@@ -209,6 +209,6 @@ def _number(given: Any) -> Decimal:
 
 
 def _folded(text: str) -> str:
-    """Case, surrounding spaces and invisible characters make no other value."""
+    """Normalise a text. Case, surrounding spaces and invisible characters make no other value."""
     visible = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
     return "".join(visible).strip().casefold()

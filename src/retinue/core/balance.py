@@ -31,7 +31,7 @@ C = TypeVar("C", bound=Candidate)
 
 
 def least_loaded(candidates: Sequence[C]) -> C:
-    """Among equals, the one that was picked longest ago."""
+    """Pick the least loaded healthy candidate and, among equals, the one picked longest ago."""
     now = time.monotonic()
     best = min(candidates, key=lambda c: (c._resting_until > now, c.load, c._last_pick))
     best._last_pick = next(_picks)

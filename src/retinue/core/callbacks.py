@@ -6,7 +6,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 
 def inherited_handlers() -> list[object] | None:
-    """Those of the graph that this code runs in, tracers included. Outside one, None: not known."""
+    """Return the enclosing graph's callback handlers and tracers, or None outside a graph."""
     callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
     return getattr(callbacks, "handlers", None)
 

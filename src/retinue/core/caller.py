@@ -23,7 +23,7 @@ class Caller:
     agent: str
     """The name of the agent that holds that task."""
     idempotency_key: str
-    """The same if this very call is made again after a crash, and different for every other."""
+    """A key that is the same if this very call is made again after a crash, and else differs."""
     files: Mapping[str, Path]
     """The workspace's files that the agent may read. Their contents must not be changed."""
     user: str | None = None
@@ -50,7 +50,7 @@ class Caller:
         raise InputError("write_file would block the run here. Await awrite_file instead.")
 
     async def awrite_file(self, path: str, content: str | bytes) -> None:
-        """The same as `write_file`, on the caller's event loop."""
+        """Put `content` at `path` as `write_file` does, on the caller's event loop."""
         if not self._write:
             raise InputError("Only the caller of a task that is at work has a workspace.")
         await self._write(path, content.encode() if isinstance(content, str) else content)

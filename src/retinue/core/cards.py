@@ -22,7 +22,7 @@ MOST_SHOWN = 60
 
 
 def team_card(members: Sequence[tuple[str, str, Sequence[str]]]) -> str:
-    """Each member is a name, a description and its tools."""
+    """Draw a team from each member's name, description and tools."""
     boxes = [
         f'<div style="{_BOX};flex:1 1 160px"><b>{escape(name)}</b>'
         f"<div>{escape(one_line(about, 200))}</div>"

@@ -11,7 +11,7 @@ from retinue.core.record import RunRecord
 
 class FileChange(NamedTuple):
     path: str
-    """As the user's disk spells it."""
+    """The file's path, as the user's disk spells it."""
     before: File | None
     after: File | None
 
@@ -29,7 +29,7 @@ class FileChange(NamedTuple):
 
 
 def changes_of(journal: Sequence[Event]) -> list[FileChange]:
-    """One for each path that this run, and not another of its thread, wrote or deleted."""
+    """List the files that this run, and not another of its thread, wrote or deleted."""
     record, given, spellings = RunRecord.of(journal), dict[str, File](), dict[str, str]()
     for event in journal:
         if isinstance(event, RunStarted | RunResumed):

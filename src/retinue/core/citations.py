@@ -55,9 +55,9 @@ class Citation(NamedTuple):
     lead: str
     """The text up to the end of the file's name. A name with spaces has no clear start."""
     numbers: tuple[int, ...] = ()
-    """Of pages, slides or sheets. Empty for lines, and for a whole file."""
+    """The cited pages, slides or sheets. A citation of lines or of a whole file has none."""
     may_be_a_mention: bool = False
-    """Whether it is only a name in parentheses or a link, which need not claim a reading."""
+    """Whether the citation is only a name in parentheses or a link, and may claim no reading."""
 
     @property
     def name(self) -> str:
@@ -69,7 +69,7 @@ class Citation(NamedTuple):
         return self.lead.rfind("[") > self.lead.rfind("]")
 
     def among(self, paths: Iterable[str]) -> list[str]:
-        """The paths that it names, whole or by their ends. The longest match hides the others."""
+        """List the paths that the citation names, whole or by their ends. The longest wins."""
         lead = self.lead.casefold()
         leads = {lead, unquote(lead), lead.replace("/tmp/workspace/", "")}
         fits = {path: max(_fit(each, path.casefold()) for each in leads) for path in paths}
@@ -84,7 +84,7 @@ class Citation(NamedTuple):
 
 
 def has_pages(name: str) -> bool:
-    """Whether it is of a format that only documents have, unlike Markdown or HTML."""
+    """Return whether a file is of a format that only documents have, unlike Markdown or HTML."""
     return bool(_HAS_PAGES.search(name))
 
 
@@ -93,7 +93,7 @@ def can_be_cited(path: str) -> bool:
 
 
 def citations_in(text: str) -> Iterator[Citation]:
-    """A document's name with a place in it, in square brackets, or given as a source."""
+    """Yield each document that is named with a place, in square brackets, or as a source."""
     text = _CODE.sub("", text)
     lists = [range(*found.span()) for found in _LIST_OF_SOURCES.finditer(text)]
     for found in _SUFFIX.finditer(text):

@@ -10,7 +10,7 @@ _BUSY_THRESHOLD = 50_000
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """What an import makes lives for good, so it goes straight to the oldest generation."""
+    """Pause collection for an import, and move all that it made to the oldest generation."""
     if not gc.isenabled() or gc.get_freeze_count():  # the application manages the collector
         yield
         return

@@ -32,7 +32,7 @@ _SETTING = re.compile(
 
 
 def looks_like_a_key(value: str) -> bool:
-    """Placeholders such as "none" or "not-needed" are words that a run may well use."""
+    """Return whether a value may be a key. Placeholders such as "not-needed" are ordinary words."""
     if _PATH.match(value) and not _BASE_64.fullmatch(value):
         return False
     if re.fullmatch(r"[\d.,_]+", value):
@@ -49,7 +49,7 @@ def secrets_in_environment(environment: Mapping[str, str]) -> list[str]:
 def secrets_in_settings(
     settings: Iterable[tuple[str, str]], environment: Mapping[str, str]
 ) -> Iterator[str]:
-    """Those in a service's headers, variables and arguments, which may hold ${VARIABLE}."""
+    """Yield the secrets in a service's headers, variables and arguments, also behind ${NAME}."""
     for name, text in settings:
         if not (variables := _VARIABLE.findall(text)):
             yield from (secret for word in text.split() for secret in secrets_in(name, word))
@@ -97,7 +97,7 @@ def _is_random(text: str) -> bool:
 
 
 def _looks_like_a_password(value: str) -> bool:
-    """People choose shorter passwords than services choose keys."""
+    """Return whether a value may be a password, which people make shorter than a service's key."""
     if value.isdigit():
         return len(value) >= 8
     is_a_word = re.fullmatch(r"[a-z_-]+", value, re.IGNORECASE)

@@ -15,8 +15,8 @@ class Decision(BaseModel):
     agent: str | None = None
     """The specialist, or None if the request is left to the supervisor."""
     by: Tier | None = None
-    """The tier that picked it."""
+    """The tier that picked the specialist."""
     scores: dict[str, float] = {}
     """The likeliest agents by their examples, best first: the pick and its runners-up."""
     reason: str = ""
-    """Why, in a sentence."""
+    """The reason for the decision, in a sentence."""

@@ -2,7 +2,7 @@
 
 
 def encoding_of(content: bytes, *, is_whole: bool = True) -> str | None:
-    """The encoding in which to read and edit it, as chardet names it. None if it is binary."""
+    """Return the content's encoding as chardet names it, or None if the content is binary."""
     import chardet
 
     # All of it counts, since the first accent may be in the last line. Given more than
@@ -16,5 +16,5 @@ def encoding_of(content: bytes, *, is_whole: bool = True) -> str | None:
 
 
 def text_of(content: bytes) -> str:
-    """Its text, without a byte order mark. A byte that means nothing becomes U+FFFD."""
+    """Decode a file, without its byte order mark. A byte that means nothing becomes U+FFFD."""
     return content.decode(encoding_of(content) or "utf-8", "replace")

@@ -37,7 +37,7 @@ class StoreError(RetinueError):
 
 
 class Refused(Exception):
-    """A guard raises it to stop a task. For the root task, its message is the run's answer."""
+    """The error with which a guard stops a task. The root task's answer is then its message."""
 
 
 class Mistake(Exception):
@@ -49,7 +49,7 @@ class UnknownAgent(Mistake):
 
 
 def missing_extra(feature: str, extra: str) -> ConfigError:
-    """The error ends with a command, so that nothing is copied along with it."""
+    """Make the error for a missing extra. It ends with the command, so that is easy to copy."""
     from retinue.core.installation import Installation
 
     command = Installation.find().command(extra)

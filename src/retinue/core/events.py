@@ -24,28 +24,28 @@ class Event(BaseModel):
     """Something that happened in a run. `type` says what, and which other fields it has."""
 
     type: str
-    """Its kind, such as `token` or `tool_finished`."""
+    """The kind of event, such as `token` or `tool_finished`."""
     run: str = ""
-    """The id of its run."""
+    """The id of the event's run."""
     seq: int = 0
-    """Its place in the journal, from 1. Tokens and progress are not journaled, and have 0."""
+    """The event's place in the journal, from 1. Tokens and progress, never stored, have 0."""
     time: float = 0
-    """When it happened, in seconds since 1970."""
+    """The time of the event, in seconds since 1970."""
     task: str | None = None
-    """The id of the task that it belongs to, if any."""
+    """The id of the task that the event belongs to, if any."""
     parent: str | None = None
     """The id of that task's parent."""
     agent: str | None = None
     """The agent that held that task."""
     request_id: str | None = None
-    """For a signal, or an answer that came as its thread's next request, the id of that request."""
+    """The id of the request that brought the event, for a signal or an answer on the thread."""
 
 
 class Token(Event):
     type: Literal["token"] = "token"
     text: str
     offset: int = 0
-    """How many characters of its reply came before it."""
+    """How many characters of the reply came before this token."""
 
 
 class Progress(Event):
@@ -54,7 +54,7 @@ class Progress(Event):
     type: Literal["progress"] = "progress"
     data: Any = None
     name: str | None = None
-    """That of a custom event."""
+    """The name of the custom event, if the tool dispatched one."""
 
 
 Fleeting = Token | Progress
@@ -66,37 +66,39 @@ class RunStarted(Event):
     thread: str
     request: str
     limits: dict[str, Any] = {}
-    """Those that differ from the team's."""
+    """The run's limits that differ from the team's."""
     files: list[File] = []
     """The workspace as the run starts: what is attached, and what its thread left."""
     attached: list[str] | None = None
-    """The paths of those that are attached; None under a host, or from an earlier release."""
+    """The paths of the attached files, or None under a host or from an earlier release."""
     user: str | None = None
     owner: str | None = None
     login: str | None = None
-    """On the command line, the account that started it."""
+    """The account that started the run on the command line."""
     trial: str | None = None
-    """In a test, the id of one try of a case. Only its own runs recall what such a run remembers,
-    and routing learns nothing from it."""
+    """The id of one try of a test case, if the run belongs to one.
+
+    Only runs of the same try recall what this run remembers, and routing learns nothing from it.
+    """
     history: list[Exchange] = []
-    """With `has_own_history`, or from an earlier release under a host."""
+    """The exchanges before the request, if a chat client gave them or an older host kept them."""
     has_own_history: bool | None = None
     """Whether a chat client gave the history, for this run or for an earlier one on its thread."""
     instructions: str | None = None
     """The system messages of a host's thread, or of a chat client."""
     turn: str | None = None
-    """Under a host, a name for the thread's turn. A run and its forks have the same one."""
+    """The name of the thread's turn under a host. A run and its forks have the same one."""
     forked_from: str | None = None
     linked: list[Media] | None = None
-    """Under a host, the images and files that the thread's messages name by URL or by id."""
+    """The images and files that a host's messages name by URL or by id."""
     result_type: str | None = None
-    """The type that its answer must have; see `ResultType.reference`."""
+    """The type that the run's answer must have; see `ResultType.reference`."""
     has_deps: bool | None = None
-    """Whether it was given dependencies, which a resume must then give again."""
+    """Whether the run was given dependencies, which a resume must then give again."""
     stop: GuardStop | None = None
-    """Set if a guard did not pass the request."""
+    """Why a guard did not pass the request, if one did not."""
     wording: dict[str, Any] | None = None
-    """The texts that its team has replaced; see `Wording`."""
+    """The texts that the run's team has replaced; see `Wording`."""
     planned: bool = False
     map: MapJob | None = None
     team: str | None = None
@@ -108,19 +110,19 @@ class RunStarted(Event):
 
     @property
     def is_on_a_thread(self) -> bool:
-        """A run that is given no thread begins one of its own, under its id."""
+        """Whether the caller named a thread. Otherwise the run begins one under its own id."""
         return self.thread != self.run
 
 
 class RunResumed(Event):
     type: Literal["run_resumed"] = "run_resumed"
     files: list[File] = []
-    """What the other runs of its thread have written or attached since it last looked."""
+    """The files that the thread's other runs have written or attached since this run looked."""
     deleted: list[str] = []
-    """The paths that they have deleted."""
+    """The paths that the thread's other runs have deleted."""
     has_deps: bool | None = None
     concurrency: int | None = None
-    """For a map, how many rows are worked on at once from now on."""
+    """The number of a map's rows that are worked on at once from now on."""
     limits: dict[str, Any] = {}
     team: str | None = None
     model: str | None = None
@@ -140,7 +142,7 @@ class Checkpoints(BaseModel):
 
     snapshot: str
     gaps: list[tuple[int, int, int]] = []
-    """Where secrets were left out of it: each one's start, length and hint."""
+    """The start, length and hint of each secret that was left out of the snapshot."""
 
 
 class RecordedCall(BaseModel):
@@ -149,7 +151,7 @@ class RecordedCall(BaseModel):
     name: str
     arguments: dict[str, Any]
     result: str | None = None
-    """None if it was cut short, so that its outcome is unknown."""
+    """The call's result, or None if the call was cut short and its outcome is unknown."""
     images: list[Media] | None = None
     effects: ToolEffects | None = None
     inputs: dict[str, str] | None = None
@@ -166,7 +168,7 @@ class RunForked(Event):
 
 
 class InnerCallFinished(Event):
-    """Under a host, a team that works inside this run made a call that a fork must not repeat."""
+    """A team nested in this hosted run made a call that a fork must not repeat."""
 
     type: Literal["inner_call_finished"] = "inner_call_finished"
     call: RecordedCall
@@ -199,7 +201,7 @@ class RunEnded(Event):
 
 
 class RunHalted(Event):
-    """It reached a limit. Calls in flight are finished, and nothing more is begun."""
+    """The run reached a limit. Calls in flight are finished, and nothing more is begun."""
 
     type: Literal["run_halted"] = "run_halted"
     reason: str
@@ -214,24 +216,24 @@ class TaskCreated(Event):
     type: Literal["task_created"] = "task_created"
     brief: str
     label: str = ""
-    """Its id inside its plan."""
+    """The subtask's id inside its plan."""
     call: str | None = None
-    """The parent's call that waits for it; None when it came from Python."""
+    """The parent's call that waits for the task, or None if the task came from Python."""
     needs: list[str] = []
     rank: int = 0
-    """The length of the longest chain of work that waits for it."""
+    """The length of the longest chain of work that waits for the task."""
     checklist: list[str] = []
     checks: dict[str, str] | None = None
-    """The functions of its checklist: each one's reference, and what its agent is told of it."""
+    """The checklist's functions: each one's reference, and what the agent is told of it."""
     replaces: list[str] = []
     for_each: str | None = None
-    """The id of one of its needs, or a table's path. It is done by a subtask for each row."""
+    """The need or the table's path whose rows the task is done for, by one subtask each."""
     row: int | None = None
-    """Which of its parent's rows it is for, from 1."""
+    """The number of the parent's row that the task is for, from 1."""
     stop: GuardStop | None = None
-    """Set for a row that is not to be worked on."""
+    """Why the task's row is not to be worked on, if it is not."""
     continues: str | None = None
-    """A task that it replaces, which ran out of turns and whose turns it starts with."""
+    """A replaced task that ran out of turns, and whose turns this one starts with."""
     result_type: str | None = None
     settle: Literal["vote", "ask", "judge"] | None = None
 
@@ -245,7 +247,7 @@ class TaskChanged(Event):
 
 
 class TaskTaken(Event):
-    """On a cluster, a process took the task up. Whichever had it before can write no more."""
+    """A process of a cluster took the task up. The one that had it before can write no more."""
 
     type: Literal["task_taken"] = "task_taken"
     worker: str
@@ -271,9 +273,9 @@ class Briefed(Event):
     briefings: dict[str, str] = {}
     shortlist: list[str] | None = None
     window: int | None = None
-    """The tokens that its model reads at once. It is briefed again if that changes."""
+    """The tokens that the agent's model reads at once. A change briefs the agent again."""
     instructions: str | None = None
-    """Those that the agent's function gave."""
+    """The instructions that the agent's function gave, if it has one."""
     replaced: dict[Literal["request", "brief"], str] | None = None
     """The texts that the agent's own request guards have replaced."""
     media: list[Media] | None = None
@@ -309,7 +311,7 @@ class Summarised(Event):
     type: Literal["summarised"] = "summarised"
     of: Literal["task", "thread"]
     covers: int
-    """Up to which entry. For a thread it counts back from this run, and is negative."""
+    """The entry up to which the summary reaches. A thread's is negative, and counts back."""
     text: str
 
 
@@ -318,7 +320,7 @@ class ToolCall(BaseModel):
     name: str
     arguments: dict[str, Any] = {}
     problem: str | None = None
-    """Why it cannot be run as the model wrote it."""
+    """Why the call cannot be run as the model wrote it."""
 
 
 Purpose = Literal["turn", "wrapped", "middleware", "checklist", "summary", "graph", "lead"]
@@ -333,19 +335,19 @@ class PromptMessage(BaseModel):
 
 
 class ModelCalled(Event):
-    """The prompt is the first `kept` messages of the task's call before, and then `messages`."""
+    """A model was called. Its prompt is `kept` messages of the call before, then `messages`."""
 
     type: Literal["model_called"] = "model_called"
     model: str
     provider: str | None = None
-    """For a model object, whose name does not begin with it. Empty if it is not known."""
+    """The provider of a model object, whose name does not show it. It is empty if unknown."""
     purpose: Purpose = "turn"
     kept: int = 0
     messages: list[PromptMessage] = []
     tools: list[dict[str, Any]] | None = None
-    """None when they are as before."""
+    """The schemas of the tools on offer, or None if they are those of the call before."""
     reserved_tokens: int = 0
-    """Its share of the budget, until it is answered."""
+    """The tokens of the budget that the call holds until it is answered."""
     reserved_cost: float | None = None
 
 
@@ -363,14 +365,14 @@ class ModelReplied(Event):
     echo: dict[str, Any] = {}
     """Fields of the reply that the provider wants back, such as its reasoning."""
     input_tokens: int = 0
-    """All that the model read, cached or not."""
+    """The tokens that the model read, cached or not."""
     output_tokens: int = 0
     cached_tokens: int | None = None
-    """Of the input, those that the provider read from its cache."""
+    """The input tokens that the provider read from its cache."""
     cache_writes: dict[str, int] | None = None
-    """Those that it wrote to its cache, by how long it keeps them: "default" or "1h"."""
+    """The tokens that the provider wrote to its cache, by their lifetime: "default" or "1h"."""
     service_tier: str | None = None
-    """Such as "flex" or "priority", which have prices of their own."""
+    """The provider's tier, such as "flex" or "priority", which have prices of their own."""
     estimated: bool = False
     cost: float | None = None
     seconds: float = 0
@@ -402,13 +404,13 @@ class ModelFailed(Event):
     model: str
     error: str
     overflow: bool = False
-    """The prompt was too long, so the task's later ones are shorter."""
+    """Whether the prompt was too long, so that the task's later ones are shorter."""
     retry_in: float | None = None
     seconds: float = 0
     billed: ModelReplied | None = None
     """The tokens and the cost, if the provider reported them for a reply that it broke off."""
     abandoned: bool | None = None
-    """Middleware stopped waiting for it. It still counts, since the provider may charge for it."""
+    """Whether middleware stopped waiting for the call. It counts, since it may be charged."""
 
 
 class ToolStarted(Event):
@@ -439,11 +441,11 @@ class QuestionAsked(Event):
     question: Question
     call: str | None = None
     options: list[str] | None = None
-    """The choices that its text numbers, from 1."""
+    """The choices that the question's text numbers, from 1."""
     server: str | None = None
-    """For an approval, the MCP server whose tool it is."""
+    """The MCP server whose tool an approval is about."""
     interrupts: Literal["tool", "middleware"] | None = None
-    """Which of them called `interrupt`, which will return the answer."""
+    """The kind of code that called `interrupt`, which will return the answer."""
 
 
 class QuestionAnswered(Event):
@@ -455,15 +457,15 @@ class QuestionAnswered(Event):
     """Whether the answer was a value other than text, which `text` then holds as JSON."""
     approved: bool | None = None
     withdrawn: bool | None = None
-    """The person neither approved nor refused, so the same call may be asked about again."""
+    """Whether the person neither approved nor refused, so the call may be asked about again."""
     arguments: dict[str, Any] | None = None
-    """Those that the person changed."""
+    """The arguments that the person changed."""
     by: str | None = None
     """Who answered: a token's name, or what `resume(by=)` was given."""
     queued: bool = False
-    """Whether it came through a server's queue, where it counted from when it was accepted."""
+    """Whether the answer came through a server's queue, and so counted once it was accepted."""
     stop: GuardStop | None = None
-    """Set if a guard did not pass it. Then its task stops, and it is not journaled."""
+    """Why a guard did not pass the answer. Its task then stops, and the answer is not journaled."""
 
     def as_given(self) -> Any:
         """The answer in the form that `resume` takes."""
@@ -503,7 +505,7 @@ class AgentAdded(Event):
 
 
 class MessageSent(Event):
-    """To one task, to a topic's subscribers or, with neither, from the user to every task."""
+    """A message went to one task, to a topic's subscribers or, with neither, to every task."""
 
     type: Literal["message_sent"] = "message_sent"
     to: str | None = None
@@ -533,7 +535,7 @@ class ContextWritten(Event):
     value: Any = None
     """What was written. Under a reducer, that is only the new part."""
     replaces: bool | None = None
-    """Whether it is the whole value also under a reducer, as a person's edit is."""
+    """Whether the value is the whole one also under a reducer, as a person's edit is."""
 
 
 class FileWritten(Event):
@@ -553,7 +555,7 @@ class SourcesRead(Event):
     type: Literal["sources_read"] = "sources_read"
     sources: list[Source]
     unread: dict[str, str] = {}
-    """The documents that it could not read in full, each with why."""
+    """The documents that the tool could not read in full, each with why."""
 
     @classmethod
     def of(cls, sources: Iterable[Source], unread: dict[str, str]) -> "SourcesRead":
@@ -576,7 +578,7 @@ class FileDeleted(Event):
 
 
 class GraphCalledTool(Event):
-    """In a test, a specialist that is a graph called one of its LangChain tools."""
+    """A specialist that is a graph called one of its LangChain tools. Only tests journal this."""
 
     type: Literal["graph_called_tool"] = "graph_called_tool"
     tool: str
@@ -588,7 +590,7 @@ class GraphSaved(Event, Checkpoints):
 
     type: Literal["graph_saved"] = "graph_saved"
     unsaved_calls: dict[str, str | None] | None = None
-    """The tool calls that it had made in nodes that did not finish, by id, with any results."""
+    """The graph's tool calls in nodes that did not finish, by id, with any results."""
 
 
 class GraphPaused(Event, Checkpoints):
@@ -596,15 +598,15 @@ class GraphPaused(Event, Checkpoints):
 
     type: Literal["graph_paused"] = "graph_paused"
     snapshot: str = ""
-    """Unless it is empty, it stands in place of all that the graph has saved."""
+    """The saves that stand in place of all that the graph has saved, unless this is empty."""
     interrupts: dict[str, str]
-    """Question id to the graph's own id for it."""
+    """The graph's own id for each question, by the question's id."""
     reviews: list[str] = []
     """The interrupts that came from LangChain's `HumanInTheLoopMiddleware`."""
     team_runs: list[tuple[str, str]] = []
-    """The teams in it that began a run after that point, each with the run's id."""
+    """The teams in the graph that began a run after this point, each with the run's id."""
     missing: str | None = None
-    """What the teams in it left undone before that point."""
+    """What the teams in the graph left undone before this point."""
 
 
 class RemoteTaskSeen(Event):
@@ -615,9 +617,9 @@ class RemoteTaskSeen(Event):
     context: str = ""
     attempt: int = 1
     questions: dict[str, str] = {}
-    """Question id to the remote agent's own id for it, if it has one."""
+    """The remote agent's own id for each question, if it has one, by the question's id."""
     mark: str = ""
-    """Tells the status that asked them from a later one."""
+    """A mark that tells the status which asked these questions from a later one."""
     seconds: float = 0
 
 
@@ -630,7 +632,7 @@ class GraphReplied(Event):
     missing: str | None = None
     """What the answer lacks, if it is that of a team whose run was partial."""
     inner: Work | None = None
-    """For a nested team, what it needs of this answer on its thread's next turns."""
+    """The work behind a nested team's answer, which that team needs on the thread's next turns."""
     seconds: float = 0
 
 

@@ -40,7 +40,7 @@ class FileTable(UserDict[str, File]):
         return self._files_under[path] > 0
 
     def version(self, path: str, number: int | None) -> File | None:
-        """That version of a file, if this run has had it."""
+        """Return the file's version with that number, if this run has had it."""
         versions = (file for _, file in reversed(self._history.get(path, ())) if file)
         return next((file for file in versions if file.version == number), None)
 

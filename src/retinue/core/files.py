@@ -13,7 +13,7 @@ from retinue.core.text import clip, has_control_characters
 
 MAX_FILES = 10_000
 MAX_WRITTEN_BYTES = 1024**3
-"""All versions of all the files that one run's agents write."""
+"""The most bytes that one run's agents may write, over all versions of all files."""
 
 _LONGEST_PATH = 500
 _LONGEST_NAME_BYTES = 255
@@ -28,24 +28,26 @@ class File(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     path: str
-    """Its path in the workspace."""
+    """The file's path in the workspace."""
     version: int = 1
-    """Counts from 1, and grows with each write."""
+    """The file's version, which counts from 1 and grows with each write."""
     size: int
-    """In bytes."""
+    """The file's size in bytes."""
     digest: str
-    """The SHA-256 of its content."""
+    """The SHA-256 of the file's content."""
     author: str | None = None
-    """The agent that wrote it; None for a file that the user attached."""
+    """The agent that wrote the file, or None if the user attached it."""
     task: str | None = None
-    """The id of the task that wrote it."""
+    """The id of the task that wrote the file."""
     executable: Annotated[bool, _UNLESS_SET] = False
-    """Whether it can be run as a program."""
+    """Whether the file can be run as a program."""
     folder: Annotated[str | None, _UNLESS_SET] = None
-    """Stands for the attached folder that its path came with. No model is shown such a file until
-    one reads it."""
+    """The id of the attached folder that the file came with.
+
+    No model is shown such a file until one reads it.
+    """
     link: Annotated[str | None, _UNLESS_SET] = None
-    """If it is the copy of what a link in that folder leads to, the link's own text."""
+    """The text of the link, if the file is a copy of what a link in that folder leads to."""
     spelled: Annotated[str | None, _UNLESS_SET] = None
     """An attached file's path on the user's disk, if the workspace spells it in another way."""
 
@@ -67,5 +69,5 @@ def workspace_path(written: str) -> str:
 
 
 def within(path: str, folders: Sequence[str]) -> bool:
-    """The folder "" is the whole workspace."""
+    """Return whether the path lies in one of the folders. The folder "" is the whole workspace."""
     return any(not folder or f"{path}/".startswith(f"{folder}/") for folder in folders)

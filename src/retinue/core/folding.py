@@ -1,4 +1,4 @@
-"""One form for texts that a reader would call the same."""
+"""Normalising texts, so that two which a reader would call the same are equal."""
 
 import unicodedata
 
@@ -16,7 +16,7 @@ def compose(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The same for two texts that differ only in case, spacing or Unicode form."""
+    """Return a form that is equal for texts which differ only in case, spacing or Unicode form."""
     visible = compose(_INVISIBLE.sub("", text.replace("\u200b", " ")))
     lower = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
     # Turkish has two letters i, and lowering İ leaves a stray dot.

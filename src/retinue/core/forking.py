@@ -25,7 +25,7 @@ def around_fork(
     in_parent: Callable[[T], object] | None = None,
     in_child: Callable[[T], object],
 ) -> None:
-    """Like `os.register_at_fork`, but only for as long as `holder` lives."""
+    """Register hooks as `os.register_at_fork` does, but only for as long as `holder` lives."""
     _registered[holder] = _Hooks(before, in_parent, in_child)
 
 

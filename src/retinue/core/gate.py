@@ -20,7 +20,7 @@ class Gate:
     ) -> None:
         """Processes that share a database share the rates of their gates that have one `name`."""
         self.load = 0
-        """How many are inside or waiting."""
+        """The number of callers that are inside or waiting."""
         self.concurrency = concurrency
         self._inside = 0
         self._waiting: deque[Future[None]] = deque()

@@ -26,7 +26,10 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 @settings
 class Guards:
-    """Each is `f(text)` or `f(text, caller)`. It returns None or another text, or refuses."""
+    """The guards of a team or an agent.
+
+    Each is `f(text)` or `f(text, caller)`, and returns None or another text, or refuses.
+    """
 
     _: KW_ONLY
     request: Annotated[Sequence[Guard], OneOrMany] = ()
@@ -41,7 +44,7 @@ class GuardStop(BaseModel, frozen=True):
 
     reason: str
     answer: str | None = None
-    """The message of its `Refused`. A guard that crashed has none."""
+    """The message of the guard's `Refused`. A guard that crashed has none."""
 
 
 async def pass_guards(

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, TypeAdapter
 
 
 def hint_of(function: Callable[..., Any], parameter: str) -> Any:
-    """One parameter's hint, whatever the others name. Raises `NameError` if it is unknown."""
+    """Resolve one parameter's hint, even if others cannot be. Raises `NameError` if unknown."""
     written = getattr(function, "__annotations__", {}).get(parameter, Any)
     names = getattr(inspect.unwrap(function), "__globals__", {})
     alone = SimpleNamespace(__annotations__={parameter: written})
@@ -21,7 +21,7 @@ def hint_of(function: Callable[..., Any], parameter: str) -> Any:
 
 
 def for_pydantic(hint: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Before Python 3.12, Pydantic takes only the `TypedDict` of typing_extensions."""
+    """Copy a hint with the `TypedDict` of typing_extensions, which Pydantic needs before 3.12."""
     if typing.is_typeddict(hint):
         if hint in within:  # its copy is not yet made
             return Annotated[dict, AfterValidator(lambda v: _adapter(hint).validate_python(v))]

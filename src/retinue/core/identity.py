@@ -1,4 +1,4 @@
-"""Whose run it is. That is set where a request enters, and goes wherever the run goes."""
+"""A run's owner and user. They are set where a request enters, and go wherever the run goes."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -36,13 +36,13 @@ class Forgotten(BaseModel):
     runs: int = 0
     """How many runs were removed."""
     files: int = 0
-    """How many files."""
+    """How many files were removed."""
     memories: int = 0
-    """How many memories."""
+    """How many memories were removed."""
     examples: int = 0
-    """How many learned examples."""
+    """How many learned examples were removed."""
     schedules: int = 0
-    """How many schedules."""
+    """How many schedules were removed."""
 
 
 def sole_owner(subject: str, owners: Iterable[str | None]) -> str | None:

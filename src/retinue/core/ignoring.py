@@ -34,7 +34,7 @@ def is_never_kept(name: str) -> bool:
 
 
 def holds_secrets(name: str) -> bool:
-    """Whether it is `.env` or its kin, such as `.env.local` or `prod.env`, and no template."""
+    """Return whether a file is `.env` or like it, such as `prod.env`, and is no template."""
     name = name.casefold()
     if name.endswith(".env"):
         return not f".{name.removesuffix('.env')}".endswith(_TEMPLATES)
@@ -46,11 +46,11 @@ class _IgnoreRule(NamedTuple):
     ignores: bool
     only_folders: bool
     is_anchored: bool
-    """Whether it is for a whole path from its file's folder, and not for a name at any depth."""
+    """Whether the rule is for a whole path from its file's folder, not a name at any depth."""
 
 
 class _IgnoreRules:
-    """Those of one file. Most paths match none, which two searches show."""
+    """The rules of one `.gitignore`. Most paths match none, which two searches show."""
 
     def __init__(self, rules: list[_IgnoreRule]) -> None:
         self._last_first = [(rule, regex.compile(rule.pattern)) for rule in reversed(rules)]
@@ -77,7 +77,7 @@ class GitIgnores:
         self._name_folder = cache(self.name)
 
     def name(self, path: str) -> bool:
-        """Whether they name it. A folder's path ends in a slash. The nearest, last rule decides."""
+        """Return whether the nearest, last rule ignores a path. A folder's ends in a slash."""
         is_folder, path = path.endswith("/"), path.removesuffix("/")
         folders = [f"{folder}/" for folder in folders_of(path)]
         if folders and self._name_folder(folders[-1]):

@@ -20,7 +20,7 @@ from urllib.request import url2pathname
 class Installation:
     version: str = ""
     url: str | None = None
-    """As pip takes it, with no credentials. None if it came from someone's own index."""
+    """The origin as pip takes it, without credentials, or None for someone's own index."""
     path: Path | None = None
     """The folder, wheel or repository, if that was on this machine."""
     is_editable: bool = False
@@ -43,7 +43,7 @@ class Installation:
 
     @property
     def is_gone(self) -> bool:
-        """Whether what it was installed from has since been moved or deleted."""
+        """Whether the place that Retinue was installed from has since been moved or deleted."""
         return self.path is not None and not os.path.exists(self.path)  # noqa: PTH110 - never raises
 
     def requirement(self, extras: str) -> str:

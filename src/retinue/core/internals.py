@@ -69,7 +69,10 @@ def as_in_a_node(runtime: Runtime[Any], answers: Sequence[Any]) -> dict[str, Any
 
 
 def runtime_in(configurable: Mapping[str, Any]) -> Runtime[Any]:
-    """That of the graph whose node has this config. `get_runtime` reads only the current one."""
+    """Return the runtime of the graph whose node has this config.
+
+    `get_runtime` can read only the current graph's.
+    """
     found: Runtime[Any] = configurable.get(_RUNTIME) or Runtime()
     return found
 
@@ -88,7 +91,7 @@ async def drop_bare_answer() -> None:
 
 
 def request_time(configurable: Mapping[str, Any]) -> float:
-    """When a LangGraph server received the request, which it may have queued. Else infinity."""
+    """Return when a LangGraph server received the request, or infinity without a server."""
     return float(configurable.get("__request_start_time_ms__", math.inf) + 1) / 1000
 
 

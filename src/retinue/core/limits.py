@@ -20,7 +20,7 @@ MAX_PLAN_SUBTASKS = 20_000
 MAX_ATTACHMENT_BYTES = 2 * 1024**3
 MAX_NESTING = 40
 MAX_DIGITS = 4_000
-"""In an integer. Python and Pydantic read none of over 4,300."""
+"""The most digits in an integer. Python and Pydantic read none of over 4,300."""
 
 
 class _Unstated(float):
@@ -28,7 +28,7 @@ class _Unstated(float):
 
 
 class _UnstatedCount(int):
-    """Likewise."""
+    """A default count, as opposed to the same count given by the user."""
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -59,7 +59,7 @@ class Limits:
     tokens: Count = _UnstatedCount(5_000_000)
     """The most tokens, read and written together."""
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
-    """The most that it may cost, in US dollars."""
+    """The most that the run may cost, in US dollars."""
     depth: Count = 6
     """How many levels of subtasks there may be."""
     subtasks: Count = _UnstatedCount(200)
@@ -69,11 +69,11 @@ class Limits:
     turns: Positive = 25
     """The most model turns in one task."""
     deadline: Duration = None
-    """Time on the clock, less the time spent paused."""
+    """The longest that the run may take on the clock, less the time spent paused."""
 
 
 def limits_for_rows(limits: Limits, rows: int) -> dict[str, int]:
-    """Those that were left at their defaults, grown so that each row still has a ceiling."""
+    """Grow the limits that were left at their defaults, so that each row still has a ceiling."""
     for_each = {"model_calls": limits.turns, "tokens": 250_000, "subtasks": 10}
     return {
         name: default + rows * more
@@ -86,7 +86,7 @@ def limits_for_rows(limits: Limits, rows: int) -> dict[str, int]:
 class Orchestration:
     _: KW_ONLY
     engine: EngineName | None = None
-    """The first two run in this process, and temporal on workers. By default, RETINUE_ENGINE."""
+    """With temporal, tasks run on workers, and else in this process. By default, RETINUE_ENGINE."""
     max_agents: Positive = 16
     """The most tasks of one run that are at work at once."""
     timeout: Duration = _Unstated(600)
@@ -101,7 +101,7 @@ class Orchestration:
     """How often a worker tells Temporal that it is at work. Five missed mean that it is lost."""
 
     def timeout_for(self, *, embedded: bool) -> float | None:
-        """The embedded model is too slow for any default."""
+        """Return a task's timeout. The embedded model is too slow to be given a default."""
         return None if embedded and isinstance(self.timeout, _Unstated) else self.timeout
 
     def on_workers(self) -> bool:

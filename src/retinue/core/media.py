@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 PDF = "application/pdf"
 MAX_IMAGE_BYTES = 3_750_000
-"""In base 64 that is 5 MB, which is Anthropic's and Bedrock's limit."""
+"""The largest image that is sent. Its base 64 takes 5 MB, Anthropic's and Bedrock's limit."""
 MAX_PDF_BYTES = 10_000_000
 MAX_IN_RESULTS = 5
-"""In one tool's result, and in all the results of one prompt."""
+"""The most images and PDFs in one tool's result, and in all the results of one prompt."""
 MAX_ATTACHED = 20
 MAX_ATTACHED_BYTES = 15_000_000
-"""In base 64 that is 20 MB, which is the most that Gemini takes in a request."""
+"""The most attached bytes in a prompt. Their base 64 takes 20 MB, which is Gemini's limit."""
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n",
@@ -35,11 +35,11 @@ class Media(BaseModel, frozen=True):
     digest: str = ""
     media_type: str = ""
     name: str | None = None
-    """Its path, if it is a file of the workspace."""
+    """The file's path, if it is a file of the workspace."""
     as_text: bool | None = None
-    """Whether it is a PDF that is too large to be sent as it is."""
+    """Whether the file is a PDF that is too large to be sent as it is."""
     block: dict[str, Any] | None = None
-    """In place of a digest, a content block that names a URL or a provider's own file."""
+    """A content block that names a URL or a provider's own file, in place of a digest."""
 
 
 class Content(NamedTuple):
@@ -49,7 +49,7 @@ class Content(NamedTuple):
 
 
 def media_type_of(start: bytes) -> str | None:
-    """By its first bytes, since providers refuse an image whose stated type is not its own."""
+    """Tell a file's type by its first bytes. Providers refuse an image of a misstated type."""
     return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
 
 

@@ -9,10 +9,10 @@ _IGNORED = str.maketrans("", "", "-_\"'`‘’“”«»*‐‑–")
 
 
 def new_id() -> str:
-    """For a run or a thread that was given none."""
+    """Make an id for a run or a thread that was given none."""
     return uuid.uuid4().hex[:12]
 
 
 def name_key(name: str) -> str:
-    """The same for two spellings that differ only in case, spaces, hyphens or quotes."""
+    """Return a key that is equal for names which differ only in case, spaces, hyphens or quotes."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().translate(_IGNORED).split())

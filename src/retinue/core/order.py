@@ -15,21 +15,21 @@ class Order(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
-    """That of the run that it becomes."""
+    """The id of the run that the order becomes."""
     thread: str
     request: str
     user: str | None = None
     owner: str | None = None
-    """Owners share no thread, workspace or memory."""
+    """The server's token that made the request. Owners share no thread, workspace or memory."""
     login: str | None = None
-    """On the command line, the account that gave it."""
+    """The account that gave the order on the command line."""
     trial: str | None = None
     """See `RunStarted.trial`."""
     files: list[File] = []
-    """Their contents are in the store already."""
+    """The attached files, whose contents are in the store already."""
     context: dict[str, Any] = {}
     given_keys: list[str] | None = None
-    """Those of `context` that its caller gave. The others follow the thread; None means none do."""
+    """The keys of `context` that the caller gave. The others follow the thread, unless None."""
     limits: dict[str, Any] = {}
     result_type: str | None = None
     """See `ResultType.reference`."""
@@ -39,7 +39,7 @@ class Order(BaseModel):
     instructions: str | None = None
     """A chat client's system messages."""
     stop: GuardStop | None = None
-    """Set if a guard did not pass the request, which is then not kept."""
+    """Why a guard did not pass the request, which is then not kept."""
 
     @property
     def identity(self) -> Identity:

@@ -53,7 +53,7 @@ def what_is_missing(task: TaskRecord) -> str | None:
 
 
 def rows_not_done(rows: Sequence[TaskRecord]) -> str:
-    """Counted by cause, since there may be thousands."""
+    """Describe the rows that did not finish, counted by cause, since there may be thousands."""
     causes: dict[str, list[str]] = {}
     for row in rows:
         cause = (
@@ -108,5 +108,5 @@ def _named(tasks: Iterable[TaskRecord]) -> Iterator[str]:
 
 
 def _is_guarded(task: TaskRecord) -> bool:
-    """Then no answer may quote its brief or its error, which no guard has seen."""
+    """Return whether a guard covers the task, so that no answer may quote its brief or error."""
     return any(each.guarded for each in task.lineage())

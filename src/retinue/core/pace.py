@@ -27,7 +27,7 @@ class Pace:
         self._rate = self._next_start = 0.0
         self._set_at, self._boldness = float("-inf"), 0.0
         self._before: tuple[float, float] | None = None
-        """If the last change slowed it down, the rate and the share of refusals until then."""
+        """The rate and the share of refusals before the last change, if that slowed calls."""
 
     def wait(self, now: float) -> float:
         """How long a call must wait for its turn. It then counts as started."""

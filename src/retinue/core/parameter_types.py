@@ -23,7 +23,7 @@ class ParameterType:
     options: list[str] = field(default_factory=list)
     is_list: bool = False
     format: str | None = None
-    """What its text stands for, such as "date" or "uri"."""
+    """What the parameter's text stands for, such as "date" or "uri"."""
 
     def __str__(self) -> str:
         kinds = {

@@ -56,25 +56,25 @@ def _usable_type(kind: Any) -> Any:
 @settings
 class Subtask:
     id: Id
-    """Unique in its plan."""
+    """The subtask's name, which is unique in its plan."""
     agent: Id
-    """The agent or pool that does it."""
+    """The agent or pool that does the subtask."""
     task: Brief
     """What that agent is to do."""
     _: KW_ONLY
     needs: Annotated[Sequence[Id], OneOrMany] = ()
-    """The ids of the subtasks whose results it waits for."""
+    """The ids of the subtasks whose results this one waits for."""
     checklist: Annotated[Sequence[ChecklistItem], OneOrMany, Field(max_length=50)] = ()
-    """What must be true before it counts as done: texts, "$ commands" and functions."""
+    """What must be true before the subtask counts as done: texts, "$ commands" and functions."""
     replaces: Annotated[Sequence[Id], OneOrMany] = ()
     """The ids of earlier subtasks that did not finish, and whose work it does instead."""
     for_each: Annotated[str, StringConstraints(min_length=1, max_length=500)] | None = None
     """A table in the workspace, or the id of a subtask whose result is a list. The task is then
     done for each row, with `{column}` or `{item}` filled in."""
     result_type: Annotated[Any, AfterValidator(_usable_type)] = None
-    """The type that its result must have."""
+    """The type that the subtask's result must have."""
     settle: Literal["vote", "ask", "judge"] | None = None
-    """How it picks among the answers of its needs; see `Plan.poll`."""
+    """How the subtask picks among the answers of its needs; see `Plan.poll`."""
 
 
 Step = Subtask | tuple[str, str]
@@ -85,7 +85,7 @@ class Plan:
     """Any graph of subtasks. Each starts as soon as its own needs are done."""
 
     subtasks: Annotated[Sequence[Subtask], Field(min_length=1, max_length=MAX_PLAN_SUBTASKS)]
-    """They may be in any order, since each names those that it needs."""
+    """The subtasks, in any order, since each names those that it needs."""
 
     def __post_init__(self) -> None:
         ids = Counter(subtask.id for subtask in self.subtasks)
@@ -161,7 +161,7 @@ def _as_subtasks(steps: Sequence[Step]) -> list[Subtask]:
 
 
 def chain_lengths(needs: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """For each id, the length of the longest chain that starts with it."""
+    """Map each id to the length of the longest chain of subtasks that starts with it."""
     try:
         order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:

@@ -12,7 +12,7 @@ BESIDE = "-files"
 
 
 def private_folder(folder: Path) -> Path:
-    """Create it, and any folder above it that is missing. One that exists is left as it is."""
+    """Create a private folder, and any above it that is missing. An existing one is left alone."""
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
     for each in reversed(missing):
         each.mkdir(mode=0o700, exist_ok=True)
@@ -22,7 +22,7 @@ def private_folder(folder: Path) -> Path:
 
 
 def private_file(path: Path) -> Path:
-    """Create it empty. One that exists is not opened, since closing it would drop its locks."""
+    """Create a private file. One that exists is not opened, as closing would drop its locks."""
     private_folder(path.parent)
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
@@ -30,14 +30,14 @@ def private_file(path: Path) -> Path:
 
 
 def make_private(folder: Path) -> None:
-    """For a folder that holds nothing but Retinue's own files."""
+    """Hide a folder from other accounts and from git. It must hold only Retinue's own files."""
     folder.chmod(0o700)
     if not (ignored := folder / ".gitignore").exists():
         private_file(ignored).write_text("*\n")
 
 
 def is_part_of_a_store(path: str) -> bool:
-    """Whether it is a store's SQLite file or a log of that, whatever the store is called."""
+    """Return whether a path is a store's SQLite file or its log, whatever the store is called."""
     mark = re.sub(r"-(?:wal|shm|journal)$", "", path) + f"{BESIDE}/.gitignore"
     return os.path.isfile(mark) and os.path.getsize(mark) == len("*\n")  # noqa: PTH113, PTH202
 

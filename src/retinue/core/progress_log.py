@@ -4,7 +4,7 @@ import logging
 import time
 
 progress_log = logging.getLogger("retinue.progress")
-"""Its lines are at INFO, which the command line shows."""
+"""The logger for progress lines. They are at INFO, which the command line shows."""
 
 _FIRST_GAP_SECONDS = 15
 _LONGEST_GAP_SECONDS = 3600

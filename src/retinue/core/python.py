@@ -35,12 +35,12 @@ class Python:
     environment: Annotated[Path, AfterValidator(_with_a_python)] | None = None
     """The virtual environment that code and commands run in. By default, Retinue's own."""
     timeout: Duration = 60
-    """For one call."""
+    """The longest that one call may take."""
     memory: Size = ByteSize(2_000_000_000)
     processes: Annotated[int, Field(ge=1, le=100_000)] = 64
-    """At once, counting threads."""
+    """The most processes that may run at once, counting threads."""
     output: Annotated[int, Field(ge=100)] = 100_000
     """The bytes that are kept of what one call prints."""
     file_size: Size = ByteSize(100_000_000)
     disk: Size = ByteSize(500_000_000)
-    """All that the code writes, temporary files included."""
+    """The most that the code may write in all, temporary files included."""

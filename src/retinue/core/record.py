@@ -1,4 +1,4 @@
-"""Where a run stands: its journal, folded one event at a time."""
+"""A run's record, which is its journal folded one event at a time."""
 
 import json
 from collections import Counter
@@ -33,15 +33,15 @@ class RunRecord:
         self.reason: str | None = None
         self.halted: str | None = None
         self.partial: PartialAnswer | None = None
-        """The answer that it had when it was last partial, unless it has since been done."""
+        """The answer that the run had when it was last partial, unless it has since been done."""
         self.attempt = 1
-        """How many times it has been started or resumed."""
+        """How many times the run has been started or resumed."""
         self.limits = dict(started.limits)
         self.concurrency = started.map.concurrency if started.map else None
         self.team, self.model = started.team, started.model
         self.has_deps = bool(started.has_deps)
         self.holders: dict[str, None] = {}
-        """Each agent that has held one of its tasks, in order."""
+        """The agents that have held one of the run's tasks, in order."""
         self.kinds_asked: set[str] = set()
         self.routes: list[events.Routed] = []
         self.tasks: dict[str, TaskRecord] = {}
@@ -51,29 +51,29 @@ class RunRecord:
         """The approvals that a person refused."""
         self.agents: list[events.AgentAdded] = []
         self.founders: dict[str, str] = {}
-        """For each created agent, the declared one that it descends from."""
+        """The declared agent that each created agent descends from."""
         self.published: list[events.MessageSent] = []
         self.user_messages: list[events.MessageSent] = []
         self.requests: dict[str, events.Event] = {}
-        """For each request that has reached it since it began, the first event of that."""
+        """The first event of each outside request that has reached the run, by the request's id."""
         self.asked_which: events.AskedWhich | None = None
         self.messages_between: Counter[frozenset[str]] = Counter()
         self.context: dict[str, list[events.ContextWritten]] = {}
         self.context_values: dict[str, tuple[int, Any]] = {}
-        """For `ContextKeys`: each key's value after so many of its writes."""
+        """The cache of `ContextKeys`: how many of each key's writes are folded, and their value."""
         self.assigned: set[str] = set()
         """The members of pools that have had a task."""
         self.steps: list[events.StepBegan] = []
         self.recorded_calls: dict[int, events.RecordedCall] = {}
-        """In a fork, the calls that it has not yet come to, by their index."""
+        """The calls of a fork's original that the fork has not yet come to, by their index."""
         self.inherited = set(started.files)
         self.files = FileTable(started.files)
         self.last_versions = {file.path: file.version for file in started.files}
         self.files_changed: dict[str, float] = {}
-        """When each path was last written or deleted."""
+        """The time at which each path was last written or deleted."""
         self.bytes_written = 0
         self.sources: dict[Source, None] = {}
-        """The places that its agents were shown, in order."""
+        """The places that the run's agents were shown, in order."""
         self.unread: dict[str, str] = {}
         self.recap: events.Summarised | None = None
         self.usage = Usage()
@@ -86,7 +86,7 @@ class RunRecord:
         """The most tokens in one call."""
         self.length = 1
         self.turned_at = 1
-        """The number of the event with which it last began, resumed or came to rest."""
+        """The number of the event with which the run last began, resumed or came to rest."""
         self.active_seconds = 0.0
         self._last_time = 0.0
 
@@ -116,12 +116,12 @@ class RunRecord:
 
     @property
     def is_over(self) -> bool:
-        """Whether it has run its course, rather than been paused or cut short."""
+        """Whether the run has run its course, rather than been paused or cut short."""
         return bool(self.halted and self.status == "stopped") or not self.root.can_go_on
 
     @property
     def is_unblocked(self) -> bool:
-        """Whether it is paused, though the tasks that asked have since been cancelled."""
+        """Whether the run is paused, though the tasks that asked have since been cancelled."""
         return self.status == "needs_input" and not self.open_questions()
 
     def works_on_rows(self, task: TaskRecord) -> bool:
@@ -131,7 +131,7 @@ class RunRecord:
         return [*self.recorded_calls.values()]
 
     def founder(self, agent: str) -> str:
-        """The declared agent whose grants and workers it has: itself, or an ancestor."""
+        """Return the agent, or the declared ancestor whose grants and workers it has."""
         return self.founders.get(agent, agent)
 
     def written_files(self) -> list[File]:
@@ -150,7 +150,7 @@ class RunRecord:
         ]
 
     def replies(self) -> list[str]:
-        """The ids of the thread's later requests that it took as answers."""
+        """List the ids of the thread's later requests that this run took as answers."""
         kinds = (events.QuestionAnswered, events.AskedWhich)
         return [id for id, event in self.requests.items() if isinstance(event, kinds)]
 
@@ -222,7 +222,7 @@ class RunRecord:
                 task.reopen()
 
     def _fork(self, event: events.RunForked) -> None:
-        """An approval is never carried over to a call that may be made again."""
+        """Take the original's calls, and reopen each approval whose call may be made again."""
         self.recorded_calls = dict(enumerate(event.calls))
         for task in self.tasks.values():
             for call in task.pending_calls:

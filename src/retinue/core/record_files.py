@@ -17,7 +17,7 @@ _OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*(?=[\r\n])")
 
 
 def read_text(path: Path) -> str:
-    """With \\n for every line break, and without a fence. Raises `InputError`."""
+    """Read a text file, with \\n for every line break and no fence. Raises `InputError`."""
     try:
         with path.open("rb") as file:
             data = file.read((MAX_MEGABYTES << 20) + 1)
@@ -31,7 +31,7 @@ def read_text(path: Path) -> str:
 
 
 def unwrapped(text: str) -> str:
-    """Without what programs put around a text: byte order marks, padding, or a Markdown fence."""
+    """Strip what programs put around a text: byte order marks, padding, or a Markdown fence."""
     return _without_fence(text.lstrip("\ufeff").rstrip("\0\x1a"))
 
 
@@ -46,7 +46,7 @@ def _without_fence(text: str) -> str:
 
 
 def json_values(content: str, example: str) -> Iterator[tuple[int, Any]]:
-    """Each value and its line, whether they stand one after another or in a list."""
+    """Yield each JSON value with its line, whether they follow each other or are in a list."""
     decoder, line, position = json.JSONDecoder(), 1, 0
     while position < len(content):
         if content[position] in " \t\r\n,[]":

@@ -13,7 +13,7 @@ _importing = threading.RLock()
 
 
 def load_reference(reference: str, folder: Path | None = None) -> Any:
-    """Import it, looking in `folder` first."""
+    """Import the object that a reference names, looking in `folder` first."""
     module_name, _, attribute = (part.strip() for part in reference.rpartition(":"))
     if not module_name or not attribute:
         raise ConfigError(f'{reference!r} does not have the form "module:name"')

@@ -21,7 +21,7 @@ class Reservations:
             self._count(held.pop(0), -1)
 
     def release_all(self, task: str) -> None:
-        """Its calls were cut short, so no reply will come to release them."""
+        """Release the shares of a task whose calls were cut short, since no reply will come."""
         for call in self._by_task.pop(task, ()):
             self._count(call, -1)
 

@@ -45,7 +45,7 @@ class ResultType:
         self._takes_text = self.schema.get("type") == "string"
         digest = hashlib.sha256(as_json(self.schema).encode()).hexdigest()[:8]
         self.reference = f"{as_json(_described(kind))}#{digest}"
-        """What the journal holds. The digest tells apart two classes of one name."""
+        """The type's name in the journal. The digest tells apart two classes of one name."""
 
     def read(self, reply: str) -> tuple[str, Any]:
         """The reply's JSON, and its validated data. Raises `ValueError`, with words for a model."""
@@ -62,14 +62,14 @@ class ResultType:
         return text, data
 
     def instance(self, text: str) -> Any:
-        """For a type whose values are texts, the quotes may be left out."""
+        """Validate JSON as this type. If its values are texts, the quotes may be left out."""
         return self._adapter.validate_json(
             as_json(text) if self._takes_text and not _is_quoted(text) else text
         )
 
 
 def as_result_type(kind: Any) -> ResultType:
-    """Raises `ConfigError` if Pydantic cannot validate it."""
+    """Wrap a type as a `ResultType`. Raises `ConfigError` if Pydantic cannot validate it."""
     if isinstance(kind, ResultType):
         return kind
     try:

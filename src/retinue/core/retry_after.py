@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 
 def asked_delay(headers: Mapping[str, str]) -> float:
-    """In seconds, whether it gave a number or a date. It is 0 if it gave neither."""
+    """Return the seconds that the headers ask for, as a number or a date, or else 0."""
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

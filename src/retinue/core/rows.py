@@ -24,7 +24,7 @@ class MapJob(BaseModel, frozen=True):
     agent: str
     rows: int
     digest: str
-    """That of its `RowBriefs`, which lie with the files' contents."""
+    """The digest of the map's `RowBriefs`, which are stored with the files' contents."""
     fingerprint: str
     """Tells this table, task and agent from any others."""
     concurrency: int | None = None
@@ -36,7 +36,7 @@ class RowBriefs(BaseModel):
     version: Literal[1] = 1
     briefs: list[str]
     stops: dict[int, GuardStop] = {}
-    """By its place, why a row is not to be worked on."""
+    """The reason why a row is not to be worked on, by the row's place."""
     notes: list[str] = Field([], exclude=True)
     """What the reader left out of the table, or had doubts about."""
 
@@ -74,12 +74,12 @@ class RowTemplate:
             self._parts += [before, names.index(name) if is_a_column else found[1] or found[0]]
         self._parts.append(task[end:])
         self.used = sorted({part for part in self._parts if isinstance(part, int)})
-        """The places of the columns that it names."""
+        """The places of the columns that the task names."""
 
     def fill(self, row: Sequence[Any], as_text: Callable[[Any], str]) -> str:
         return "".join(p if isinstance(p, str) else as_text(row[p]) for p in self._parts)
 
 
 def _as_typed(name: str) -> str:
-    """A header can have line breaks, odd spaces and loose accents, which nobody would type."""
+    """Normalise a header's line breaks, odd spaces and loose accents, which nobody would type."""
     return " ".join(unicodedata.normalize("NFC", name).split())

@@ -32,19 +32,19 @@ class _Frozen(BaseModel):
 
 
 class Route(_Frozen):
-    """Where a request went first."""
+    """The first specialist that a request went to, and how it was chosen."""
 
     agent: str
-    """The specialist that got it."""
+    """The specialist that got the request."""
     by: Tier
-    """The tier that decided that."""
+    """The tier that chose the specialist."""
 
 
 class Question(_Frozen):
     """Something that a run has asked a person, and waits for."""
 
     id: str
-    """What to give its answer under, such as `q1`."""
+    """The id under which to give the question's answer, such as `q1`."""
     task: str
     """The id of the task that waits."""
     agent: str
@@ -54,38 +54,38 @@ class Question(_Frozen):
     text: str
     """What to show the person."""
     tool: str | None = None
-    """For an approval, the tool that would be called."""
+    """The tool that an approval is about."""
     arguments: dict[str, Any] | None = None
-    """For an approval, the arguments that the tool would get."""
+    """The arguments that an approval's tool would get."""
     value: Any = None
     """What a tool or a graph gave to LangGraph's `interrupt`."""
     explicit: bool = False
-    """Whether a tool or middleware waits for it. The thread's next request never answers that."""
+    """Whether a tool or middleware waits for the answer, which the next request never gives."""
 
 
 class Task(_Frozen):
     """One piece of a run's work, which one agent holds at a time."""
 
     id: str
-    """Its name within the run. The first task is `root`."""
+    """The task's name within the run. The first task is `root`."""
     parent: str | None
-    """The id of the task that delegated it."""
+    """The id of the task that delegated this one."""
     agent: str
-    """The agent that holds it now."""
+    """The agent that holds the task now."""
     status: TaskStatus
-    """Where it stands."""
+    """The task's status, such as `running` or `done`."""
     brief: str
-    """What it was asked to do."""
+    """What the task's agent was asked to do."""
     needs: list[str]
-    """The ids of the tasks whose results it waits for."""
+    """The ids of the tasks whose results this one waits for."""
     result: str | None
-    """Its answer."""
+    """The task's answer."""
     data: Any
-    """That answer as JSON values, if it has a result type."""
+    """The task's answer as JSON values, if it has a result type."""
     error: str | None
-    """Why it did not finish."""
+    """Why the task did not finish."""
     row: Annotated[int | None, Field(exclude_if=lambda row: row is None)] = None
-    """In a map or under `for_each`, the number of its row, from 1."""
+    """The number of the task's row, from 1, in a map or under `for_each`."""
 
 
 class Usage(_Frozen):
@@ -94,13 +94,13 @@ class Usage(_Frozen):
     model_calls: int = 0
     """The calls of any model."""
     input_tokens: int = 0
-    """All that the models read."""
+    """The tokens that the models read."""
     output_tokens: int = 0
-    """All that they wrote."""
+    """The tokens that the models wrote."""
     cached_tokens: int = 0
-    """Of the input tokens, those that a provider read from its cache."""
+    """The input tokens that a provider read from its cache."""
     cost: float | None = None
-    """In US dollars; None unless the price of every call is known."""
+    """The cost in US dollars, or None unless the price of every call is known."""
     estimated: bool = False
     """Whether some token counts are estimates, because a provider gave none."""
 
@@ -109,21 +109,21 @@ class Run(_Frozen):
     """One request and all the work that followed from it, at one moment."""
 
     id: str
-    """What finds it in the store."""
+    """The run's id, which finds it in the store."""
     thread: str
-    """The id of its conversation."""
+    """The id of the run's conversation."""
     user: str | None = None
-    """Whom it was made for."""
+    """The user that the run was made for."""
     request: str
     """What the user asked."""
     status: RunStatus
-    """Where it stands. What goes wrong inside a run shows here, and is not raised."""
+    """The run's status. What goes wrong inside a run shows here, and is not raised."""
     answer: str | None
-    """Its answer or, if it was stopped, the work so far."""
+    """The run's answer or, if it was stopped, the work so far."""
     data: Any
     """The answer as JSON values, if it was asked for a `result_type`."""
     reason: str | None
-    """Why it is not done."""
+    """Why the run is not done."""
     route: Route | None
     """Who got the request first, and which tier decided that."""
     questions: list[Question]
@@ -135,15 +135,15 @@ class Run(_Frozen):
     context: dict[str, Any]
     """The shared context."""
     files: list[File]
-    """The latest version of each file that it wrote."""
+    """The latest version of each file that the run wrote."""
     sources: list[Source] = []
     """The files, and the pages, slides and sheets of documents, that its agents have read."""
     unread: dict[str, str] = {}
-    """The documents that they could not read in full, each with why."""
+    """The documents and images that the agents could not read in full, each with why."""
     deleted: list[str] = []
-    """The paths of the files that it was given and has deleted."""
+    """The paths of the files that the run was given and has deleted."""
     forked_from: str | None = None
-    """The run that it is a fork of, after time travel under a LangGraph host."""
+    """The run that this one is a fork of, after time travel under a LangGraph host."""
 
     @overload
     def data_as(self, kind: type[T]) -> T: ...
@@ -180,30 +180,30 @@ class RunSummary(_Frozen):
     status: RunStatus
     started: float
     updated: float = 0
-    """The time of the last event that it accounts for."""
+    """The time of the last event that the summary accounts for."""
     owner: str | None = None
     user: str | None = None
     request: str
-    """With the user's answers to the run's questions."""
+    """The request, followed by the user's answers to the run's questions."""
     answer: str | None = None
     asks: str | None = None
-    """The start of its first open question."""
+    """The start of the run's first open question."""
     agent: str | None = None
-    """Who holds its root task. None until it has been routed or answered."""
+    """The agent that holds the root task, or None until the run has been routed or answered."""
     agents: list[str] = []
-    """Each agent that has held one of its tasks."""
+    """The agents that have held one of the run's tasks."""
     waits_for: list[str] = []
-    """The kinds of its open questions or, while it is at work, of all that it has asked."""
+    """The kinds of the run's open questions or, while it is at work, of all that it has asked."""
     seconds: float = 0
-    """How long it has been active. Like `usage`, that lags behind while it is at work."""
+    """How long the run has been active. Like `usage`, that lags behind while it is at work."""
     usage: Usage = Usage()
     files: list[File] = []
     changed: dict[str, float] = {}
-    """When it last wrote or deleted each path."""
+    """The time at which the run last wrote or deleted each path."""
     recap: tuple[int, str] | None = None
     """A summary of the thread up to so many runs before this one; see `Summarised`."""
     replies: list[str] = []
-    """The ids of the thread's later requests that it took as answers."""
+    """The ids of the thread's later requests that the run took as answers."""
     forked_from: str | None = None
 
     INTERNAL: ClassVar[set[str]] = {"files", "changed", "recap", "replies", "asks", "waits_for"}
@@ -261,7 +261,7 @@ def _task_rows(
 
 
 def is_a_bare_answer(given: Any, questions: Sequence[Question]) -> bool:
-    """Whether it is an answer itself, rather than answers by their questions' ids."""
+    """Return whether `given` is an answer itself, rather than answers by their questions' ids."""
     if not isinstance(given, Mapping) or "decision" in given:
         return True
     is_for_code = len(questions) == 1 and questions[0].value is not None

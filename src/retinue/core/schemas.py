@@ -26,7 +26,7 @@ def lean_schema(schema: Any, of_properties: bool = False) -> Any:
 
 
 def refuse_unknown(parameters: dict[str, Any], arguments: dict[str, Any]) -> None:
-    """Many tools drop an argument that they do not know, and so do other than they were asked."""
+    """Raise `Mistake` for an unknown argument, which many tools would silently drop."""
     known = parameters.get("properties")
     open_ended = ("additionalProperties", "patternProperties", "$ref", *_COMBINATIONS)
     if known and not any(map(parameters.get, open_ended)):

@@ -32,11 +32,11 @@ _STRUCTURE = frozenset(
 )
 
 Gap = tuple[int, int, int]
-"""Where a secret was left out of some bytes: its start, its length and its `_hint`."""
+"""The start, length and `_hint` of a secret that was left out of some bytes."""
 
 
 def _hint(secret: bytes) -> int:
-    """Enough to tell it from a process's other secrets, and too little to confirm a guess."""
+    """Digest a secret just enough to tell it from others, and too little to confirm a guess."""
     return int.from_bytes(hashlib.sha256(secret).digest()[:2])
 
 
@@ -54,7 +54,7 @@ def _without_start(text: str, secret: str, marks: tuple[str, ...], placeholder: 
 
 
 def _spellings(secret: str) -> list[str]:
-    """Also as it stands inside JSON, a repr or a URL, which is how results and errors hold it."""
+    """List a secret as it is, and as results and errors quote it in JSON, a repr or a URL."""
     quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
     return [secret, quote(secret, safe="", errors="replace"), *(text[1:-1] for text in quoted)]
 
@@ -76,7 +76,7 @@ class Redactor:
         return _KEY_SHAPED.sub(PLACEHOLDER, text) if "sk-" in text else text
 
     def _without_cut_keys(self, text: str) -> str:
-        """Tools and error messages shorten a long value, which leaves one end of a key."""
+        """Redact the end of a key that is left when a tool or an error message shortens it."""
         for key in self._keys:
             if key[:8] in text:
                 text = _without_start(text, key, _CUT_MARKS, PLACEHOLDER)
@@ -97,7 +97,7 @@ class Redactor:
         return data, gaps
 
     def fill(self, data: bytes, gaps: Iterable[Gap]) -> bytes | None:
-        """None if one of the secrets is not known here."""
+        """Put back the secrets that `blank` left out. Returns None if one is not known here."""
         known, filled = {(len(s), _hint(s)): s for s in self._as_bytes()}, bytearray(data)
         for start, length, hint in gaps:
             if (length, hint) not in known:

@@ -21,7 +21,7 @@ class Tracing:
     content: bool | None = None
     """Whether traces hold prompts, replies and results. By default, only LangSmith's do."""
     opentelemetry: bool | None = None
-    """By default, on only when an OTLP endpoint is set in the environment."""
+    """Whether to export spans. By default they are exported if an OTLP endpoint is set."""
 
 
 @settings
@@ -32,19 +32,19 @@ class McpServer:
     command: str | None = None
     args: Annotated[Sequence[str], OneOrMany] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to a minimal environment. The server inherits no keys."""
+    """The variables to add to the server's minimal environment. It inherits no keys."""
     cwd: Path | None = None
     url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     timeout: Duration = 120
-    """For one call."""
+    """The longest that one call may take."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
 
     def named_texts(self) -> list[tuple[str, str]]:
-        """Each text with the name that it is given under; for an argument, the one before it."""
+        """Pair each setting's text with its name. An argument is named by the one before it."""
         arguments = zip(["", *self.args], self.args, strict=False)
         return [*arguments, *self.env.items(), *self.headers.items(), ("url", self.url or "")]
 
@@ -54,10 +54,10 @@ class RemoteAgent:
     """An agent that speaks A2A. Any text may hold ${VARIABLE}."""
 
     url: str
-    """Its base address, or that of its card if it ends in .json."""
+    """The agent's base address, or the address of its card if it ends in .json."""
     _: KW_ONLY
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Sent with each call, and only to the origin of `url`."""
+    """The headers that go with each call, and only to the origin of `url`."""
 
     def __post_init__(self) -> None:
         if not _VARIABLE.search(self.url):
@@ -79,7 +79,7 @@ def remote_agent(given: Any) -> RemoteAgent:
 
 
 def web_address(url: str) -> str:
-    """No error quotes it, since it may hold a secret."""
+    """Check that a URL is a web address. No error quotes it, since it may hold a secret."""
     try:
         parts = urlsplit(url := url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -34,7 +34,7 @@ class TeamSettings:
     agents: Annotated[Sequence[Agent], OneOrMany, Field(min_length=1, max_length=MAX_AGENTS)]
     _: KW_ONLY
     name: Text = "team"
-    """Keeps its memory apart from other teams' in one store."""
+    """The team's name, which keeps its memory apart from other teams' in one store."""
     model: Any = None
     store: Any = field(default=None, repr=False)
     """A SQLite file or its folder, or a PostgreSQL URL. By default, RETINUE_STORE."""

@@ -29,9 +29,9 @@ class ContextKey:
     description: str = ""
     read: Words = ("all",)
     write: Words = ()
-    """Those who may write may also read."""
+    """The agents that may write the key, and so may also read it."""
     reducer: Literal["append", "merge", "sum", "max", "min"] | Reducer | None = None
-    """Without one, writing over a value that the writer has not seen is a conflict."""
+    """How writes combine. With no reducer, writing over a value that one has not seen conflicts."""
 
     def value(self, writes: Sequence[Any]) -> Any:
         if not writes:

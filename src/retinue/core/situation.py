@@ -23,7 +23,7 @@ class Work:
     holders: Sequence[str]
     """The agent and, if that is a team, the agent in it, and so on."""
     calls: Sequence[EarlierCall]
-    """Those of the innermost."""
+    """The calls that the innermost of those agents made."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Exchange:
     """Who held the request last, if that is known."""
     run: str | None = field(default=None, compare=False)
     calls: Sequence[EarlierCall] = ()
-    """Those that led to the reply. Only the agent that made them is given them."""
+    """The calls that led to the reply. Only the agent that made them is given them."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Situation:
     colleagues: Mapping[str, str] = field(default_factory=dict)
     """Name to description, for the agents that it may hand off or delegate to."""
     unlisted: int = 0
-    """How many more agents it can reach than `colleagues` shows."""
+    """How many more agents the agent can reach than `colleagues` shows."""
     brief: str | None = None
     """A subtask's own task text; None on the root task."""
     checklist: Sequence[str] = ()

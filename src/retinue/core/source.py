@@ -1,4 +1,4 @@
-"""Where a text that an agent was shown comes from."""
+"""The sources of the texts that an agent is shown."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -14,14 +14,14 @@ class Source(BaseModel, frozen=True):
     """A place in a file. As a text it is the form to cite, such as `[lease.pdf, page 3]`."""
 
     path: str
-    """In the workspace, or in the knowledge folder."""
+    """The file's path in the workspace, or in the knowledge folder."""
     unit: Unit | None = None
     number: int | None = None
     """Which page, slide or sheet, from 1."""
     title: str | None = None
     """A sheet's name."""
     line: int | None = None
-    """Counted from the start of the page, slide or sheet, if there is one."""
+    """The first line, counted from the start of the page, slide or sheet if there is one."""
     last_line: int | None = None
 
     @model_serializer(mode="wrap")

@@ -1,4 +1,4 @@
-"""Where one task stands, as its run's journal tells it."""
+"""A task's record, which is that task's part of its run's folded journal."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -19,13 +19,13 @@ class QuestionRecord:
     options: list[str] | None = None
     server: str | None = None
     seq: int = 0
-    """The number of the event that asked it."""
+    """The number of the event that asked the question."""
     interrupts: str | None = None
     time: float = 0
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """For an approval, the arguments that were shown, with the answer's laid over them."""
+        """The arguments that an approval showed, with the answer's changes laid over them."""
         edits = self.answer.arguments if self.answer and self.answer.approved else None
         return (self.question.arguments or {}) | (edits or {})
 
@@ -47,7 +47,7 @@ class CallRecord:
     subtasks: list["TaskRecord"] = field(default_factory=list)
     outcome: events.ToolFinished | None = None
     repeats: int = 0
-    """In how many turns the task has made this call and got this result; see `Sightings`."""
+    """The number of turns in which the task made this call and got this result."""
 
     @property
     def approval(self) -> QuestionRecord | None:
@@ -55,7 +55,7 @@ class CallRecord:
 
     @property
     def own_result(self) -> str:
-        """Its result without the line that tells the model of a person's changes."""
+        """The call's result, without the line that tells the model of a person's changes."""
         result = self.outcome.result if self.outcome else ""
         return result.partition("\n")[2] if self.approval and self.approval.is_edited else result
 
@@ -76,7 +76,7 @@ class Turn:
 
 
 class Sightings:
-    """In how many turns each call has had one result, since the task last got something new."""
+    """Counts the turns in which a call had the same result, since the task last got a new one."""
 
     __slots__ = ("_ever", "_turns")
 
@@ -100,7 +100,7 @@ class TaskRecord:
     needs: list["TaskRecord"]
     agent: str
     addressee: str
-    """The name that it was last given to: `agent`, or the pool that `agent` is in."""
+    """The name that the task was last given to: `agent`, or the pool that `agent` is in."""
     depth: int = 0
     status: TaskStatus = "waiting"
     result: str | None = None
@@ -109,65 +109,65 @@ class TaskRecord:
     dependents: list["TaskRecord"] = field(default_factory=list)
     subtasks: list["TaskRecord"] = field(default_factory=list)
     replacements: list["TaskRecord"] = field(default_factory=list)
-    """The later subtasks that name it under `replaces`."""
+    """The later subtasks that name this one under `replaces`."""
     unreported: list["TaskRecord"] = field(default_factory=list)
     """Subtasks that no call waits for, and whose outcome its agent has not been told."""
     suspended: bool = False
-    """Whether it ended only because its run did."""
+    """Whether the task ended only because its run did."""
     times_taken: int = 0
     cut_short: int = 0
-    """How many times in a row a worker has taken it over in the middle of a call."""
+    """How many times in a row a worker has taken the task over in the middle of a call."""
 
     briefed: events.Briefed | None = None
     transcript: list[Turn | events.Told] = field(default_factory=list)
-    """That of the agent who holds it now. A handoff starts a new one."""
+    """The turns of the agent that holds the task now. A handoff starts a new transcript."""
     summary: events.Summarised | None = None
     calls: dict[str, CallRecord] = field(default_factory=dict)
-    """Every call made for it, by any agent."""
+    """Every call that any agent has made for the task."""
     handoffs: list[events.HandedOff] = field(default_factory=list)
     hops: list[tuple[str, str]] = field(default_factory=list)
-    """The handoffs since the user last said something to it."""
+    """The handoffs since the user last said something to the task."""
     tried: set[str] = field(default_factory=set)
-    """The members of a pool that have had it."""
+    """The members of a pool that have had the task."""
     questions: list[QuestionRecord] = field(default_factory=list)
     unheard: events.QuestionAnswered | None = None
-    """The answer to a question that Retinue asked for it, until its agent is told."""
+    """The answer to a question that Retinue asked for the task, until its agent is told."""
     answers_heard: int = 0
     inbox: list[events.MessageSent] = field(default_factory=list)
     received: list[events.MessageSent] = field(default_factory=list)
-    """Every message that was sent to it, read or not."""
+    """Every message that was sent to the task, read or not."""
     published_heard: int = 0
     context_seen: dict[str, int] = field(default_factory=dict)
     files_seen: dict[str, int] = field(default_factory=dict)
     paused: events.GraphPaused | None = None
     checkpoints: list[events.Checkpoints] = field(default_factory=list)
-    """What its agent's graph has saved, oldest first."""
+    """What the graph of the task's agent has saved, oldest first."""
     answered_from: list[events.Checkpoints] = field(default_factory=list)
-    """What it had saved when it last answered."""
+    """What the agent's graph had saved when it last answered."""
     replied: events.GraphReplied | None = None
     saved_at_pause: int = 0
-    """How many of those it had when it last paused."""
+    """How many checkpoints the agent's graph had when it last paused."""
     kept: dict[str | None, list[events.OutcomeKept]] = field(default_factory=dict)
-    """For each unfinished tool call, and for the turn under None, what middleware has got."""
+    """The outcomes that middleware has got, by unfinished tool call, or under None for the turn."""
     turn_interrupts: list[QuestionRecord] = field(default_factory=list)
-    """Those that middleware has raised for the turn that it has not yet finished."""
+    """The questions that middleware has raised during the turn that it has not yet finished."""
     guarded: bool = False
-    """Whether an agent with answer guards has held it."""
+    """Whether an agent with answer guards has held the task."""
     remote: events.RemoteTaskSeen | None = None
     missing: str | None = None
-    """For a team that works as one agent, what its answer lacks."""
+    """What the answer lacks, if the task's agent is a team whose run was partial."""
     outdated: bool = False
-    """Whether it must answer again, since a resume has redone work that its answer rests on."""
+    """Whether the task must answer again, as a resume has redone work that its answer rests on."""
     attempt: int = 1
-    """One more each time that it is taken up again after it had ended."""
+    """The number of the attempt, which grows each time that the ended task is taken up again."""
 
     turns: int = 0
     turns_before: int = 0
-    """Those of a subtask's earlier attempts, which no longer count towards its limit."""
+    """The turns of a subtask's earlier attempts, which no longer count towards its limit."""
     overflows: int = 0
     worked: float = 0
     fresh_from: int = 0
-    """Where in the transcript the monitor starts counting: after a retry or a clarification."""
+    """The transcript's place from which the monitor counts, after a retry or a clarification."""
     sightings: Sightings = field(default_factory=Sightings)
 
     @property
@@ -180,7 +180,7 @@ class TaskRecord:
 
     @property
     def is_cancelled(self) -> bool:
-        """Whether it was cancelled for itself, and not along with its run."""
+        """Whether the task was cancelled for itself, and not along with its run."""
         return self.status == "cancelled" and not self.suspended
 
     @property
@@ -219,7 +219,7 @@ class TaskRecord:
         return event
 
     def lineage(self) -> list["TaskRecord"]:
-        """Itself, its parent, and so on up to the root."""
+        """List this task, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]
 
     def with_all_below(self) -> Iterator["TaskRecord"]:
@@ -232,18 +232,18 @@ class TaskRecord:
         self.received.append(message)
 
     def successors(self) -> list["TaskRecord"]:
-        """Its replacements, theirs, and so on."""
+        """List the tasks that replace this one, the tasks that replace those, and so on."""
         return _reachable(self, lambda task: task.replacements)
 
     def take_over(self, earlier: "TaskRecord") -> None:
-        """Become its replacement, unless this task waits for it and so cannot do without it."""
+        """Become the earlier task's replacement, unless this task waits for it and so needs it."""
         # What a model's subtask needs lies in its own plan, which is later than all it replaces.
         awaited = [] if self.created.call else _reachable(self, lambda t: t.needs + t.replacements)
         if earlier.parent and {self, *awaited}.isdisjoint(earlier.lineage()):
             earlier.replacements.append(self)
 
     def drop_turns(self) -> None:
-        """For a row that nothing can reopen. A map has too many to keep their conversations."""
+        """Free the transcript of a row that nothing can reopen. A map has too many to keep."""
         self.transcript, self.briefed = [], None
 
     def go_on_from(self, earlier: "TaskRecord") -> None:
@@ -255,7 +255,7 @@ class TaskRecord:
         return limit - self.turns + self.turns_before
 
     def was_told(self, kind: events.Notice, since: int) -> int:
-        """How often, from that place in its transcript on."""
+        """Count the notices of this kind, from that place in the transcript on."""
         entries = self.transcript[since:]
         return sum(isinstance(entry, events.Told) and entry.kind == kind for entry in entries)
 
@@ -293,7 +293,7 @@ class TaskRecord:
                 subtask.retry()
 
     def retry_missing(self) -> None:
-        """Try again what its answer lacks, and reopen every finished task that built on that."""
+        """Try again what the answer lacks, and reopen every finished task that built on that."""
         stale: dict[TaskRecord, None] = {}
         waiting = [task for task in missing_under(self) if not task.is_replaced]
         while waiting:
@@ -317,7 +317,7 @@ class TaskRecord:
             task.unreported = [subtask for subtask in task.subtasks if subtask in due]
 
     def lack(self, missing: str | None) -> None:
-        """Add to what its answer lacks. Only a resume makes that good; another answer does not."""
+        """Add to what the answer lacks. Only a resume makes that good, not another answer."""
         if missing and missing not in (self.missing or ""):
             self.missing = "; ".join(filter(None, [self.missing, missing]))
 
@@ -363,7 +363,7 @@ def missing_under(task: TaskRecord) -> list[TaskRecord]:
 
 
 def missing_with(subtask: TaskRecord) -> list[TaskRecord]:
-    """What its delegator lacks on its account: itself, some work below it, or nothing."""
+    """List what a delegator lacks of a subtask: all of it, some work below it, or nothing."""
     if any(successor.status == "done" for successor in subtask.successors()):
         return []
     return missing_under(subtask) if subtask.status == "done" else [subtask]

@@ -20,7 +20,7 @@ def storable(text: str) -> str:
 
 
 def has_control_characters(text: str) -> bool:
-    """Unlike `isprintable`, this lets no-break spaces and joined emoji through."""
+    """Test for control characters. Unlike `isprintable`, it allows no-break spaces and joiners."""
     return any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text)
 
 

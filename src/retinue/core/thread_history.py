@@ -7,7 +7,7 @@ from retinue.core.record import RunRecord
 from retinue.core.situation import EarlierCall, Exchange, Work
 
 MOST_RECALLED = 8
-"""Of an agent's earlier answers, the latest so many come with their calls."""
+"""The number of an agent's latest answers that it is shown together with their calls."""
 
 
 def recalled_runs(history: Sequence[Exchange], agents: Sequence[str]) -> dict[int, str]:

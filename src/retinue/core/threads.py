@@ -20,7 +20,7 @@ _NEVER_BLOCKED = -1  # the depth of the loop that runs no user code
 
 
 class _ThreadPerCall(ThreadPoolExecutor):
-    """Unlike a pool, it neither caps parallel calls nor lets a hung one delay exit."""
+    """Gives each call a thread, so it neither caps parallel calls nor lets a hung one delay exit."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         outcome: Future[T] = Future()
@@ -100,7 +100,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
-    """For what must outlive the caller's own loop, such as a connection."""
+    """Await work on a loop that outlives the caller's own, as a connection needs."""
     with _starting:
         loop = _background_loop(os.getpid(), _NEVER_BLOCKED)
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))

@@ -48,7 +48,7 @@ Duration = Annotated[
 
 
 def parse_rate(text: str) -> tuple[int, float]:
-    """So many calls in so many seconds, from `60/min` or `5 per 10s`."""
+    """Read a rate such as `60/min` or `5 per 10s` as a number of calls and of seconds."""
     match = re.fullmatch(r"\s*([1-9][0-9]{0,8})\s*(?:/|per)\s*(\S.*)", text)
     if not match:
         raise ValueError(f"{text!r} is not a rate. Write one like 60/min or 5/10s")

@@ -32,14 +32,14 @@ def _split(value: Any) -> Any:
 
 
 CommasOrMany = BeforeValidator(_split)
-"""The same as `OneOrMany`, and reads "a, b" as two."""
+"""Takes a lone value where a list is meant, and reads "a, b" as two."""
 
 OneOrMany = BeforeValidator(_listed)
 """Takes a lone value where a list is meant."""
 
 
 def describe(error: ValidationError, most: int = 5) -> str:
-    """One line on what is wrong, fit for a person or a model."""
+    """Say in one line what is wrong, in words for a person or a model."""
     return "; ".join(_sentence(problem) for problem in error.errors()[:most])
 
 
@@ -58,7 +58,7 @@ def _sentence(problem: ErrorDetails) -> str:
 
 @contextmanager
 def as_config_error(subject: str, positional: Sequence[str]) -> Iterator[None]:
-    """`positional` names the arguments that Pydantic knows only by their places."""
+    """Raise Pydantic's errors as `ConfigError`, with names for the `positional` arguments."""
     try:
         yield
     except ValidationError as error:

@@ -12,7 +12,7 @@ _TOO_LARGE = 10**MAX_DIGITS
 
 
 def check_value(value: Any, most_characters: int) -> None:
-    """Raise ValueError if it is too deep or too long, or holds a number that JSON lacks.
+    """Raise ValueError if a value is too deep or too long, or holds a number that JSON lacks.
 
     It stops at the first excess, however large the rest is.
     """

@@ -32,7 +32,7 @@ class Wording:
     yes_or_no: Template = "Answer yes or no."
     clarify: Template = "I am not sure who can best help. Tell me more, or pick one:\n{options}"
     tell_more: Template = "What else can you tell me?"
-    """For a remote agent that wants an answer, and gives no question."""
+    """The question to show for a remote agent that wants an answer, and asks nothing."""
     which_question: Template = (
         "Which one of the open questions does that answer? Reply with its id.\n{questions}"
     )
@@ -49,7 +49,7 @@ class Wording:
     stopped: Template = "The run stopped. {reason}"
     cancelled: Template = "The run was cancelled."
     refused: Template = "That cannot be done."
-    """For a guard that refuses, and gives no message."""
+    """The answer to show for a guard that refuses, and gives no message."""
     withheld: Template = "(A guard did not pass this text.)"
     poll_too_few: Template = "Only {answered} of {asked} agents answered on: {question}"
     poll_disagreement: Template = "The agents disagree on: {question}"
@@ -85,5 +85,5 @@ def stored_wording(changed: Mapping[str, Any] | None) -> Wording:
 
 
 def fill(template: str, **values: object) -> str:
-    """Unlike `str.format`, it leaves any other braces as they are."""
+    """Fill in the named placeholders. Unlike `str.format`, this leaves other braces as they are."""
     return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), template)

@@ -13,7 +13,7 @@ from retinue.core.limits import MAX_NESTING
 from retinue.core.record_files import unwrapped
 
 MAX_VALUES = 500_000
-"""With every alias spelled out."""
+"""The most values in a file, once every alias is spelled out."""
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -24,7 +24,7 @@ class YamlReader:
     """Keeps every value as text, for its key's type to read: `no` and `404` can be keywords."""
 
     def __init__(self, is_untyped: Callable[[Place], bool]) -> None:
-        """Where no key's type will read a value, it is read as JSON if it can be."""
+        """`is_untyped` names the places that no key's type reads. Their values may be JSON."""
         self._is_untyped = is_untyped
         self._lines: dict[Place, int] = {}
         self._text: list[str] = []
@@ -107,7 +107,7 @@ def _hint(content: str) -> str:
 
 
 def _check_size(content: str) -> None:
-    """Before composing, which recurses and takes far more memory than the text."""
+    """Refuse a document that is too large, before composing recurses and takes far more memory."""
     depth = values = 0
     for event in yaml.parse(content, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(

@@ -61,7 +61,7 @@ def yes_or_no(text: str, wording: Wording) -> bool | None:
 def _vocabulary(
     yes: Sequence[str], no: Sequence[str]
 ) -> tuple[re.Pattern[str], dict[str, bool | None]]:
-    """A team's own words come last, so that they overrule ours, but for "yes" and "no"."""
+    """Build the pattern and meanings. A team's words overrule ours, but for "yes" and "no"."""
     neither = _listed(_COURTESIES + _DOUBTFUL)
     lists = [(neither, None), (_listed(_YES), True), (_listed(_NO), False)]
     meanings = {
@@ -78,14 +78,14 @@ def _listed(phrases: str) -> Sequence[str]:
 
 
 def _as_whole_words(phrase: str) -> str:
-    """Chinese, Japanese and Thai put no spaces between words."""
+    """Make a phrase's pattern. Chinese, Japanese and Thai put no spaces between words."""
     is_unspaced = unicodedata.name(phrase[0], "").startswith(("CJK", "HIRAGANA", "THAI"))
     words = ",? ".join(map(re.escape, phrase.split(" ")))
     return words if is_unspaced else rf"(?<!\w){words}(?!\w)"
 
 
 def _key(phrase: str) -> str:
-    """A comma between a phrase's words makes no difference."""
+    """Normalise a phrase. A comma between its words makes no difference."""
     return _normal(phrase).replace(", ", " ")
 
 

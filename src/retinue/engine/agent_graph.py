@@ -39,5 +39,5 @@ def agent_graph() -> Graph:
 
 
 async def advance(session: Session, task: TaskRecord, keeps: Callable[[], bool]) -> None:
-    """On a cluster, run the subgraph until the task must wait, or `keeps` is no longer true."""
+    """Run a task's subgraph on a cluster, until the task must wait or `keeps` turns false."""
     await run_agent(Invocation(session, keeps=keeps), task, agent_graph(), on_its_own=True)

@@ -84,7 +84,7 @@ def checked_plan(roster: Roster, plan: Plan, limits: Mapping[str, Any], *, is_ty
 
 
 def checked_subtask(roster: Roster, subtask: Subtask, created: Sequence[str] = ()) -> Subtask:
-    """`created` are the agents that its run has made."""
+    """Check that a subtask's agent is in the team, or among those `created` in its run."""
     if subtask.agent in roster.everyone or subtask.settle in ("vote", "ask"):
         return subtask
     key = name_key(subtask.agent)
@@ -130,7 +130,7 @@ def checked_context(
 
 
 def checked_result_type(roster: Roster, kind: Any) -> str | None:
-    """The reference under which the journal and the roster have it."""
+    """Check a result type, and return its reference in the journal and the roster."""
     if isinstance(kind, str):
         raise InputError("A result_type is a type or a JSON Schema, not a text.")
     try:
@@ -140,7 +140,7 @@ def checked_result_type(roster: Roster, kind: Any) -> str | None:
 
 
 def check_result_type(roster: Roster, started: RunStarted, given: Any) -> None:
-    """For a resume. Raises `InputError` unless the run's own type is given, known or imported."""
+    """Raise `InputError` unless a resumed run's result type is given, known or importable."""
     if (reference := checked_result_type(roster, given)) and not started.result_type:
         raise InputError(f"Run {started.run} was asked for no result_type. Start another run.")
     if started.result_type and reference:

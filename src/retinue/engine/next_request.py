@@ -35,9 +35,9 @@ def reply_to(
     may_approve: bool,
     unseen: Collection[str] = (),
 ) -> Reply | None:
-    """None if the request starts a run of its own. `questions` are those that it could answer.
+    """Read a request as answers to some of `questions`, or return None if it starts a run.
 
-    `unseen` are the ids of any that were asked after it was sent.
+    `unseen` are the ids of the questions that were asked after it was sent.
     """
     own = {q.id: q for q in questions if not q.explicit and (may_approve or q.kind != "approval")}
     if not own or order.stop or order.result_type not in (None, record.started.result_type):
@@ -67,7 +67,7 @@ def reply_to(
 def in_plain_words(
     question: Question, words: str, by: str | None, wording: Wording, files: Sequence[File] = ()
 ) -> QuestionAnswered:
-    """Words that are no clear yes or no withdraw an approval, and go to the agent."""
+    """Read words as an answer. If they are no clear yes or no, they withdraw an approval."""
     decision = yes_or_no(words, wording) if question.kind == "approval" else None
     if decision is not None:
         return read_answer(question, {"decision": decision}, by, wording)
@@ -78,7 +78,7 @@ def in_plain_words(
 
 
 def _named(text: str, record: RunRecord, open_ones: int) -> dict[str, str]:
-    """Closed questions count too, so that an answer that is sent again goes to no other."""
+    """Split a text into answers by id. Closed questions count, so no resent answer goes astray."""
     if open_ones > 1:  # a phone writes "Q2: yes"; with one open, "Q2" is likelier a quarter
         text = re.sub(r"(?m)^Q(?=\d+\s*[:：=])", "q", text)
     return answers_by_id(text, [*record.questions])

@@ -18,7 +18,7 @@ from retinue.engine.runtime.dependencies import Dependencies
 
 class RequestGuards:
     def __init__(self, settings: TeamSettings, redactor: Redactor, who: Caller, deps: Any) -> None:
-        """`deps` are those that were given, if any."""
+        """`deps` are the dependencies that the caller gave, if any."""
         self._guards, self._redactor = settings.guards.request, redactor
         self.wording = settings.wording
         self._caller = _with_deps(who, Dependencies(deps, settings.deps, lambda: who))
@@ -32,7 +32,7 @@ class RequestGuards:
         return kept
 
     async def history(self, given: Sequence[Exchange]) -> list[Exchange]:
-        """A client sends its user's earlier texts as they were typed, also the refused ones."""
+        """Guard a client's history, which has its user's texts as typed, also the refused ones."""
         passed = []
         for exchange in given:
             said = await self.text(exchange.said)
@@ -41,7 +41,7 @@ class RequestGuards:
         return passed
 
     async def answers(self, given: Sequence[QuestionAnswered]) -> list[QuestionAnswered]:
-        """One that came through a server's queue, or as a request, passed them on its way in."""
+        """Guard the answers that did not meet the guards in a queue or as a request."""
         is_due = [bool(self._guards and a.text and not (a.queued or a.request_id)) for a in given]
         return [await self._answer(a) if due else a for a, due in zip(given, is_due, strict=True)]
 
@@ -59,7 +59,7 @@ class RequestGuards:
         return answer.model_copy(update={"text": said})
 
     async def _value(self, value: Any, stops: list[GuardStop]) -> Any:
-        """Code reads a JSON answer, so it keeps its shape. The guards see its texts and numbers."""
+        """Guard each text and number in a JSON answer, which keeps its shape for code."""
         if isinstance(value, dict):
             return {key: await self._value(each, stops) for key, each in value.items()}
         if isinstance(value, list):

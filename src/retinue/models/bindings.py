@@ -18,7 +18,7 @@ class Binding:
 
 
 def unbind(given: Any) -> tuple[Any, Binding]:
-    """Raises `ConfigError` for what could not take effect."""
+    """Split a model from what is bound to it. Raises `ConfigError` for what would be ignored."""
     model, options, config = given, dict[str, Any](), RunnableConfig()
     while isinstance(model, RunnableBinding):
         if model.config_factories:

@@ -64,7 +64,7 @@ class RawCompletions:
 
 
 def in_order(body: Json, growing: str) -> Json:
-    """With the part that grows last, each request of a task starts with the bytes of the last."""
+    """Put the growing field last, so that each request starts with the bytes of the one before."""
     return dict(sorted(body.items(), key=lambda field: field[0] == growing))
 
 
@@ -93,7 +93,7 @@ def _whole(content: bytes, exchange: WireFields) -> Json:
 
 
 def is_an_object(arguments: str | None) -> bool:
-    """LangChain raises on a call whose arguments are any other JSON value."""
+    """Return whether arguments are a JSON object. LangChain raises on any other JSON value."""
     return bool((arguments or "{").lstrip().startswith("{"))
 
 

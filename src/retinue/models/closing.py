@@ -15,7 +15,7 @@ _CLOSING_SECONDS = 1
 
 
 async def close_with(owner: object, client: Any) -> None:
-    """Close its connections when the running loop, the owner or the process ends.
+    """Close the client's connections when the running loop, the owner or the process ends.
 
     Otherwise an SDK would close them when they are collected, on whichever loop then runs.
     """

@@ -23,7 +23,7 @@ class Complaint:
     codes: frozenset[str]
     """The provider's names for the error, and those of the exception's classes, in lower case."""
     text: str
-    """All that the exception says."""
+    """The whole text of the exception."""
     message: str
     """The provider's own sentence, where it can be told from the rest."""
     retry_after: float
@@ -61,7 +61,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _body(error: BaseException) -> dict[str, Any] | None:
-    """Where the SDKs of OpenAI, Anthropic and Groq keep it, then Google's, botocore, LangChain."""
+    """Find an error's body where OpenAI's, Anthropic's, Groq's, Google's or AWS's SDK keeps it."""
     held = [getattr(error, name, None) for name in ("body", "details", "response")]
     held = [body[0] if isinstance(body, list) and body else body for body in held]
     if isinstance(held[0], str):

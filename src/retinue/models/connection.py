@@ -63,7 +63,7 @@ class Connection(Candidate):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.pace = Pace()
-        """For the calls of rows, which come in such numbers that they meet a provider's limit."""
+        """Spaces out the calls of rows, which are so many that they meet a provider's limit."""
         self._object: Any = None
         if isinstance(endpoint.model, str):
             self.provider, self.model_name = split_name(endpoint.model)
@@ -96,7 +96,7 @@ class Connection(Candidate):
         return getattr(type(self._object), "bind_tools", None) is not BaseChatModel.bind_tools
 
     def api_keys(self) -> list[str]:
-        """The API keys that it may hold, to be kept out of the journal."""
+        """List the API keys that the model may hold, to be kept out of the journal."""
         held = getattr(self._object, "__dict__", {}).values()
         keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
         return [*keys, *self._keys_in_settings, os.environ.get(self.endpoint.api_key_env or "", "")]
@@ -237,24 +237,24 @@ class Connection(Candidate):
 
 
 def _ollamas_calls(body: bytearray) -> list[dict[str, Any]]:
-    """As they were sent. langchain-ollama parses any argument whose text looks like JSON."""
+    """Read the calls as Ollama sent them. langchain-ollama parses any text that looks like JSON."""
     lines = (json.loads(line) for line in body.split(b"\n") if b'"tool_calls"' in line)
     return [call for line in lines for call in line["message"].get("tool_calls") or ()]
 
 
 def _may_stream_unasked(model: Any, config: RunnableConfig) -> bool:
-    """LangChain streams for a callback that wants tokens, such as that of a graph's host."""
+    """Return whether LangChain may stream anyway, as it does for the callback of a graph's host."""
     callbacks = ensure_config(config).get("callbacks")
     return bool(getattr(callbacks, "handlers", callbacks) or getattr(model, "streaming", False))
 
 
 def _only_own(config: RunnableConfig) -> RunnableConfig:
-    """`merge_configs` would add the inherited callbacks to one that names none, a second time."""
+    """Give a config its own callbacks, or `merge_configs` would add the inherited ones again."""
     return {"callbacks": [], **config}
 
 
 def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
-    """A server may lack a feature, or one of a schema's keywords."""
+    """Return the feature that an error refuses. A server may lack one, or a schema's keyword."""
     complaint = read_complaint(error)
     if trouble_of(complaint) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
         features = [f for f in features if f != "schema" and complaint.status in (404, 500)]

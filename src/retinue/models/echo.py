@@ -26,7 +26,7 @@ REASONING_FIELDS = {
     "extra_content": "Gemini's compatible endpoint (its guide to thought signatures)",
 }
 CALL_EXTRAS = "tool_call_extras"
-"""For each call of a reply, the fields that go back on it. Gemini signs calls there."""
+"""The key of the fields that go back on each call of a reply. Gemini signs calls there."""
 WHOLE_TEXTS = "whole_texts"
 """A response's answer and commentary as its last event has them, which its deltas may not."""
 
@@ -53,7 +53,7 @@ class Reader:
     family: str
     model: str
     name: str
-    """As the journal has it."""
+    """The model's name, as the journal has it."""
     origin: str
 
     @property
@@ -66,13 +66,13 @@ class WireFields:
     """The fields of one call's messages that LangChain's Chat Completions classes do not carry."""
 
     to_send_back: Sequence[dict[str, Any]] = ()
-    """One entry for each of the prompt's assistant messages."""
+    """The fields to send back on each of the prompt's assistant messages."""
     last_mark: dict[str, str] | None = None
     """A `cache_control` for the last message. LangChain would take it off a tool's result."""
     received: dict[str, Any] = field(default_factory=dict)
     has_reasoning: bool = False
     body: bytearray | None = None
-    """If set, it receives the reply's bytes."""
+    """A buffer that receives the reply's bytes, if they are wanted."""
     _pieces: list[AIMessageChunk] = field(default_factory=list)
     _calls: list[dict[str, Any]] = field(default_factory=list)
 
@@ -157,7 +157,7 @@ class Prefix:
 
 
 def sign(echo: dict[str, Any], reader: Reader, prefix: Prefix) -> None:
-    """Note whose echo it is and, for Claude, what its reasoning holds for.
+    """Note which model an echo is from and, for Claude, what its reasoning holds for.
 
     By Claude's page on prefix checks, that is only while all before it is unchanged.
     """
@@ -176,7 +176,7 @@ def has_reasoning(content: str | list[Any], fields: dict[str, Any]) -> bool:
 
 
 def is_commentary(block: Any) -> bool:
-    """The Responses API marks what a model says on its way to the answer."""
+    """Return whether the Responses API marked a block as said on the way to the answer."""
     return isinstance(block, dict) and "commentary" in (
         block.get("phase"),
         block.get("extras", {}).get("phase"),
@@ -231,7 +231,7 @@ def _with_calls(blocks: list[Any], message: AIMessage) -> list[Any]:
 
 
 def _without_arguments(block: Any) -> Any:
-    """The reply's `calls` hold them."""
+    """Drop the arguments from a call's block, since the reply's `calls` hold them."""
     keys = _CALL_BLOCKS.get(_type(block))
     return {k: v for k, v in block.items() if k not in (keys[1], "partial_json")} if keys else block
 

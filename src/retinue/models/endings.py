@@ -52,7 +52,7 @@ ENDINGS = [
 ]
 
 ALWAYS_SAY_WHY = ("anthropic", "bedrock", "google", "groq", "ollama")
-"""A reply of theirs with no reason was cut on its way. `ChatOpenAI` checks its own streams."""
+"""The providers whose reply was cut on its way if it has no reason. `ChatOpenAI` checks itself."""
 
 _KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _REPEATED = re.compile(r"\A(.{1,40}?)\1+\Z")  # LangChain joins what several chunks each say

@@ -1,4 +1,4 @@
-"""From a failed call to what its user is told, and how long to wait before another."""
+"""Deciding what the user of a failed call is told, and how long to wait before another."""
 
 import random
 from dataclasses import dataclass

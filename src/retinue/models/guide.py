@@ -35,7 +35,7 @@ class Guide:
         self.prompt = replace(prompt, tools=[*tools, answer])
 
     def read_back(self, reply: ModelReplied) -> None:
-        """Beside other calls an answer comes too early and is dropped. So is a handoff."""
+        """Translate a reply to the usual tools. An answer or handoff beside other calls goes."""
         answers = [call for call in reply.calls if call.name == self._answer]
         reply.calls = [call for call in reply.calls if call.name != self._answer]
         if answers and not reply.calls:
@@ -69,7 +69,7 @@ class Guide:
         )
 
     def _shown(self, tool: dict[str, Any], prompt: Prompt) -> list[dict[str, Any]]:
-        """A team that is too large to list keeps `handoff`."""
+        """Return the tools that stand for one. A team too large to list keeps `handoff`."""
         offered, situation = tool["function"], prompt.situation
         if offered["name"] == "ask_user" and _asked_amiss(prompt):
             return []
@@ -89,7 +89,7 @@ class Guide:
 
 
 def _asked_amiss(prompt: Prompt) -> bool:
-    """Whether its question has just been refused. It would only ask it again."""
+    """Return whether the model's question has just been refused. It would only ask it again."""
     turns = [message for message in prompt.messages if isinstance(message, AIMessage)]
     asked = {c["id"] for turn in turns[-1:] for c in turn.tool_calls if c["name"] == "ask_user"}
     last = prompt.messages[-1]
@@ -97,7 +97,7 @@ def _asked_amiss(prompt: Prompt) -> bool:
 
 
 def _is_new(value: Any, known: str) -> bool:
-    """Whether it is a number or a single word that the text lacks. A comma has three readings."""
+    """Return whether the text lacks a number or a single word. A comma has three readings."""
     if isinstance(value, str):
         return bool(re.fullmatch(r"[\w.@-]+", value)) and value.casefold() not in known
     if isinstance(value, bool) or not isinstance(value, int | float):

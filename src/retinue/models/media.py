@@ -46,7 +46,7 @@ def feature_of(media: Media) -> str:
 
 
 def with_media(prompt: Prompt, kind: str, takes: Container[str]) -> Sequence[BaseMessage]:
-    """Blocks, if the prompt has any. `takes` holds "images" and "pdfs" if the model takes them."""
+    """Put media into the messages, if the model `takes` "images" or "pdfs". Blocks."""
     if not prompt.media:
         return prompt.messages
     messages: list[BaseMessage] = []

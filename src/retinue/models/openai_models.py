@@ -25,7 +25,7 @@ def uses_responses(api: str | None, model: str, url: str | None) -> bool:
 
 
 def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
-    """Blocks, since it imports langchain-openai."""
+    """Build a `ChatOpenAI` for the endpoint. Blocks, since it imports langchain-openai."""
     from langchain_openai import ChatOpenAI
 
     from retinue.models.transport import http_client
@@ -76,7 +76,7 @@ def prepared(model: Any, bound: Collection[str]) -> Any:
 
 
 def _implies_responses(model: Any, bound: Collection[str]) -> bool:
-    """`ChatOpenAI` would choose at each call, but what we send depends on the choice."""
+    """Return whether `ChatOpenAI` would choose the Responses API, which changes what we send."""
     return bool(
         _NEED_RESPONSES.search(model.model_name or "")
         or model.use_previous_response_id

@@ -34,11 +34,11 @@ class Prompt:
     result_schema: dict[str, Any] | None = None
     """The JSON Schema that a final answer must have."""
     mends_result: bool = False
-    """Whether an answer has been sent back for not having it, so that no more calls are due."""
+    """Whether an answer was sent back for not fitting the schema, so that no more calls are due."""
     acts: bool = False
     """Whether the agent works through tools or other agents, rather than only writes."""
     call_is_due: bool = False
-    """Whether it has nothing to answer from yet, so that a guided model must make a call."""
+    """Whether the agent has nothing to answer from yet, so that a guided model must make a call."""
     need_approval: Container[str] = ()
     """The tools whose calls a person may have to approve."""
     media: Mapping[str, Sequence[Shown]] = field(default_factory=dict)

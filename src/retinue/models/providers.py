@@ -1,4 +1,4 @@
-"""From a model's name to a LangChain chat model."""
+"""Building a LangChain chat model from a model's name."""
 
 import os
 from collections.abc import Collection
@@ -48,7 +48,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def build_model(endpoint: Endpoint) -> BaseChatModel:
-    """Blocks, since it imports the provider's package. Retries are Retinue's, so they are off."""
+    """Build the endpoint's model, with its own retries off. Blocks, since it imports a package."""
     provider, model = split_name(endpoint.model)
     if provider == "local":
         from retinue.models.local import LocalChat

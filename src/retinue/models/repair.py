@@ -17,7 +17,7 @@ _TWO = re.compile(r"\A\{[^\[]*\}[\s,;]*\{|\}\s*\{")
 
 
 def read_arguments(written: Any) -> dict[str, Any]:
-    """Raises ValueError, with a message for the model, if there is no sure reading."""
+    """Read a call's arguments. If no reading is sure, raise ValueError with words for the model."""
     try:
         for _ in range(2):  # some models encode twice
             if isinstance(written, str):
@@ -39,7 +39,7 @@ def read_arguments(written: Any) -> dict[str, Any]:
 
 
 def as_meant(arguments: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Some models write a list as JSON text, or null for an argument that they leave out."""
+    """Mend a list that a model wrote as JSON text, and a null for an argument that it left out."""
     schemas, definitions = parameters.get("properties", {}), parameters.get("$defs", {})
     read = dict(arguments)
     for name, value in arguments.items():

@@ -34,7 +34,7 @@ class BrokenReply(ModelAPIError):
 def read_reply(
     message: AIMessage, prompt: Prompt, used_ids: Container[str], tags: Tags = "any"
 ) -> ModelReplied:
-    """Raises if the provider says that it broke off, so that the call is tried again."""
+    """Read a model's message. Raises if the provider broke it off, so that the call is retried."""
     ending, reason = ending_of(message)
     if ending == "broken":
         raise BrokenReply(f"the provider broke off its reply ({reason})", message)
@@ -105,7 +105,7 @@ def _texts(message: AIMessage) -> tuple[str, str]:
 
 
 def _written_calls(message: AIMessage) -> list[dict[str, Any]]:
-    """With their arguments as the model wrote them, since LangChain's reading hides mistakes."""
+    """List the calls with their arguments as written, since LangChain's reading hides mistakes."""
     if raw := message.additional_kwargs.get("tool_calls"):
         functions = ((call.get("id"), call.get("function") or {}) for call in raw)
         return [

@@ -1,4 +1,4 @@
-"""From a prompt to one model's request: its messages, its tools, and its provider's options."""
+"""Turning a prompt into one model's request: its messages, tools and provider's options."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def build_request(
     *,
     without: Container[Feature],
 ) -> Request:
-    """`bound` is what a user bound to the model. `without` is what its server has refused."""
+    """Build a request. `bound` is what a user bound to the model, and `without` what it refused."""
     kind = "responses" if getattr(model, "use_responses_api", False) else reader.family
     profile = getattr(model, "profile", None) or {}
     tools, options, asked = list(prompt.tools), {**bound, **prompt.options}, None

@@ -40,7 +40,7 @@ class _RawResponses:
         self._client = client
 
     async def parse(self, **payload: Any) -> Any:
-        """For a model that has a `response_format` bound to it."""
+        """Pass on the call of a model that has a `response_format` bound to it."""
         return await self._client.responses.with_raw_response.parse(**payload)
 
     async def create(self, *, extra_body: Json | None = None, **body: Any) -> RawReply:

@@ -32,7 +32,7 @@ _SET_ELSEWHERE = {
 
 
 def check_endpoint(endpoint: Endpoint, provider: str) -> None:
-    """`provider` is empty for a model object."""
+    """Raise `ConfigError` for what the provider cannot take. A model object has no `provider`."""
     if not provider and (
         endpoint.api or endpoint.settings or endpoint.base_url or endpoint.api_key_env
     ):
@@ -53,7 +53,7 @@ def check_endpoint(endpoint: Endpoint, provider: str) -> None:
 
 
 def check_settings(endpoint: Endpoint, kind: type[BaseModel]) -> None:
-    """Most classes would pass an unknown setting on to the provider, or drop it without a word."""
+    """Refuse a setting that the class lacks. Most would pass it on, or drop it without a word."""
     fields = {
         spelling: (name, field)
         for name, field in kind.model_fields.items()

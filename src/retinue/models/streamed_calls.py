@@ -22,14 +22,14 @@ class _Call:
 
     @property
     def arguments(self) -> str:
-        """Its pieces, or the last one alone if that says all the others again, and more."""
+        """The call's pieces joined, or the last alone if it restates and extends the others."""
         joined, last = "".join(self.pieces), "".join(self.pieces[-1:])
         is_restated = last.startswith(joined[: -len(last)]) and not _is_whole(joined)
         return last if is_restated and _is_whole(last) else joined
 
 
 class StreamedCalls(AsyncCallbackHandler):
-    """As a callback, it also hears a model that streams although it was asked for a whole reply."""
+    """Collects a stream's calls. As a callback, it also hears a model that streams unasked."""
 
     run_inline = True
 
@@ -96,7 +96,10 @@ class StreamedCalls(AsyncCallbackHandler):
 
 
 def _repeats(call: _Call, earlier: _Call) -> bool:
-    """Of two that are alike. With no ids, two that each come whole are two, as Gemini's are."""
+    """Return whether a call is an earlier, equal one sent again.
+
+    Two without ids that each come whole are two calls, as Gemini's are.
+    """
     if call.id and earlier.id:
         return call.id == earlier.id
     is_restated = (call.chunks == 1 or not call.pieces) and (earlier.chunks > 1 or bool(earlier.id))

@@ -72,7 +72,7 @@ SUPPORT = {
 
 
 def allows_tools(kind: str, model: str, profile: Json) -> bool:
-    """Elsewhere a schema becomes a grammar that rules calls out, or is refused beside tools."""
+    """Return whether a model can call tools under a schema, which others take as a grammar."""
     listed = profile.get("structured_output", kind == "responses")
     return bool(listed and re.search(SUPPORT[kind].with_tools, model))
 

@@ -9,7 +9,7 @@ _MOST_CONNECTIONS = 1000
 
 
 def http_client(concurrency: int | None, proxy: str | None) -> httpx2.AsyncClient:
-    """On aiohttp, since the default pool looks at all of its connections for every call."""
+    """Make a client on aiohttp, since the default pool looks at every connection for each call."""
     limits = httpx2.Limits(max_connections=max(_MOST_CONNECTIONS, concurrency or 0))
     proxies = (url for scheme, url in getproxies().items() if scheme in ("http", "https", "all"))
     if proxy:

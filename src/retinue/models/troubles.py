@@ -14,7 +14,7 @@ Trouble = Literal[
 
 @dataclass(frozen=True)
 class TroubleRule:
-    """It fits a complaint that has one of each of the things that it lists."""
+    """A rule that fits an error which has one of its statuses, one of its codes and its words."""
 
     trouble: Trouble
     source: str

@@ -33,7 +33,7 @@ class Bert:
         }
 
     def __call__(self, rows: Sequence[Sequence[int]]) -> Floats:
-        """For each row of token ids, the sum of its tokens' vectors."""
+        """Return the sum of the tokens' vectors for each row of token ids."""
         ends = np.cumsum([len(row) for row in rows])[:-1]
         places = np.concatenate([np.arange(len(row)) for row in rows])
         state = np.concatenate([self._words[id : id + 1] for row in rows for id in row])

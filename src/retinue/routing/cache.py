@@ -1,4 +1,4 @@
-"""Where fits are kept on disk. This module needs none of the routing extra."""
+"""The folder of cached fits. This module needs none of the routing extra."""
 
 import shutil
 from contextlib import suppress

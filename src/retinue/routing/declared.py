@@ -15,7 +15,7 @@ MAX_EXAMPLES = 20_000
 class Declared:
     def __init__(self, agents: Sequence[Agent]) -> None:
         self.examples: list[tuple[str, str | None]] = []
-        """Each text and its agent, which is None for a row marked out of scope."""
+        """Each example's text and agent. A row that is marked out of scope has no agent."""
         self.warnings: list[str] = []
         self._labels = Labels(agent.name for agent in agents)
         self._files: dict[Path, dict[str | None, list[str]]] = {}

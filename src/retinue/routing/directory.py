@@ -24,7 +24,7 @@ class Directory:
             self._add(agent.name, profile(agent), 1.0)
 
     def relevance(self, text: str) -> dict[str, float]:
-        """From 0 to 1 for each agent that shares a word. Rare words count for more."""
+        """Score each agent that shares a word with the text, up to 1. Rare words count more."""
         scores: dict[str, float] = defaultdict(float)
         for key in _keys(text):
             holders = self._holders.get(key, {})
@@ -39,7 +39,7 @@ class Directory:
 
 
 def _keys(text: str) -> list[str]:
-    """Each word, and its start, so that "refunds" finds "refunded" and prefers "refunds"."""
+    """List each word and its stem, so that "refunds" finds "refunded" and prefers "refunds"."""
     filler = set(_FILLER.split())
     words = [word for word in dict.fromkeys(terms(text)) if word not in filler]
     stems = [

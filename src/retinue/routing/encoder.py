@@ -39,7 +39,7 @@ class Encoder(Protocol):
         """A vector for each text, cut to the length that the encoder reads."""
 
     def embed_examples(self, texts: Sequence[str]) -> Matrix:
-        """The same, where no vector depends on the other texts, so each can be cached."""
+        """Embed examples so that no vector depends on the other texts, and each can be cached."""
 
     def cannot_read(self, text: str, familiar: Container[str] = ()) -> str | None:
         """Why a vector would not stand for the whole text. `familiar` are the examples' words."""

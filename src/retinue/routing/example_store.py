@@ -136,7 +136,7 @@ class ExampleStore:
 
 
 def forget_in_old_file(file: Path, who: Identity, requests: Iterable[str]) -> None:
-    """For a file that several stores shared, which stays until all of them have been opened."""
+    """Delete a user's examples from an older release's file, which several stores may share."""
     if ids := _ids_from(who, requests, examples_file.read(file)):
         examples_file.delete(file, ids)
 
@@ -158,7 +158,7 @@ def _oldest_first(store: BaseStore, **fields: str) -> list[Stored]:
 
 
 def _write(store: BaseStore, changes: Mapping[str, Stored | None], revises: bool = False) -> None:
-    """None deletes an example. `revises` is for a change that may touch accepted ones."""
+    """Store changes, where None deletes. `revises` is for any that may touch accepted ones."""
     stamp = {"version": FORMAT_VERSION}
     puts = [PutOp(_EXAMPLES, id, new and new | stamp, index=False) for id, new in changes.items()]
     if revises:

@@ -47,7 +47,7 @@ class Lesson:
     agents: Sequence[str]
     texts: Sequence[str]
     labels: Sequence[int]
-    """For each text, an index into `agents`, or NOBODY."""
+    """The label of each text: an index into `agents`, or NOBODY."""
     multilingual: bool
 
     @property

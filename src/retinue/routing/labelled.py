@@ -31,7 +31,7 @@ class Row:
     line: int
     text: str
     label: str | None
-    """As written. None when the file has no labels."""
+    """The label as it was written, or None if the file has no labels."""
 
 
 class Labels:
@@ -44,7 +44,7 @@ class Labels:
         return name_key(label) in self._agents
 
     def agent(self, label: str) -> str | None:
-        """None for a label that means out of scope, or that is unknown."""
+        """Return the label's agent, or None if the label means out of scope or is unknown."""
         return self._agents.get(name_key(label))
 
 

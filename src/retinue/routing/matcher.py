@@ -67,7 +67,7 @@ class Matcher:
         return Verdict(name, supported, shown, doubt)
 
     def relevance(self, text: str) -> dict[str, float]:
-        """Each agent's best score on the request or on any of its clauses."""
+        """Return each agent's best score on the request or on any of its clauses."""
         *_, scores = self._score([text, *clauses(text[:2_000])[:MAX_CLAUSES]])
         return dict(zip(self._names, scores.max(axis=0)[:NOBODY].tolist(), strict=True))
 
@@ -94,7 +94,7 @@ class Matcher:
         return self._fit.place(self._encoder.embed_examples(ACKNOWLEDGEMENTS))
 
     def _only_acknowledges(self, point: Matrix) -> bool:
-        """By meaning, so it holds in each language that the encoder reads."""
+        """Return whether a request means only thanks, yes or no, in whichever language."""
         return bool(np.einsum("d,ad->a", point, self._acknowledgements).max() > ACKNOWLEDGES)
 
     def _untaught_rival(self, point: Matrix, best: int, lead: float) -> str | None:

@@ -74,7 +74,7 @@ class Router:
         return found.at(self.settings.margin) if isinstance(found, Verdict) else found
 
     def stay_or_move(self, text: str, holder: Holder) -> Decision:
-        """For a thread's later request. Only examples move it, since a rule sees no context."""
+        """Route a thread's later request. Only examples move it, since a rule sees no context."""
         leans = is_follow_up(text, in_thread=True)
         if not leans and (agent := self._tier.accepted_agent(text)) not in (None, holder.agent):
             return Decision(agent=agent, by="examples", reason="It is an accepted example.")

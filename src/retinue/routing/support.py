@@ -28,7 +28,7 @@ _SAMPLE = 100
 
 
 class ExampleSupport:
-    """One agent's texts, which are these `rows` of all that `likeness` can compare."""
+    """Measures a request against one agent's texts, which are these `rows` of the whole fit."""
 
     def __init__(
         self, rows: Rows, likeness: Callable[[Rows, Rows], Matrix], *, multilingual: bool

@@ -9,10 +9,10 @@ from retinue.core.decision import Decision
 class Verdict:
     agent: str
     lead: float
-    """How far its score is above any other, "none of them" included, plus its examples' support."""
+    """How far the agent's score is above any other, "none of them" included, plus its support."""
     scores: dict[str, float]
     doubt: str | None = None
-    """Why it must not be routed, however large the lead."""
+    """Why the request must not be routed, however large the lead."""
 
     def at(self, margin: float) -> Decision:
         if self.doubt:

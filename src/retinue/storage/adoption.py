@@ -47,7 +47,7 @@ def adopt(folder: Path, home: Path, store_file: Path | None) -> list[Path]:
 
 
 def _inherits(folder: Path, store_file: Path | None, old: Path, is_ours: str) -> bool:
-    """A new store beside others starts empty."""
+    """Return whether a store gets a copy of the old file. A new one beside others does not."""
     if not _read(old, is_ours):
         return False
     if store_file is None or not _other_stores(folder, store_file):

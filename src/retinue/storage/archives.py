@@ -1,4 +1,4 @@
-"""A folder on its way to a server, as a tar archive. These block."""
+"""Sending a folder to a server as a tar archive. These functions block."""
 
 import tarfile
 import zlib
@@ -34,7 +34,7 @@ def pack(files: Sequence[Attachment], archive: Path) -> None:
 
 
 def keep_archive(archive: Path, blobs: Blobs) -> list[File]:
-    """Its files are chosen as those of a folder on this machine would be."""
+    """Store an archive's files, chosen as those of a folder on this machine would be."""
     folder = archive.with_name("folder")
     headers = _unpack(archive, folder)
     files = keep([folder], blobs)
@@ -53,7 +53,7 @@ def keep_archive(archive: Path, blobs: Blobs) -> list[File]:
 
 
 def _unpack(archive: Path, folder: Path) -> dict[str, Mapping[str, str]]:
-    """Only its plain files. Returns what `pack` has said of each."""
+    """Extract an archive's plain files only. Returns the headers that `pack` gave each of them."""
     size, headers = 0, dict[str, Mapping[str, str]]()
     folder.mkdir()
     try:

@@ -24,7 +24,7 @@ def digest_of_file(path: Path) -> str:
 
 
 class Blobs:
-    """Its methods block, but for `fetch`."""
+    """A folder of contents by digest. All of its methods block, except `fetch`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,11 +33,11 @@ class Blobs:
         return self._place(digest)
 
     async def fetch(self, digest: str) -> Path:
-        """The same as `path`, for the event loop."""
+        """Return a content's path without blocking the event loop."""
         return self._place(digest)
 
     def put(self, content: bytes | Path) -> tuple[str, int]:
-        """Returns the digest and the size. A file is moved, so give one that Retinue made."""
+        """Keep a content, and return its digest and size. A file is moved, so give a copy."""
         return self.put_all([content])[0]
 
     def put_all(self, contents: Sequence[bytes | Path]) -> list[tuple[str, int]]:
@@ -60,7 +60,7 @@ class Blobs:
         return kept
 
     def remove(self, digests: Iterable[str], unless_put_after: float) -> None:
-        """One that was put again since may be about to enter a journal."""
+        """Delete contents, but none that was put again and may be about to enter a journal."""
         removed = False
         for path in map(self._place, digests):
             with suppress(FileNotFoundError):
@@ -71,7 +71,7 @@ class Blobs:
             shutil.rmtree(self.folder / "derived", ignore_errors=True)
 
     def drop_stale_copies(self) -> None:
-        """Only a store that several machines share has copies."""
+        """Do nothing, since only a store that several machines share has copies."""
 
     def _place(self, digest: str) -> Path:
         if not digest.isalnum():

@@ -24,7 +24,7 @@ _FORGOTTEN = ("retinue", "forgotten")
 def note_forgotten(
     store: BaseStore, user: str, owner: str | None, runs: Iterable[str], requests: Iterable[str]
 ) -> None:
-    """`owner` is "" for a user without one, and None for that user of any owner."""
+    """Note a forgotten user. `owner` is "" for one without, and None for that user of any owner."""
     digests = {
         _digest("user", owner, user),
         *(_digest("run", run) for run in runs),
@@ -35,7 +35,7 @@ def note_forgotten(
 
 
 class ForgottenUsers:
-    """Those that a store has noted."""
+    """The users that a store has noted as forgotten."""
 
     def __init__(self, store: BaseStore) -> None:
         items = check_version(items_in(store, _FORGOTTEN), FORMAT_VERSION, "forgotten users")

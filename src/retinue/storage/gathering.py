@@ -29,7 +29,7 @@ _ADVICE = "Attach a smaller folder, or name what is not needed in its .gitignore
 class Attachment(NamedTuple):
     source: Path
     spelled: str
-    """Its path as the user's disk spells it, from the attached folder."""
+    """The file's path from the attached folder, as the user's disk spells it."""
     status: os.stat_result
     folder: str | None = None
     link: str | None = None
@@ -52,7 +52,7 @@ class Attachment(NamedTuple):
 
 
 def gather(given: Iterable[str | PathLike[str]]) -> dict[str, Attachment]:
-    """By their paths in the workspace. Raises `InputError` before anything is copied. It blocks."""
+    """Find the files to attach, by their paths in the workspace. Blocks, and copies nothing."""
     found: dict[str, Attachment] = {}
     too_many = InputError(f"A run can be given {MAX_FILES:,} files. {_ADVICE}")
     if len(given := [*islice(given, MAX_FILES + 1)]) > MAX_FILES:
@@ -81,7 +81,7 @@ def check_no_clash(paths: Iterable[str]) -> None:
 
 
 def folder_id(name: bytes) -> str:
-    """It is short, since each file's row holds it, and it gives no path away."""
+    """Make a folder's id. It is short, since each file's row holds it, and gives no path away."""
     return hashlib.sha256(name).hexdigest()[:12]
 
 
@@ -169,7 +169,7 @@ def _ignores_in(root: Path) -> GitIgnores:
 
 
 def _ignored_by_its_repository(root: Path) -> Callable[[str], bool]:
-    """By the rules that git has for a folder from outside it, and by those that undo them."""
+    """Make a test of paths by git's rules from outside the folder, and any that undo them."""
     top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), root)
 
     def read(path: str) -> bytes:

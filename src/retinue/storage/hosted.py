@@ -15,13 +15,13 @@ from retinue.storage.journal import JournalStore
 from retinue.storage.store import parse_journal
 
 JOURNAL_PREFIX = "retinue-"
-"""In a checkpointer, a journal's namespace is this and its run's id."""
+"""The start of a journal's namespace in a checkpointer. The run's id follows it."""
 
 
 async def thread_user(
     checkpointer: BaseCheckpointSaver[Any], thread: str, first: str | None
 ) -> tuple[str | None, list[str]]:
-    """Whose thread it is, and which messages were refused. One with no user is given to `first`."""
+    """Return a thread's user, and its refused messages. A thread with no user goes to `first`."""
     if saved := await checkpointer.aget_tuple(_note_place(thread, "user")):
         refused = [id for _, _, ids in saved.pending_writes or () for id in ids]
         return str(saved.metadata.get("retinue_user") or "") or None, refused
@@ -45,7 +45,7 @@ async def write_note(
 async def read_notes(
     checkpointer: BaseCheckpointSaver[Any], thread: str, name: str
 ) -> list[Mapping[str, Any]]:
-    """All the notes of that name, newest first."""
+    """Read the thread's notes of that name, newest first."""
     return [saved.metadata async for saved in checkpointer.alist(_note_place(thread, name))]
 
 
@@ -76,7 +76,7 @@ async def move_journal(run: str, old: BaseStore | None, new: JournalStore) -> li
 
 
 class InCheckpointer(JournalStore):
-    """Each commit is a write on one empty checkpoint, in a namespace of the run's own.
+    """Keeps each commit as a write on one empty checkpoint, in a namespace of the run's own.
 
     There a journal lasts as long as its thread, and only who may read the thread can read it.
     """

@@ -13,7 +13,7 @@ from retinue.storage.blobs import Blobs
 
 
 class HostedBlobs(Blobs):
-    """In the account's data folder, since a temporary one would not outlive a question.
+    """Keeps contents in the account's data folder. A temporary one would not outlive a question.
 
     The journals are the host's, so an empty file beside each content says who has written it.
     """

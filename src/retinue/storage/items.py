@@ -33,12 +33,12 @@ class ItemStore:
 
     @property
     def exists(self) -> bool:
-        """Whether it can be opened without creating a file."""
+        """Whether the store can be opened without creating a file."""
         return not self.file or self.file.exists()
 
     @contextmanager
     def open(self, *, alone: bool = False) -> Iterator[BaseStore]:
-        """Of the callers that ask for it `alone`, one at a time has it, across all processes."""
+        """Open the store. Callers that ask for it `alone` take turns, across all processes."""
         if not self.file:
             with self._lock if alone else nullcontext():
                 yield self._kept
@@ -64,7 +64,7 @@ class ItemStore:
 
     @contextmanager
     def _connect(self, file: Path) -> Iterator[sqlite3.Connection]:
-        """Opened for each use, so that no connection is carried into a forked process."""
+        """Connect for one use, so that no connection is carried into a forked process."""
         try:
             with closing(sqlite3.connect(private_file(file), 30, isolation_level=None)) as database:
                 yield database
@@ -94,7 +94,7 @@ def has_sqlite_store() -> bool:
 
 
 def items_in(store: BaseStore, namespace: tuple[str, ...], **fields: Any) -> list[Item]:
-    """All items in the namespace and below it, or those whose values have these `fields`."""
+    """List the items in the namespace and below it, or only those that have these `fields`."""
     most = _PAGE
     # Pages may overlap where items have one time, so they are only for a store that caps a limit.
     while len(found := store.search(namespace, filter=fields or None, limit=most)) == most:

@@ -55,9 +55,9 @@ class Journal:
         self.streams_tokens = False
         """Whether the listeners also get the models' text as it is written."""
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        """Resolves to why it can be written no further."""
+        """Resolves to the reason why the journal can be written no further."""
         self.store = store
-        """None under a host that keeps nothing, where nothing can come back to a run."""
+        """The journal's store, or None under a host that keeps nothing and so resumes nothing."""
         self._unwritten: list[events.Event] = []
         self._next_commit: asyncio.Future[None] | None = None
         self._last_commit: asyncio.Future[None] | None = None
@@ -83,9 +83,9 @@ class Journal:
         self._queue(event)
 
     def exclusive(self) -> AbstractAsyncContextManager[None]:
-        """For adding what depends on other tasks' events. Nothing slow may be awaited inside.
+        """Keep others out while adding what depends on other tasks' events.
 
-        In one process the event loop already keeps others out; see `SharedJournal`.
+        Await nothing slow inside. In one process the event loop does this; see `SharedJournal`.
         """
         return nullcontext()
 
@@ -118,7 +118,7 @@ class Journal:
             await self._hearing
 
     async def _await_listeners(self) -> None:
-        """One event after another, and without holding up the run."""
+        """Await the async listeners one event after another, without holding up the run."""
         while self._unheard:
             event, heard = self._unheard.popleft()
             try:
@@ -176,7 +176,7 @@ class Journal:
 
 
 def _filed_under(record: RunRecord) -> int:
-    """It grows when a list of runs should find the run by one more agent or kind of question."""
+    """Count the agents and the kinds of question by which a list of runs should find the run."""
     return len(record.holders) + len(record.kinds_asked)
 
 

@@ -27,10 +27,10 @@ class MemoryStore(Store):
 
     def __init__(self) -> None:
         self._journals: dict[str, list[str]] = {}
-        """As text, which is smaller than objects and costs the garbage collector nothing."""
+        """Each run's events as text, which is smaller than objects and spares the collector."""
         self._threads: dict[str, dict[str, RunSummary]] = {}
         self._claimed: dict[str, dict[str | None, tuple[int, str]]] = {}
-        """For each run that is at work, its signals by id, each with the attempt that it is for."""
+        """The signals of each run that is at work, by id, each with the attempt that it is for."""
         self._claiming = threading.Lock()
         self.blobs = Blobs(_TEMPORARY / f"retinue-{uuid.uuid4().hex}")
         weakref.finalize(self, _remove_folder, self.blobs.folder, os.getpid())

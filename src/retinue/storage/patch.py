@@ -22,7 +22,7 @@ _BYTES_IN_A_LINE = string.ascii_uppercase + string.ascii_lowercase
 
 
 def patch_of(journal: Sequence[Event], blobs: Blobs) -> str:
-    """It blocks. A file that is not UTF-8 text goes in as binary, so the patch always is."""
+    """Write a run's changes as a patch. A file that is not UTF-8 goes in as binary. Blocks."""
     changes = changes_of(journal)
     unlinked = [line for change in changes for line in _link_removal(change)]
     changes = [c._replace(before=None) if c.removed_link else c for c in changes]

@@ -41,7 +41,7 @@ def hold(execute: Execute, key: int) -> None:
 
 
 def hold_thread(execute: Execute, who: Identity, thread: str) -> None:
-    """Raise `Conflict` if it is another user's. Nobody else takes it during the transaction."""
+    """Raise `Conflict` for another user's thread, and keep others off it until the commit."""
     hold(execute, lock_key(f"thread {who.owner} {thread}"))
     users = execute(_USERS_OF_A_THREAD, *[who.owner or "", thread] * 2)
     who.check_thread(thread, {user or None for user in users})
@@ -76,7 +76,7 @@ def write_events(
 
 
 def _check_answered_first(execute: Execute, run: str, answers: Sequence[QuestionAnswered]) -> None:
-    """An answer that a server has accepted counts before it reaches the journal."""
+    """Raise `Conflict` if a server has accepted another answer that is not yet in the journal."""
     hold(execute, write_key(run))
     jobs = execute("SELECT job FROM queue WHERE run = ?", run)
     accepted = {question for job in jobs for question in json.loads(job)["answers"]}

@@ -26,7 +26,7 @@ _IN_ORDER = "Each run saves only its own changes, so save a thread's runs in the
 
 
 def save(journal: Sequence[Event], blobs: Blobs, folder: Path) -> list[Path]:
-    """Returns the paths that it wrote."""
+    """Apply the run's changes to the folder, and return the paths that were written."""
     made = [change for change in changes_of(journal) if workspace_path(change.path)]
     renamed = local_names(made)
     changes = {folder / renamed.get(change.path, change.path): change for change in made}
@@ -63,7 +63,7 @@ def _check_each_has_its_own_place(targets: Mapping[Path, FileChange]) -> None:
 
 
 def _warn_of_earlier_runs(journal: Sequence[Event], saved: Container[Path], folder: Path) -> None:
-    """Without their changes, this run's may well not work."""
+    """Warn if the folder lacks an earlier run's changes, without which this run's may not work."""
     given = [file for e in journal if isinstance(e, RunStarted) for file in e.files]
     originals = (file for file in given if file.folder and not file.author)
     if any((folder / file.path).exists() for file in originals):
@@ -95,7 +95,7 @@ def _check_places(written: Sequence[Path], doomed: Sequence[Path], folder: Path)
 
 
 def _check_nothing_is_lost(targets: Mapping[Path, FileChange], versions: Sequence[File]) -> None:
-    """A file may go only if the store has what it holds, as a version of that path."""
+    """Refuse to replace a file unless the store has its content, as a version of that path."""
     paths = {t: file.path for t, c in targets.items() if (file := c.after or c.before)}
     sizes = {(file.path, file.size) for file in versions}
     digests = {(file.path, file.digest) for file in versions}
@@ -121,7 +121,7 @@ def _check_nothing_is_lost(targets: Mapping[Path, FileChange], versions: Sequenc
 def _apply(
     written: Mapping[Path, FileChange], doomed: Sequence[Path], blobs: Blobs, folder: Path
 ) -> None:
-    """Until all is ready, new files are drafts and old ones are only set aside."""
+    """Write and delete the files. Until all is ready, new ones are drafts and old ones kept."""
     with ExitStack() as undo:
         aside = {target: _unused_name(folder) for target in doomed}
         for target, place in aside.items():

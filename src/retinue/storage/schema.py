@@ -174,7 +174,7 @@ def upgrade(execute: Execute, version: int, where: object, *, postgres: bool) ->
 
 
 def _fill_in_search(execute: Execute) -> None:
-    """Until format 5, a summary told neither of the run's agents nor of its usage."""
+    """Add each run's agents and usage to its summary, which lacked them until format 5."""
     for run in execute("SELECT id FROM runs"):
         with suppress(*_DAMAGE, Unreadable, AssertionError):
             (stored,) = execute("SELECT summary FROM runs WHERE id = ?", run)
@@ -189,7 +189,7 @@ def _fill_in_search(execute: Execute) -> None:
 
 
 def _fill_in_users(execute: Execute) -> None:
-    """Until format 3, only a run's first event named its user. A damaged row is left as it is."""
+    """Copy each run's user from its first event, for format 3. A damaged row is left as it is."""
     for run in execute("SELECT id FROM runs"):
         with suppress(*_DAMAGE):
             events = "SELECT event FROM events WHERE run = ? ORDER BY seq {} LIMIT 1"

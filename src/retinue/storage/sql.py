@@ -43,13 +43,13 @@ UNION ALL SELECT job FROM queue UNION ALL SELECT file FROM uploads WHERE NOT use
 
 
 class SqlStore(Store):
-    """One connection, used from one thread of its own."""
+    """A store with one connection, which it uses from one thread of its own."""
 
     def __init__(self) -> None:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        """Also for a forked child, which has none of its parent's threads."""
+        """Make the store's thread and caches, also in a forked child, which inherits no threads."""
         self._worker = ThreadPoolExecutor(1, "retinue-store")
         self._in_use = threading.Lock()
         self._signals: dict[str, list[str]] = {}
@@ -58,14 +58,14 @@ class SqlStore(Store):
 
     @abstractmethod
     def _execute(self, statement: str, *values: object) -> list[Any]:
-        """The first column of its rows."""
+        """Run a statement, and return the first column of its rows."""
 
     @abstractmethod
     def _transaction(self) -> AbstractContextManager[object]: ...
 
     @abstractmethod
     def _lock(self, run: str) -> Callable[[], object]:
-        """Raises `RunBusy`, or returns what unlocks."""
+        """Lock a run and return the function that unlocks it, or raise `RunBusy`."""
 
     @abstractmethod
     def _explain(self, error: Exception) -> str: ...
@@ -92,7 +92,7 @@ class SqlStore(Store):
         return await self._do(lambda: read_events(self._execute, run, after, most))
 
     async def load_numbered(self, run: str, numbers: Sequence[int]) -> list[Event]:
-        """Only the events with these numbers, of which there may be a few hundred."""
+        """Load only the events with these numbers, of which there may be a few hundred."""
         listed = ", ".join(f"{number:d}" for number in [0, *numbers])
         query = f"SELECT event FROM events WHERE run = ? AND seq IN ({listed}) ORDER BY seq"
         return [*map(parse_event, await self._do(lambda: self._execute(query, run)))]
@@ -116,7 +116,7 @@ class SqlStore(Store):
         return await self._do(lambda: self._summaries(wanted, self._execute(query, *values)[::-1]))
 
     def _summaries(self, wanted: RunFilter, rows: list[str]) -> list[RunSummary]:
-        """Each turn reads all of its thread, so the rows of a long one are parsed only once."""
+        """Parse summaries, and those of a long thread only once, as each turn reads them all."""
         if wanted.thread is None or len(rows) < _LONG_THREAD:
             return readable(RunSummary, rows)
         known = self._long_threads.pop(wanted, {})
@@ -196,7 +196,7 @@ class SqlStore(Store):
         await self._do(lambda: self._execute(drop, run, request_id))
 
     async def posted_signals(self, run: str, attempt: int) -> Iterable[str]:
-        """All the runs of this process share one look at the table."""
+        """Return the run's signals. All runs of this process share one look at the table."""
         if (now := time.monotonic()) - self._last_look >= POLL_SECONDS:
             self._last_look, found = now, defaultdict[str, list[str]](list)
             with suppress(StoreError):  # the run's own writes will report it

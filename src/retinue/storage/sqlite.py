@@ -81,7 +81,7 @@ class SqliteStore(SqlStore):
             yield
 
     def _lock(self, run: str) -> Callable[[], object]:
-        """The system lets go of a file's lock when its process dies."""
+        """Take the run's file lock, which the system lets go of when its process dies."""
         name = hashlib.sha256(run.encode()).hexdigest()[:24]
         lock = self._file_lock(name)
         try:
@@ -109,7 +109,7 @@ class SqliteStore(SqlStore):
         return filelock.FileLock(path, mode=0o600, thread_local=False)
 
     def _pause(self) -> None:
-        """A connection that is open at a fork spoils the child's locks, even on a new one."""
+        """Close the connection before a fork, since an open one spoils the child's locks."""
         self._in_use.acquire()
         if self._connection:
             self._connection.close()
@@ -137,7 +137,7 @@ class SqliteStore(SqlStore):
         return database
 
     def _connect_to_read(self) -> sqlite3.Connection:
-        """For a full or read-only disk, where SQLite cannot make the files beside a database."""
+        """Connect on a full or read-only disk, where SQLite cannot make its other files."""
         log = Path(f"{self.path}-wal")
         unlocked = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
         how = unlocked if log.exists() and log.stat().st_size else "immutable=1"
@@ -165,7 +165,7 @@ class SqliteStore(SqlStore):
         self._make_private()
 
     def _make_private(self) -> None:
-        """Earlier releases let every local user read a store."""
+        """Hide the store from other local users, whom earlier releases let read it."""
         with suppress(OSError):  # only its owner may change that
             make_private(self.home)
             if self.path.parent.name == DEFAULT_HOME:

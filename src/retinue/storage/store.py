@@ -45,11 +45,11 @@ class RunFilter:
     before: float | None = None
     last: int | None = None
     owner: str | None = None
-    """Empty for the runs that have none."""
+    """The runs' owner. An empty text finds the runs that have none."""
     user: str | None = None
-    """Likewise."""
+    """The runs' user. An empty text finds the runs that have none."""
     agent: str | None = None
-    """One that has held any of the run's tasks."""
+    """An agent that has held any of the run's tasks."""
     text: str | None = None
     """Words that are all in its request or answer, in any case; or else its id."""
     waits_for: str | None = None
@@ -64,7 +64,7 @@ class RunFilter:
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
 
     def terms(self) -> list[tuple[str, ...]]:
-        """For `agent`, `text` and `waits_for`. A run's `searched_text` must hold one of each."""
+        """List the alternatives for each search. A run's `searched_text` must hold one of each."""
         tags = {"agent": self.agent, "waits_for": self.waits_for}
         as_an_id = _tag("id", (self.text or "").strip())
         words = [(word, as_an_id) for word in _folded(self.text or "").split()]
@@ -87,7 +87,7 @@ def searched_text(run: RunSummary) -> str:
 
 
 def _tag(name: str, value: str) -> str:
-    """In characters for private use, so that no word that a person looks for is part of it."""
+    """Spell a tag in private-use characters, so that no word that a person looks for is in it."""
     return "".join(chr(0xE000 + byte) for byte in f"\0{name}:{value}\0".encode(errors="replace"))
 
 
@@ -100,45 +100,45 @@ class Withdrawn:
     runs: Collection[str] = ()
     schedules: int = 0
     digests: Collection[str] = ()
-    """Those of the files that the queued runs were given."""
+    """The digests of the files that the queued runs were given."""
 
 
 class Store(JournalStore):
-    """Also knows threads, keeps each run's files, and lets one process at a time advance a run."""
+    """Keeps journals, threads and files, and lets one process at a time advance a run."""
 
     home: Path | None = None
-    """Its own folder, for memory and learned examples; None when it keeps nothing."""
+    """The store's own folder, for memory and learned examples, or None if it keeps nothing."""
     former_files: Sequence[Path] = ()
-    """The files that an earlier release kept those in; see `adoption`."""
+    """The files in which an earlier release kept memory and learned examples; see `adoption`."""
     shared_items: "ItemStore | None" = None
-    """Where it keeps them instead, if several machines share it."""
+    """The place for memory and learned examples instead, if several machines share the store."""
 
     place: str
-    """Where it is, for messages."""
+    """The store's location, as messages name it."""
     blobs: Blobs
 
     def shared_journal(self, record: RunRecord, redactor: Redactor) -> Journal:
-        """For a run that workers may be writing too."""
+        """Open the journal of a run that workers may be writing too."""
         return Journal(self, record, redactor)
 
     @abstractmethod
     async def load(self, run: str, after: int = 0, most: int | None = None) -> list[Event]:
-        """Its events past the first so many, up to `most` of them."""
+        """Load up to `most` of the run's events, past the first `after`."""
 
     @abstractmethod
     async def runs(self, wanted: RunFilter) -> list[RunSummary]:
-        """Oldest first."""
+        """List the summaries of the runs that match, oldest first."""
 
     @abstractmethod
     async def check_thread(self, who: Identity, thread: str) -> None:
-        """Raise `Conflict` if it is another user's. A run's first commit checks that again."""
+        """Raise `Conflict` for another user's thread. A run's first commit checks that again."""
 
     @abstractmethod
     async def delete(self, runs: Sequence[str]) -> list[str]:
-        """Delete those that are not at work, and files that only they use. Returns their ids."""
+        """Delete the runs that are not at work, and files that only they use. Returns their ids."""
 
     async def owners_of(self, user: str) -> set[str | None]:
-        """The owners for whom it holds anything of a user of this name."""
+        """Find the owners for whom the store holds anything of a user of this name."""
         return {run.owner for run in await self.runs(RunFilter(user=user))}
 
     async def queued_threads(self) -> set[Thread]:
@@ -158,17 +158,17 @@ class Store(JournalStore):
 
     @abstractmethod
     async def post_signal(self, run: str, attempt: int, signal: Event) -> None:
-        """Leave it for whoever holds that start or resume of the run, and for no later one."""
+        """Leave a signal for whoever holds that attempt at the run, and for no later one."""
 
     @abstractmethod
     async def drop_signal(self, run: str, request_id: str) -> None: ...
 
     @abstractmethod
     async def posted_signals(self, run: str, attempt: int) -> Iterable[str]:
-        """As they are stored, oldest first."""
+        """Return the signals for that attempt at the run as they are stored, oldest first."""
 
     async def signals(self, run: str, attempt: int) -> AsyncIterator[Event]:
-        """Each that is posted for that attempt at the run, once."""
+        """Yield each signal that is posted for that attempt at the run, once."""
         known: set[str] = set()
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -209,7 +209,7 @@ def _warn_once(kind: str, start: str) -> None:
 
 
 def digests_in(stored: Iterable[str]) -> set[str]:
-    """Those of the files that these stored events, jobs or uploads mention."""
+    """Find the digests of the files that these stored events, jobs or uploads mention."""
     return {digest for text in stored for digest in _DIGEST.findall(text)}
 
 

@@ -65,7 +65,7 @@ def _no_run(store: Store, id: str) -> InputError:
 
 
 async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[Event], None]:
-    """Those of the runs that match. One that cannot be read never hides the others."""
+    """Yield the journals of the runs that match. One that cannot be read never hides the others."""
     for summary in await store.runs(wanted):
         try:
             if journal := await store.load(summary.id):
@@ -126,7 +126,7 @@ class RecordedRun(NamedTuple):
     journal: list[Event]
     earlier: list[RunSummary]
     recalled: list[list[Event]]
-    """The journals of those earlier runs whose calls its prompts may show."""
+    """The journals of the earlier runs whose calls this run's prompts may show."""
 
 
 async def recorded_run(store: Store, id: str) -> RecordedRun:
@@ -139,7 +139,7 @@ async def recorded_run(store: Store, id: str) -> RecordedRun:
 
 
 async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:
-    """All that a replay needs, as JSON. Where its team lay on this machine is left out."""
+    """Write all that a replay needs as JSON, without the path of the run's team on this machine."""
 
     def plain(journal: list[Event]) -> list[Any]:
         return [e.model_dump(mode="json", exclude_none=True, exclude={"team"}) for e in journal]

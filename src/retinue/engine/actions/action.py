@@ -52,7 +52,7 @@ class ToolUse:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """As the model wrote them or, once a person was asked, as that person approved them."""
+        """The call's arguments, as the model wrote them or as a person then approved them."""
         return asked.arguments if (asked := self.call.approval) else self.as_written
 
     @property
@@ -77,7 +77,7 @@ class ToolUse:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
     async def note_sources(self, sources: Sequence[Source], unread: dict[str, str]) -> None:
-        """A team that works inside another has also read them for that one."""
+        """Journal what the call has read, in a nested team also for the outermost run."""
         if sources or unread:
             self.step.add(SourcesRead.of(sources, unread))
             if self.step.outer:
@@ -101,7 +101,7 @@ class Action:
     """Gives the result; or None, to be run again once its questions or subtasks are through."""
     schema: Callable[[RunView, TaskRecord], Schema]
     slow: bool = False
-    """Whether it waits for something outside the run, and so may not hold the journal."""
+    """Whether the action waits for something outside the run, and so may not hold the journal."""
     review: Callable[[ToolUse], str] | None = None
     """Words the question to whoever must approve it. It raises `Mistake` as `run` would."""
 

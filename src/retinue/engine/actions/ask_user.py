@@ -22,7 +22,7 @@ async def _ask_user(use: ToolUse) -> str | None:
 
 
 def _echoes(question: str, request: str) -> bool:
-    """Whether it is the request, or a clause of the user's own question, but for "I" and "you"."""
+    """Return whether a question repeats the request or a clause of it, but for "I" and "you"."""
     clauses = re.split(r"[,.:;!?]\s+(?:and )?", request) if "?" in request else []
     return _words(question) in map(_words, [request, *clauses])
 
@@ -32,7 +32,7 @@ def _words(text: str) -> list[str]:
 
 
 def _was_refused(use: ToolUse) -> bool:
-    """An agent that asks again after a refusal means it."""
+    """Return whether a question of this agent's was refused. If it asks again, it means it."""
     return any(
         call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
         for call in use.task.holder_calls

@@ -64,7 +64,7 @@ def _the_answer(use: ToolUse) -> str | None:
 
 
 def _with_its_table(use: ToolUse, subtask: Subtask, ids: list[str]) -> Subtask:
-    """A table must be one that the delegator may read. What a subtask needs may yet write it."""
+    """Check that the delegator may read a subtask's table. One of its needs may yet write it."""
     if subtask.for_each is None or subtask.for_each in ids:
         return subtask
     workspace, path = use.step.workspace(), workspace_path(subtask.for_each)
@@ -125,7 +125,7 @@ def _with_replaced_ids(delegator: TaskRecord, subtasks: list[Subtask]) -> list[S
 
 
 def _meanings(delegator: TaskRecord) -> dict[str, list[TaskRecord]]:
-    """For each name that a delegator may use, the tasks with missing work that it may mean."""
+    """Map each name that a delegator may use to the unfinished tasks that it could mean."""
     lacking = {task: missing for task in delegator.subtasks if (missing := missing_with(task))}
     complete: dict[str, list[TaskRecord]] = {
         name: [] for task in delegator.subtasks for name in (task.id, task.created.label)
@@ -138,7 +138,7 @@ def _meanings(delegator: TaskRecord) -> dict[str, list[TaskRecord]]:
 
 
 def _replaced_ids(subtask: Subtask, meanings: dict[str, list[TaskRecord]]) -> list[str]:
-    """The ids that it names, and those of the earlier attempts at the same work that failed."""
+    """List the ids that a subtask replaces, and those of earlier failed attempts at that work."""
     named: list[TaskRecord] = []
     for name in subtask.replaces:
         if name not in meanings:

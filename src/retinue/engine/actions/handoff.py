@@ -86,7 +86,7 @@ def _filtered(use: ToolUse, note: str) -> str:
 
 
 def _findings(use: ToolUse) -> list[str]:
-    """The handoff's own id reads them all, so only one who is shown its mark can."""
+    """List the agent's findings. Only their mark gives away the id that reads them all."""
     items = [
         Item(f"- {call_text(call.name, call.arguments)}: ", result_in_full(call), pointer(call.id))
         for call in findings(use.task, use.view.record.length + 1)

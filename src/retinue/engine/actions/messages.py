@@ -43,7 +43,7 @@ def message_of(use: ToolUse) -> MessageSent:
 
 
 def who_is_at_work(task: TaskRecord, has_a_lead: bool) -> str:
-    """For a subtask whose agent can talk: whom it can talk to, and what they do."""
+    """Tell a subtask whose agent can talk which tasks it can reach, and what they do."""
     if not task.parent:
         return ""
     alive = (other for other in task.parent.subtasks if other is not task and not other.ended)

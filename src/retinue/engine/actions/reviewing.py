@@ -10,7 +10,7 @@ from retinue.core.text import one_line
 
 
 def plan_text(subtasks: Sequence[Subtask], created: Sequence[AgentAdded]) -> str:
-    """With each created agent that it gives work to, directly or through another."""
+    """Write out a plan, with each created agent that it gives work to, directly or not."""
     lines = [line for each in enumerate(subtasks, 1) for line in _subtask(*each)]
     used = {name_key(subtask.agent) for subtask in subtasks}
     for agent in reversed(created):  # one can name only those that were there before it
@@ -45,5 +45,5 @@ def _subtask(number: int, subtask: Subtask) -> Iterator[str]:
 
 
 def _indented(text: object) -> str:
-    """So that no line that a model wrote can pass for another step or another agent."""
+    """Indent a model's lines, so that none can pass for another step or another agent."""
     return "\n      | ".join(str(text).splitlines())

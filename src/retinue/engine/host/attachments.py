@@ -19,7 +19,7 @@ MAX_BLOCK_BYTES = 100_000_000
 def attach(
     by_message: Sequence[Sequence[Mapping[str, Any]]], started: RunStarted, blobs: Blobs
 ) -> None:
-    """Add those that the run lacks to its first event. Blocks, and raises `InputError`."""
+    """Add the messages' new files to the run's first event. Blocks, and raises `InputError`."""
     blocks = [(turn, block) for turn, each in enumerate(by_message) for block in each]
     if len(blocks) > MAX_FILES:
         raise InputError(f"A thread can have {MAX_FILES:,} files. Start another thread.")

@@ -14,7 +14,7 @@ from retinue.core.text import storable
 from retinue.engine.inputs import checked_request
 
 GUARD_STOP = "retinue_guard_stop"
-"""In the `additional_kwargs` of a message whose text a guard did not pass, why."""
+"""The key of `additional_kwargs` that says why a guard did not pass a message's text."""
 
 _ONLY_ATTACHED = "(See what is attached.)"
 _ATTACHMENTS = ("image", "file", "audio", "video", "text-plain")
@@ -71,7 +71,7 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
 
 
 def _taken_as_answers(messages: Sequence[AnyMessage]) -> set[str]:
-    """The ids of those with which the user answered the questions of runs that have ended."""
+    """Find the ids of the messages with which the user answered the questions of ended runs."""
     listed = (each.response_metadata.get("replies") for each in messages if each.type == "ai")
     return with_which_ids(str(id) for ids in listed if isinstance(ids, list) for id in ids)
 
@@ -104,7 +104,7 @@ def _exchange(said: str, replies: Sequence[AnyMessage]) -> Exchange:
 
 
 def _text_of(message: AnyMessage) -> str:
-    """With a line for each block that no model is shown, so that it is not passed over."""
+    """Return a message's text, with a line for each block that no model is shown."""
     if isinstance(message.content, str):
         return storable(message.content)
     blocks: list[Any] = message.content_blocks

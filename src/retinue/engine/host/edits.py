@@ -53,7 +53,7 @@ def edited_keys(keys: SharedKeys, state: State, shown: Mapping[str, Any]) -> dic
 
 
 def is_another_request(stored: str, request: str, redactor: Redactor) -> bool:
-    """The journal lacks the request's secrets, and this process may not know the same ones."""
+    """Return whether the request was edited. A secret in the stored one matches any text."""
     pattern = ".+?".join(map(re.escape, redactor.text(stored).split(PLACEHOLDER)))
     return not re.fullmatch(pattern, redactor.text(request), re.DOTALL)
 
@@ -91,14 +91,14 @@ def check_read_only(
 
 
 def _agrees(given: Any, shown: Any) -> bool:
-    """A later release may show more fields."""
+    """Return whether the state agrees with the view. A later release may show more fields."""
     if isinstance(given, dict) and isinstance(shown, dict):
         return bool(given) and given.items() <= shown.items()
     return bool(given == shown)
 
 
 def _is_as_recorded(given: Mapping[str, Any], shown: RunRecord, now: RunRecord) -> bool:
-    """After a fan-out the state's subtasks are further on than its cursor."""
+    """Return whether a task is as the journal has it. After a fan-out it may be past the cursor."""
     if not (task := now.tasks.get(given.get("id", ""))):
         return False
     holders = [task.created.agent, *(handoff.to for handoff in task.handoffs)]

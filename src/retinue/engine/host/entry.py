@@ -31,7 +31,7 @@ class EntryState:
         self.place, self.redactor = place, redactor
         self.state = read_state([*TeamState.__annotations__, *self._keys.channels])
         self.cursor: int | None = self.state.get("cursor")
-        """None before a thread's first run, and from a release that kept none."""
+        """The last event that the state shows. A new thread, or an older release's, has none."""
 
     async def read_thread(self) -> None:
         """Read the messages, less those of a stranger that a parent graph has kept."""
@@ -80,7 +80,7 @@ class EntryState:
         return reply_to(record, seen, order, by, may_approve=may_approve, unseen=unseen)
 
     def unseen_approvals(self, record: RunRecord) -> list[str]:
-        """The ids of the open ones that were asked while this request lay in the host's queue."""
+        """List the open approvals that were asked while this request lay in the host's queue."""
         sent = request_time(self.place.configurable)
         approvals = (q.id for q in record.open_questions() if q.kind == "approval")
         return [id for id in approvals if record.questions[id].time > sent]
@@ -119,7 +119,7 @@ class EntryState:
         return {k: v for k, v in values.items() if k in edited | taken and now.get(k, ...) != v}
 
     def checked(self, shown: dict[str, Any], edited: dict[str, Any]) -> dict[str, Any]:
-        """All shared keys, with the edits laid over them. Raises `InputError` for a wrong one."""
+        """Return all shared keys with the edits laid over them, or raise `InputError`."""
         known = {key: value for key, value in shown.items() if key in self._keys}
         try:
             return checked_context(self._keys, edited, self.redactor, known)

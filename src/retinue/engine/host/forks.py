@@ -127,7 +127,7 @@ def _of_an_agent(agent: str | None, brief: str, **outcome: Any) -> events.Record
 def _without(
     calls: Sequence[events.RecordedCall], others: Sequence[events.RecordedCall]
 ) -> list[events.RecordedCall]:
-    """A call that was made three times, and is twice among the others, is left once."""
+    """Subtract calls by count: one made three times, and twice among the others, is left once."""
 
     def key(call: events.RecordedCall) -> str:
         return json.dumps([call.name, call.arguments, call.inputs], sort_keys=True)

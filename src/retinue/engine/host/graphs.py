@@ -30,7 +30,7 @@ _END = object()
 
 
 class _AsyncGraph(Graph):
-    """Its nodes and edges are coroutines, and a blocking caller can use it all the same."""
+    """A graph of coroutines that a blocking caller can use all the same."""
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any

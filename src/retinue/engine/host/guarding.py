@@ -14,7 +14,7 @@ from retinue.toolkit.results import pairs_of
 
 
 async def guarded_input(given: Any, guards: RequestGuards) -> Any:
-    """A graph's input or a state's update, in any form that LangGraph takes."""
+    """Guard the messages in a graph's input or an update, in any form that LangGraph takes."""
     if isinstance(given, Command):
         update = await guarded_input(given.update, guards)
         return dataclasses.replace(given, update=update)

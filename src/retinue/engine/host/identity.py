@@ -1,4 +1,4 @@
-"""Whose run it is under a LangGraph host."""
+"""Finding a run's owner and user under a LangGraph host."""
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
@@ -15,7 +15,7 @@ from retinue.storage.store import Store
 
 
 def hosted_identity(configurable: Mapping[str, Any]) -> Identity:
-    """The outer run's, else the user that the server authenticated, else the config's `user`."""
+    """Return the outer run's identity, or else the authenticated user, or the config's `user`."""
     if outer := current_outer.get():
         return outer.step.view.record.started.identity
     return Identity(None, checked_user(_authenticated(configurable) or configurable.get("user")))
@@ -53,7 +53,7 @@ async def check_stored_thread(store: Store, configurable: Mapping[str, Any]) -> 
 
 
 def check_hosted_run(started: RunStarted, configurable: Mapping[str, Any]) -> None:
-    """A client can put any run's id into its thread's state."""
+    """Raise `Conflict` for another user's run, since a client can put any run's id into a state."""
     who = hosted_identity(configurable)
     if who.user is not None or started.thread != str(configurable.get("thread_id")):
         who.check_thread(started.thread, [started.user])

@@ -22,7 +22,7 @@ NO_STEP_LIMIT = 1_000_000
 
 class Invocation:
     session: Session
-    """Under a host there is none until the first node has opened the run."""
+    """The run's session. Under a host there is none until the first node has opened the run."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Invocation:
         self.hosted = session is None
         """Whether Studio or a user's graph runs it, rather than `Team.run` or a worker."""
         self.keeps = keeps
-        """On a cluster, says whether this process may take the task's next step."""
+        """Says whether this process of a cluster may take the task's next step."""
         self.names_a_checkpoint = names_a_checkpoint
         """Whether the caller chose where to enter, rather than going on from the latest."""
         self.checkpoint: str | None = None

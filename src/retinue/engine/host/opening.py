@@ -54,7 +54,7 @@ async def enter_node(roster: Roster, node: str) -> Invocation:
 
 
 class _Opening:
-    """Nothing is written until every edit has been checked, so a refusal leaves the run whole."""
+    """Opens a hosted run. It checks every edit before it writes, so a refusal changes nothing."""
 
     def __init__(self, roster: Roster, invocation: Invocation, node: str) -> None:
         self._roster, self._invocation, self._keys = roster, invocation, roster.shared_keys
@@ -118,7 +118,7 @@ class _Opening:
 
     @property
     def _has_deps(self) -> bool | None:
-        """A parent graph's context may well be only for its own nodes."""
+        """Whether a resume needs deps. A parent graph's context may be only for its nodes."""
         place, members = self._place, self._roster.members.values()
         is_meant = not place.namespace or any(member.may_use_deps for member in members)
         return (place.deps is not None and not place.outer and is_meant) or None

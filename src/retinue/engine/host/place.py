@@ -1,4 +1,4 @@
-"""Where a host has entered the team graph, and the journals that can be reached from there."""
+"""The point at which a host has entered the team graph, and the journals within its reach."""
 
 import hashlib
 import uuid
@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 
 class Place:
-    """Make it inside a node of the team graph."""
+    """The thread, checkpoint and stores of a host's invocation. Make it in a team graph's node."""
 
     def __init__(self, settings: TeamSettings, teams_store: JournalStore | None) -> None:
         self.configurable: Mapping[str, Any] = get_config()["configurable"]
@@ -37,9 +37,9 @@ class Place:
         assert step
         self.checkpoint = step.checkpoint_id
         self.step_id = uuid.UUID(step.task_id).hex
-        """It is the same when a host runs the step again."""
+        """The id of the host's step, which stays the same when the host runs the step again."""
         self.namespace = step.checkpoint_ns.rpartition("|")[0]
-        """That of the team graph. It is empty unless the team is a node of another graph."""
+        """The team graph's checkpoint namespace. It is empty unless the team is inside a graph."""
         self.deps = hosted_deps(
             settings, self.configurable, get_runtime().context, is_inherited=bool(self.namespace)
         )
@@ -50,7 +50,7 @@ class Place:
 
     @property
     def home(self) -> JournalStore | None:
-        """Where a new run's journal goes: the team's store, or else the thread's checkpointer."""
+        """The store for a new run's journal: the team's own, or else the thread's checkpointer."""
         return self._stores[0] if self._stores else None
 
     async def find(self, id: str) -> Found | None:
@@ -110,7 +110,7 @@ class Place:
         return [each.journal for each in found if each]
 
     async def _branches_left(self) -> Callable[[str], bool] | None:
-        """If the outermost graph went back or was edited since its input, which steps it left.
+        """Return a test for the steps that the outermost graph left behind, if it has branched.
 
         Going straight on, it may well run the team again on the same request. Ids rise with time.
         """

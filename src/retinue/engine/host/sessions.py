@@ -45,7 +45,7 @@ def blobs_for(roster: Roster, store: JournalStore | None, started: RunStarted) -
 def open_session(
     invocation: Invocation, roster: Roster, journal: Journal, said: Said, cursor: int, deps: Any
 ) -> None:
-    """`cursor` is the last event that the state shows."""
+    """Give the invocation its session. `cursor` is the last event that the state shows."""
     write, this_node = get_stream_writer(), contextvars.copy_context()
 
     def to_custom_stream(event: Event) -> None:

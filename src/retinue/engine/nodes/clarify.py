@@ -52,7 +52,7 @@ async def clarify(state: TaskInput) -> None:
 
 
 def _as_interrupt(question: Question, problem: str) -> dict[str, Any]:
-    """An approval also has the keys of LangChain's `HumanInTheLoopMiddleware`."""
+    """Make a question's interrupt. An approval's also has `HumanInTheLoopMiddleware`'s keys."""
     value = with_small_integers(question.model_dump()) | {"text": problem + question.text}
     if question.kind == "approval":
         action = {"name": question.tool, "args": value["arguments"], "description": value["text"]}

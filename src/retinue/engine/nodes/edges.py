@@ -17,7 +17,7 @@ from retinue.engine.state import NextStep, TaskTurn, TeamTurn
 GROUP = 128
 
 _UNKNOWN: NextStep = {"step": "handoff"}
-"""For a checkpoint from a release that kept no `due`. The next node finds out."""
+"""The step for an older release's checkpoint, which has no `due`. The next node finds out."""
 
 
 async def what_next(state: TaskTurn) -> str | list[Send]:
@@ -48,7 +48,7 @@ class TeamEdges:
         return after_specialist
 
     async def after_handoff(self, state: TeamTurn) -> str:
-        """An unknown agent can only be a person's edit, which the supervisor's node refuses."""
+        """Go to the state's agent. An unknown one is an edit, which the supervisor refuses."""
         agent = state.get("agent")
         return agent if isinstance(agent, str) and agent in self._specialists else SUPERVISOR
 

@@ -38,7 +38,7 @@ async def run_subtask(sent: TaskInput, agent_graph: Graph) -> None:
 
 
 async def _run_group(session: Session, sent: TaskInput, agent_graph: Graph) -> None:
-    """Each send takes memory, so rows are sent only shortly before they can work."""
+    """Send a group of subtasks. A send takes memory, so rows are sent only when they are next."""
     record, tasks = session.record, [*filter(None, map(session.record.tasks.get, sent["group"]))]
     if all(task.created.row for task in tasks):
         due = [task for task in tasks if next_step(record, task) in OWN_STEPS]

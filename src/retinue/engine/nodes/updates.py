@@ -22,7 +22,7 @@ Update = dict[str, Any]
 
 
 def due_for(session: Session, task: TaskRecord, step: StepName) -> NextStep:
-    """The step with what it sends. Subtasks go longest chain first."""
+    """Describe a task's next step, with what it sends. Subtasks go longest chain first."""
     if step == "questions":
         return {"step": step, "ids": [question.id for question in task.open_questions]}
     if step != "subtasks":
@@ -137,7 +137,7 @@ def _answer(record: RunRecord, messages: list[AnyMessage]) -> AIMessage | None:
 
 
 def _streamed_id(turn: Turn) -> str | None:
-    """With the id under which a reply was streamed, a chat view shows it once.
+    """Return the id under which a reply was streamed, so that a chat view shows it once.
 
     A provider's own ids are not used, since a repeated one would replace an earlier message.
     """

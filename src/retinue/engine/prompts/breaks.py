@@ -1,4 +1,4 @@
-"""Where a text may be broken: JSON between its fields or items, and prose between its words."""
+"""Finding where to break a text: JSON between its fields or items, and prose between words."""
 
 import re
 
@@ -45,7 +45,7 @@ def _outline(json: str, in_string: bool) -> str:
 
 
 def _in_string(text: str, start: int, at: int, end: int) -> bool:
-    """Quotes pair up in a line, so it is enough to count those on its shorter side."""
+    """Return whether a place is in a JSON string, by counting the quotes on its shorter side."""
     side = text[start:at] if at - start <= end - at else text[at:end]
     return _without_escapes(side).count('"') % 2 == 1
 

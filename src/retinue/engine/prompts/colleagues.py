@@ -10,7 +10,7 @@ SHORTLIST = 12
 
 
 def colleagues(view: RunView, task: TaskRecord) -> tuple[Reach, int]:
-    """Those listed in its prompt, and how many more there are."""
+    """Return the colleagues that an agent's prompt lists, and how many more there are."""
     reach = declared_reach(view, task)
     if len(reach) <= MOST_LISTED:
         return reach, 0

@@ -21,7 +21,7 @@ _POINTER = re.compile(r': read_result\(id="(?:[^"\\]|\\.)*", offset=\d+\)\]')
 
 @dataclass(frozen=True)
 class Item:
-    """One of several texts that share some room. Its heading is never cut."""
+    """A text that shares some room with others. Its heading is never cut."""
 
     heading: str
     text: str
@@ -79,7 +79,7 @@ def fair_share(sizes: Sequence[int], room: int) -> int:
 
 
 def share_out(items: Sequence[Item], room: int, most: int) -> list[str | None]:
-    """Each item's text, cut to its share of the room and to `most` characters.
+    """Cut each item's text to its share of the room, and to `most` characters.
 
     If there are too many for each to have the least, those in the middle are None.
     """

@@ -44,7 +44,7 @@ def outcomes(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int | No
 
 
 def told(task: TaskRecord) -> str:
-    """All that an ended task has to tell: its error, and its result or its work so far."""
+    """Return an ended task's error, and its result or its work so far."""
     return "\n".join(filter(None, [task.error, task.result]))
 
 
@@ -61,7 +61,7 @@ def _item(task: TaskRecord) -> Item:
 
 
 def _lack(need: TaskRecord) -> str:
-    """Only the judge of a poll starts with needs that are not done."""
+    """Say that a need did not answer. Only the judge of a poll starts with such a need."""
     return "" if need.status == "done" else f"{need.agent} did not answer ({need.status}): "
 
 
@@ -88,7 +88,7 @@ def _tally(tasks: Sequence[TaskRecord]) -> str:
 
 
 def _failures(tasks: Sequence[TaskRecord], whole: str, room: Room, size: int) -> list[str]:
-    """Each with its error or, when there are too many for that, their ids by reason."""
+    """List the failed tasks with their errors or, if they are too many, their ids by reason."""
     items = [_item(task) for task in tasks]
     if None not in share_out(items, size, room.result):
         return listed(items, size, room.result, "failure")

@@ -111,12 +111,12 @@ def shown_in(
 
 
 def text_of_pdf(media: Media, blobs: Blobs) -> str:
-    """Its pages, each under its source. It blocks."""
+    """Return a PDF's pages as text, each under its source. Blocks."""
     return pdf_as_text(media.name or "document.pdf", blobs.path(media.digest), media.digest)
 
 
 def pdfs_of(task: TaskRecord) -> dict[str, Media]:
-    """Those that the task has been shown, by the id under which `read_result` has their text."""
+    """Return the PDFs that the task was shown, by the id that `read_result` takes for each."""
     results = (call.outcome.images or () for call in task.calls.values() if call.outcome)
     media = [*((task.briefed and task.briefed.media) or ()), *(m for each in results for m in each)]
     return {_PDF_ID + m.digest[:12]: m for m in media if m.media_type == PDF and m.digest}
@@ -142,6 +142,6 @@ def _may_be_media(file: File) -> bool:
 
 
 def _guessed(file: File) -> bool:
-    """Whether its name says that it is an image or a PDF."""
+    """Return whether a file's name says that it is an image or a PDF."""
     kind = mimetypes.guess_type(file.path)[0] or ""
     return kind == PDF or (kind.startswith("image/") and "svg" not in kind)

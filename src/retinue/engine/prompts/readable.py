@@ -25,7 +25,7 @@ def message_id(place: int) -> str:
 
 
 def whole_text(view: RunView, task: TaskRecord, id: str) -> str:
-    """An agent can read its task's own calls, needs, subtasks, messages and thread, and no more."""
+    """Find a text by id, among only the task's calls, needs, subtasks, messages and thread."""
     if (call := task.calls.get(id)) and call.outcome:
         if call.name == "handoff" and not call.subtasks and not call.outcome.fault:
             return "\n\n".join(map(_call_in_full, findings(task, call.outcome.seq)))

@@ -12,7 +12,7 @@ from retinue.models.windows import DEFAULT_WINDOW, window_of
 MOST_FOR_A_RESULT = 40_000
 
 MOST_SQUEEZES = 3
-"""Each time that a model finds a prompt too long, what varies in it gets a quarter of the room."""
+"""How often a prompt that was too long is retried, each time with a quarter of the room."""
 
 WINDOW = "window"
 """The key of the stand-in that gives a task's window in a replay."""

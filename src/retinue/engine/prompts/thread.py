@@ -42,7 +42,7 @@ def so_far(view: RunView, room: Room, reader: TaskRecord | None = None) -> Seque
 
 
 def within(view: RunView, room: Room, reader: TaskRecord, size: int) -> Sequence[Exchange]:
-    """The same in `size` characters."""
+    """Return the thread's summary and exchanges in `size` characters."""
     covers, summary = view.recap
     calls = _calls_within(view, reader, room, size // 2)
     size -= sum(_size(call) for each in calls.values() for call in each)
@@ -81,7 +81,7 @@ def _own(view: RunView, reader: TaskRecord | None) -> dict[int, list[EarlierCall
 def _calls_within(
     view: RunView, reader: TaskRecord | None, room: Room, size: int
 ) -> dict[int, list[EarlierCall]]:
-    """The latest answer's calls get the most room, and the oldest may get none."""
+    """Fit the reader's earlier calls into `size`. The latest get most, and the oldest may go."""
     shown = {}
     for place, made in reversed(_own(view, reader).items()):
         calls = [replace(call, arguments=_shortened(call.arguments)) for call in made]

@@ -24,7 +24,7 @@ _MOST_FIELDS = 12
 
 
 def text_of(message: BaseMessage) -> str:
-    """All that a message puts into a prompt."""
+    """Return all the text that a message puts into a prompt, its calls included."""
     calls = message.tool_calls if isinstance(message, AIMessage) else None
     return f"{message.content}{as_json(calls)}" if calls else str(message.content)
 
@@ -40,7 +40,7 @@ class OwnTurns:
     room: Room
 
     def messages(self, upto: int | None = None) -> list[BaseMessage]:
-        """Old results shrink a batch at a time, so most turns leave the start as it was."""
+        """Write the turns. Old results shrink in batches, so the start seldom changes."""
         entries = self._entries()[: None if upto is None else upto - self._first]
         whole_from, messages = self._first_whole(entries), self._summary(self.room.summary)
         for place, entry in entries:
@@ -54,7 +54,7 @@ class OwnTurns:
         return messages
 
     def within(self, size: int) -> list[BaseMessage]:
-        """The same in `size` characters. The latest turn gets the most, and the oldest may go."""
+        """Write the turns in `size` characters. The latest gets the most, and the oldest may go."""
         entries = self._entries()
         last = max((n for n, (_, e) in enumerate(entries) if isinstance(e, Turn)), default=0)
         summary = self._summary(min(self.room.summary, size // 4))
@@ -94,7 +94,7 @@ class OwnTurns:
         return first
 
     def _wanted(self, call: CallRecord) -> int:
-        """The outcome of a plan holds several results."""
+        """Return the room that a result wants. The outcome of a plan gets the room for several."""
         return min(len(_result(call)), self.room.several if call.subtasks else self.room.result)
 
     def _largest(
@@ -139,7 +139,7 @@ class OwnTurns:
         return messages
 
     def _shown(self, call: CallRecord, size: int, failed: bool) -> str:
-        """A digest or a page is written anew in less room, so that its marks stay true."""
+        """Fit a result into `size`. A digest or a page is written anew, so its marks stay true."""
         text = _result(call)
         if len(text) <= max(size, LEAST):
             return text

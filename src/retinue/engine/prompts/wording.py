@@ -24,7 +24,7 @@ _ROOM_FOR_COLLEAGUES = 1000
 
 
 def system_message(situation: Situation, delegates: bool) -> str:
-    """Only what is the same for all of an agent's tasks, so that providers can cache it."""
+    """Write the part of a prompt that all of an agent's tasks share, so providers can cache it."""
     if situation.agent == SUPERVISOR:
         role = _SUPERVISOR
     else:
@@ -71,7 +71,7 @@ def _listing(situation: Situation) -> str:
 
 
 def _shortlist(situation: Situation) -> str:
-    """Those of a large team that suit this task."""
+    """List the agents of a large team that suit this task."""
     if not (situation.unlisted and situation.colleagues):
         return ""
     more = f"(There are {situation.unlisted:,} more. Search them with find_agents.)"

@@ -163,7 +163,7 @@ def diff_of(recorded: Sequence[str], now: Sequence[str]) -> str:
 
 
 def _lines(prompt: Recorded) -> list[str]:
-    """Without the thread's earlier runs, which may since have been answered or pruned."""
+    """List a prompt's lines, without the thread's earlier runs, which may since have changed."""
     messages, tools = [message for message in prompt[0] if message.role != "thread"], prompt[1]
     said = [f"{message.role}: {line}" for message in messages for line in message.text.split("\n")]
     return [

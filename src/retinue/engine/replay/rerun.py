@@ -112,7 +112,7 @@ def _with_wrapped_tools(
 
 
 def _resumes(recorded: Sequence[events.Event]) -> list[tuple[events.RunResumed, Answers]]:
-    """Each resume, with the files and the answers that it brought."""
+    """List the run's resumes, each with the files and the answers that it brought."""
     resumes: list[tuple[events.RunResumed, Answers]] = []
     for event in recorded:
         if isinstance(event, events.RunResumed):

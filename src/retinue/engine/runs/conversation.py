@@ -61,7 +61,7 @@ async def take_request(
     may_approve: bool,
     made_at: float,
 ) -> Run:
-    """Answer the thread's last run with it, or else start a run."""
+    """Take a request as the answer to the thread's last run, or else start a run."""
     if order.thread == order.id:
         return await runner.start(order, options, plan)
     store = runner.store

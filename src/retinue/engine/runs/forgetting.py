@@ -22,7 +22,7 @@ _ATTEMPTS = 3
 
 
 async def forget(runner: Runner, user: str, owner: str | None) -> Forgotten:
-    """`owner` is "" for runs without one, and None for whichever one owner has such a user."""
+    """Forget a user. `owner` is "" for runs without one, and None for whichever has such a user."""
     user, store, learned = checked_id(user, "user"), runner.store, _Learned(runner.roster)
     if owner is None:
         owners = await store.owners_of(user) | await in_thread(learned.owners_of, user)
@@ -88,7 +88,7 @@ class _Learned:
         return set().union(*found)
 
     def keep_out(self, user: str, owner: str | None, runs: list[str], requests: list[str]) -> None:
-        """Other machines may have files that are yet to move into the store that they share."""
+        """Note the user as forgotten, so that no other machine's files bring them back."""
         for shared in filter(None, {team.shared.items for team in self._teams()}):
             with shared.open(alone=True) as store:
                 note_forgotten(store, user, owner, runs, requests)

@@ -46,7 +46,7 @@ class InProcess:
         start_added_task(session, task, agent_graph())
 
     async def call_off(self, record: RunRecord) -> None:
-        """It has left nothing elsewhere."""
+        """Do nothing, since a run in this process leaves nothing elsewhere."""
 
     async def work(self, session: Session) -> None:
         started = session.record.started

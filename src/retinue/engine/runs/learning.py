@@ -8,7 +8,7 @@ from retinue.routing.router import Router
 
 
 def learn_from(record: RunRecord, router: Router) -> None:
-    """Only for a thread's first request. Any later one may lean on those before it."""
+    """Propose a thread's first request as an example. A later one may lean on those before it."""
     root, route = record.root, record.route
     if record.status != "done" or route is None or root.agent == SUPERVISOR:
         return

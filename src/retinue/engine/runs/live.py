@@ -26,14 +26,14 @@ own_threads: ContextVar[frozenset[object]] = ContextVar("retinue_threads", defau
 
 class LiveRun:
     def __init__(self, engine: Engine, session: Session, deps: Any = None) -> None:
-        """`deps` are those that the run was given, if any."""
+        """`deps` are the dependencies that the run was given, if any."""
         self.session, self.deps, self._engine = session, deps, engine
         self._cancelled = False
         self._take_on = partial(engine.take_on, session)
         self._work = asyncio.create_task(self._work_and_close())
 
     async def wait(self) -> None:
-        """Until it rests. Cancelling the caller cancels the run."""
+        """Wait until the run rests. Cancelling the caller cancels the run."""
         listening = asyncio.create_task(
             listen_for_signals(self.session, self._engine.store, self.cancel, self._take_on)
         )
@@ -47,7 +47,7 @@ class LiveRun:
             listening.cancel()
 
     def cancel(self) -> None:
-        """Only once, since a second would cut short the recording of the first."""
+        """Cancel the run once. A second cancel would cut short the recording of the first."""
         if not self._cancelled:
             self._cancelled = True
             self.session.scheduler.loop.call_soon_threadsafe(self._work.cancel)
@@ -58,13 +58,13 @@ class LiveRun:
         self.cancel()
 
     def take(self, signal: Event) -> Event:
-        """For a blocking caller on the run's own loop, which cannot wait for anything."""
+        """Journal a signal at once, for a caller that blocks the run's own loop."""
         if self.session.scheduler.is_closing:
             raise Conflict(f"Run {self.session.record.id} is coming to rest. Try again after that.")
         return take_signal(self.session, signal, self._take_on)
 
     async def atake(self, signal: Event) -> Event | None:
-        """From any loop. None if the run is coming to rest, and takes no more."""
+        """Journal a signal from any loop. Returns None if the run is closing, and takes no more."""
         session = self.session
 
         async def take() -> Event | None:
@@ -95,7 +95,7 @@ class LiveRun:
                 await self._work_until_rest()
 
     async def _work_until_rest(self) -> None:
-        """The graph may have stopped for a question that has since been answered, or cancelled."""
+        """Invoke the graph until the run rests. A question that stopped it may since be settled."""
         session, record = self.session, self.session.record
         while True:
             signals, session.open_questions.are_interrupting = len(record.requests), False

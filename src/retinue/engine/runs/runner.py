@@ -72,22 +72,22 @@ class Options:
     deps: Any = field(default=None, repr=False)
     result_type: Any = None
     concurrency: int | None = None
-    """For a map that goes on."""
+    """The number of rows to work on at once, when a map is resumed."""
     files: Sequence[File] = ()
-    """Those that came with the answers, as its thread's next request."""
+    """The files that came with the answers, if those were the thread's next request."""
     context: Mapping[str, Any] = field(default_factory=dict)
-    """Likewise."""
+    """The shared keys that came with the answers, if those were the thread's next request."""
 
 
 @dataclass
 class Runner:
     engine: Engine
     source: str | None = None
-    """Where the command line can find this team again."""
+    """The file or reference by which the command line can find this team again."""
     model: str | None = None
-    """The model that it needs to be given again: one that the team itself does not name."""
+    """The model that the command line must give the team again, if the team names none."""
     login: str | None = None
-    """On the command line, the account whose runs these are."""
+    """The account whose runs these are, on the command line."""
     live: dict[str, LiveRun] = field(default_factory=dict)
 
     @property
@@ -166,7 +166,7 @@ class Runner:
         plan: Plan | None = None,
         thread: Sequence[RunSummary] | None = None,
     ) -> Run:
-        """`thread` is its thread's runs, if the caller has just read them."""
+        """Start the order's run. `thread` is its thread's runs, if those were just read."""
         await self.prepare()
         roster = await self.engine.roster_for(None)
         plan = plan and checked_plan(roster, plan, order.limits, is_typed=bool(order.result_type))
@@ -192,7 +192,7 @@ class Runner:
         return self.view(record)
 
     async def cancel_order(self, order: Order, seen: int | None = None) -> Run:
-        """Cancel its run, whether or not that has started."""
+        """Cancel the order's run, whether or not that has started."""
         with suppress(RunBusy):
             async with self.store.claim(order.id):
                 if not await self.store.load(order.id):
@@ -209,7 +209,7 @@ class Runner:
             return await self.resume_claimed(await load_record(self.store, id), answers, options)
 
     async def rejoin(self, id: str, options: Options) -> Run:
-        """The run as it rests. If a crash left it open, it is finished first."""
+        """Return the run once it rests. If a crash left it open, finish it first."""
         if (record := await load_record(self.store, id)).status == "running":
             async with self.store.claim(id):  # a cancel may have come first
                 if (record := await load_record(self.store, id)).status == "running":
@@ -224,7 +224,7 @@ class Runner:
         return self.view(record)
 
     async def cancel(self, id: str, seen: int | None = None) -> Run:
-        """`seen` is how long the journal was when the caller decided to cancel."""
+        """Cancel a run. `seen` is how long its journal was when the caller decided to cancel."""
         if seen is None and (live := self.live.get(id)):
             seen = live.session.record.length
             live.cancel()
@@ -293,7 +293,7 @@ class Runner:
     async def _rejoin(
         self, record: RunRecord, order: Order, plan: Plan | None, options: Options
     ) -> Run:
-        """The same id again starts no second run. It finishes a map, or what a crash left open."""
+        """Take an order whose run exists. That finishes a map, or what a crash left open."""
         if record.started.identity != order.identity:
             raise Conflict(f"The id {record.id} belongs to another user's run. Pick another id.")
         if other := difference(record, order, plan, self.roster.redactor()):
@@ -311,7 +311,7 @@ class Runner:
         )
 
     async def resume_claimed(self, record: RunRecord, answers: Any, options: Options) -> Run:
-        """For a caller that holds the run's claim, and has read its `record` since."""
+        """Resume a run that the caller has claimed, from a `record` read under that claim."""
         limits = checked_limits(self.roster, options.limits)
         if record.status == "done":
             if answers:

@@ -14,7 +14,7 @@ class Engine(Protocol):
     roster: Roster
     store: Store
     works_elsewhere: bool
-    """Whether other processes do its tasks. They may have other agents, and outlive a crash."""
+    """Whether other processes do the tasks. They may have other agents, and outlive a crash."""
 
     async def prepare(self) -> None:
         """Do the slow set-up. A missing key, extra or service is found here, before a run."""

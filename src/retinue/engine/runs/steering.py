@@ -33,7 +33,7 @@ from retinue.storage.stored_runs import (
 
 
 class Steering:
-    """For one signal. `request_id` makes it safe to send that again."""
+    """Sends one signal to a run. `request_id` makes it safe to send that signal again."""
 
     def __init__(self, runner: Runner, run_id: str, request_id: str | None = None) -> None:
         self._runner, self.run_id, self._request_id = runner, run_id, request_id or new_id()
@@ -105,7 +105,7 @@ class Steering:
                 await store.drop_signal(self.run_id, self._request_id)
 
     async def _journal_it(self, view: RunView, signal: events.Event) -> events.Event:
-        """For a run that no process holds."""
+        """Claim a run that no process holds, and journal the signal here."""
         store = self._runner.store
         async with store.claim(self.run_id):
             await catch_up(store, view.record)
@@ -141,7 +141,7 @@ async def answer_at_work(
 
 
 async def resume_or_answer(runner: Runner, run_id: str, answers: Any, options: Options) -> Run:
-    """If the run is at work, the answers take effect at once, and this waits until it rests."""
+    """Resume the run or, if it is at work, give it the answers at once and wait until it rests."""
     if answers is None:
         return await runner.resume(run_id, None, options)
     with suppress(RunBusy):

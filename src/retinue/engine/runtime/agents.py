@@ -20,7 +20,7 @@ from retinue.toolkit.tool import Offer, Toolset
 
 @dataclass
 class _Narrowed:
-    """Those of a toolset's tools that a created agent was given."""
+    """A toolset that offers only the tools that a created agent was given."""
 
     whole: Toolset
     given: Sequence[str]
@@ -148,7 +148,7 @@ class RunAgents:
         return _joined(self._creations.get(member.name, {}), member.delegates_to)
 
     def _passable(self, task: TaskRecord) -> Reach:
-        """A subtask hands off only within its delegator's reach."""
+        """Return whom the task may be handed to. A subtask stays within its delegator's reach."""
         own = self[task.agent].hands_off_to
         if task.parent and task.parent.created.for_each:  # a row stands where its subtask does
             task = task.parent

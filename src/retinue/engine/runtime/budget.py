@@ -21,7 +21,7 @@ class OverBudget(Exception):
 
 
 class StepAside(Exception):
-    """It has waited long for the budget, in a worker's slot that a task it waits for may need."""
+    """A step has waited long for the budget, in a worker's slot that another task may need."""
 
 
 def reached(name: str, value: object) -> OverBudget:

@@ -18,7 +18,7 @@ MakeDeps = Callable[..., Any] | None
 
 
 class Dependencies:
-    """Those that were `given`, or else what the team's function makes when first needed."""
+    """The dependencies that were `given`, or else what the team's function makes on demand."""
 
     def __init__(self, given: Any, make: MakeDeps, caller: Callable[[], Caller]) -> None:
         self._value, self._make, self._caller = given, make if given is None else None, caller

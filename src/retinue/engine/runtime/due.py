@@ -30,7 +30,7 @@ def is_due(record: RunRecord, task: TaskRecord) -> bool:
 
 
 def can_advance(record: RunRecord, task: TaskRecord) -> bool:
-    """Whether it, or a subtask that it waits for at any depth, can take a step."""
+    """Return whether the task, or a subtask that it waits for at any depth, can take a step."""
     if next_step(record, task) != "subtasks":
         return is_due(record, task)
     below = (each for group in _awaited(record, task) for each in reversed(group))
@@ -38,7 +38,7 @@ def can_advance(record: RunRecord, task: TaskRecord) -> bool:
 
 
 def ready_calls(task: TaskRecord) -> list[CallRecord]:
-    """A handoff goes last, so that what the turn's other calls found goes with it."""
+    """List the calls that can run now. A handoff goes last, to carry what the others found."""
     pending = task.pending_calls
     if pending and not splits_work(task):
         pending = [call for call in pending if call.name != "handoff"] or pending[:1]

@@ -52,7 +52,7 @@ def review(task: TaskRecord, turn_limit: int, polled: Container[str] = ()) -> Fi
 
 
 def last_turns_notice(task: TaskRecord, turn_limit: int) -> str | None:
-    """Once, while the agent can still finish or report."""
+    """Return the notice that few turns are left, once, while the agent can still finish."""
     left = task.turns_left(turn_limit)
     if left > _WARN_AT_TURNS_LEFT or turn_limit <= 2 * _WARN_AT_TURNS_LEFT:
         return None
@@ -99,7 +99,7 @@ def circle(task: TaskRecord, agent: str, brief: str) -> TaskRecord | None:
 
 
 def streak(task: TaskRecord, holds: Callable[[Turn], bool]) -> int:
-    """For how many of the latest turns in a row something holds."""
+    """Count the task's latest turns in a row of which `holds` is true."""
     latest = (task.transcript[i] for i in reversed(range(task.fresh_from, len(task.transcript))))
     return len(list(takewhile(holds, (entry for entry in latest if isinstance(entry, Turn)))))
 

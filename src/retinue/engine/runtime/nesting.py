@@ -20,9 +20,9 @@ class Outer:
     position: Callable[[], int]
     """Gives how much the graph has saved so far."""
     first_at: int = 0
-    """How much that was when the first of the `records` was opened."""
+    """How much the graph had saved when the first of the `records` was opened."""
     begun: list[tuple[str, str]] = field(default_factory=list)
-    """The same for this attempt."""
+    """The teams that began a run in this attempt, each with the run's id."""
     records: list[RunRecord] = field(default_factory=list)
     """Every inner run that this attempt began or carried on."""
 

@@ -23,7 +23,7 @@ class OpenQuestions:
         self.are_interrupting = False
 
     async def wait_for_answer(self, asked: QuestionRecord) -> None:
-        """Return once it is settled, or nothing else in the run can go on."""
+        """Return once the question is settled, or nothing else in the run can go on."""
         if self.are_interrupting or len(self._waiting) >= _MOST_WAITING or self._is_idle():
             self._interrupt_all()
             return

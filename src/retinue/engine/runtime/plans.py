@@ -90,7 +90,7 @@ def _about(check: Callable[..., Any]) -> str:
 
 
 def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequence[Subtask]:
-    """In the order written, if that already has each after its needs."""
+    """Put each subtask after its needs, and keep the written order if it already does."""
     places = {subtask.id: place for place, subtask in enumerate(subtasks)}
     if all(places[need] < places[subtask.id] for subtask in subtasks for need in subtask.needs):
         return subtasks
@@ -98,7 +98,7 @@ def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequen
 
 
 def _unique_id(label: str, parent: TaskRecord, taken: Container[str]) -> str:
-    """Its id in its plan where that is free in the run, else one that names its parent too."""
+    """Return the subtask's id in its plan or, if that is taken, one that names its parent too."""
     qualified = f"{parent.id}.{label}" if parent.parent else label
     candidates = chain([label, qualified], (f"{qualified}-{n}" for n in count(2)))
     return next(candidate for candidate in candidates if candidate not in taken)

@@ -29,7 +29,7 @@ class RunResources:
         self.configurable: dict[str, Any] = {}
         """What a host's caller has configured."""
         self.last_prompts: dict[str, Recorded] = {}
-        """Each task's latest prompt, so that the journal need hold only what the next one adds."""
+        """The latest prompt of each task, so that the journal need hold only what the next adds."""
         self.summarising = asyncio.Lock()
         """Parallel tasks share the thread, and so its summary."""
         self._kept: dict[str, ToolResources] = {}

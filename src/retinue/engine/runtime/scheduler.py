@@ -1,4 +1,4 @@
-"""When a run's tasks may work: their slots, what they wait for, and the run's deadline."""
+"""Deciding when a run's tasks may work: their slots, their needs, and the run's deadline."""
 
 import asyncio
 import time
@@ -32,7 +32,7 @@ class Scheduler:
         spent = self._record.active_seconds + max(0, time.time() - self._record.last_time)
         self.deadline = seconds_allowed and self.loop.time() + seconds_allowed - spent
         self.settled: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
-        """For each subtask, an event that is set once it has ended or must wait for a person."""
+        """An event for each subtask, which is set once it has ended or must wait for a person."""
         self.added: dict[str, asyncio.Task[Any]] = {}
         """The work on the tasks that were added from Python while the run was at work."""
         self.suspended = False

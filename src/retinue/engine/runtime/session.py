@@ -46,7 +46,7 @@ class Session:
         return caller_of(self.record, self.view.roster.shared_keys)
 
     def add_answer(self, answer: QuestionAnswered) -> None:
-        """One that a guard has not passed stops its task, and leaves the question for a resume."""
+        """Journal an answer. One that a guard did not pass stops its task, and answers nothing."""
         task = self.record.tasks[self.record.questions[answer.question].question.task]
         if stop := answer.stop:
             self.step(task).finish("stopped", error=stop.reason, result=stop.answer)

@@ -16,13 +16,13 @@ from retinue.engine.runtime.session import Session
 from retinue.storage.store import Store
 
 MAX_MESSAGES = 200
-"""From its user, in one run."""
+"""The most messages that a user can send one run."""
 
 OnAdded = Callable[[TaskRecord], object]
 
 
 def check_signal(record: RunRecord, limits: Limits, signal: events.Event) -> None:
-    """Raise `InputError` if the run, as it stands, cannot take it."""
+    """Raise `InputError` if the run, as it stands, cannot take the signal."""
     if not record.root.can_go_on:
         raise Conflict(f"Run {record.id} has ended. Start another on its thread.")
     match signal:
@@ -50,7 +50,7 @@ def check_signal(record: RunRecord, limits: Limits, signal: events.Event) -> Non
 
 
 def take_signal(session: Session, signal: events.Event, on_added: OnAdded | None) -> events.Event:
-    """Journal it once, and return it as journaled. `on_added` starts a task that it adds."""
+    """Journal a signal once, and return it as journaled. `on_added` starts a task that it adds."""
     record = session.record
     if taken := record.requests.get(signal.request_id or ""):
         return taken

@@ -9,7 +9,7 @@ from retinue.core.task_record import TaskRecord
 
 
 class Slots:
-    """When slots are scarce, the task with the longest chain of work behind it goes first."""
+    """Hands out slots. When they are scarce, the task that the longest chain waits for is first."""
 
     def __init__(self, size: int) -> None:
         self._free = size
@@ -31,7 +31,7 @@ class Slots:
         return self._claims[task.id]
 
     async def line_up(self, tasks: Sequence[TaskRecord]) -> None:
-        """Claim slots for them all, once the claims before theirs are about to run out."""
+        """Claim slots for all the tasks, once the claims before theirs are about to run out."""
         async with self._lining_up:
             while len(self._queue) >= len(tasks) > 0:
                 self._shorter.clear()

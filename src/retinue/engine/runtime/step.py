@@ -52,7 +52,7 @@ class Step:
         self.journal.add(event, self.task)
 
     async def add_to_outermost(self, event: events.Event) -> None:
-        """Journal it in the top-level run, which may be on another event loop."""
+        """Journal an event in the top-level run, which may be on another event loop."""
         outermost = self.outermost
 
         async def add() -> None:
@@ -139,7 +139,7 @@ class Step:
         )
 
     def mark_queued(self, queued: bool) -> None:
-        """Time behind a limit on concurrency or rate is waiting, though the task keeps its slot."""
+        """Show the task as waiting behind a limit on concurrency or rate. It keeps its slot."""
         self.scheduler.set_status(self.task, "waiting" if queued else "running")
 
     def release(self) -> None:

@@ -33,11 +33,11 @@ class RunView:
         if not (self.history or record.started.has_own_history):
             self.history = [run.exchange for run in earlier]
         self.earlier_calls: dict[str, dict[int, list[EarlierCall]]] = {}
-        """For each agent that has held the root task here, its calls by place in the history."""
+        """The earlier calls of each agent that has held the root task, by place in history."""
         self.attached: dict[tuple[str, ...], list[str]] = {}
-        """For each set of granted folders, how a prompt names the run's first files."""
+        """The run's first files as a prompt names them, for each set of granted folders."""
         self.inner_work: dict[str, dict[str, Work]] = {}
-        """For each nested team that has held it, the work inside that team, by our run's id."""
+        """The work inside each nested team that has held the root task, by the outer run's id."""
         self.instructions = record.started.instructions
         """What a host's system messages tell every agent."""
         placed: Iterable[tuple[int, RunSummary]] = enumerate(earlier)

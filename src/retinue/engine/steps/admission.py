@@ -18,7 +18,7 @@ from retinue.engine.wiring.approvals import ApprovalRule
 from retinue.toolkit.tool import Tool
 
 _WRITING_ACTIONS = ("remember", "write_context", "publish")
-"""The other actions only pass words between agents, where a placeholder does no harm."""
+"""The actions that store their arguments. In the others a secret's placeholder does no harm."""
 
 
 def admit(use: ToolUse, target: Tool | Action) -> bool:
@@ -66,7 +66,7 @@ def admit(use: ToolUse, target: Tool | Action) -> bool:
 
 
 def _rules(use: ToolUse, names: set[str]) -> list[ApprovalRule]:
-    """Its own agent's, and those under which a call of this tool was refused.
+    """List the agent's own rules for a tool, and those under which a call of it was refused.
 
     So no agent gets round a refusal by changing an argument and handing off.
     """

@@ -22,7 +22,7 @@ from retinue.engine.steps.user_code import UserCode
 from retinue.engine.steps.verdict import finish_poll, lacks_a_choice
 
 FAILED_CHECKS = "failed_checks"
-"""The key of the stand-in that gives them in a replay."""
+"""The key of the stand-in that gives an answer's failed checks in a replay."""
 
 
 async def weigh_answer(step: Step, turn: Turn) -> None:

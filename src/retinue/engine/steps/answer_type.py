@@ -13,7 +13,7 @@ from retinue.models.prompt import Prompt
 
 
 def result_type_of(view: RunView, task: TaskRecord) -> ResultType | None:
-    """That of its subtask, or the run's if its answer is the run's, or else its agent's."""
+    """Return the subtask's type, or the run's if it gives the run's answer, or its agent's."""
     record, parent = view.record, task.parent
     is_the_plans_end = record.started.planned and parent is record.root and not task.dependents
     gives_the_answer = not parent or (is_the_plans_end and not task.created.settle)

@@ -28,7 +28,7 @@ FROM_OUTSIDE = "briefing"
 
 
 RECORDED = ("media", "talk", GUIDE)
-"""The briefings that come from there."""
+"""The briefings that a replay takes from its recording."""
 
 _WORK_ON_FILES = ("read_file", "write_file", "edit_file", "search_files", "exec_python", "shell")
 

@@ -176,7 +176,7 @@ async def _in_flight(step: Step, called: ModelCalled) -> AsyncIterator[None]:
 
 
 def _without_secrets(step: Step, prompt: Prompt) -> Prompt:
-    """Instructions and tools' descriptions do not come from the journal, as all the rest does."""
+    """Redact the instructions and the tools' descriptions, which do not come from the journal."""
     redactor, (system, *rest) = step.journal.redactor, prompt.messages
     fixed = f"{system.content}{as_json(prompt.tools)}"
     if redactor.text(fixed) == fixed:

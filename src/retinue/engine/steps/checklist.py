@@ -58,7 +58,7 @@ _REMINDER = "\n\nCall verdict, with the numbers of unmet items."
 
 
 async def unmet_items(step: Step, answer: str) -> list[str]:
-    """Each item in words that is unmet, with why."""
+    """List the checklist's items in words that are not met, each with the reason."""
     if not (items := [item for item in step.task.created.checklist if not command_in(item)]):
         return []
     calls = calls_under(step.task)

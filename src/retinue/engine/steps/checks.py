@@ -17,7 +17,7 @@ _STRICT = '[ "$BASH" ] && set -o pipefail; '  # or "pytest | tail" could never f
 
 
 async def failed_checks(code: UserCode, answer: str) -> list[str]:
-    """Each that fails, with why. Raises `ConfigError` for one that cannot be tried."""
+    """List the checks that fail, each with why. Raises `ConfigError` if one cannot be tried."""
     step, created = code.step, code.step.task.created
     failed = []
     async with step.clock():
@@ -31,7 +31,10 @@ async def failed_checks(code: UserCode, answer: str) -> list[str]:
 
 
 async def _failure_of(code: UserCode, command: str) -> str | None:
-    """In a sandbox of its own, so that only saved work counts. What it writes is dropped."""
+    """Run a command, and return its output if it fails.
+
+    It gets a sandbox of its own, so that only saved work counts and what it writes is dropped.
+    """
     from retinue.toolkit.python.interpreter import NO_SHELL
     from retinue.toolkit.python.session import PythonSession
 

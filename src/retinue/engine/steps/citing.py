@@ -26,7 +26,7 @@ _WRITE = frozenset({"write_file", "edit_file"})
 
 
 async def unread_citations(step: Step, answer: str) -> list[str]:
-    """Those of something that the run has not read. A run with no documents is not checked."""
+    """List the citations of what the run has not read. A run with no documents is not checked."""
     if step.member.is_external:
         return []
     cited = [(citation, "") for citation in citations_in(answer)]
@@ -57,7 +57,7 @@ def _reports(step: Step) -> list[File]:
 
 
 def _is_checked(step: Step) -> Callable[[Citation], bool]:
-    """Beside source code, Markdown and HTML are parts of the project, and no one's sources."""
+    """Make the test of which citations to check. Beside source code, Markdown and HTML are not."""
     record, settings = step.view.record, step.view.roster.settings
     if settings.knowledge or any(agent.knowledge for agent in settings.agents):
         return lambda _: True
@@ -120,7 +120,7 @@ class _Reading:
 
     @cached_property
     def _taken_over(self) -> set[tuple[str, tuple[int, ...]]]:
-        """Those of the thread's earlier turns, and of agents whose reading this run cannot see."""
+        """The citations of earlier turns, and of agents whose reading this run cannot see."""
         view = self._step.view
         earlier = (
             call.result
@@ -139,7 +139,7 @@ class _Reading:
         return bool(member and member.is_external)
 
     def _results(self, of_all_tools: bool = False) -> Iterator[str]:
-        """Of the calls that worked, each with its arguments."""
+        """Yield the arguments and the result of each call that succeeded."""
         for task in self._record.tasks.values():
             for call in task.calls.values():
                 counts = call.name not in _WRITE and (of_all_tools or call.name not in _READ)

@@ -67,7 +67,7 @@ async def follow_results(code: UserCode) -> bool:
 
 
 def write_shared_keys(code: UserCode, update: Sequence[tuple[str, object]]) -> None:
-    """Write all or none of them, inside `exclusive`. Raises `Mistake` with why it is none."""
+    """Make all the writes or none, inside `exclusive`. Raises `Mistake` with why it made none."""
     step = code.step
     for write in (writes := checked_writes(step.view, update)):
         is_reduced = step.view.roster.shared_keys[write.key].reducer and not write.replaces

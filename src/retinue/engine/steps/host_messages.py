@@ -17,7 +17,7 @@ class HostMessage:
 
     @classmethod
     def if_wanted(cls, step: Step) -> Self | None:
-        """A team inside another is one agent there, so its subtasks' words are left out."""
+        """Make a message if a host streams them. A nested team's subtasks are left out."""
         form = None if step.outer and step.task.parent else streamed_messages()
         return cls(in_chunks=form == "chunks") if form else None
 

@@ -43,7 +43,7 @@ class _InFlight:
 
 
 class CallMeter:
-    """Its coroutines run on the run's loop. Give its `handlers` to what is to be metered."""
+    """Counts the model calls of whatever is given its `handlers`. It works on the run's loop."""
 
     def __init__(
         self, code: UserCode, purpose: Purpose, before_a_call: Callable[[], None] = lambda: None
@@ -66,7 +66,7 @@ class CallMeter:
             await self.end(id, None)
 
     def raise_refusal(self, uncounted: int = 0) -> None:
-        """The error that refused a call may be swallowed, but the run must still stop."""
+        """Raise the budget's refusal again, since the metered code may have swallowed it."""
         most = self._step.view.limits.model_calls
         if uncounted and self._step.view.record.usage.model_calls + uncounted >= most:
             self._refusal = reached("model_calls", most)
@@ -124,7 +124,11 @@ class _AsyncCallbacks(AsyncCallbackHandler):
         """The calls that were made while they blocked the run's loop, to be counted after."""
 
     def note(self, id: UUID, call: ForeignCall) -> None:
-        """In a thread with no loop, wait for the budget here. Only from here would it be obeyed."""
+        """Note that a call is starting.
+
+        In a thread with no loop it waits for the budget here, since a refusal from anywhere else
+        would be ignored.
+        """
         self._meter.raise_refusal(sum(not each.done() for each in self.late))
         try:
             self._due[id] = call, asyncio.get_running_loop() is self._loop
@@ -169,7 +173,7 @@ class _AsyncCallbacks(AsyncCallbackHandler):
 
 
 class _BlockingCallbacks(BaseCallbackHandler):
-    """A blocking call only logs what an async handler raises, and runs that handler elsewhere."""
+    """Notes calls in their own thread, since a blocking one ignores an async handler's error."""
 
     raise_error = run_inline = True
 

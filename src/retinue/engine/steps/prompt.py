@@ -63,7 +63,7 @@ def build_prompt(view: RunView, task: TaskRecord) -> Prompt:
 
 
 def _has_acted(task: TaskRecord) -> bool:
-    """Whether its agent has anything to answer from: an outcome, or a tool's result."""
+    """Return whether the agent has anything to answer from: an outcome, or a tool's result."""
     return bool(task.subtasks) or any(
         call.outcome and call.name != "ask_user" and call.outcome.fault != "mistake"
         for call in task.holder_calls

@@ -11,7 +11,7 @@ from retinue.storage.store import Unreadable
 
 
 async def recall_calls(step: Step) -> None:
-    """Once in each process, for the agent that holds the root task. A pool shares its calls."""
+    """Load the earlier calls of the root task's agent, or of its pool, once in each process."""
     view, task = step.view, step.task
     if task.parent or not view.history or task.agent in view.earlier_calls:
         return

@@ -1,4 +1,4 @@
-"""In a fork, taking the results of calls that the original run has made."""
+"""Giving a fork the results of the calls that the original run has made."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -68,7 +68,7 @@ async def reuse_call(
 
 
 async def reuse_answer(step: Step) -> bool:
-    """The same for an external agent's answer, since its own calls cannot be told apart.
+    """Reuse an external agent's recorded answer, since its own calls cannot be told apart.
 
     A graph that has not answered goes on from where it has got to.
     """
@@ -92,7 +92,7 @@ async def reuse_answer(step: Step) -> bool:
 
 
 async def note_inner_call(step: Step, call: RecordedCall) -> None:
-    """In a team that works inside another, tell the outermost run, whose journal is kept."""
+    """Report a nested team's call to the outermost run, which is the one whose journal is kept."""
     if (outermost := step.outermost) is not step and outermost.view.record.started.turn:
         named = call.model_copy(update={"name": _full_name(step, call.name)}, deep=True)
         await step.add_to_outermost(InnerCallFinished(call=named))

@@ -14,7 +14,7 @@ from retinue.engine.runtime.view import RunView
 from retinue.routing.router import Holder
 
 LAST_SPECIALIST = "last_specialist"
-"""The key of the stand-in that names it in a replay, whose thread may have been pruned."""
+"""The key of the stand-in that names the last specialist, as a replay's thread may be pruned."""
 
 _OFFERED = 4
 
@@ -25,7 +25,7 @@ async def route(step: Step) -> None:
 
 
 def _last_specialist(view: RunView) -> Holder | None:
-    """The one that had the thread's last request, if this team still has it."""
+    """Return the specialist that had the thread's last request, if this team still has it."""
     name = next((each.agent for each in reversed(view.history) if each.agent), SUPERVISOR)
     if recorded := view.roster.stand_ins.get(LAST_SPECIALIST):
         name = recorded()

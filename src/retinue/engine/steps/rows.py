@@ -19,7 +19,7 @@ from retinue.engine.runtime.plans import create_task
 from retinue.engine.runtime.step import Step
 
 ROW_BRIEFS = "row_briefs"
-"""The key of the stand-in that gives them in a replay."""
+"""The key of the stand-in that gives the rows' briefs in a replay."""
 
 _CREATED_AT_ONCE = 500
 _FIRST_ROWS = 10
@@ -52,7 +52,7 @@ def notes_on_table(task: TaskRecord) -> list[str]:
 
 
 def stop_if_the_first_rows_fail(step: Step) -> None:
-    """Only in a run's first attempt, so that whoever resumes it can get past those rows."""
+    """Halt a run whose first rows all fail alike. A resume does not, and can get past them."""
     task, record = step.task, step.view.record
     if not (task.parent and 0 < (task.created.row or 0) <= _FIRST_ROWS and record.attempt == 1):
         return

@@ -56,7 +56,7 @@ def _items(messages: Sequence[BaseMessage]) -> list[Item]:
 
 
 async def _summarise(step: Step, record: Sequence[Item]) -> str:
-    """The summary is stored whole. A prompt cuts an overlong one as it does any text."""
+    """Have the model summarise. The summary is stored whole, and a prompt cuts it like any text."""
 
     def write(room: Room) -> Prompt:
         shown = _within(record, room.beside(len(_INSTRUCTIONS) + 100))

@@ -32,7 +32,7 @@ class ToolCallRun:
         self._from_deps: dict[str, str] = {}
 
     async def carry_out(self, tool: Tool | None) -> None:
-        """Only middleware can supply a tool that the agent lacks."""
+        """Make the call and journal its result. `tool` is None if middleware must supply it."""
         use, code = self.use, self.code
         if tool and await reuse_call(code, use, tool, lambda: self._inputs_now(tool)):
             return None

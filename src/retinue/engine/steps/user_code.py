@@ -32,7 +32,7 @@ Role = Literal["tool", "middleware", "hook"]
 
 
 class UserCode:
-    """For one step of a task, or for one of its calls. It sees the shared keys as they now are."""
+    """What a user's code sees in one step or call, with the shared keys as they are now."""
 
     def __init__(self, step: Step, call: CallRecord | None = None) -> None:
         self.step, self.call = step, call
@@ -81,7 +81,7 @@ class UserCode:
         return {k: v for k, v in (self.step.resources.configurable | own).items() if v is not None}
 
     def answers(self, role: Role) -> list[Any]:
-        """What its calls of `interrupt` return, in order."""
+        """List what the code's calls of `interrupt` return, in order."""
         asked = self.call.questions if self.call else self.step.task.turn_interrupts
         return [q.answer.as_given() for q in asked if q.interrupts == role and q.answer]
 
@@ -117,7 +117,7 @@ class UserCode:
 
 
 class CustomEvents(BaseCallbackHandler):
-    """Makes progress of them. With `relay_to`, that config's callbacks hear them too."""
+    """Reports custom events as progress. With `relay_to`, that config's callbacks hear them too."""
 
     def __init__(self, step: Step, relay_to: RunnableConfig | None = None) -> None:
         self._step, self._relay_to = step, relay_to
@@ -129,7 +129,7 @@ class CustomEvents(BaseCallbackHandler):
 
 
 class _SharedValues(Mapping[str, Any]):
-    """Gives copies, in their declared types, and notes which keys were asked for."""
+    """The shared keys, as copies in their declared types. It notes which keys were asked for."""
 
     def __init__(self, step: Step) -> None:
         self._keys, record = step.view.roster.shared_keys, step.view.record
@@ -168,7 +168,7 @@ def plain_interrupt(value: Any, raiser: str) -> Any:
 
 
 def numbered(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """With ids that are the same each time, so that middleware which runs again sees no change."""
+    """Give the messages ids that never vary, so that middleware which runs again sees no change."""
     for place, message in enumerate(messages):
         message.id = f"message-{place}"
     return [*messages]

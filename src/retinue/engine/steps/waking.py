@@ -17,7 +17,7 @@ from retinue.engine.steps.calling import ModelGaveUp, call_model
 from retinue.engine.steps.prompt import build_prompt
 
 LEADS_REPLY = "leads_reply"
-"""The key of the stand-in that gives it in a replay."""
+"""The key of the stand-in that gives a lead's reply in a replay."""
 
 _AT_WORK = "(Your subtasks are still at work.)"
 _HOW = (
@@ -50,7 +50,7 @@ async def _talk_and_wake(use: ToolUse) -> None:
 
 
 async def _reply(use: ToolUse, lead: TaskRecord, message: MessageSent) -> str | None:
-    """It is the lead's model and prompt. The call counts as the sender's, which waits for it."""
+    """Ask the lead's model, with the lead's prompt. The call counts as the waiting sender's."""
     prompt, pending = build_prompt(use.view, lead), {call.id for call in lead.pending_calls}
     for each in prompt.messages:
         if isinstance(each, ToolMessage) and each.tool_call_id in pending:

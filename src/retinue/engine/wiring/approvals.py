@@ -1,4 +1,4 @@
-"""From what an agent lists under `approve` to the rules for each of its tools."""
+"""Turning what an agent lists under `approve` into the rules for each of its tools."""
 
 import copy
 import inspect

@@ -15,10 +15,10 @@ _STEP_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 @dataclass(frozen=True)
 class Hooks:
     request_guards: Sequence[Guard] = ()
-    """The agent's own. The team's have seen a request before it was stored."""
+    """The agent's own request guards. The team's have seen a request before it was stored."""
     answer_guards: Sequence[Guard] = ()
     model_middleware: Sequence[Any] = ()
-    """The outermost is first."""
+    """The middleware that wraps model calls, outermost first."""
     tool_middleware: Sequence[Any] = ()
 
 
@@ -63,5 +63,5 @@ def _has(middleware: Any, hook: str) -> bool:
 
 
 def _base_of(middleware: Any) -> type | None:
-    """By its name, since LangChain's agents are no part of the base install."""
+    """Find `AgentMiddleware` among the bases by name, since the base install cannot import it."""
     return next((c for c in type(middleware).__mro__ if c.__name__ == "AgentMiddleware"), None)

@@ -35,7 +35,7 @@ class Member:
     agent: Agent
     tools: dict[str, Tool]
     toolset: Toolset | None
-    """Its tools join `tools` when the agent first needs them."""
+    """The agent's MCP servers, whose tools join `tools` when it first needs them."""
     actions: Sequence[str]
     approvals: Mapping[str, Sequence[ApprovalRule]]
     delegates_to: Reach
@@ -45,7 +45,7 @@ class Member:
     hooks: Hooks
     provider_tools: Sequence[dict[str, Any]]
     skills: str
-    """Their names and descriptions, for the system message."""
+    """The names and descriptions of the agent's skills, for the system message."""
     result_type: ResultType | None
 
     @property
@@ -60,7 +60,7 @@ class Member:
 
     @property
     def runs_commands_freely(self) -> bool:
-        """Whether it has `shell`, with no approval or middleware in the way."""
+        """Whether the agent has `shell`, with no approval or middleware in the way."""
         shell = self.tools.get("shell")
         is_ours = shell is not None and shell.built_in and shell.names.isdisjoint(self.approvals)
         return is_ours and not self.hooks.tool_middleware

@@ -61,12 +61,12 @@ class Shared:
     """The folders of the agents that have their own, by agent."""
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, ResultType] = field(default_factory=dict)
-    """Those that runs and subtasks were asked for, by their references."""
+    """The result types that runs and subtasks were asked for, by their references."""
     checks: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    """Likewise the functions of checklists that cannot be imported."""
+    """The functions of checklists that cannot be imported, by their references."""
     tools_store: BaseStore | None = None
     secrets: set[str] = field(default_factory=set)
-    """Those that were given in Python, such as a server's tokens."""
+    """The secrets that were given in Python, such as a server's tokens."""
     teams_met: WeakSet["Roster"] = field(default_factory=WeakSet)
     """The teams that have worked inside its runs. A node may call one that no graph shows."""
 
@@ -75,11 +75,11 @@ class Roster:
     def __init__(self, settings: TeamSettings, shared: Shared) -> None:
         self.settings, self.shared = settings, shared
         self.stand_ins: dict[str, Any] = {}
-        """In a replay, what runs in place of the actions that reach outside the run."""
+        """The functions that a replay runs in place of whatever reaches outside the run."""
         self.served_here: Container[str | None] = ()
-        """On a worker, the agents that it serves."""
+        """The agents that this process serves, if it is a worker."""
         self.topics_elsewhere: Sequence[str] = ()
-        """On a worker, the topics that the run's own process subscribes to."""
+        """The topics that the run's own process subscribes to, if this one is a worker."""
         self.pools: dict[str, list[str]] = {}
         self.everyone: dict[str, str] = {}
         self.by_key: dict[str, str] = {}
@@ -119,13 +119,13 @@ class Roster:
 
     @cached_property
     def supervisor_key(self) -> str:
-        """The same for teams whose supervisors would give the agents that they create the same."""
+        """A key that is equal for supervisors whose created agents get the same grants."""
         own = self.members[SUPERVISOR]
         grants = [sorted(own.tools), sorted(own.actions), sorted(own.approvals)]
         return f"{SUPERVISOR}:{hashlib.sha256(as_json(grants).encode()).hexdigest()[:8]}"
 
     def with_nested_teams(self) -> list["Roster"]:
-        """This team, and those that work as its specialists at any depth."""
+        """List this team, and the teams that work as its specialists at any depth."""
         teams = [self]
         for team in teams:
             teams += {*team._nested_teams(), *team.shared.teams_met} - {*teams}
@@ -156,18 +156,18 @@ class Roster:
         return self.settings.memory or hosts_store or self.shared.tools_store
 
     def remember_type(self, kind: ResultType) -> str:
-        """Returns the reference under which `result_type` finds it."""
+        """Keep a result type, and return the reference under which `result_type` finds it."""
         self.shared.result_types[kind.reference] = kind
         return kind.reference
 
     def result_type(self, reference: str) -> ResultType:
-        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        """Find what a reference names, in this process or by import, or raise `ConfigError`."""
         if reference not in self.shared.result_types:
             self.shared.result_types[reference] = load_result_type(reference)
         return self.shared.result_types[reference]
 
     def remember_check(self, check: Callable[..., Any]) -> str:
-        """Returns the reference under which `check` finds it."""
+        """Keep a checklist's function, and return the reference under which `check` finds it."""
         module = sys.modules.get(getattr(check, "__module__", ""))
         if getattr(module, getattr(check, "__qualname__", ""), None) is check:
             reference = reference_to(check)
@@ -178,14 +178,14 @@ class Roster:
         return reference
 
     def check(self, reference: str) -> Callable[..., Any]:
-        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        """Find what a reference names, in this process or by import, or raise `ConfigError`."""
         if reference not in self.shared.checks and reference.startswith("<local>"):
             raise ConfigError("its function lives in another process. Put it at a module's top")
         check: Callable[..., Any] = self.shared.checks.get(reference) or load_reference(reference)
         return check
 
     def redactor(self) -> Redactor:
-        """For the secrets that this process knows now."""
+        """Make a redactor for the secrets that this process knows now."""
         environment = dict(os.environ)
         keys = (key for connection in self.connections for key in connection.api_keys())
         return Redactor(
@@ -200,7 +200,7 @@ class Roster:
         )
 
     def listeners(self, record: RunRecord) -> list[Listener]:
-        """Those that hear every run."""
+        """List the listeners that hear every run."""
         tracing = self.settings.tracing
         spans = [Spans(record, spans_hold_content(tracing))] if wants_opentelemetry(tracing) else []
         return [self.shared.subscriptions.deliver, log_event, *spans]
@@ -211,7 +211,7 @@ class Roster:
         return least_loaded([self.members[name].workload for name in at_hand]).name
 
     def subscribed_topics(self) -> list[str]:
-        """Those that Python callbacks subscribe to."""
+        """List the topics that Python callbacks subscribe to."""
         return sorted({*self.shared.subscriptions.topics(), *self.topics_elsewhere})
 
     def collapsed(self, reach: Reach) -> Reach:

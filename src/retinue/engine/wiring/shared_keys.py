@@ -94,7 +94,7 @@ class SharedKeys(ContextKeys):
         return key in self._reducers
 
     def update_between(self, key: str, before: Any, after: Any, writes: Sequence[Any]) -> Any:
-        """One update that the key's reducer turns `before` into `after` with, if there is one."""
+        """Find one update with which the key's reducer turns `before` into `after`, if any."""
         if not writes:
             return None
         try:
@@ -130,7 +130,7 @@ class SharedKeys(ContextKeys):
             raise ValueError(f"{key}: {describe(error)}") from None
 
     def _empty_values(self) -> dict[str, Any]:
-        """A reducer starts from its type's empty value, such as [] or 0, where there is one."""
+        """Return the value that each reducer starts from, such as [] or 0, where there is one."""
         empty = {}
         for key, channel in self._reducers.items():
             try:

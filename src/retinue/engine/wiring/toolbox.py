@@ -1,4 +1,4 @@
-"""From what an agent lists under `tools` to tools that can be called."""
+"""Turning what an agent lists under `tools` into tools that can be called."""
 
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -37,10 +37,10 @@ class Kit:
     actions: list[str] = field(default_factory=list)
     provider_tools: list[dict[str, Any]] = field(default_factory=list)
     servers: dict[McpConnection, list[str]] = field(default_factory=dict)
-    """The patterns that it lists for each MCP server."""
+    """The patterns of tool names that the agent lists for each MCP server."""
 
     def add_skills(self, folders: Sequence[Path]) -> str:
-        """Add the tools that read them. Returns what the system message says of them."""
+        """Add the tools that read skills, and return what the system message says of the skills."""
         from retinue.toolkit.skill_tools import skill_tools
         from retinue.toolkit.skills import listing, load_skills
 

@@ -110,7 +110,7 @@ def _write(writer: gguf.GGUFWriter, tensors: list[_Tensor], config: dict[str, An
 
 
 def _type_of(tensor: _Tensor) -> _Type:
-    """At 4 bits SmolLM3 runs twice as fast, but it often talks where it should call a tool."""
+    """Choose 8 bits. At 4, SmolLM3 is twice as fast, but often talks instead of calling a tool."""
     return _Type.F32 if len(tensor.shape) == 1 else _Type.Q8_0
 
 

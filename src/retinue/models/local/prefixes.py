@@ -22,7 +22,7 @@ _MOST_BYTES = 2_000_000_000
 
 
 def folder() -> Path | None:
-    """None if the cache cannot be written."""
+    """Return the folder of saved prefixes, or None if the cache cannot be written."""
     path = cache_folder() / "prompts"
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)

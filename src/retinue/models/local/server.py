@@ -84,7 +84,7 @@ class ModelServer:
         self.prefixes = states and prefixes.Prefixes(self._ask, states, model)
 
     def request(self, path: str, body: Any) -> httpx2.Request:
-        """It has no timeout, since calls take turns and a small machine is slow."""
+        """Build a request with no timeout, since calls take turns and a small machine is slow."""
         headers = {"Authorization": f"Bearer {self._key}", "Connection": "close"}
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
         return httpx2.Request(method, self._address + path, headers=headers, content=content)

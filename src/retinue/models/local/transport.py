@@ -15,7 +15,7 @@ _CALLS_END = "</tool_call>\n\n"
 
 
 class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    """Each request has a connection of its own, since closing it is what stops llama.cpp."""
+    """Gives each request a connection of its own, since closing that is what stops llama.cpp."""
 
     def __init__(self, source: str, context_tokens: int) -> None:
         self._source, self._context_tokens = source, context_tokens

@@ -15,7 +15,7 @@ _CONVERTIBLE = {
     DEFAULT: ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"],
     "HuggingFaceTB/SmolLM2-135M-Instruct": ["model.safetensors"],  # for tests
 }
-"""For each checkpoint, the files of its weights."""
+"""The files that hold each checkpoint's weights."""
 
 _log = logging.getLogger("retinue")
 

@@ -87,7 +87,7 @@ class PostgresBlobs(Blobs):
 
     @contextmanager
     def _database(self) -> Iterator[psycopg.Connection[Any]]:
-        """A connection of its own, so that a large file holds up no journal."""
+        """Open a connection for contents alone, so that a large file holds up no journal."""
         try:
             with self._turns, self._link.connect() as database, database.transaction():
                 yield database

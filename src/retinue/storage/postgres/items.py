@@ -118,7 +118,10 @@ def _without_nul(encoded: str) -> str:
 
 
 def _move(local: sqlite3.Connection, database: WatchedConnection) -> None:
-    """Of two machines' items with one key, the later is kept. A forgotten user's are dropped."""
+    """Move a machine's items into PostgreSQL.
+
+    Of two with one key the later is kept, and a forgotten user's are dropped.
+    """
     if not local.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchone():
         return
     columns = "strftime('%s', created_at), prefix, key, CAST(value AS TEXT), created_at, updated_at"

@@ -41,13 +41,13 @@ _IS_SET_UP = "SELECT 1 FROM pg_tables WHERE schemaname = 'retinue' AND tablename
 
 
 class WatchedConnection(psycopg.Connection[Any]):
-    """It gives up on a server that has gone silent, even if that server's machine answers."""
+    """A connection that gives up on a silent server, even if that server's machine answers."""
 
     _is_patient = False
 
     @contextmanager
     def patient(self) -> Iterator[None]:
-        """For statements that take the longer, the larger the database is."""
+        """Wait without limit inside, for statements whose time grows with the database."""
         self._is_patient = True
         try:
             yield
@@ -58,7 +58,7 @@ class WatchedConnection(psycopg.Connection[Any]):
         return super().wait(self._until_silence(gen), *args, **kwargs)
 
     def _until_silence(self, exchange: PQGen[T]) -> PQGen[T]:
-        """Psycopg says several times a second whether the socket is ready."""
+        """Pass an exchange on until the server falls silent. Psycopg polls it often."""
         limit, heard = inf if self._is_patient else SILENCE_SECONDS, time.monotonic()
         try:
             awaited = next(exchange)
@@ -78,7 +78,7 @@ class Link:
         self.name = f"{parts.get('host', 'localhost')}/{parts.get('dbname', '')}"
         self.port = parts.get("port", "5432")
         self.in_use = True
-        """False once its store is gone, so that threads which only wait can end."""
+        """Whether the link's store still exists. Without it, threads that only wait can end."""
         self._options: dict[str, Any] = {**_UNLESS_IN_THE_URL, **parts, "client_encoding": "UTF8"}
         self._is_current = False
 

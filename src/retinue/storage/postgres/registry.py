@@ -30,7 +30,7 @@ class Registry:
         self._connection_holding: int | None = None
 
     async def id(self) -> str:
-        """Unique to this cluster of this database, so that several can share one Temporal."""
+        """Return an id for this cluster of this database, so that several can share a Temporal."""
 
         def find(execute: Execute) -> list[str]:
             insert = "INSERT INTO clusters VALUES (?, ?) ON CONFLICT DO NOTHING"

@@ -77,7 +77,7 @@ class SharedJournal(Journal):
                     self._looking = None
 
     async def _keep_looking(self) -> None:
-        """A notice can be lost, and the connection that listens for them can go silent."""
+        """Poll the journal too, since a notice can be lost and its connection can go silent."""
         while True:
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
             self._queue()
@@ -142,6 +142,6 @@ class SharedJournal(Journal):
                 self._relay_tokens()
 
     def _relay_tokens(self) -> None:
-        """Each comes after the event that was its sender's last."""
+        """Pass each token on once the last event that its sender had seen is folded in."""
         while self._tokens_in and self._tokens_in[0][0] <= self.stored:
             self.announce(self._tokens_in.popleft()[1])

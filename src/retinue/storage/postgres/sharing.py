@@ -89,7 +89,7 @@ class Sharing:
     @asynccontextmanager
     async def _begun(self, first: Callable[[Execute], T]) -> AsyncIterator[tuple[T, Execute]]:
         def begin() -> tuple[psycopg.Connection[Any], T]:
-            """Nothing is written yet, so it is safe to ride out a restart of the server."""
+            """Run the first statements, which write nothing and so can outlast a restart."""
             give_up = 0.0
             while True:
                 try:

@@ -85,7 +85,7 @@ class PostgresStore(SqlStore):
             return work(self._database())
 
     def _lock(self, run: str) -> Callable[[], object]:
-        """The server lets go of an advisory lock when its connection ends."""
+        """Take the run's advisory lock, which the server lets go of when its connection ends."""
         key = lock_key(run)
         if run in self._held or self._execute("SELECT pg_try_advisory_lock(?)", key) != [True]:
             raise RunBusy(run)

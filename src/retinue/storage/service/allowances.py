@@ -12,7 +12,7 @@ from retinue.storage.rows import Execute
 DAY_SECONDS = 24 * 3600
 
 AT_THEIR_CAP = "SELECT owner FROM allowances WHERE day = ? AND (tokens >= ? OR cost >= ?)"
-"""It takes the values of `OwnerAllowance.caps_today`."""
+"""Selects the owners who are at a cap. It takes the values of `OwnerAllowance.caps_today`."""
 
 # `rested` is when the owner will have its whole burst again. Each run puts that off a little.
 _COUNT_A_RUN = """
@@ -50,7 +50,7 @@ class OverAllowance(RetinueError):
 @dataclass(frozen=True)
 class OwnerAllowance:
     rate: tuple[int, float] | None
-    """So many runs in so many seconds, which may all come at once."""
+    """The most runs that may start in a number of seconds. They may all start at once."""
     daily_tokens: float
     daily_cost: float
 

@@ -59,7 +59,7 @@ class Job(BaseModel):
     order: Order | None = None
     answers: dict[str, Any] = {}
     stops: dict[str, GuardStop] = {}
-    """For each answer that a guard did not pass, why."""
+    """The reason for each answer that a guard did not pass."""
     by: str | None = None
     """The name of the token that gave the answers."""
     request_id: str | None = None
@@ -81,7 +81,7 @@ Check = Callable[[list[Job], Callable[[int], list[Event]]], None]
 
 
 class Receipt(BaseModel):
-    """That a request with an idempotency key was accepted, and a digest of what it said."""
+    """The record that a request with an idempotency key was accepted, and a digest of its body."""
 
     key: str
     digest: str
@@ -91,7 +91,7 @@ class RunProgress(NamedTuple):
     is_busy: bool
     """Whether the run has a job, or is at work without one, as under `retinue run`."""
     length: int
-    """How many of its events are stored."""
+    """How many of the run's events are stored."""
 
 
 class QueueFull(RetinueError):
@@ -143,7 +143,7 @@ class Queue:
         return await self._store.transact(lambda execute: _receipt(execute, key))
 
     async def put_receipt(self, receipt: Receipt, run: str) -> None:
-        """Keep it for as long as the run is kept, in place of any other with its key."""
+        """Keep a receipt for as long as its run is kept, in place of any other with its key."""
         put = (
             "INSERT INTO receipts VALUES (?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET run = excluded.run, digest = excluded.digest"
@@ -227,7 +227,7 @@ class Queue:
         return await self._store.transact(withdraw)
 
     async def servers(self) -> list[str]:
-        """Those that have taken a job or a delivery."""
+        """List the servers that have taken a job or a delivery."""
         query = (
             "SELECT taken FROM queue WHERE taken IS NOT NULL "
             "UNION SELECT taken FROM deliveries WHERE taken IS NOT NULL"

@@ -32,7 +32,7 @@ class Schedule(BaseModel):
     timezone: str
     request: str
     thread: str | None
-    """The conversation that its runs share; None gives each a new one."""
+    """The conversation that the schedule's runs share. None gives each a new one."""
     user: str | None
     context: dict[str, Any]
     limits: dict[str, Any]
@@ -46,7 +46,7 @@ class Schedules:
         self._store = store
 
     async def put(self, owner: str | None, schedule: Schedule, most: int) -> Schedule | None:
-        """Add or replace it. Returns it as stored, or None if the owner has too many others."""
+        """Add or replace a schedule, and return it, or None if the owner has too many others."""
 
         def put(execute: Execute) -> Schedule | None:
             others = "SELECT count(*) FROM schedules WHERE owner = ? AND name <> ?"

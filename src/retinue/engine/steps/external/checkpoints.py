@@ -24,7 +24,7 @@ class Save(NamedTuple):
     namespace: str
     about: dict[str, Any]
     values: list[tuple[str, str, bytes]]
-    """Each one's channel, and its type and bytes as they were serialised."""
+    """The channel of each value, with its type and its bytes as they were serialised."""
 
     @property
     def is_a_checkpoint(self) -> bool:

@@ -40,7 +40,7 @@ from retinue.toolkit.values import as_plain, as_text
 
 
 class GraphTurn:
-    """One invocation of the graph. Its interrupts become the run's questions."""
+    """Invokes a specialist's graph once. The graph's interrupts become the run's questions."""
 
     def __init__(self, code: UserCode, graph: Any) -> None:
         self._code, self._graph, self._step, self._task = code, graph, code.step, code.step.task
@@ -159,7 +159,7 @@ class GraphTurn:
         return shared | {"messages": messages}
 
     def _with_own_answers_marked(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """A team reads from its answers' marks who gave them, as it does under any host."""
+        """Mark the team's earlier answers with who gave them, as they are marked under any host."""
         view, task = self._step.view, self._task
         works = {} if task.parent else view.inner_work.get(task.agent, {})
         runs = {(each.said, each.reply): each.run for each in view.history if each.run in works}
@@ -240,12 +240,12 @@ class GraphTurn:
             )
 
     def _keep_inner_runs(self, outer: Outer) -> None:
-        """So that the next attempt carries the teams' runs on, and repeats none of their calls."""
+        """Journal the nested teams' runs, so the next attempt repeats none of their calls."""
         self._progress.go_back(outer.first_at, [*outer.begun, *outer.earlier], self._paused)
 
 
 def _answer(output: Any, *, quotes: bool) -> str:
-    """With `quotes`, the reason why it is no answer may quote it."""
+    """Return the answer in a graph's output. With `quotes`, an error may quote that output."""
     if isinstance(output, dict) and output.get("structured_response") is not None:
         return as_text(output["structured_response"])
     if not isinstance(output, dict) or not output.get("messages"):

@@ -19,7 +19,7 @@ from retinue.toolkit.values import as_text
 
 
 class _NotMade(ToolInvocationError):
-    """Of all errors, a `ToolNode` gives only this kind to the model unless it is told to."""
+    """A call that was not made. By default a `ToolNode` shows its model only this kind of error."""
 
     def __init__(self, message: str) -> None:
         Exception.__init__(self, message)
@@ -43,7 +43,7 @@ class GraphChecks(BaseCallbackHandler):
         self._made: dict[UUID, tuple[str, str | None]] = {}
 
     def calls(self) -> dict[str, str | None]:
-        """By id, each call that may have taken effect, with its result if it has one."""
+        """Return each call that may have taken effect, by id, with its result if it has one."""
         return self._not_met | dict(self._made.copy().values())
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:

@@ -18,7 +18,7 @@ _STOCK_DESCRIPTION = "Tool execution requires approval"
 
 
 def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[str]:
-    """Returns the ids of the questions."""
+    """Put a graph's interrupt to the user, and return the ids of the questions."""
     step, value = code.step, plain_interrupt(interrupt.value, "graph")
     if is_a_review(interrupt):
         return [
@@ -52,7 +52,7 @@ def _approval_text(call: dict[str, Any], wording: Wording) -> str:
 
 
 def is_a_review(interrupt: Interrupt[Any]) -> bool:
-    """`HumanInTheLoopMiddleware` asks about all the calls of a turn at once, or about each."""
+    """Return whether an interrupt is `HumanInTheLoopMiddleware`'s, for a turn or for one call."""
     value = interrupt.value
     return isinstance(value, dict) and (
         value.keys() == {"action_requests", "review_configs"} or value.get("type") == _PER_CALL
@@ -60,7 +60,7 @@ def is_a_review(interrupt: Interrupt[Any]) -> bool:
 
 
 def _reviewed(interrupt: Interrupt[Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each call, with the decisions that are allowed for it."""
+    """List the calls that a review asks about, each with the decisions that are allowed for it."""
     value = interrupt.value
     if value.get("type") != _PER_CALL:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}

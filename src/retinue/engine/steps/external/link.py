@@ -56,15 +56,15 @@ class Unreachable(RemoteError):
         super().__init__(f"cannot be reached: {cause}")
         self.may_have_arrived = may_have_arrived
         self.delay = delay
-        """How many seconds it asked us to wait."""
+        """How many seconds the remote agent asked us to wait."""
 
 
 class UnknownTask(RemoteError):
-    """It does not know the task."""
+    """The remote agent does not know the task."""
 
 
 class NotTaken(RemoteError):
-    """It found fault with a message, and its task is as it was."""
+    """The remote agent found fault with a message, and its task is as it was."""
 
 
 class RemoteClient:
@@ -162,7 +162,7 @@ class RemoteClient:
         return await A2ACardResolver(self._http, address, agent_card_path="").get_agent_card()
 
     async def _call(self, call: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
-        """Not every agent knows a message that it has had before, so none is sent twice."""
+        """Make a call, and retry if that is safe. Some agents would take a message twice."""
         pauses = iter(self._pauses)
         while True:
             try:
@@ -178,7 +178,7 @@ class RemoteClient:
             await asyncio.sleep(max(pause, problem.delay))
 
     async def _check_origin(self, request: httpx.Request) -> None:
-        """Neither a card nor a redirect may take the headers, or the work, anywhere else."""
+        """Refuse another origin, to which a card or a redirect could take the headers."""
         if _origin(request.url) != _origin(self._url):
             raise RemoteError(
                 f"points from {_origin(self._url)} to another origin, {_origin(request.url)}. "

@@ -47,7 +47,7 @@ class _ReportedUsage(BaseModel):
 
 
 def opening(view: RunView, task: TaskRecord, redactor: Redactor) -> a2a.Message:
-    """All that a graph would get, as one text, so that the agent needs no earlier task."""
+    """Put all that a graph would get into one message, so that the agent needs no earlier task."""
     said = [
         f"You answered:\n{message.text}" if message.type == "ai" else str(message.text)
         for message in build_prompt(view, task).messages[1:]
@@ -93,7 +93,7 @@ def mark_of(status: a2a.TaskStatus) -> str:
 
 
 def still_asks(status: a2a.TaskStatus, seen: RemoteTaskSeen) -> bool:
-    """An agent may drop the question from its status before it takes up the answer."""
+    """Return whether the status is the one that asked. An agent may have dropped its text since."""
     return (
         status.state == a2a.TASK_STATE_INPUT_REQUIRED
         and bool(seen.questions)
@@ -119,7 +119,7 @@ def reported_usage(reply: a2a.Task | a2a.Message) -> ModelReplied | None:
 
 
 def result_of(reply: a2a.Task | a2a.Message) -> list[a2a.Part]:
-    """Its artifacts and, if they have no words, its last message."""
+    """Return the parts of a reply's artifacts and, if they have no words, of its last message."""
     if isinstance(reply, a2a.Message):
         return list(reply.parts)
     parts = [part for artifact in reply.artifacts for part in _unbroken(artifact.parts)]
@@ -130,7 +130,7 @@ def result_of(reply: a2a.Task | a2a.Message) -> list[a2a.Part]:
 
 
 def text_of(parts: Sequence[a2a.Part], *, typed: bool = False) -> str:
-    """With `typed`, its data alone if it has any. A link is passed on, and never fetched."""
+    """Join parts into a text. With `typed`, their data stands alone. No link is fetched."""
     texts, data = get_text_parts(parts), data_in(parts)
     if typed and data:
         return as_json(data[-1])
@@ -141,7 +141,7 @@ def text_of(parts: Sequence[a2a.Part], *, typed: bool = False) -> str:
 
 
 def _unbroken(parts: Sequence[a2a.Part]) -> list[a2a.Part]:
-    """An artifact that was streamed has a part for each piece of its text."""
+    """Join the text of a streamed artifact, which has a part for each piece."""
     text = "".join(get_text_parts(parts))
     others = [part for part in parts if not part.HasField("text")]
     return [a2a.Part(text=text), *others] if text else others
@@ -159,7 +159,7 @@ def _clipped(asked: Asked) -> Asked:
 
 
 def _next_id(view: RunView, task: TaskRecord, purpose: str) -> str:
-    """The same until the journal shows that the agent has had the message."""
+    """Make a message's id, which is the same until the journal shows that the agent has had it."""
     run, last = view.record.started, task.remote
     after = last and [last.id, *last.questions]
     return digest_of([run.run, run.time, task.id, task.turns, after, purpose], 32)

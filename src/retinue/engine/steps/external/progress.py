@@ -50,7 +50,7 @@ class GraphProgress:
         return given if isinstance(given, Mapping) else {}
 
     def answered(self) -> set[str]:
-        """The interrupts whose answers it has saved. Sent again, one would answer the next."""
+        """List the interrupts with saved answers. An answer sent again would go to the next."""
         raised: dict[str, tuple[list[str], int]] = {}
         answered: set[str] = set()
         for save in (save for save in self.saver.saves if not save.is_a_checkpoint):
@@ -65,7 +65,7 @@ class GraphProgress:
         return answered
 
     def before_reply(self, answer: str) -> int:
-        """How much it had saved before it began to reply, after its last tool's result."""
+        """Count the saves before the graph began to reply, after its last tool's result."""
         position, saves = self.position(), self.saver.saves
         begun = (s for s in saves if s.is_a_checkpoint and any(v[0] == START for v in s.values))
         inputs = {save.about["checkpoint"]["id"] for save in begun}
@@ -81,7 +81,7 @@ class GraphProgress:
         return any(call.encode() in data for save in journaled for _, _, data in save.values)
 
     def keep_finished_nodes(self, answer: str) -> None:
-        """Call it when an attempt has come to nothing. A guard has held these back until now."""
+        """Journal the nodes that a failed attempt finished, which a guard has held back."""
         self._journal_new_saves(self.before_reply(answer))
 
     def keep_calls(self, unsaved: dict[str, str | None]) -> None:
@@ -91,12 +91,12 @@ class GraphProgress:
         return len(self.saver.saves)
 
     def pause(self, **about: Any) -> None:
-        """Journal all that it has saved, and that it waits for answers."""
+        """Journal all that the graph has saved, and that it waits for answers."""
         self._journal_new_saves()
         self._step.add(GraphPaused(**about))
 
     def go_back(self, position: int, team_runs: list[tuple[str, str]], paused: Any = None) -> None:
-        """Let the next attempt start from there, with all that the teams in it have done since."""
+        """Start the next attempt from `position`, with all that nested teams have done since."""
         known = self.saver.saves[: self._journaled] if self._is_guarded else self.saver.saves
         paused, saves = paused or self._step.task.paused, _up_to(known, position)
         about = (
@@ -106,7 +106,7 @@ class GraphProgress:
         self._step.add(GraphPaused(**self._format.write(saves), **about, team_runs=team_runs))
 
     def close(self) -> None:
-        """A thread that was abandoned may still save."""
+        """Journal no more saves, though a thread that was abandoned may still make some."""
         self._is_open = False
 
     async def _on_save(self) -> None:

@@ -95,7 +95,7 @@ class _RemoteTurn:
                 await asyncio.gather(self._opening, return_exceptions=True)
 
     async def _rejoin(self) -> Reply | None:
-        """None if there is no remote task, or if it came to nothing before this attempt."""
+        """Return the remote task, or None if there is none or it failed an earlier attempt."""
         if not (seen := self._task.remote):
             return None
         trying_again = seen.attempt < self._task.attempt
@@ -142,7 +142,7 @@ class _RemoteTurn:
         return reply
 
     def _report(self, status: a2a.TaskStatus) -> None:
-        """No guard has seen what it says of its progress, so a guarded task shows none of it."""
+        """Pass on the agent's progress, unless the task is guarded, since no guard has seen it."""
         if (text := messages.text_of(status.message.parts)) and not UserCode(self._step).is_guarded:
             self._step.report(text)
 
@@ -174,7 +174,7 @@ class _RemoteTurn:
         return step.add(GraphReplied(id=id, text=text, missing=missing, seconds=seconds))
 
     async def _keep_files(self, parts: list[a2a.Part]) -> list[str]:
-        """Write them to the workspace, and say what became of each."""
+        """Write a reply's files to the workspace, and say what became of each."""
         workspace, notes = self._step.workspace(), []
         files = [part for part in parts if part.HasField("raw")]
         for place, part in enumerate(files[:MAX_FILES], 1):
@@ -197,7 +197,7 @@ class _RemoteTurn:
         self._step.add(seen)
 
     async def _cancel(self) -> None:
-        """As far as it can be done quickly. A further cancel does not cut it short."""
+        """Cancel the remote task, if that is quick. A further cancel does not stop this."""
 
         async def cancel() -> None:
             with suppress(RemoteError, TimeoutError):

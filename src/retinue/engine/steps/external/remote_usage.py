@@ -44,7 +44,7 @@ class RemoteUsage:
         return self._add(used)
 
     def _used(self, reply: a2a.Task | a2a.Message) -> ModelReplied:
-        """An agent reports on its whole task, so that is counted once, when the task has ended."""
+        """Return the usage. An agent reports on its whole task, so that counts at its end."""
         if isinstance(reply, a2a.Task) and reply.status.state not in TERMINAL_TASK_STATES:
             return ModelReplied(cost=0)
         written = len(messages.text_of(messages.result_of(reply))) // CHARS_PER_TOKEN

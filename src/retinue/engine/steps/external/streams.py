@@ -15,7 +15,7 @@ from retinue.engine.steps.user_code import UserCode
 
 
 class GraphStreams:
-    """Make it in the agent's node, whose context is where a host's stream is found."""
+    """Reads a graph's streams. Make it in the agent's node, whose context has a host's stream."""
 
     def __init__(self, code: UserCode) -> None:
         self._step, self._in_the_node = code.step, contextvars.copy_context()

@@ -9,4 +9,4 @@ from retinue.engine.runtime.budget import OverBudget, StepAside
 from retinue.engine.runtime.errors import TaskEnded
 
 ENGINE_ERRORS = (CallWaits, Diverged, OverBudget, StepAside, StoreError, TaskEnded)
-"""These concern the run rather than one call, so no middleware and no model is told of them."""
+"""The errors that concern the run and not one call, so no middleware or model hears of them."""

@@ -1,4 +1,4 @@
-"""Middleware runs again when its step is resumed. The calls that it had finished do not."""
+"""Keeping the calls that middleware has finished, since it runs again when its step is resumed."""
 
 import copy
 import json
@@ -49,7 +49,7 @@ class KeptOutcomes:
         return found[0].outcome
 
     def keep(self, key: str, outcome: Any, *, has_passed: bool = False) -> None:
-        """Under a guard, it may be the answer, so it is held back until a handler is called."""
+        """Journal an outcome. Under a guard it may be the answer, and waits for `release`."""
         plain = as_storable(outcome)
         event = OutcomeKept(call=self._call, key=key, outcome=plain)
         if self._held is None or has_passed:
@@ -58,7 +58,7 @@ class KeptOutcomes:
             self._held.append(event)
 
     def release(self) -> None:
-        """Call it as a handler is called. All that follows may be made of the answer."""
+        """Journal the held outcomes as a handler is called. Later ones may hold the answer."""
         self._may_be_an_answer = True
         while self._held:
             self._step.add(self._held.pop(0))
@@ -133,7 +133,7 @@ _current: ContextVar[OwnCalls | None] = ContextVar("retinue_own_calls", default=
 
 
 class _KeptReplies(BaseCache):
-    """It is LangChain's cache only while resumed middleware runs, and passes all else on."""
+    """Stands in for LangChain's cache while resumed middleware runs, and passes all else on."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0

@@ -73,7 +73,7 @@ class WrappedTurn:
         return None
 
     async def _keep_past_the_guards(self) -> None:
-        """The question may be about these replies, so its answer must meet no others."""
+        """Guard and keep the replies so far, since the question may be about these."""
         for key, reply in self._new if self._code.is_guarded else ():
             answer = drop_words(reply)
             reply.text = answer.strip() and await passed(self._code, answer)
@@ -143,7 +143,7 @@ class WrappedTurn:
         return ModelResponse([given]) if isinstance(given, AIMessage) else given
 
     def _read(self, response: ModelResponse[Any]) -> ModelReplied:
-        """What a provider wants back from its reply is kept, if the message stems from that."""
+        """Read the middleware's response, with the echo of the reply that it stems from."""
         message = [each for each in response.result if isinstance(each, AIMessage)][-1]
         reply = read_reply(message, self._prompt, self._step.task.calls, "paired")
         if response.structured_response is not None:

@@ -12,7 +12,7 @@ from retinue.toolkit.tool import Tool
 
 
 class _Described(dict[str, Any]):
-    """One of the engine's tools, or a provider's. Much middleware reads every tool's `name`."""
+    """The schema of an action or a provider's tool, with the `name` that much middleware reads."""
 
     @property
     def name(self) -> str:

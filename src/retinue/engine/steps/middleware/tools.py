@@ -75,7 +75,7 @@ class WrappedTool:
         return ToolCallRequest(made, self._shown, state, tool_runtime(state, call.id))
 
     async def _call(self, request: ToolCallRequest) -> ToolMessage | Command[Any]:
-        """As in LangChain, wrong arguments give a message, and the tool's own error is raised."""
+        """Run the tool. As in LangChain, wrong arguments give a message, and errors raise."""
         about: dict[str, Any] = {"tool_call_id": self._use.call.id, "name": self._use.call.name}
         try:
             outcome = await self._outcome(request)
@@ -124,7 +124,7 @@ class WrappedTool:
         return finished
 
     def _check_approval(self, tool: Tool, key: str) -> None:
-        """It holds for one call that succeeds, with the arguments of the first attempt."""
+        """Hold an approval to one call that succeeds, with the arguments of the first attempt."""
         if not (asked := self._use.call.approval):
             return
         self._first_key = self._first_key or key
