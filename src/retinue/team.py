@@ -27,9 +27,9 @@ from retinue.core.threads import in_thread, iterate, wait_for
 from retinue.engine.host.graphs import HostedGraph
 from retinue.engine.inputs import checked_id, checked_request, checked_user
 from retinue.engine.runs.conversation import take_request, turn_on
+from retinue.engine.runs.engine_protocol import Engine
 from retinue.engine.runs.in_process import InProcess
 from retinue.engine.runs.runner import Options, Runner
-from retinue.engine.runs.seam import Engine
 from retinue.engine.runs.steering import resume_or_answer
 from retinue.engine.team_graph import build_team_graph
 from retinue.engine.wiring.roster import Roster, Shared

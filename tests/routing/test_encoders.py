@@ -8,7 +8,7 @@ from retinue.core.routing import Routing
 from retinue.routing import fit
 from retinue.routing.bert import Bert
 from retinue.routing.encoder import load_encoder
-from retinue.routing.router import Holder, Router
+from retinue.routing.router import LastSpecialist, Router
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 BILLING = ["I was charged twice", "Send me my invoice", "I want my money back", "Why this fee?"]
@@ -59,13 +59,14 @@ def test_thanks_never_move_a_thread_though_an_example_is_just_like_them(encoder)
     router = Router([Agent("billing", "Money", examples=BILLING), tech], Routing(), None)
     assert router.decide("Thanks so much for your help").agent == "tech"
     assert (
-        router.stay_or_move("Thanks so much for your help", Holder("billing", True)).by == "thread"
+        router.stay_or_move("Thanks so much for your help", LastSpecialist("billing", True)).by
+        == "thread"
     )
 
 
 def test_past_the_sample_size_a_fit_gives_nearly_the_same_scores(encoder, monkeypatch):
     rows = [(text, "billing") for text in BILLING * 2] + [(text, "tech") for text in TECH]
-    lesson = fit.Lesson.of(["billing", "tech"], rows, multilingual=False)
+    lesson = fit.TrainingSet.of(["billing", "tech"], rows, multilingual=False)
     vectors, asked = encoder.embed_examples(lesson.texts), ["You billed me two times", "Who won?"]
     exact = fit.Fit(lesson, vectors)
     monkeypatch.setattr(fit, "MOST_WEIGHTED", 400)

@@ -25,10 +25,10 @@ def needs_a_worker(record: RunRecord, task: TaskRecord) -> bool:
 
 def service_of(view: RunView, task: TaskRecord) -> str:
     """The declared agent or pool whose workers take the task."""
-    founder = view.record.founder(task.agent)
+    declared_agent = view.record.declared_agent(task.agent)
     if task.agent == SUPERVISOR or skip_reason(task):  # a verdict or a skip, which take no model
         return ANY_WORKER
-    return view.roster.supervisor_key if founder == SUPERVISOR else founder
+    return view.roster.supervisor_key if declared_agent == SUPERVISOR else declared_agent
 
 
 def queue_of(cluster: str, service: str) -> str:

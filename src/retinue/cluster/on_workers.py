@@ -48,7 +48,7 @@ class OnWorkers:
         others = {n: v for n, v in (await registry.versions()).items() if name_key(n) not in own}
         wanted = await registry.served(others) if others else set()
         if record:
-            wanted |= {record.founder(task.agent) for task in record.tasks.values()}
+            wanted |= {record.declared_agent(task.agent) for task in record.tasks.values()}
         if not (versions := tuple((name, others[name]) for name in others if name in wanted)):
             return self.roster
         if not (roster := self._rosters.get(versions)):

@@ -57,7 +57,7 @@ class Progress(Event):
     """The name of the custom event, if the tool dispatched one."""
 
 
-Fleeting = Token | Progress
+LiveEvent = Token | Progress
 
 
 class RunStarted(Event):

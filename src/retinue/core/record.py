@@ -50,7 +50,7 @@ class RunRecord:
         self.refusals: list[QuestionRecord] = []
         """The approvals that a person refused."""
         self.agents: list[events.AgentAdded] = []
-        self.founders: dict[str, str] = {}
+        self.declared_agents: dict[str, str] = {}
         """The declared agent that each created agent descends from."""
         self.published: list[events.MessageSent] = []
         self.user_messages: list[events.MessageSent] = []
@@ -130,9 +130,9 @@ class RunRecord:
     def unused_calls(self) -> list[events.RecordedCall]:
         return [*self.recorded_calls.values()]
 
-    def founder(self, agent: str) -> str:
+    def declared_agent(self, agent: str) -> str:
         """Return the agent, or the declared ancestor whose grants and workers it has."""
-        return self.founders.get(agent, agent)
+        return self.declared_agents.get(agent, agent)
 
     def written_files(self) -> list[File]:
         """The latest version of each file that this run wrote."""
@@ -335,7 +335,7 @@ class RunRecord:
                 self._answer(task, event)
             case events.AgentAdded():
                 self.agents.append(event)
-                self.founders[event.name] = self.founder(task.agent)
+                self.declared_agents[event.name] = self.declared_agent(task.agent)
             case events.MessageSent(to=str(recipient)):
                 self.tasks[recipient].receive(event)
                 self.messages_between[frozenset({task.id, recipient})] += 1
@@ -437,8 +437,10 @@ class RunRecord:
         call = task.calls[event.call]
         call.outcome, task.cut_short = event, 0
         task.kept.pop(call.id, None)
-        sighting = hash((call.name, _canonical(call.arguments), _gist(call, event)))
-        call.repeats = task.sightings.count(sighting, task.turns, succeeded=event.fault is None)
+        fingerprint = hash((call.name, _canonical(call.arguments), _gist(call, event)))
+        call.repeats = task.repeat_counter.count(
+            fingerprint, task.turns, succeeded=event.fault is None
+        )
         if call.subtasks:
             task.answers_heard = len(self.answered)
         if turn := task.last_turn:  # the calls of a turn run together, so the longest counts

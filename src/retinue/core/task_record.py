@@ -75,7 +75,7 @@ class Turn:
     tool_seconds: float = 0
 
 
-class Sightings:
+class RepeatCounter:
     """Counts the turns in which a call had the same result, since the task last got a new one."""
 
     __slots__ = ("_ever", "_turns")
@@ -84,12 +84,12 @@ class Sightings:
         self._ever: set[int] = set()
         self._turns: dict[int, set[int]] = {}
 
-    def count(self, sighting: int, turn: int, succeeded: bool) -> int:
-        if succeeded and sighting not in self._ever:
+    def count(self, fingerprint: int, turn: int, succeeded: bool) -> int:
+        if succeeded and fingerprint not in self._ever:
             self._turns.clear()
-        self._ever.add(sighting)
-        self._turns.setdefault(sighting, set()).add(turn)
-        return len(self._turns[sighting])
+        self._ever.add(fingerprint)
+        self._turns.setdefault(fingerprint, set()).add(turn)
+        return len(self._turns[fingerprint])
 
 
 @dataclass(eq=False, slots=True)
@@ -168,7 +168,7 @@ class TaskRecord:
     worked: float = 0
     fresh_from: int = 0
     """The transcript's place from which the monitor counts, after a retry or a clarification."""
-    sightings: Sightings = field(default_factory=Sightings)
+    repeat_counter: RepeatCounter = field(default_factory=RepeatCounter)
 
     @property
     def ended(self) -> bool:
@@ -323,7 +323,7 @@ class TaskRecord:
 
     def start_afresh(self) -> None:
         self.fresh_from = len(self.transcript)
-        self.sightings = Sightings()
+        self.repeat_counter = RepeatCounter()
         self.hops.clear()
 
     def reset_graph(self) -> None:

@@ -20,7 +20,7 @@ _NEVER_BLOCKED = -1  # the depth of the loop that runs no user code
 
 
 class _ThreadPerCall(ThreadPoolExecutor):
-    """Gives each call a thread, so it neither caps parallel calls nor lets a hung one delay exit."""
+    """Gives each call a thread, so that none waits for another and a hung one delays no exit."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         outcome: Future[T] = Future()

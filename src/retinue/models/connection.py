@@ -33,13 +33,14 @@ from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
 from retinue.models.citations import with_sources
 from retinue.models.closing import close_with
-from retinue.models.complaints import read_complaint
-from retinue.models.echo import Reader, current_exchange, sign
+from retinue.models.echo import TargetModel, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
+from retinue.models.error_kinds import kind_of
 from retinue.models.guide import Guide
 from retinue.models.hooks import http_clients
 from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
+from retinue.models.provider_errors import read_error
 from retinue.models.providers import adopt, build_model, family_of, split_name
 from retinue.models.replies import BrokenReply, read_reply
 from retinue.models.requests import Feature, Request, build_request
@@ -47,7 +48,6 @@ from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
 from retinue.models.tags import tags_of
-from retinue.models.troubles import trouble_of
 
 logger = logging.getLogger("retinue")
 
@@ -141,7 +141,7 @@ class Connection(Candidate):
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> ModelReplied:
         model = await self.client()
-        reader = Reader(family_of(model), self.model_name, self.name, self._origin(model))
+        target = TargetModel(family_of(model), self.model_name, self.name, self._origin(model))
         if prompt.tools and not self.calls_tools:
             if not self._warned:
                 logger.warning(
@@ -150,8 +150,8 @@ class Connection(Candidate):
             self._warned, prompt = True, replace(prompt, tools=[], provider_tools=())
         guide = Guide(prompt) if self._guided and prompt.acts else None
         prompt, must_call = guide.prompt if guide else prompt, self._guided and prompt.call_is_due
-        build = partial(build_request, model, reader, prompt, self._binding.options, must_call)
-        tags = tags_of(reader)
+        build = partial(build_request, model, target, prompt, self._binding.options, must_call)
+        tags = tags_of(target)
         stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
         while True:
@@ -167,7 +167,7 @@ class Connection(Candidate):
                 without |= refused
         # One bad image or PDF says nothing of the next.
         self._lacks |= without & {"schema"}
-        must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
+        must_say_why = target.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
             raise BrokenReply(
                 "its reply stopped with no reason given. "
@@ -181,7 +181,7 @@ class Connection(Candidate):
             reply.text = with_sources(reply.text, message)
         if stream and reply.flaw != "refusal":
             stream.release(reply.text)
-        sign(reply.echo, reader, request.prefix)
+        sign(reply.echo, target, request.prefix)
         return reply
 
     async def _send(
@@ -255,10 +255,10 @@ def _only_own(config: RunnableConfig) -> RunnableConfig:
 
 def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
     """Return the feature that an error refuses. A server may lack one, or a schema's keyword."""
-    complaint = read_complaint(error)
-    if trouble_of(complaint) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
-        features = [f for f in features if f != "schema" and complaint.status in (404, 500)]
-    named = (f for f in features if re.search(_WORDS_FOR[f], complaint.text, re.IGNORECASE))
+    reported = read_error(error)
+    if kind_of(reported) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
+        features = [f for f in features if f != "schema" and reported.status in (404, 500)]
+    named = (f for f in features if re.search(_WORDS_FOR[f], reported.text, re.IGNORECASE))
     return {*islice(named, 1)}
 
 

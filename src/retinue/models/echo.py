@@ -47,7 +47,7 @@ _KEY = "retinue_echo"
 
 
 @dataclass(frozen=True)
-class Reader:
+class TargetModel:
     """The model that a prompt is on its way to."""
 
     family: str
@@ -123,7 +123,7 @@ def as_message(reply: ModelReplied) -> AIMessage:
 
 
 def for_model(
-    messages: Sequence[BaseMessage], tools: Sequence[Any], reader: Reader
+    messages: Sequence[BaseMessage], tools: Sequence[Any], target: TargetModel
 ) -> list[BaseMessage]:
     """The messages with this model's own echoes put back, less the blocks that no longer hold."""
     sent: list[BaseMessage] = []
@@ -132,7 +132,7 @@ def for_model(
         if kept := message.response_metadata.get(_KEY):
             assert isinstance(message, AIMessage)
             model, echo = kept
-            is_own = echo["origin"] == reader.origin if "origin" in echo else model == reader.name
+            is_own = echo["origin"] == target.origin if "origin" in echo else model == target.name
             is_valid = is_own and ("prefix" not in echo or echo["prefix"] == prefix.digest())
             message = _restored(message, echo if is_own else {}, keep_reasoning=is_valid)
         sent.append(message)
@@ -156,14 +156,14 @@ class Prefix:
         return self._hash.hexdigest()[:16]
 
 
-def sign(echo: dict[str, Any], reader: Reader, prefix: Prefix) -> None:
+def sign(echo: dict[str, Any], target: TargetModel, prefix: Prefix) -> None:
     """Note which model an echo is from and, for Claude, what its reasoning holds for.
 
     By Claude's page on prefix checks, that is only while all before it is unchanged.
     """
     if echo:
-        echo["origin"] = reader.origin
-        if reader.is_claude or reader.family == "bedrock":  # where an ARN may hide the model's name
+        echo["origin"] = target.origin
+        if target.is_claude or target.family == "bedrock":  # where an ARN may hide the model's name
             echo["prefix"] = prefix.digest()
 
 

@@ -9,11 +9,11 @@ from retinue.core.errors import RetinueError
 from retinue.core.events import ModelReplied
 from retinue.core.text import one_line
 from retinue.models.bounds import ReplyTooLarge
-from retinue.models.complaints import Complaint, causes, read_complaint
 from retinue.models.connection import Connection
+from retinue.models.error_kinds import ErrorKind, kind_of
 from retinue.models.openai_models import base_url, uses_responses
+from retinue.models.provider_errors import ProviderError, causes, read_error
 from retinue.models.replies import BrokenReply
-from retinue.models.troubles import Trouble, trouble_of
 
 ATTEMPTS = 6
 LONGEST_WAIT_SECONDS = 120
@@ -54,35 +54,33 @@ def diagnose(error: Exception, connection: Connection) -> Failure:
             return Failure(f"{connection.name} failed: {cause}. Check the server and the model.")
     if isinstance(error, RetinueError):
         return Failure(str(error), overflow=isinstance(error, ContextOverflowError))
-    complaint = read_complaint(error)
-    trouble = trouble_of(complaint)
-    if trouble == "passing" or (
-        not trouble and isinstance(error, ModelError) and error.is_retryable
-    ):
+    reported = read_error(error)
+    kind = kind_of(reported)
+    if kind == "passing" or (not kind and isinstance(error, ModelError) and error.is_retryable):
         billed = error.billed if isinstance(error, BrokenReply) else None
-        said = _explain(None, complaint, connection)
+        said = _explain(None, reported, connection)
         return Failure(
             said,
             passing=True,
-            retry_after=complaint.retry_after,
-            limited=complaint.status == 429,
+            retry_after=reported.retry_after,
+            limited=reported.status == 429,
             billed=billed,
         )
-    return Failure(_explain(trouble, complaint, connection), overflow=trouble == "too_long")
+    return Failure(_explain(kind, reported, connection), overflow=kind == "too_long")
 
 
-def _explain(trouble: Trouble | None, complaint: Complaint, connection: Connection) -> str:
-    name, said, setting = connection.name, complaint.message.rstrip("."), _key_setting(connection)
-    status = f" ({complaint.status})" if complaint.status else ""
-    match trouble:
+def _explain(kind: ErrorKind | None, reported: ProviderError, connection: Connection) -> str:
+    name, said, setting = connection.name, reported.message.rstrip("."), _key_setting(connection)
+    status = f" ({reported.status})" if reported.status else ""
+    match kind:
         case "too_long":
             return f"The prompt is too long for {name}."
         case "refused":
-            return f"the model refused: {complaint.message}"
+            return f"the model refused: {reported.message}"
         case "spent":
             return f"The quota for {name} is used up: {said}. Raise it, or change {setting}."
         case "key" | "forbidden" if setting == _KEY_KEYWORD:
-            cause = "wants a key" if trouble == "key" else f'says "{said}"'
+            cause = "wants a key" if kind == "key" else f'says "{said}"'
             return (
                 f"{name} {cause}{status}, and an endpoint with its own base_url is sent "
                 f"only the one that it names. Set {setting} to the variable that holds it."
@@ -105,7 +103,7 @@ def _explain(trouble: Trouble | None, complaint: Complaint, connection: Connecti
         case "path":
             fix = ", or set `api: chat` on the model" if _on_responses(connection) else ""
             return f"The server of {name} has no such API{status}: {said}. Check its address{fix}."
-    return f"{name} failed: {one_line(complaint.text, 500)}"
+    return f"{name} failed: {one_line(reported.text, 500)}"
 
 
 def _on_responses(connection: Connection) -> bool:

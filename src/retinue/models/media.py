@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from retinue.core.media import MAX_IN_RESULTS, PDF, Media
-from retinue.models.prompt import Prompt, Shown
+from retinue.models.prompt import Prompt, PromptMedia
 
 OPENING = "retinue_media"
 """The key of the opening message's media: in its `response_metadata`, and in `Prompt.media`."""
@@ -72,7 +72,7 @@ def with_media(prompt: Prompt, kind: str, takes: Container[str]) -> Sequence[Bas
     return messages
 
 
-def _blocks(shown: Shown, named: bool) -> Iterator[dict[str, Any]]:
+def _blocks(shown: PromptMedia, named: bool) -> Iterator[dict[str, Any]]:
     media = shown.media
     if media.block:
         yield dict(media.block)
@@ -86,7 +86,7 @@ def _blocks(shown: Shown, named: bool) -> Iterator[dict[str, Any]]:
         yield {"type": "image", **content}
 
 
-def _in_words(shown: Shown) -> str:
+def _in_words(shown: PromptMedia) -> str:
     if shown.media.media_type == PDF and not shown.media.block:
         return f"\n\nThe text of {shown.media.name or 'the PDF'}:\n{shown.text()}"
     return _CANNOT_SEE if feature_of(shown.media) == "images" else _CANNOT_OPEN

@@ -16,7 +16,7 @@ current_situation: ContextVar[Situation | None] = ContextVar("retinue_situation"
 
 
 @dataclass(frozen=True)
-class Shown:
+class PromptMedia:
     """An image or a PDF in a prompt. Its functions block."""
 
     media: Media
@@ -41,7 +41,7 @@ class Prompt:
     """Whether the agent has nothing to answer from yet, so that a guided model must make a call."""
     need_approval: Container[str] = ()
     """The tools whose calls a person may have to approve."""
-    media: Mapping[str, Sequence[Shown]] = field(default_factory=dict)
+    media: Mapping[str, Sequence[PromptMedia]] = field(default_factory=dict)
     """What goes with the opening message and, by call id, with tools' results."""
     provider_tools: Sequence[Any] = ()
     """Tools that the provider runs or loads itself, as its class's `bind_tools` takes them."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
-from retinue.models.echo import Prefix, Reader, WireFields, for_model
+from retinue.models.echo import Prefix, TargetModel, WireFields, for_model
 from retinue.models.media import feature_of, with_media
 from retinue.models.prompt import Prompt
 from retinue.models.structured import SUPPORT, allows_tools
@@ -31,7 +31,7 @@ class Request:
 
 def build_request(
     model: Any,
-    reader: Reader,
+    target: TargetModel,
     prompt: Prompt,
     bound: dict[str, Any],
     must_call: bool,
@@ -39,18 +39,18 @@ def build_request(
     without: Container[Feature],
 ) -> Request:
     """Build a request. `bound` is what a user bound to the model, and `without` what it refused."""
-    kind = "responses" if getattr(model, "use_responses_api", False) else reader.family
+    kind = "responses" if getattr(model, "use_responses_api", False) else target.family
     profile = getattr(model, "profile", None) or {}
     tools, options, asked = list(prompt.tools), {**bound, **prompt.options}, None
     # Providers hold only an object to a schema.
     is_an_object = prompt.result_schema and prompt.result_schema.get("type") == "object"
     if "schema" not in without and prompt.result_schema and is_an_object and kind in SUPPORT:
-        beside_tools = allows_tools(kind, reader.model, profile)
+        beside_tools = allows_tools(kind, target.model, profile)
         if (beside_tools or prompt.mends_result) and (
             asked := SUPPORT[kind].options(prompt.result_schema)
         ):
             # Claude takes both or neither, and other tools would void its thinking and its cache.
-            tools = tools if beside_tools or reader.is_claude else []
+            tools = tools if beside_tools or target.is_claude else []
             for key, value in asked.items():  # beside what the user has set under the same key
                 own = options.get(key) or getattr(model, key, None)
                 own = own or getattr(model, "model_kwargs", {}).get(key)
@@ -58,15 +58,15 @@ def build_request(
                     own | value if key in ("extra_body", "text", "output_config") and own else value
                 )
     media = _media_taken(prompt, kind, profile, without)
-    messages = for_model(with_media(prompt, kind, media), tools, reader)
+    messages = for_model(with_media(prompt, kind, media), tools, target)
     features: list[Feature] = [*media, "schema"] if asked else media
     prefix = Prefix(tools, messages)
     exchange = WireFields([m.additional_kwargs for m in messages if isinstance(m, AIMessage)])
-    if reader.is_claude:
+    if target.is_claude:
         messages = _with_cache_marks(messages, kind, options, exchange)
-    if reader.family == "ollama":
+    if target.family == "ollama":
         exchange.body = bytearray()
-    if reader.family == "deepseek":  # it refuses a call without one, which another model's has not
+    if target.family == "deepseek":  # it refuses a call without one, which another model's has not
         exchange.to_send_back = [{"reasoning_content": ""} | kept for kept in exchange.to_send_back]
     if prompt.provider_tools or prompt.tool_choice:
         choice = prompt.tool_choice or ("any" if must_call else None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from retinue.core.text import storable, unfenced
-from retinue.models.echo import Reader
+from retinue.models.echo import TargetModel
 
 Tags = Literal["none", "paired", "any"]
 """What a model's text may hold. With "any", a lone `</think>` also ends its reasoning.
@@ -52,9 +52,9 @@ class TaggedText:
     """What each `<tool_call>` block holds."""
 
 
-def tags_of(reader: Reader) -> Tags:
-    is_untagged = reader.is_claude or reader.family == "google"
-    return "none" if is_untagged or _UNTAGGED_MODELS.search(reader.model) else "any"
+def tags_of(target: TargetModel) -> Tags:
+    is_untagged = target.is_claude or target.family == "google"
+    return "none" if is_untagged or _UNTAGGED_MODELS.search(target.model) else "any"
 
 
 def read_tags(text: str, tags: Tags) -> TaggedText:

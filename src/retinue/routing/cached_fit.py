@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from retinue.routing import cache
 from retinue.routing import fit as method
 from retinue.routing.encoder import Encoder, Matrix
-from retinue.routing.fit import Fit, Lesson
+from retinue.routing.fit import Fit, TrainingSet
 
 FORMAT = 1  # raise it when the file or the method changes
 MAX_FILES = 32
@@ -24,27 +24,29 @@ _PROBE = "I was charged twice for order 1047, and now I cannot log in. Können S
 log = logging.getLogger("retinue")
 
 
-def cached_fit(lesson: Lesson, encoder: Encoder) -> Fit:
-    """Fit the lesson, with whatever still holds of this team's last fit."""
-    path = cache.folder() / f"{_digest(FORMAT, encoder.name, lesson.agents)}.npz"
+def cached_fit(training: TrainingSet, encoder: Encoder) -> Fit:
+    """Fit the training set, with whatever still holds of this team's last fit."""
+    path = cache.folder() / f"{_digest(FORMAT, encoder.name, training.agents)}.npz"
     settings = (
         method.SHARPNESS,
-        lesson.spelling_share,
+        training.spelling_share,
         method.RIDGE,
         method.TOO_CLOSE,
         method.MOST_WEIGHTED,
     )
-    stamp = _digest(settings, lesson.texts, lesson.labels)
+    stamp = _digest(settings, training.texts, training.labels)
     saved = _read(path, encoder)
     if saved and saved["stamp"] == stamp:
-        return Fit(lesson, saved["vectors"], saved["weights"])
+        return Fit(training, saved["vectors"], saved["weights"])
 
-    keys = [_digest(text) for text in lesson.texts]
+    keys = [_digest(text) for text in training.texts]
     known = dict(zip(saved["keys"].tolist(), saved["vectors"], strict=True)) if saved else {}
-    if new := {key: text for key, text in zip(keys, lesson.texts, strict=True) if key not in known}:
+    if new := {
+        key: text for key, text in zip(keys, training.texts, strict=True) if key not in known
+    }:
         known.update(zip(new, encoder.embed_examples(list(new.values())), strict=True))
     vectors: Matrix = np.array([known[key] for key in keys])
-    fit = Fit(lesson, vectors)
+    fit = Fit(training, vectors)
     _write(
         path,
         stamp=stamp,

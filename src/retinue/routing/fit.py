@@ -41,7 +41,7 @@ def background() -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """What is fitted: the background sentences, then the team's own texts."""
 
     agents: Sequence[str]
@@ -57,7 +57,7 @@ class Lesson:
     @classmethod
     def of(
         cls, agents: Sequence[str], rows: Sequence[tuple[str, str | None]], *, multilingual: bool
-    ) -> "Lesson":
+    ) -> "TrainingSet":
         index = {name: i for i, name in enumerate(agents)}
         rows = [*((text, None) for text in background()), *rows]
         labels = [NOBODY if agent is None else index[agent] for _, agent in rows]
@@ -65,26 +65,28 @@ class Lesson:
 
 
 class Fit:
-    """A fitted lesson. Given the `weights` of an earlier fit, it skips the solving."""
+    """A fitted training set. Given the `weights` of an earlier fit, it skips the solving."""
 
-    def __init__(self, lesson: Lesson, vectors: Matrix, weights: Matrix | None = None) -> None:
-        self.lesson = lesson
-        self._labels = np.array(lesson.labels)
+    def __init__(
+        self, training: TrainingSet, vectors: Matrix, weights: Matrix | None = None
+    ) -> None:
+        self.training = training
+        self._labels = np.array(training.labels)
         # Some encoders put all texts close together. Measured from the background's centre,
         # unrelated texts have a cosine near 0 with any encoder, and one margin suits them all.
         self._centre = vectors[: len(background())].mean(axis=0)
         self._points = self.place(vectors)
-        self._spelling = Spelling(lesson.texts)
+        self._spelling = Spelling(training.texts)
         self._kept = self._rows_to_keep()
         self.weights = self._solve() if weights is None else weights
         self.richness = 1 - len(background()) / len(self._labels)
-        """The team's share of the lesson: near 0 with few examples, near 1 with thousands."""
+        """The team's share of the training set: near 0 with few examples, near 1 with thousands."""
         columns = self._labels % len(self.weights)
         self._by_label = np.argsort(columns)
         self._label_starts = np.searchsorted(columns[self._by_label], range(len(self.weights)))
         *taught, _ = np.split(self._by_label, self._label_starts[1:])
         self.supports = [
-            ExampleSupport(rows, self._likeness_of, multilingual=lesson.multilingual)
+            ExampleSupport(rows, self._likeness_of, multilingual=training.multilingual)
             for rows in taught
         ]
 
@@ -93,12 +95,12 @@ class Fit:
         return unit(vectors - self._centre)
 
     def points_of(self, texts: Sequence[str]) -> Matrix:
-        """The points of texts that are in the lesson."""
-        rows = {text: row for row, text in enumerate(self.lesson.texts)}
+        """The points of texts that are in the training set."""
+        rows = {text: row for row, text in enumerate(self.training.texts)}
         return self._points[[rows[text] for text in texts]]
 
     def likeness(self, texts: Sequence[str], points: Matrix) -> Matrix:
-        """A row for each text, and a column for each text of the lesson."""
+        """A row for each text, and a column for each text of the training set."""
         # einsum stays on this thread; BLAS would wake others, which then spin for milliseconds.
         cosines = np.einsum("qd,nd->qn", points, self._points)
         return self._blend(cosines, self._spelling.cosines(texts))
@@ -117,7 +119,7 @@ class Fit:
     def neighbours(self) -> Counter[tuple[str, str]]:
         """How many texts of one agent have a text of another as their nearest."""
         rows = np.flatnonzero(self._labels != NOBODY)
-        points, names = self._points[rows], [self.lesson.agents[i] for i in self._labels[rows]]
+        points, names = self._points[rows], [self.training.agents[i] for i in self._labels[rows]]
         pairs: Counter[tuple[str, str]] = Counter()
         for start in range(0, len(rows), _BLOCK):
             cosines = points[start : start + _BLOCK] @ points.T
@@ -128,7 +130,7 @@ class Fit:
         return pairs
 
     def _blend(self, of_meaning: Matrix, of_spelling: Matrix) -> Matrix:
-        share = self.lesson.spelling_share
+        share = self.training.spelling_share
         return (1 - share) * of_meaning + share * of_spelling
 
     def _rows_to_keep(self) -> NDArray[np.bool_]:
@@ -139,7 +141,7 @@ class Fit:
 
     def _solve(self) -> Matrix:
         rows = np.flatnonzero(self._kept)
-        weights = np.zeros((len(self.lesson.agents) + 1, len(self._labels)), dtype=np.float32)
+        weights = np.zeros((len(self.training.agents) + 1, len(self._labels)), dtype=np.float32)
         if len(rows) <= MOST_WEIGHTED:
             system = self._kernel_of(rows, rows)
             np.fill_diagonal(system, 1 + RIDGE)
@@ -163,7 +165,7 @@ class Fit:
         """Nyström's method: every row is fitted, by the weights of a sample. It needs 64 bits."""
         system = (RIDGE * self._kernel_of(weighted, weighted)).astype(np.float64).T
         system[np.diag_indices_from(system)] += _JITTER
-        targets = np.zeros((len(weighted), len(self.lesson.agents) + 1))
+        targets = np.zeros((len(weighted), len(self.training.agents) + 1))
         for block in _blocks(rows):
             kernel = self._kernel_of(block, weighted).astype(np.float64)
             system = dsyrk(1, kernel.T, 1, system, lower=True, overwrite_c=True)
@@ -183,7 +185,7 @@ class Fit:
         return likeness
 
     def _targets(self, rows: Rows) -> Matrix:
-        is_its_own = self._labels[rows, None] == [*range(len(self.lesson.agents)), NOBODY]
+        is_its_own = self._labels[rows, None] == [*range(len(self.training.agents)), NOBODY]
         return np.asarray(is_its_own, dtype=np.float32)
 
 

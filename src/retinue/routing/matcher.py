@@ -9,7 +9,7 @@ import numpy as np
 from retinue.core.agent import Agent
 from retinue.routing.cached_fit import cached_fit
 from retinue.routing.encoder import MULTILINGUAL, Encoder, Matrix
-from retinue.routing.fit import NOBODY, Lesson
+from retinue.routing.fit import NOBODY, TrainingSet
 from retinue.routing.phrasing import (
     ACKNOWLEDGEMENTS,
     clauses,
@@ -39,8 +39,8 @@ class Matcher:
         # Its description lets an agent without examples hold its own ground.
         profiles = [profile(agent) for agent in agents]
         rows = [*zip(profiles, self._names, strict=True), *examples]
-        lesson = Lesson.of(self._names, rows, multilingual=encoder.name == MULTILINGUAL)
-        self._fit = cached_fit(lesson, encoder)
+        training = TrainingSet.of(self._names, rows, multilingual=encoder.name == MULTILINGUAL)
+        self._fit = cached_fit(training, encoder)
         self._profiles = self._fit.points_of(profiles)
         self._untaught = [i for i, name in enumerate(self._names) if not self._counts[name]]
 

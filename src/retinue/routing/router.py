@@ -29,7 +29,7 @@ _WORDS_WEIGHT = 0.3  # of shared words in a shortlist, beside the examples' scor
 _SHORTLIST_READS = 20_000  # characters
 
 
-class Holder(NamedTuple):
+class LastSpecialist(NamedTuple):
     """The specialist that had a thread's last request."""
 
     agent: str
@@ -73,7 +73,7 @@ class Router:
         found = self.weigh(text, self.settings.margin, in_thread=in_thread)
         return found.at(self.settings.margin) if isinstance(found, Verdict) else found
 
-    def stay_or_move(self, text: str, holder: Holder) -> Decision:
+    def stay_or_move(self, text: str, holder: LastSpecialist) -> Decision:
         """Route a thread's later request. Only examples move it, since a rule sees no context."""
         leans = is_follow_up(text, in_thread=True)
         if not leans and (agent := self._tier.accepted_agent(text)) not in (None, holder.agent):

@@ -25,13 +25,13 @@ _OVERWRITE = "__overwrite__"
 
 
 def readable(view: RunView, agent: str) -> list[str]:
-    founder = view.record.founder(agent)
-    return [key for key, readers in view.roster.readers.items() if founder in readers]
+    declared_agent = view.record.declared_agent(agent)
+    return [key for key, readers in view.roster.readers.items() if declared_agent in readers]
 
 
 def writable(view: RunView, agent: str) -> list[str]:
-    founder = view.record.founder(agent)
-    return [key for key, writers in view.roster.writers.items() if founder in writers]
+    declared_agent = view.record.declared_agent(agent)
+    return [key for key, writers in view.roster.writers.items() if declared_agent in writers]
 
 
 def context_briefing(step: Step, room: Room) -> str:

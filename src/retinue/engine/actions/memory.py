@@ -25,7 +25,7 @@ _MOST_SEARCHED_BY_MEANING = 500
 def _scopes(view: RunView, task: TaskRecord) -> dict[str, str]:
     """The scopes that the task may recall from, each with whose it is."""
     started = view.record.started
-    scopes = {"agent": view.record.founder(task.agent), "team": view.roster.settings.name}
+    scopes = {"agent": view.record.declared_agent(task.agent), "team": view.roster.settings.name}
     if started.user:
         scopes = {"user": started.user, **scopes}
     elif started.login:

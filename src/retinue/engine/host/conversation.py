@@ -20,7 +20,7 @@ _ONLY_ATTACHED = "(See what is attached.)"
 _ATTACHMENTS = ("image", "file", "audio", "video", "text-plain")
 
 
-class Said(NamedTuple):
+class ThreadInput(NamedTuple):
     request: str
     """The user's last message."""
     history: list[Exchange]
@@ -38,7 +38,7 @@ def which_id(reply: str) -> str:
     return f"{reply}-which"
 
 
-def read_messages(messages: Sequence[AnyMessage]) -> Said:
+def read_messages(messages: Sequence[AnyMessage]) -> ThreadInput:
     if not messages:
         raise InputError('The team needs a request: {"messages": [("user", "...")]}.')
     turns: list[tuple[str, list[AnyMessage]]] = []
@@ -67,7 +67,7 @@ def read_messages(messages: Sequence[AnyMessage]) -> Said:
             f"{MAX_REQUEST_CHARS:,}. Remove some from the thread."
         )
     request, refusal = checked_request(request), stop and GuardStop(**stop)
-    return Said(request, history, instructions, blocks, refusal, _recap(earlier))
+    return ThreadInput(request, history, instructions, blocks, refusal, _recap(earlier))
 
 
 def _taken_as_answers(messages: Sequence[AnyMessage]) -> set[str]:

@@ -11,10 +11,15 @@ from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.engine.host import edits
-from retinue.engine.host.conversation import Said, has_attachments, read_messages, with_which_ids
+from retinue.engine.host.conversation import (
+    ThreadInput,
+    has_attachments,
+    read_messages,
+    with_which_ids,
+)
 from retinue.engine.host.forks import after_fan_out
 from retinue.engine.host.identity import check_hosted_thread, hosted_identity
-from retinue.engine.host.place import Found, Place
+from retinue.engine.host.place import FoundJournal, HostPosition
 from retinue.engine.inputs import checked_context
 from retinue.engine.next_request import Reply, reply_to
 from retinue.engine.state import TeamState
@@ -22,11 +27,13 @@ from retinue.engine.wiring.shared_keys import SharedKeys
 
 
 class EntryState:
-    said: Said
+    said: ThreadInput
     request: str | None
     """The id of the user's last message."""
 
-    def __init__(self, keys: SharedKeys, place: Place, redactor: Redactor, node: str) -> None:
+    def __init__(
+        self, keys: SharedKeys, place: HostPosition, redactor: Redactor, node: str
+    ) -> None:
         self._keys, self._node = keys, node
         self.place, self.redactor = place, redactor
         self.state = read_state([*TeamState.__annotations__, *self._keys.channels])
@@ -89,7 +96,7 @@ class EntryState:
         """Whether the host has taken the run past this state, on another branch of the thread."""
         return self.cursor is not None and any(s.cursor > self.cursor for s in record.steps)
 
-    def is_a_new_request(self, found: Found | None) -> bool:
+    def is_a_new_request(self, found: FoundJournal | None) -> bool:
         if self._node != SUPERVISOR:
             return False
         if due := self.state.get("due"):

@@ -76,7 +76,7 @@ def _calls(
     for event in journal:
         match event:
             case events.ToolStarted():
-                member = members.get(record.founder(event.agent or ""))
+                member = members.get(record.declared_agent(event.agent or ""))
                 tool = member.tools.get(event.tool) if member else None
                 if not (tool and tool.built_in):
                     # A fork finds a call by what the model wrote, which middleware may change.

@@ -13,11 +13,11 @@ from retinue.core.errors import InputError
 from retinue.core.internals import Graph, checkpointer_in, for_blocking_caller, runtime_in
 from retinue.core.names import SUPERVISOR
 from retinue.core.threads import iterate, wait_for
+from retinue.engine.host.caller_config import hosted_deps
 from retinue.engine.host.guarding import guarded_input
 from retinue.engine.host.identity import check_hosted_thread, check_stored_thread, hosted_identity
 from retinue.engine.host.invocation import Invocation
 from retinue.engine.host.sessions import redactor_for
-from retinue.engine.host.surroundings import hosted_deps
 from retinue.engine.request_guards import RequestGuards
 from retinue.engine.runtime.dependencies import run_caller
 from retinue.engine.wiring.roster import roster_of

@@ -22,7 +22,7 @@ from retinue.engine.host.entry import EntryState
 from retinue.engine.host.forks import add_calls_of, copied, forked
 from retinue.engine.host.identity import hosted_identity
 from retinue.engine.host.invocation import Invocation
-from retinue.engine.host.place import Found, Place, digest_of
+from retinue.engine.host.place import FoundJournal, HostPosition, digest_of
 from retinue.engine.host.sessions import blobs_for, claim, open_session, redactor_for
 from retinue.engine.inputs import check_result_type, checked_result_type
 from retinue.engine.next_request import Reply
@@ -58,7 +58,7 @@ class _Opening:
 
     def __init__(self, roster: Roster, invocation: Invocation, node: str) -> None:
         self._roster, self._invocation, self._keys = roster, invocation, roster.shared_keys
-        self._place = Place(roster.settings, roster.shared.store)
+        self._place = HostPosition(roster.settings, roster.shared.store)
         self._entry = EntryState(self._keys, self._place, redactor_for(roster), node)
         self._state = self._entry.state
         self._unseen: list[str] = []
@@ -94,7 +94,7 @@ class _Opening:
                 "Resume with the store that it began with."
             )
 
-    async def _take_reply(self, found: Found, reply: Reply, *, in_a_fork: bool) -> None:
+    async def _take_reply(self, found: FoundJournal, reply: Reply, *, in_a_fork: bool) -> None:
         self._check_can_go_on(found.journal)
         cursor, fork_id = self._entry.cursor or 0, self._place.step_id
         going_on = await self._place.find(fork_id) if in_a_fork else found
@@ -123,7 +123,7 @@ class _Opening:
         is_meant = not place.namespace or any(member.may_use_deps for member in members)
         return (place.deps is not None and not place.outer and is_meant) or None
 
-    async def _begin(self, last: Found | None) -> None:
+    async def _begin(self, last: FoundJournal | None) -> None:
         """Begin the run that answers a new request. `last` is the thread's run before it."""
         place, id = self._place, self._place.step_id
         if place.outer:
@@ -155,7 +155,7 @@ class _Opening:
         agent = edits.edited_agent(self._roster.everyone, self._state)
         return await self._start(started, values, agent, [])
 
-    async def _go_on(self, found: Found) -> None:
+    async def _go_on(self, found: FoundJournal) -> None:
         """Carry on the run that the state shows, or fork it if it has left that state behind."""
         if self._entry.cursor is None:
             return await self._resume(found, len(found.journal), {})
@@ -213,7 +213,7 @@ class _Opening:
         await self._place.note_run(started)
 
     async def _fork(
-        self, original: Found, id: str, end: int, shared: dict[str, Any], agent: str | None
+        self, original: FoundJournal, id: str, end: int, shared: dict[str, Any], agent: str | None
     ) -> None:
         assert self._entry.cursor
         kept, store = copied(original.journal[:end], id, time.time()), original.store
@@ -230,7 +230,7 @@ class _Opening:
         await self._place.note_run(record.started)
 
     async def _resume(
-        self, found: Found, cursor: int, shared: dict[str, Any], agent: str | None = None
+        self, found: FoundJournal, cursor: int, shared: dict[str, Any], agent: str | None = None
     ) -> None:
         id = found.journal[0].run
         is_shared = await claim(self._invocation, found.store, id)

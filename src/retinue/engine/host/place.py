@@ -13,19 +13,19 @@ from retinue.core.events import Event, RunStarted
 from retinue.core.internals import checkpointer_in
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
+from retinue.engine.host.caller_config import hosted_deps
 from retinue.engine.host.identity import check_hosted_run
-from retinue.engine.host.surroundings import hosted_deps
 from retinue.engine.runtime.nesting import current_outer
 from retinue.storage.hosted import InCheckpointer, move_journal, read_notes, write_note
 from retinue.storage.journal import JournalStore
 
 
-class Found(NamedTuple):
+class FoundJournal(NamedTuple):
     store: JournalStore
     journal: list[Event]
 
 
-class Place:
+class HostPosition:
     """The thread, checkpoint and stores of a host's invocation. Make it in a team graph's node."""
 
     def __init__(self, settings: TeamSettings, teams_store: JournalStore | None) -> None:
@@ -53,7 +53,7 @@ class Place:
         """The store for a new run's journal: the team's own, or else the thread's checkpointer."""
         return self._stores[0] if self._stores else None
 
-    async def find(self, id: str) -> Found | None:
+    async def find(self, id: str) -> FoundJournal | None:
         """The run's journal, which may be from before the team had a store."""
         for store in self._stores:
             journal = await store.load(id)
@@ -63,7 +63,7 @@ class Place:
                 assert isinstance(journal[0], RunStarted)
                 if not self.outer:
                     check_hosted_run(journal[0], self.configurable)
-                return Found(store, journal)
+                return FoundJournal(store, journal)
         return None
 
     async def chosen_subgraph_state(self) -> Mapping[str, Any] | None:

@@ -9,9 +9,9 @@ from langgraph.runtime import get_runtime
 
 from retinue.core.events import Event, Progress, RunStarted
 from retinue.core.secrets import Redactor
-from retinue.engine.host.conversation import Said
+from retinue.engine.host.caller_config import callers_settings
+from retinue.engine.host.conversation import ThreadInput
 from retinue.engine.host.invocation import Invocation
-from retinue.engine.host.surroundings import callers_settings
 from retinue.engine.runtime.nesting import current_outer
 from retinue.engine.runtime.session import Session
 from retinue.engine.runtime.signals import listen_for_signals
@@ -43,7 +43,12 @@ def blobs_for(roster: Roster, store: JournalStore | None, started: RunStarted) -
 
 
 def open_session(
-    invocation: Invocation, roster: Roster, journal: Journal, said: Said, cursor: int, deps: Any
+    invocation: Invocation,
+    roster: Roster,
+    journal: Journal,
+    said: ThreadInput,
+    cursor: int,
+    deps: Any,
 ) -> None:
     """Give the invocation its session. `cursor` is the last event that the state shows."""
     write, this_node = get_stream_writer(), contextvars.copy_context()

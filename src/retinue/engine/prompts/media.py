@@ -27,7 +27,7 @@ from retinue.engine.prompts.readable import findings
 from retinue.engine.prompts.room import room_of
 from retinue.engine.runtime.view import RunView
 from retinue.models.media import media_in
-from retinue.models.prompt import Shown
+from retinue.models.prompt import PromptMedia
 from retinue.storage.blobs import Blobs
 from retinue.toolkit.documents.reader import pdf_as_text
 from retinue.toolkit.photos import JPEG, report_too_large, scaled_down
@@ -86,7 +86,7 @@ async def media_for(view: RunView, task: TaskRecord, blobs: Blobs) -> AttachedMe
 
 def shown_in(
     messages: Sequence[BaseMessage], view: RunView, task: TaskRecord, blobs: Blobs
-) -> dict[str, list[Shown]]:
+) -> dict[str, list[PromptMedia]]:
     """The messages' media, to be read when a request is built."""
     by_message = media_in(messages)
     if not by_message:
@@ -102,10 +102,10 @@ def shown_in(
         whole = view.roster.redactor().text(text_of_pdf(media, blobs))
         return cut(whole, size, pointer(_PDF_ID + media.digest[:12]))
 
-    def shown(media: Media) -> Shown:
+    def shown(media: Media) -> PromptMedia:
         # A prompt that was too long can lose a part of a PDF only as text.
         as_text = media.as_text or (media.media_type == PDF and task.overflows > 0)
-        return Shown(media, partial(read, media), partial(text, media), as_text)
+        return PromptMedia(media, partial(read, media), partial(text, media), as_text)
 
     return {key: [*map(shown, media)] for key, media in by_message.items()}
 

@@ -83,7 +83,9 @@ async def replay(roster: Roster, run: RecordedRun) -> Difference | None:
 
 
 def _check_has_agents(roster: Roster, recorded: Sequence[events.Event], record: RunRecord) -> None:
-    taken = {record.founder(e.agent or "") for e in recorded if isinstance(e, events.TaskTaken)}
+    taken = {
+        record.declared_agent(e.agent or "") for e in recorded if isinstance(e, events.TaskTaken)
+    }
     if brought := sorted(taken - roster.members.keys() - roster.pools.keys()):
         raise InputError(
             f"A worker brought {', '.join(brought)} to run {record.id}. "
@@ -97,7 +99,7 @@ def _with_wrapped_tools(
     """An agent whose calls middleware may have changed, made again or not made at all."""
     started = Counter((e.task, e.call) for e in recorded if isinstance(e, events.ToolStarted))
     for event in recorded:
-        member = roster.members.get(record.founder(event.agent or ""))
+        member = roster.members.get(record.declared_agent(event.agent or ""))
         if isinstance(event, events.QuestionAsked) and event.interrupts == "middleware":
             return event.agent
         if isinstance(event, events.ToolFinished) and member and member.hooks.tool_middleware:

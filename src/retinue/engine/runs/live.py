@@ -12,7 +12,7 @@ from retinue.core.errors import Conflict
 from retinue.core.events import Event
 from retinue.core.views import as_run
 from retinue.engine.host.invocation import Invocation
-from retinue.engine.runs.seam import Engine
+from retinue.engine.runs.engine_protocol import Engine
 from retinue.engine.runtime.due import can_advance
 from retinue.engine.runtime.nesting import current_outer
 from retinue.engine.runtime.session import Session

@@ -32,10 +32,10 @@ from retinue.engine.inputs import (
     checked_user,
 )
 from retinue.engine.request_guards import RequestGuards
+from retinue.engine.runs.engine_protocol import Engine
 from retinue.engine.runs.learning import learn_from
 from retinue.engine.runs.live import LiveRun
 from retinue.engine.runs.opening import difference, run_started
-from retinue.engine.runs.seam import Engine
 from retinue.engine.runtime.agents import RunAgents
 from retinue.engine.runtime.dependencies import caller_of, check_given_again, run_caller
 from retinue.engine.runtime.plans import create_plan

@@ -16,7 +16,7 @@ from retinue.engine.runtime.step import Step
 _A_LIST = list[str | int | float | dict[str, Any]]
 
 
-class Referenced(Protocol):
+class ObjectRegistry(Protocol):
     """Keeps the Python objects that a journal can only name. A roster does."""
 
     def remember_type(self, kind: ResultType) -> str: ...
@@ -46,7 +46,7 @@ def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
         ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
-def creation_of(subtask: Subtask, known: Referenced) -> TaskCreated:
+def creation_of(subtask: Subtask, known: ObjectRegistry) -> TaskCreated:
     """The event for a subtask that has no place in a run yet."""
     kind = subtask.result_type
     return TaskCreated(

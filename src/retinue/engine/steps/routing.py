@@ -11,7 +11,7 @@ from retinue.core.wording import fill
 from retinue.engine.prompts.colleagues import likeliest
 from retinue.engine.runtime.step import Step
 from retinue.engine.runtime.view import RunView
-from retinue.routing.router import Holder
+from retinue.routing.router import LastSpecialist
 
 LAST_SPECIALIST = "last_specialist"
 """The key of the stand-in that names the last specialist, as a replay's thread may be pruned."""
@@ -24,14 +24,14 @@ async def route(step: Step) -> None:
     _follow(step, await _decide(view, text, _last_specialist(view)))
 
 
-def _last_specialist(view: RunView) -> Holder | None:
+def _last_specialist(view: RunView) -> LastSpecialist | None:
     """Return the specialist that had the thread's last request, if this team still has it."""
     name = next((each.agent for each in reversed(view.history) if each.agent), SUPERVISOR)
     if recorded := view.roster.stand_ins.get(LAST_SPECIALIST):
         name = recorded()
     if name == SUPERVISOR or not (member := view.roster.members.get(name)):
         return None
-    return Holder(member.agent.pool or name, can_pass_on=not member.is_external)
+    return LastSpecialist(member.agent.pool or name, can_pass_on=not member.is_external)
 
 
 async def fall_back(step: Step) -> None:
@@ -57,7 +57,7 @@ async def hear_clarification(step: Step) -> None:
         _follow(step, decision)
 
 
-async def _decide(view: RunView, text: str, holder: Holder | None = None) -> Decision:
+async def _decide(view: RunView, text: str, holder: LastSpecialist | None = None) -> Decision:
     router = view.roster.router
     if holder:
         decide = partial(router.stay_or_move, text, holder)

@@ -8,27 +8,27 @@ from retinue.core.wording import Wording, fill
 from retinue.engine.runtime.step import Step
 from retinue.engine.steps.votes import choice_in, choice_key
 
-Camp = list[tuple[TaskRecord, str]]
+VoteGroup = list[tuple[TaskRecord, str]]
 """The votes for one choice, each with its own spelling of it."""
 
 
 def settle(step: Step) -> None:
     """End the task if no model is needed for that, or ask the user. A judge does the rest."""
     task = step.task
-    camps, asked = _camps(task), len(task.needs)
-    if not camps:
+    groups, asked = _vote_groups(task), len(task.needs)
+    if not groups:
         error = f"none of the agents answered: {_names(_unanswered(task))}"
         step.finish("skipped", error=error)
     elif task.unheard:
-        # A resume may have brought more votes since, which number the camps anew.
-        shown = step.view.record.questions[task.unheard.question].options or _choices(camps)
+        # A resume may have brought more votes since, which number the groups anew.
+        shown = step.view.record.questions[task.unheard.question].options or _choices(groups)
         finish_poll(step, _picked(task.unheard.text.strip(), shown), "user")
-    elif len(camps[0]) == asked:
-        finish_poll(step, _choice(camps[0]), "agreement")
-    elif task.created.settle == "vote" and 2 * len(camps[0]) > asked:
-        finish_poll(step, _choice(camps[0]), "vote")
+    elif len(groups[0]) == asked:
+        finish_poll(step, _choice(groups[0]), "agreement")
+    elif task.created.settle == "vote" and 2 * len(groups[0]) > asked:
+        finish_poll(step, _choice(groups[0]), "vote")
     elif task.created.settle != "judge" and not task.open_questions:
-        step.ask(_question(task, camps, step.view.record.wording), options=_choices(camps))
+        step.ask(_question(task, groups, step.view.record.wording), options=_choices(groups))
 
 
 def lacks_a_choice(task: TaskRecord, answer: str) -> bool:
@@ -39,7 +39,7 @@ def lacks_a_choice(task: TaskRecord, answer: str) -> bool:
 
 def finish_poll(step: Step, answer: str, by: str) -> None:
     votes, unanswered = (
-        [vote for camp in _camps(step.task) for vote in camp],
+        [vote for group in _vote_groups(step.task) for vote in group],
         _unanswered(step.task),
     )
     settled = {choice_key(answer), choice_key(choice_in(answer, step.task.brief) or answer)}
@@ -61,38 +61,38 @@ def finish_poll(step: Step, answer: str, by: str) -> None:
     step.finish("done", result="\n".join(lines), data=data)
 
 
-def _question(task: TaskRecord, camps: list[Camp], wording: Wording) -> str:
-    if len(camps) == 1:
+def _question(task: TaskRecord, groups: list[VoteGroup], wording: Wording) -> str:
+    if len(groups) == 1:
         trouble = wording.poll_too_few
     elif task.created.settle != "vote":
         trouble = wording.poll_disagreement
     else:
-        tied = len(camps[0]) == len(camps[1])
+        tied = len(groups[0]) == len(groups[1])
         trouble = wording.poll_tie if tied else wording.poll_no_majority
-    about = {"answered": len(camps[0]), "asked": len(task.needs)}
+    about = {"answered": len(groups[0]), "asked": len(task.needs)}
     lines = [fill(trouble, question=one_line(task.brief, 500), **about)]
-    for n, camp in enumerate(camps, 1):
-        lines.append(f"{n}. {_choice(camp)} ({_names([vote for vote, _ in camp])})")
+    for n, group in enumerate(groups, 1):
+        lines.append(f"{n}. {_choice(group)} ({_names([vote for vote, _ in group])})")
     if unanswered := _unanswered(task):
         lines.append(fill(wording.poll_unanswered, agents=_names(unanswered)))
     return "\n".join([*lines, wording.poll_choose])
 
 
-def _camps(task: TaskRecord) -> list[Camp]:
+def _vote_groups(task: TaskRecord) -> list[VoteGroup]:
     """The votes, grouped by their choice, largest group first."""
-    camps: dict[str, Camp] = {}
+    groups: dict[str, VoteGroup] = {}
     for vote in task.needs:
         if choice := _position(vote):
-            camps.setdefault(choice_key(choice), []).append((vote, choice))
-    return sorted(camps.values(), key=len, reverse=True)
+            groups.setdefault(choice_key(choice), []).append((vote, choice))
+    return sorted(groups.values(), key=len, reverse=True)
 
 
-def _choice(camp: Camp) -> str:
-    return camp[0][1]
+def _choice(group: VoteGroup) -> str:
+    return group[0][1]
 
 
-def _choices(camps: list[Camp]) -> list[str]:
-    return [_choice(camp) for camp in camps]
+def _choices(groups: list[VoteGroup]) -> list[str]:
+    return [_choice(group) for group in groups]
 
 
 def _picked(said: str, shown: list[str]) -> str:

@@ -8,21 +8,21 @@ from typing import Any
 
 from retinue.core.approval_rules import Condition
 from retinue.core.errors import ConfigError
-from retinue.engine.wiring.toolbox import Kit
+from retinue.engine.wiring.toolbox import AgentTools
 
 ApprovalRule = Callable[[dict[str, Any], dict[str, Any]], bool]
 """Given a call's validated arguments and their JSON Schema, whether a person must approve it."""
 
 
-def approval_rules(approve: Any, kit: Kit) -> dict[str, Sequence[ApprovalRule]]:
+def approval_rules(approve: Any, agent_tools: AgentTools) -> dict[str, Sequence[ApprovalRule]]:
     """The rules by tool name. One that does not suit its tool's parameters is refused."""
     rules: dict[str, Sequence[ApprovalRule]] = {}
     for entry in approve:
         for tool, given in entry.items() if isinstance(entry, Mapping) else [(entry, True)]:
             written = getattr(tool, "name", None) or getattr(tool, "__name__", str(tool))
-            is_known = any(written in each.names for each in kit.tools.values())
+            is_known = any(written in each.names for each in agent_tools.tools.values())
             name = written if is_known else re.split("[:/]", written)[-1]
-            parameters = kit.parameters_of(name)
+            parameters = agent_tools.parameters_of(name)
             listed = given if given and isinstance(given, list | tuple) else [given]
             rules[name] = [*rules.get(name, ()), *(_rule(each, parameters) for each in listed)]
     return rules

@@ -253,27 +253,27 @@ class Roster:
             self.shared.knowledge[name] = agent.knowledge
             brought = [*brought, "search_knowledge"]
         with _about(name, *at, "tools"):
-            kit = self.shared.toolbox.kit([*agent.tools, *brought], self.settings)
-            if "search_knowledge" in kit.actions and not (
+            agent_tools = self.shared.toolbox.tools_for([*agent.tools, *brought], self.settings)
+            if "search_knowledge" in agent_tools.actions and not (
                 agent.knowledge or self.settings.knowledge
             ):
                 raise ConfigError(
                     "search_knowledge needs a folder, named under its or the team's knowledge"
                 )
             on_disk = self.shared.home and not self.settings.memory
-            if on_disk and {*kit.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
+            if on_disk and {*agent_tools.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
                 raise missing_extra("Keeping memory on disk", "memory")
         with _about(name, *at, "skills"):
-            skills = kit.add_skills(agent.skills) if agent.skills else ""
+            skills = agent_tools.add_skills(agent.skills) if agent.skills else ""
         with _about(name, *at, "result_type"):
             result_type = None if agent.result_type is None else as_result_type(agent.result_type)
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
                 self.settings.model if agent.model is None else agent.model
             )
-            if kit.provider_tools and any(model.embedded for model in models):
+            if agent_tools.provider_tools and any(model.embedded for model in models):
                 raise ConfigError("the embedded model has no provider's tools. Name another model")
-            if (agent.tools or agent.knowledge or kit.tools) and (
+            if (agent.tools or agent.knowledge or agent_tools.tools) and (
                 unable := [m.name for m in models if not m.calls_tools]
             ):
                 raise ConfigError(f"{unable[0]} has no bind_tools, so it cannot use tools")
@@ -282,25 +282,25 @@ class Roster:
         with _about(name, *at, "hands_off_to"):
             hands_off_to = self._reach([n for n in agent.hands_off_to if name_key(n) != SUPERVISOR])
         with _about(name, *at, "approve"):
-            approvals = approval_rules(agent.approve, kit)
+            approvals = approval_rules(agent.approve, agent_tools)
         with _about(name, *at, "repeatable"):
             for tool in agent.repeatable:
-                kit.parameters_of(tool)
+                agent_tools.parameters_of(tool)
         with _about(name, *at, "a2a" if agent.a2a else "graph"):
             check_external(agent)
         return Member(
             name=name,
             agent=agent,
-            tools=kit.tools,
-            toolset=kit.toolset(approvals),
-            actions=kit.actions,
+            tools=agent_tools.tools,
+            toolset=agent_tools.toolset(approvals),
+            actions=agent_tools.actions,
             approvals=approvals,
             delegates_to=delegates_to,
             hands_off_to=hands_off_to,
             models=models,
             workload=self.shared.workloads.setdefault(name, Workload(agent)),
             hooks=hooks_of(agent, self.settings),
-            provider_tools=kit.provider_tools,
+            provider_tools=agent_tools.provider_tools,
             skills=skills,
             result_type=result_type,
         )

@@ -32,7 +32,7 @@ OTHER_ACTIONS = (
 
 
 @dataclass
-class Kit:
+class AgentTools:
     tools: dict[str, Tool] = field(default_factory=dict)
     actions: list[str] = field(default_factory=list)
     provider_tools: list[dict[str, Any]] = field(default_factory=list)
@@ -92,19 +92,24 @@ class Toolbox:
         self._tools: dict[int, tuple[Any, Tool]] = {}
         self._servers: dict[str, McpConnection] = {}
 
-    def kit(self, listed: Sequence[Any], settings: TeamSettings) -> Kit:
-        kit = Kit()
+    def tools_for(self, listed: Sequence[Any], settings: TeamSettings) -> AgentTools:
+        agent_tools = AgentTools()
         for entry in listed:
             if isinstance(entry, str) and entry in LISTED_ACTIONS:
-                kit.actions += [] if entry in kit.actions else [entry]
+                agent_tools.actions += [] if entry in agent_tools.actions else [entry]
             elif isinstance(entry, str) and entry.startswith("mcp:"):
                 name, _, pattern = entry.removeprefix("mcp:").partition("/")
-                kit.servers.setdefault(self._server(name, settings), []).append(pattern or "*")
+                agent_tools.servers.setdefault(self._server(name, settings), []).append(
+                    pattern or "*"
+                )
             elif isinstance(entry, Mapping):
-                kit.provider_tools.append(_provider_tool(entry))
+                agent_tools.provider_tools.append(_provider_tool(entry))
             else:
-                _add_tool(kit.tools, self._tool(_named(entry) if isinstance(entry, str) else entry))
-        return kit
+                _add_tool(
+                    agent_tools.tools,
+                    self._tool(_named(entry) if isinstance(entry, str) else entry),
+                )
+        return agent_tools
 
     def _tool(self, source: Any) -> Tool:
         if id(source) not in self._tools:

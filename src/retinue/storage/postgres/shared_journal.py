@@ -38,8 +38,8 @@ class SharedJournal(Journal):
         self._inside = self._followers = 0
         self._looking: asyncio.Task[None] | None = None
         self._left = asyncio.Event()
-        self._tokens_out: list[events.Fleeting] = []
-        self._tokens_in: deque[tuple[int, events.Fleeting]] = deque()
+        self._tokens_out: list[events.LiveEvent] = []
+        self._tokens_in: deque[tuple[int, events.LiveEvent]] = deque()
         super().__init__(store, record, redactor)
 
     @asynccontextmanager
@@ -83,13 +83,13 @@ class SharedJournal(Journal):
             self._queue()
 
     def announce(self, event: events.Event) -> None:
-        if isinstance(event, events.Fleeting) and not self.relays:
+        if isinstance(event, events.LiveEvent) and not self.relays:
             self._tokens_out.append(event)
             self._queue()
         else:
             super().announce(event)
 
-    def _notice(self, seq: int, token: events.Fleeting | None) -> None:
+    def _notice(self, seq: int, token: events.LiveEvent | None) -> None:
         if token and self.relays:
             self._tokens_in.append((seq, token))
             self._relay_tokens()

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from retinue.core.events import Event, Fleeting, Progress, Token
+from retinue.core.events import Event, LiveEvent, Progress, Token
 from retinue.core.gate import Gate
 from retinue.core.run import RunSummary
 from retinue.core.text import as_json, clip
@@ -22,8 +22,8 @@ from retinue.storage.postgres.link import LOSE_IF_STALLED, Link, execute
 from retinue.storage.rows import Execute, read_events, write_events, write_key
 
 T = TypeVar("T")
-Append = Callable[[Sequence[Fleeting], Sequence[Event], RunSummary | None], Awaitable[None]]
-Follower = Callable[[int, Fleeting | None], object]
+Append = Callable[[Sequence[LiveEvent], Sequence[Event], RunSummary | None], Awaitable[None]]
+Follower = Callable[[int, LiveEvent | None], object]
 
 _CONNECTIONS = 4
 _PATIENCE_SECONDS = 15
@@ -44,7 +44,7 @@ class Sharing:
         async with self._begun(lambda execute: read_events(execute, run, after)) as (news, _):
             return news
 
-    async def send_tokens(self, run: str, after: int, tokens: Sequence[Fleeting]) -> None:
+    async def send_tokens(self, run: str, after: int, tokens: Sequence[LiveEvent]) -> None:
         async with self._begun(lambda execute: _send_tokens(execute, run, after, tokens)):
             return
 
@@ -59,7 +59,7 @@ class Sharing:
             return read_events(execute, run, after)
 
         def commit(
-            tokens: Sequence[Fleeting], batch: Sequence[Event], summary: RunSummary | None
+            tokens: Sequence[LiveEvent], batch: Sequence[Event], summary: RunSummary | None
         ) -> None:
             _send_tokens(execute, run, after + len(news), tokens)
             write_events(execute, run, batch, summary)
@@ -147,10 +147,10 @@ class Sharing:
     def _tell(self, run: str, seq: int, token: dict[str, Any] | None) -> None:
         for follower in list(self._followers.get(run, {}).values()):
             with suppress(RuntimeError):  # its loop has closed
-                follower(seq, _fleeting(token) if token else None)
+                follower(seq, _live_event(token) if token else None)
 
 
-def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[Fleeting]) -> None:
+def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[LiveEvent]) -> None:
     """Tokens and progress are not journaled, so they travel in the notices themselves."""
     pieces = (piece for token in tokens for piece in _pieces(token))
     # Numbered, since PostgreSQL drops a notice that equals another of its transaction.
@@ -159,7 +159,7 @@ def _send_tokens(execute: Execute, run: str, after: int, tokens: Sequence[Fleeti
         execute("SELECT pg_notify('retinue', notice) FROM unnest(?::text[]) AS notice", fitting)
 
 
-def _pieces(event: Fleeting) -> list[dict[str, Any]]:
+def _pieces(event: LiveEvent) -> list[dict[str, Any]]:
     """A token is split to fit into notices, and progress that is too long for one is cut."""
     whole = event.model_dump(exclude_none=True)
     if isinstance(event, Token):
@@ -172,5 +172,5 @@ def _pieces(event: Fleeting) -> list[dict[str, Any]]:
     return [whole if fits else whole | {"data": clip(as_json(event.data), _TOKEN_PIECE)}]
 
 
-def _fleeting(piece: dict[str, Any]) -> Fleeting:
+def _live_event(piece: dict[str, Any]) -> LiveEvent:
     return Token(**piece) if piece["type"] == "token" else Progress(**piece)

@@ -18,7 +18,7 @@ _DELAYS = [
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ProviderError:
     status: int | None
     codes: frozenset[str]
     """The provider's names for the error, and those of the exception's classes, in lower case."""
@@ -29,7 +29,7 @@ class Complaint:
     retry_after: float
 
 
-def read_complaint(error: BaseException) -> Complaint:
+def read_error(error: BaseException) -> ProviderError:
     chain = list(causes(error))
     body = next(filter(None, map(_body, chain)), {})
     about = body.get("error") or body.get("Error") or body
@@ -42,7 +42,7 @@ def read_complaint(error: BaseException) -> Complaint:
     text = str(speaker) or type(speaker).__name__
     said = str(next(filter(None, map(about.get, ("message", "Message", "detail"))), text))
     headers = (getattr(getattr(cause, "response", None), "headers", None) for cause in chain)
-    return Complaint(
+    return ProviderError(
         status=next((s for s in statuses if isinstance(s, int) and s >= 400), None),
         codes=frozenset(
             name.lower() for name in (*_codes(about), *(k.__name__ for k in type(error).__mro__))
