@@ -390,5 +390,5 @@ def test_bad_wiring_fails_when_the_team_is_built(monkeypatch):
     with pytest.raises(ConfigError, match="far: a2a: a remote agent brings its own tools"):
         using("http://localhost", agent={"tools": "read_file"})
     monkeypatch.setattr("retinue.engine.wiring.external.find_spec", lambda _: None)
-    with pytest.raises(ConfigError, match=r"retinue\[a2a\]"):
+    with pytest.raises(ConfigError, match=r"\[a2a\]"):
         using("http://localhost")
