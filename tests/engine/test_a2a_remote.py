@@ -389,6 +389,6 @@ def test_bad_wiring_fails_when_the_team_is_built(monkeypatch):
             using(given)
     with pytest.raises(ConfigError, match="far: a2a: a remote agent brings its own tools"):
         using("http://localhost", agent={"tools": "read_file"})
-    monkeypatch.setattr("retinue.engine.wiring.external.find_spec", lambda _: None)
+    monkeypatch.setattr("retinue.engine.wiring.member.find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r"\[a2a\]"):
         using("http://localhost")

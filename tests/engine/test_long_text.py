@@ -12,8 +12,7 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from retinue import Agent, Endpoint, Plan, Subtask, Team
-from retinue.models.connection import Connections
-from retinue.models.windows import window_of
+from retinue.models.connection import Connections, window_of
 from retinue.testing import ScriptedModel, ask_user, call, delegate, handoff
 
 POINTER = re.compile(r'read_result\(id="([^"]+)", offset=(\d+)\)')

@@ -1,4 +1,4 @@
-"""Crossing between blocking code and the event loop, in both directions."""
+"""Crossing between blocking code and the event loop in both directions, and its timeouts."""
 
 import asyncio
 import contextlib
@@ -122,3 +122,12 @@ def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     finally:
         if not sys.is_finalizing():  # by then the loop's thread no longer runs
             wait_for(close())
+
+
+def set_timeout(timer: asyncio.Timeout, when: float | None) -> None:
+    """Make the timer expire at that time of the loop's clock.
+
+    A cancelled timer stays in the loop for a long while, and with it the context that it was set
+    in. A step's context holds all of its run, so the timer is set in an empty one.
+    """
+    contextvars.Context().run(timer.reschedule, when)

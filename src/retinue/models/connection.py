@@ -31,7 +31,6 @@ from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
-from retinue.models.citations import with_sources
 from retinue.models.closing import close_with
 from retinue.models.echo import TargetModel, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
@@ -42,7 +41,7 @@ from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
 from retinue.models.provider_errors import read_error
 from retinue.models.providers import adopt, build_model, family_of, split_name
-from retinue.models.replies import BrokenReply, read_reply
+from retinue.models.replies import BrokenReply, read_reply, with_sources
 from retinue.models.requests import Feature, Request, build_request
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
@@ -51,6 +50,7 @@ from retinue.models.tags import tags_of
 
 logger = logging.getLogger("retinue")
 
+DEFAULT_WINDOW = 128_000
 _PIECES_IN_A_ROW = 100  # a stream that never has to wait would keep timers from firing
 _WORDS_FOR = {
     "pdfs": "pdf|file|document|content|must be a string",
@@ -283,3 +283,19 @@ class Connections:
         if key not in self._known:
             self._known[key] = Connection(endpoint)
         return self._known[key]
+
+
+async def window_of(pool: Sequence[Connection]) -> int:
+    """The smallest window in a pool, since any of its endpoints may get the prompt."""
+    return min([connection.endpoint.window or await _own_window(connection) for connection in pool])
+
+
+async def _own_window(connection: Connection) -> int:
+    try:
+        model = await connection.client()  # a named model is built on a thread, and only once
+    except Exception:
+        return DEFAULT_WINDOW  # the call to this endpoint will fail the same way, and report it
+    profile = getattr(model, "profile", None)
+    if isinstance(profile, dict) and (tokens := profile.get("max_input_tokens")):
+        return int(tokens)
+    return DEFAULT_WINDOW

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 
 from retinue.core.events import ModelReplied, ToolCall
 from retinue.core.limits import MAX_CALLS_PER_TURN
-from retinue.core.text import as_json, storable
+from retinue.core.text import as_json, one_line, storable
 from retinue.models.echo import WHOLE_TEXTS, echo_of, has_reasoning, is_commentary
 from retinue.models.endings import ending_of
 from retinue.models.prompt import Prompt
@@ -19,6 +19,7 @@ from retinue.models.repair import calls_in_tags, calls_in_text, read_arguments
 from retinue.models.tags import Tags, read_tags
 
 CHARS_PER_TOKEN = 4
+_ADDRESS_ENDS = r"(?![\w/%#?=&-]|\.\w)"  # a longer address is another source
 _IMAGE_TOKENS = 1_500
 _LIKE_A_CALL = re.compile(r'"(?:arguments|parameters)":')
 
@@ -166,3 +167,16 @@ def _calls(written: Sequence[Any], used_ids: Container[str], cut_off: bool) -> l
             call.id = f"call_{uuid.uuid4().hex[:12]}"
         calls[call.id] = call
     return list(calls.values())
+
+
+def with_sources(text: str, message: AIMessage) -> str:
+    """The text, and after it each cited source that it does not name itself."""
+    blocks: list[Any] = message.content_blocks
+    notes = (note for block in blocks for note in block.get("annotations") or ())
+    sources: dict[str, str] = {}
+    for note in notes:
+        about = note.get("url_citation") or note.get("value") or note
+        url, title = about.get("url"), one_line(about.get("title") or "", 200)
+        if (source := url or title) and not re.search(re.escape(source) + _ADDRESS_ENDS, text):
+            sources.setdefault(source, f"- {title}: {url}" if url and title else f"- {source}")
+    return storable("\n".join([text, "", "Sources:", *sources.values()])) if sources else text

@@ -7,7 +7,7 @@ from retinue.core.limits import MAX_REQUEST_CHARS
 from retinue.core.task_record import TaskRecord
 from retinue.engine.prompts.cutting import LEAST
 from retinue.engine.runtime.view import RunView
-from retinue.models.windows import DEFAULT_WINDOW, window_of
+from retinue.models.connection import DEFAULT_WINDOW, window_of
 
 MOST_FOR_A_RESULT = 40_000
 

@@ -35,9 +35,8 @@ from retinue.engine.wiring.hooks import Hooks
 from retinue.engine.wiring.member import Member, Workload
 from retinue.engine.wiring.roster import Roster, Shared
 from retinue.engine.wiring.toolbox import LISTED_ACTIONS, MEMORY_ACTIONS, OTHER_ACTIONS
-from retinue.models.connection import Connection
+from retinue.models.connection import DEFAULT_WINDOW, Connection
 from retinue.models.prompt import Prompt
-from retinue.models.windows import DEFAULT_WINDOW
 from retinue.toolkit.tool import Failed, Offer, Tool, ToolContext
 from retinue.tracing.prompts import recorded_form
 

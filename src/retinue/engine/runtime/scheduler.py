@@ -12,7 +12,7 @@ from retinue.core.outcome import CANCELLED
 from retinue.core.pace import Stagger
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
-from retinue.core.timers import set_timeout
+from retinue.core.threads import set_timeout
 from retinue.engine.runtime.budget import OverBudget, reached
 from retinue.engine.runtime.slots import Slots
 from retinue.engine.wiring.member import Workload

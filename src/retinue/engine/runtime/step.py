@@ -12,7 +12,7 @@ from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json, clip, spelled_out
-from retinue.core.timers import set_timeout
+from retinue.core.threads import set_timeout
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources

@@ -25,9 +25,8 @@ from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
 from retinue.engine.wiring.approvals import approval_rules
-from retinue.engine.wiring.external import check_external
 from retinue.engine.wiring.hooks import check_middleware, hooks_of, tools_of
-from retinue.engine.wiring.member import Member, Reach, Workload
+from retinue.engine.wiring.member import Member, Reach, Workload, check_external
 from retinue.engine.wiring.shared_keys import SharedKeys
 from retinue.engine.wiring.subscriptions import Subscriptions
 from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
