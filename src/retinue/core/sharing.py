@@ -2,11 +2,12 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from retinue.core.agent import Words
+from retinue.core.events import ContextWritten
 from retinue.core.record import RunRecord
 from retinue.core.validation import settings
 
@@ -28,9 +29,9 @@ class ContextKey:
     description: str = ""
     read: Words = ("all",)
     write: Words = ()
-    """Those who may write may also read."""
+    """The agents that may write the key, and so may also read it."""
     reducer: Literal["append", "merge", "sum", "max", "min"] | Reducer | None = None
-    """Without one, writing over a value that the writer has not seen is a conflict."""
+    """How writes combine. With no reducer, writing over a value that one has not seen conflicts."""
 
     def value(self, writes: Sequence[Any]) -> Any:
         if not writes:
@@ -42,6 +43,15 @@ class ContextKey:
         # On copies, since a reducer may change what it is given.
         return functools.reduce(self.reducer, json.loads(json.dumps(writes)))
 
+    def after(self, writes: Iterable[ContextWritten], *earlier: Any) -> Any:
+        """The key's value after these writes, starting from its `earlier` value if it had one."""
+        parts = [*earlier]
+        for write in writes:
+            if write.replaces:
+                parts.clear()
+            parts.append(write.value)
+        return self.value(parts)
+
 
 class ContextKeys(dict[str, ContextKey]):
     """A team's shared keys, by name."""
@@ -51,12 +61,8 @@ class ContextKeys(dict[str, ContextKey]):
         writes = record.context.get(key, [])
         count, value = record.context_values.get(key, (0, None))
         if count < len(writes):
-            parts = [value] if count else []
-            for write in writes[count:]:
-                if write.replaces:
-                    parts.clear()
-                parts.append(write.value)
-            value = self.get(key, ContextKey()).value(parts)
+            earlier = [value] if count else []
+            value = self.get(key, ContextKey()).after(writes[count:], *earlier)
             record.context_values[key] = len(writes), value
         return value
 

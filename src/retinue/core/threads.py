@@ -1,4 +1,4 @@
-"""Crossing between blocking code and the event loop, in both directions."""
+"""Crossing between blocking code and the event loop in both directions, and its timeouts."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ _NEVER_BLOCKED = -1  # the depth of the loop that runs no user code
 
 
 class _ThreadPerCall(ThreadPoolExecutor):
-    """Unlike a pool, it neither caps parallel calls nor lets a hung one delay exit."""
+    """Gives each call a thread, so that none waits for another and a hung one delays no exit."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         outcome: Future[T] = Future()
@@ -100,7 +100,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
-    """For what must outlive the caller's own loop, such as a connection."""
+    """Await work on a loop that outlives the caller's own, as a connection needs."""
     with _starting:
         loop = _background_loop(os.getpid(), _NEVER_BLOCKED)
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
@@ -122,3 +122,12 @@ def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     finally:
         if not sys.is_finalizing():  # by then the loop's thread no longer runs
             wait_for(close())
+
+
+def set_timeout(timer: asyncio.Timeout, when: float | None) -> None:
+    """Make the timer expire at that time of the loop's clock.
+
+    A cancelled timer stays in the loop for a long while, and with it the context that it was set
+    in. A step's context holds all of its run, so the timer is set in an empty one.
+    """
+    contextvars.Context().run(timer.reschedule, when)

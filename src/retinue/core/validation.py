@@ -32,14 +32,14 @@ def _split(value: Any) -> Any:
 
 
 CommasOrMany = BeforeValidator(_split)
-"""The same as `OneOrMany`, and reads "a, b" as two."""
+"""Takes a lone value where a list is meant, and reads "a, b" as two."""
 
 OneOrMany = BeforeValidator(_listed)
 """Takes a lone value where a list is meant."""
 
 
 def describe(error: ValidationError, most: int = 5) -> str:
-    """One line on what is wrong, fit for a person or a model."""
+    """Say in one line what is wrong, in words for a person or a model."""
     return "; ".join(_sentence(problem) for problem in error.errors()[:most])
 
 
@@ -57,8 +57,8 @@ def _sentence(problem: ErrorDetails) -> str:
 
 
 @contextmanager
-def as_config_error(subject: str = "", positional: Sequence[str] = ()) -> Iterator[None]:
-    """`positional` names the arguments that Pydantic knows only by their places."""
+def as_config_error(subject: str, positional: Sequence[str]) -> Iterator[None]:
+    """Raise Pydantic's errors as `ConfigError`, with names for the `positional` arguments."""
     try:
         yield
     except ValidationError as error:
@@ -77,7 +77,7 @@ def as_config_error(subject: str = "", positional: Sequence[str] = ()) -> Iterat
             message = f"{place} is given both by position and by name"
         else:
             message = _sentence(first)
-        raise ConfigError(f"{subject}: {message}" if subject else message, at=at) from None
+        raise ConfigError(f"{subject}: {message}", at=at) from None
 
 
 @dataclass_transform(frozen_default=True)

@@ -1,5 +1,7 @@
 """Checking that a value from outside can be stored as JSON and read back the same."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +12,7 @@ _TOO_LARGE = 10**MAX_DIGITS
 
 
 def check_value(value: Any, most_characters: int) -> None:
-    """Raise ValueError if it is too deep or too long, or holds a number that JSON lacks.
+    """Raise ValueError if a value is too deep or too long, or holds a number that JSON lacks.
 
     It stops at the first excess, however large the rest is.
     """
@@ -41,3 +43,9 @@ def with_small_integers(value: Any) -> Any:
     if isinstance(value, list):
         return [with_small_integers(item) for item in value]
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def digest_of(value: Any, length: int) -> str:
+    """The first `length` hex digits of the SHA-256 of a JSON value. Stored ids depend on it."""
+    written = json.dumps(value, sort_keys=True, default=repr)
+    return hashlib.sha256(written.encode()).hexdigest()[:length]

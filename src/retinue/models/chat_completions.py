@@ -1,7 +1,7 @@
 """Chat Completions as compatible servers really speak it.
 
-`ChatOpenAI` keeps to what OpenAI documents, and drops or trips over the rest. `Completions` is
-given to it as its `async_client`, where it sees each request and reply as plain JSON.
+`ChatOpenAI` keeps to what OpenAI documents, and drops or trips over the rest. `RawCompletions`
+is behind its `async_client`, where it sees each request and reply as plain JSON.
 """
 
 import json
@@ -32,15 +32,17 @@ class RawReply:
         return self.content
 
 
-class Completions:
-    def __init__(self, client: AsyncOpenAI) -> None:
-        self.with_raw_response = _RawCompletions(client)
+class ApiResource:
+    """Stands in for a resource of the OpenAI SDK, and passes each call to its raw form."""
+
+    def __init__(self, raw: Any) -> None:
+        self.with_raw_response = raw
 
     async def create(self, **payload: Any) -> Any:
         return (await self.with_raw_response.create(**payload)).parse()
 
 
-class _RawCompletions:
+class RawCompletions:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
 
@@ -62,7 +64,7 @@ class _RawCompletions:
 
 
 def in_order(body: Json, growing: str) -> Json:
-    """With the part that grows last, each request of a task starts with the bytes of the last."""
+    """Put the growing field last, so that each request starts with the bytes of the one before."""
     return dict(sorted(body.items(), key=lambda field: field[0] == growing))
 
 
@@ -91,7 +93,7 @@ def _whole(content: bytes, exchange: WireFields) -> Json:
 
 
 def is_an_object(arguments: str | None) -> bool:
-    """LangChain raises on a call whose arguments are any other JSON value."""
+    """Return whether arguments are a JSON object. LangChain raises on any other JSON value."""
     return bool((arguments or "{").lstrip().startswith("{"))
 
 

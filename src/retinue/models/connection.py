@@ -31,26 +31,26 @@ from retinue.core.threads import in_thread
 from retinue.models.bindings import Binding, unbind
 from retinue.models.bounds import Meter
 from retinue.models.cancelling import cancellable, stop_if_cancelled
-from retinue.models.citations import with_sources
 from retinue.models.closing import close_with
-from retinue.models.complaints import read_complaint
-from retinue.models.echo import Reader, current_exchange, sign
+from retinue.models.echo import TargetModel, current_exchange, sign
 from retinue.models.endings import ALWAYS_SAY_WHY, reasons_of
+from retinue.models.error_kinds import kind_of
 from retinue.models.guide import Guide
 from retinue.models.hooks import http_clients
 from retinue.models.prices import Pricing, current_pricing
 from retinue.models.prompt import Prompt, current_situation
+from retinue.models.provider_errors import read_error
 from retinue.models.providers import adopt, build_model, family_of, split_name
-from retinue.models.replies import BrokenReply, read_reply
+from retinue.models.replies import BrokenReply, read_reply, with_sources
 from retinue.models.requests import Feature, Request, build_request
 from retinue.models.settings import check_endpoint
 from retinue.models.streamed_calls import StreamedCalls
 from retinue.models.streams import StreamedReply
 from retinue.models.tags import tags_of
-from retinue.models.troubles import trouble_of
 
 logger = logging.getLogger("retinue")
 
+DEFAULT_WINDOW = 128_000
 _PIECES_IN_A_ROW = 100  # a stream that never has to wait would keep timers from firing
 _WORDS_FOR = {
     "pdfs": "pdf|file|document|content|must be a string",
@@ -63,7 +63,7 @@ class Connection(Candidate):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.pace = Pace()
-        """For the calls of rows, which come in such numbers that they meet a provider's limit."""
+        """Spaces out the calls of rows, which are so many that they meet a provider's limit."""
         self._object: Any = None
         if isinstance(endpoint.model, str):
             self.provider, self.model_name = split_name(endpoint.model)
@@ -96,7 +96,7 @@ class Connection(Candidate):
         return getattr(type(self._object), "bind_tools", None) is not BaseChatModel.bind_tools
 
     def api_keys(self) -> list[str]:
-        """The API keys that it may hold, to be kept out of the journal."""
+        """List the API keys that the model may hold, to be kept out of the journal."""
         held = getattr(self._object, "__dict__", {}).values()
         keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
         return [*keys, *self._keys_in_settings, os.environ.get(self.endpoint.api_key_env or "", "")]
@@ -141,7 +141,7 @@ class Connection(Candidate):
         self, prompt: Prompt, on_token: Callable[[str], None] | None, used_ids: Container[str]
     ) -> ModelReplied:
         model = await self.client()
-        reader = Reader(family_of(model), self.model_name, self.name, self._origin(model))
+        target = TargetModel(family_of(model), self.model_name, self.name, self._origin(model))
         if prompt.tools and not self.calls_tools:
             if not self._warned:
                 logger.warning(
@@ -150,8 +150,8 @@ class Connection(Candidate):
             self._warned, prompt = True, replace(prompt, tools=[], provider_tools=())
         guide = Guide(prompt) if self._guided and prompt.acts else None
         prompt, must_call = guide.prompt if guide else prompt, self._guided and prompt.call_is_due
-        build = partial(build_request, model, reader, prompt, self._binding.options, must_call)
-        tags = tags_of(reader)
+        build = partial(build_request, model, target, prompt, self._binding.options, must_call)
+        tags = tags_of(target)
         stream = on_token and StreamedReply(prompt.tool_names, on_token, tags)
         without = {*self._lacks}
         while True:
@@ -167,7 +167,7 @@ class Connection(Candidate):
                 without |= refused
         # One bad image or PDF says nothing of the next.
         self._lacks |= without & {"schema"}
-        must_say_why = reader.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
+        must_say_why = target.family in ALWAYS_SAY_WHY and model.require_finish_signal is not False
         if must_say_why and not reasons_of(message):
             raise BrokenReply(
                 "its reply stopped with no reason given. "
@@ -181,7 +181,7 @@ class Connection(Candidate):
             reply.text = with_sources(reply.text, message)
         if stream and reply.flaw != "refusal":
             stream.release(reply.text)
-        sign(reply.echo, reader, request.prefix)
+        sign(reply.echo, target, request.prefix)
         return reply
 
     async def _send(
@@ -237,28 +237,28 @@ class Connection(Candidate):
 
 
 def _ollamas_calls(body: bytearray) -> list[dict[str, Any]]:
-    """As they were sent. langchain-ollama parses any argument whose text looks like JSON."""
+    """Read the calls as Ollama sent them. langchain-ollama parses any text that looks like JSON."""
     lines = (json.loads(line) for line in body.split(b"\n") if b'"tool_calls"' in line)
     return [call for line in lines for call in line["message"].get("tool_calls") or ()]
 
 
 def _may_stream_unasked(model: Any, config: RunnableConfig) -> bool:
-    """LangChain streams for a callback that wants tokens, such as that of a graph's host."""
+    """Return whether LangChain may stream anyway, as it does for the callback of a graph's host."""
     callbacks = ensure_config(config).get("callbacks")
     return bool(getattr(callbacks, "handlers", callbacks) or getattr(model, "streaming", False))
 
 
 def _only_own(config: RunnableConfig) -> RunnableConfig:
-    """`merge_configs` would add the inherited callbacks to one that names none, a second time."""
+    """Give a config its own callbacks, or `merge_configs` would add the inherited ones again."""
     return {"callbacks": [], **config}
 
 
 def _refused(features: Sequence[Feature], error: Exception) -> set[Feature]:
-    """A server may lack a feature, or one of a schema's keywords."""
-    complaint = read_complaint(error)
-    if trouble_of(complaint) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
-        features = [f for f in features if f != "schema" and complaint.status in (404, 500)]
-    named = (f for f in features if re.search(_WORDS_FOR[f], complaint.text, re.IGNORECASE))
+    """Return the feature that an error refuses. A server may lack one, or a schema's keyword."""
+    reported = read_error(error)
+    if kind_of(reported) != "invalid":  # of images, llama.cpp says it with 500, a gateway 404
+        features = [f for f in features if f != "schema" and reported.status in (404, 500)]
+    named = (f for f in features if re.search(_WORDS_FOR[f], reported.text, re.IGNORECASE))
     return {*islice(named, 1)}
 
 
@@ -283,3 +283,19 @@ class Connections:
         if key not in self._known:
             self._known[key] = Connection(endpoint)
         return self._known[key]
+
+
+async def window_of(pool: Sequence[Connection]) -> int:
+    """The smallest window in a pool, since any of its endpoints may get the prompt."""
+    return min([connection.endpoint.window or await _own_window(connection) for connection in pool])
+
+
+async def _own_window(connection: Connection) -> int:
+    try:
+        model = await connection.client()  # a named model is built on a thread, and only once
+    except Exception:
+        return DEFAULT_WINDOW  # the call to this endpoint will fail the same way, and report it
+    profile = getattr(model, "profile", None)
+    if isinstance(profile, dict) and (tokens := profile.get("max_input_tokens")):
+        return int(tokens)
+    return DEFAULT_WINDOW

@@ -26,7 +26,7 @@ REASONING_FIELDS = {
     "extra_content": "Gemini's compatible endpoint (its guide to thought signatures)",
 }
 CALL_EXTRAS = "tool_call_extras"
-"""For each call of a reply, the fields that go back on it. Gemini signs calls there."""
+"""The key of the fields that go back on each call of a reply. Gemini signs calls there."""
 WHOLE_TEXTS = "whole_texts"
 """A response's answer and commentary as its last event has them, which its deltas may not."""
 
@@ -47,13 +47,13 @@ _KEY = "retinue_echo"
 
 
 @dataclass(frozen=True)
-class Reader:
+class TargetModel:
     """The model that a prompt is on its way to."""
 
     family: str
     model: str
     name: str
-    """As the journal has it."""
+    """The model's name, as the journal has it."""
     origin: str
 
     @property
@@ -66,13 +66,13 @@ class WireFields:
     """The fields of one call's messages that LangChain's Chat Completions classes do not carry."""
 
     to_send_back: Sequence[dict[str, Any]] = ()
-    """One entry for each of the prompt's assistant messages."""
+    """The fields to send back on each of the prompt's assistant messages."""
     last_mark: dict[str, str] | None = None
     """A `cache_control` for the last message. LangChain would take it off a tool's result."""
     received: dict[str, Any] = field(default_factory=dict)
     has_reasoning: bool = False
     body: bytearray | None = None
-    """If set, it receives the reply's bytes."""
+    """A buffer that receives the reply's bytes, if they are wanted."""
     _pieces: list[AIMessageChunk] = field(default_factory=list)
     _calls: list[dict[str, Any]] = field(default_factory=list)
 
@@ -123,7 +123,7 @@ def as_message(reply: ModelReplied) -> AIMessage:
 
 
 def for_model(
-    messages: Sequence[BaseMessage], tools: Sequence[Any], reader: Reader
+    messages: Sequence[BaseMessage], tools: Sequence[Any], target: TargetModel
 ) -> list[BaseMessage]:
     """The messages with this model's own echoes put back, less the blocks that no longer hold."""
     sent: list[BaseMessage] = []
@@ -132,7 +132,7 @@ def for_model(
         if kept := message.response_metadata.get(_KEY):
             assert isinstance(message, AIMessage)
             model, echo = kept
-            is_own = echo["origin"] == reader.origin if "origin" in echo else model == reader.name
+            is_own = echo["origin"] == target.origin if "origin" in echo else model == target.name
             is_valid = is_own and ("prefix" not in echo or echo["prefix"] == prefix.digest())
             message = _restored(message, echo if is_own else {}, keep_reasoning=is_valid)
         sent.append(message)
@@ -156,14 +156,14 @@ class Prefix:
         return self._hash.hexdigest()[:16]
 
 
-def sign(echo: dict[str, Any], reader: Reader, prefix: Prefix) -> None:
-    """Note whose echo it is and, for Claude, what its reasoning holds for.
+def sign(echo: dict[str, Any], target: TargetModel, prefix: Prefix) -> None:
+    """Note which model an echo is from and, for Claude, what its reasoning holds for.
 
     By Claude's page on prefix checks, that is only while all before it is unchanged.
     """
     if echo:
-        echo["origin"] = reader.origin
-        if reader.is_claude or reader.family == "bedrock":  # where an ARN may hide the model's name
+        echo["origin"] = target.origin
+        if target.is_claude or target.family == "bedrock":  # where an ARN may hide the model's name
             echo["prefix"] = prefix.digest()
 
 
@@ -176,7 +176,7 @@ def has_reasoning(content: str | list[Any], fields: dict[str, Any]) -> bool:
 
 
 def is_commentary(block: Any) -> bool:
-    """The Responses API marks what a model says on its way to the answer."""
+    """Return whether the Responses API marked a block as said on the way to the answer."""
     return isinstance(block, dict) and "commentary" in (
         block.get("phase"),
         block.get("extras", {}).get("phase"),
@@ -231,7 +231,7 @@ def _with_calls(blocks: list[Any], message: AIMessage) -> list[Any]:
 
 
 def _without_arguments(block: Any) -> Any:
-    """The reply's `calls` hold them."""
+    """Drop the arguments from a call's block, since the reply's `calls` hold them."""
     keys = _CALL_BLOCKS.get(_type(block))
     return {k: v for k, v in block.items() if k not in (keys[1], "partial_json")} if keys else block
 

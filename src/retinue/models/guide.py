@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 
 from retinue.core.events import ModelReplied
 from retinue.core.names import SUPERVISOR
+from retinue.core.schemas import function
 from retinue.core.text import as_json, one_line
 from retinue.models.prompt import Prompt
 
@@ -30,11 +31,11 @@ class Guide:
         name, description = _SMALL_TALK if prompt.situation.agent == SUPERVISOR else _REPLY
         self._answer = self._free(name)
         # It is there in later turns too, so that the prompt's start stays the same.
-        answer = _tool(self._answer, description, text={"type": "string"})
+        answer = function(self._answer, description, text={"type": "string"})
         self.prompt = replace(prompt, tools=[*tools, answer])
 
     def read_back(self, reply: ModelReplied) -> None:
-        """Beside other calls an answer comes too early and is dropped. So is a handoff."""
+        """Translate a reply to the usual tools. An answer or handoff beside other calls goes."""
         answers = [call for call in reply.calls if call.name == self._answer]
         reply.calls = [call for call in reply.calls if call.name != self._answer]
         if answers and not reply.calls:
@@ -68,16 +69,16 @@ class Guide:
         )
 
     def _shown(self, tool: dict[str, Any], prompt: Prompt) -> list[dict[str, Any]]:
-        """A team that is too large to list keeps `handoff`."""
-        function, situation = tool["function"], prompt.situation
-        if function["name"] == "ask_user" and _asked_amiss(prompt):
+        """Return the tools that stand for one. A team too large to list keeps `handoff`."""
+        offered, situation = tool["function"], prompt.situation
+        if offered["name"] == "ask_user" and _asked_amiss(prompt):
             return []
-        if function["name"] != "handoff" or situation.unlisted:
+        if offered["name"] != "handoff" or situation.unlisted:
             return [tool]
-        names = function["parameters"]["properties"]["agent"].get("enum", ())
+        names = offered["parameters"]["properties"]["agent"].get("enum", ())
         self._agents = {self._free(name): name for name in names}
         about = {SUPERVISOR: _SUPERVISOR, **situation.colleagues}
-        return [_tool(name, one_line(about[agent], 500)) for name, agent in self._agents.items()]
+        return [function(name, one_line(about[agent], 500)) for name, agent in self._agents.items()]
 
     def _free(self, wanted: str) -> str:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:50]
@@ -88,7 +89,7 @@ class Guide:
 
 
 def _asked_amiss(prompt: Prompt) -> bool:
-    """Whether its question has just been refused. It would only ask it again."""
+    """Return whether the model's question has just been refused. It would only ask it again."""
     turns = [message for message in prompt.messages if isinstance(message, AIMessage)]
     asked = {c["id"] for turn in turns[-1:] for c in turn.tool_calls if c["name"] == "ask_user"}
     last = prompt.messages[-1]
@@ -96,7 +97,7 @@ def _asked_amiss(prompt: Prompt) -> bool:
 
 
 def _is_new(value: Any, known: str) -> bool:
-    """Whether it is a number or a single word that the text lacks. A comma has three readings."""
+    """Return whether the text lacks a number or a single word. A comma has three readings."""
     if isinstance(value, str):
         return bool(re.fullmatch(r"[\w.@-]+", value)) and value.casefold() not in known
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -104,9 +105,3 @@ def _is_new(value: Any, known: str) -> bool:
     readings = " ".join([known, *(known.replace(",", instead) for instead in ("", "."))])
     numbers = re.findall(r"\d+(?:\.\d+)?(?:e[-+]\d{1,3})?", readings)
     return Decimal(str(abs(value))) not in map(Decimal, numbers)
-
-
-def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": properties, "required": [*properties]}
-    function = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function}

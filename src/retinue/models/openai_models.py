@@ -25,7 +25,7 @@ def uses_responses(api: str | None, model: str, url: str | None) -> bool:
 
 
 def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
-    """Blocks, since it imports langchain-openai."""
+    """Build a `ChatOpenAI` for the endpoint. Blocks, since it imports langchain-openai."""
     from langchain_openai import ChatOpenAI
 
     from retinue.models.transport import http_client
@@ -52,13 +52,13 @@ def build_chat(endpoint: Endpoint, model: str, key: str) -> Any:
 
 def prepared(model: Any, bound: Collection[str]) -> Any:
     """A copy of a `ChatOpenAI`, or of a class built on it, as Retinue calls it."""
-    from retinue.models.chat_completions import Completions
+    from retinue.models.chat_completions import ApiResource, RawCompletions
     from retinue.models.responses import ResponsesClient
 
     client = model.root_async_client.with_options(max_retries=0)  # retrying is Retinue's
     changes: dict[str, Any] = {
         "root_async_client": ResponsesClient(client),
-        "async_client": Completions(client),
+        "async_client": ApiResource(RawCompletions(client)),
         "require_finish_signal": model.require_finish_signal is not False,
     }
     if model.stream_usage is None:  # ChatOpenAI asks for it only at OpenAI's own address
@@ -76,7 +76,7 @@ def prepared(model: Any, bound: Collection[str]) -> Any:
 
 
 def _implies_responses(model: Any, bound: Collection[str]) -> bool:
-    """`ChatOpenAI` would choose at each call, but what we send depends on the choice."""
+    """Return whether `ChatOpenAI` would choose the Responses API, which changes what we send."""
     return bool(
         _NEED_RESPONSES.search(model.model_name or "")
         or model.use_previous_response_id

@@ -9,7 +9,7 @@ import numpy as np
 from retinue.core.agent import Agent
 from retinue.routing.cached_fit import cached_fit
 from retinue.routing.encoder import MULTILINGUAL, Encoder, Matrix
-from retinue.routing.fit import NOBODY, Lesson
+from retinue.routing.fit import NOBODY, TrainingSet
 from retinue.routing.phrasing import (
     ACKNOWLEDGEMENTS,
     clauses,
@@ -39,8 +39,8 @@ class Matcher:
         # Its description lets an agent without examples hold its own ground.
         profiles = [profile(agent) for agent in agents]
         rows = [*zip(profiles, self._names, strict=True), *examples]
-        lesson = Lesson.of(self._names, rows, multilingual=encoder.name == MULTILINGUAL)
-        self._fit = cached_fit(lesson, encoder)
+        training = TrainingSet.of(self._names, rows, multilingual=encoder.name == MULTILINGUAL)
+        self._fit = cached_fit(training, encoder)
         self._profiles = self._fit.points_of(profiles)
         self._untaught = [i for i, name in enumerate(self._names) if not self._counts[name]]
 
@@ -67,7 +67,7 @@ class Matcher:
         return Verdict(name, supported, shown, doubt)
 
     def relevance(self, text: str) -> dict[str, float]:
-        """Each agent's best score on the request or on any of its clauses."""
+        """Return each agent's best score on the request or on any of its clauses."""
         *_, scores = self._score([text, *clauses(text[:2_000])[:MAX_CLAUSES]])
         return dict(zip(self._names, scores.max(axis=0)[:NOBODY].tolist(), strict=True))
 
@@ -94,7 +94,7 @@ class Matcher:
         return self._fit.place(self._encoder.embed_examples(ACKNOWLEDGEMENTS))
 
     def _only_acknowledges(self, point: Matrix) -> bool:
-        """By meaning, so it holds in each language that the encoder reads."""
+        """Return whether a request means only thanks, yes or no, in whichever language."""
         return bool(np.einsum("d,ad->a", point, self._acknowledgements).max() > ACKNOWLEDGES)
 
     def _untaught_rival(self, point: Matrix, best: int, lead: float) -> str | None:

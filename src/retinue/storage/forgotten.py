@@ -4,8 +4,6 @@ Only one-way digests are kept: of the user's name, and of the runs and requests 
 ties an earlier release's memories and examples to a user.
 """
 
-import hashlib
-import json
 import math
 import time
 from collections.abc import Iterable, Mapping
@@ -15,6 +13,7 @@ from langgraph.store.base import BaseStore
 
 from retinue.core.folding import fold
 from retinue.core.names import new_id
+from retinue.core.values import digest_of
 from retinue.storage.items import check_version, items_in
 
 FORMAT_VERSION = 1
@@ -25,7 +24,7 @@ _FORGOTTEN = ("retinue", "forgotten")
 def note_forgotten(
     store: BaseStore, user: str, owner: str | None, runs: Iterable[str], requests: Iterable[str]
 ) -> None:
-    """`owner` is "" for a user without one, and None for that user of any owner."""
+    """Note a forgotten user. `owner` is "" for one without, and None for that user of any owner."""
     digests = {
         _digest("user", owner, user),
         *(_digest("run", run) for run in runs),
@@ -36,7 +35,7 @@ def note_forgotten(
 
 
 class ForgottenUsers:
-    """Those that a store has noted."""
+    """The users that a store has noted as forgotten."""
 
     def __init__(self, store: BaseStore) -> None:
         items = check_version(items_in(store, _FORGOTTEN), FORMAT_VERSION, "forgotten users")
@@ -57,4 +56,4 @@ class ForgottenUsers:
 
 
 def _digest(*parts: str | None) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+    return digest_of(parts, 24)

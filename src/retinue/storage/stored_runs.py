@@ -44,15 +44,20 @@ async def load_record(store: Store, id: str) -> RunRecord:
 
 
 async def find_record(store: Store, id: str) -> RunRecord | None:
-    """It folds a page at a time, since a large run's events take more memory than its record."""
     if not (id.isprintable() and (page := await store.load(id, most=_PAGE))):
         return None
     record = RunRecord.of(page)
-    while len(page) == _PAGE:
-        with rare_collections:
-            for event in (page := await store.load(id, record.length, _PAGE)):
-                record.apply(event)
+    if len(page) == _PAGE:
+        await catch_up(store, record)
     return record
+
+
+async def catch_up(store: Store, record: RunRecord) -> None:
+    """Fold in the stored events that the record lacks, a page at a time to save memory."""
+    while page := await store.load(record.id, record.length, _PAGE):
+        with rare_collections:
+            for event in page:
+                record.apply(event)
 
 
 def _no_run(store: Store, id: str) -> InputError:
@@ -60,7 +65,7 @@ def _no_run(store: Store, id: str) -> InputError:
 
 
 async def load_journals(store: Store, wanted: RunFilter) -> AsyncGenerator[list[Event], None]:
-    """Those of the runs that match. One that cannot be read never hides the others."""
+    """Yield the journals of the runs that match. One that cannot be read never hides the others."""
     for summary in await store.runs(wanted):
         try:
             if journal := await store.load(summary.id):
@@ -121,7 +126,7 @@ class RecordedRun(NamedTuple):
     journal: list[Event]
     earlier: list[RunSummary]
     recalled: list[list[Event]]
-    """The journals of those earlier runs whose calls its prompts may show."""
+    """The journals of the earlier runs whose calls this run's prompts may show."""
 
 
 async def recorded_run(store: Store, id: str) -> RecordedRun:
@@ -134,7 +139,7 @@ async def recorded_run(store: Store, id: str) -> RecordedRun:
 
 
 async def export_run(store: Store, id: str, learned: list[tuple[str, str]]) -> str:
-    """All that a replay needs, as JSON. Where its team lay on this machine is left out."""
+    """Write all that a replay needs as JSON, without the path of the run's team on this machine."""
 
     def plain(journal: list[Event]) -> list[Any]:
         return [e.model_dump(mode="json", exclude_none=True, exclude={"team"}) for e in journal]
@@ -232,10 +237,6 @@ async def shared_values(
     for run in (run for run in earlier if run is last or run.updated > last.started):
         written = (event for event in await store.load(run.id) if isinstance(event, ContextWritten))
         writes += (w for w in written if run is last or (w.task and w.time > last.started))
-    parts: dict[str, list[Any]] = {}
-    for write in sorted(writes, key=lambda write: write.time):
-        if write.key in keys:
-            if write.replaces:
-                parts.pop(write.key, None)
-            parts.setdefault(write.key, []).append(write.value)
-    return {key: keys[key].value(values) for key, values in parts.items()}
+    writes.sort(key=lambda write: write.time)
+    changed = dict.fromkeys(write.key for write in writes if write.key in keys)
+    return {key: keys[key].after(w for w in writes if w.key == key) for key in changed}

@@ -3,8 +3,8 @@
 import re
 
 from retinue.core.errors import Mistake
-from retinue.core.task_record import Turn
-from retinue.engine.actions.action import STRING, Action, ToolUse, function
+from retinue.core.schemas import function
+from retinue.engine.actions.action import STRING, Action, ToolUse
 
 _PERSONS = ("i", "me", "my", "we", "us", "our", "you", "your")
 
@@ -22,7 +22,7 @@ async def _ask_user(use: ToolUse) -> str | None:
 
 
 def _echoes(question: str, request: str) -> bool:
-    """Whether it is the request, or a clause of the user's own question, but for "I" and "you"."""
+    """Return whether a question repeats the request or a clause of it, but for "I" and "you"."""
     clauses = re.split(r"[,.:;!?]\s+(?:and )?", request) if "?" in request else []
     return _words(question) in map(_words, [request, *clauses])
 
@@ -32,12 +32,10 @@ def _words(text: str) -> list[str]:
 
 
 def _was_refused(use: ToolUse) -> bool:
-    """An agent that asks again after a refusal means it."""
-    turns = [entry for entry in use.task.transcript if isinstance(entry, Turn)]
+    """Return whether a question of this agent's was refused. If it asks again, it means it."""
     return any(
         call.name == "ask_user" and call.outcome and call.outcome.fault == "mistake"
-        for turn in turns
-        for call in turn.calls
+        for call in use.task.holder_calls
     )
 
 

@@ -5,8 +5,9 @@ from retinue.core.errors import Mistake
 from retinue.core.events import HandedOff, Routed
 from retinue.core.names import SUPERVISOR
 from retinue.core.plan import Plan, Subtask
+from retinue.core.schemas import function
 from retinue.core.task_record import TaskRecord
-from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function, one_of
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, one_of
 from retinue.engine.prompts import digest
 from retinue.engine.prompts.colleagues import MOST_LISTED
 from retinue.engine.prompts.cutting import Item, listed, pointer
@@ -85,7 +86,7 @@ def _filtered(use: ToolUse, note: str) -> str:
 
 
 def _findings(use: ToolUse) -> list[str]:
-    """The handoff's own id reads them all, so only one who is shown its mark can."""
+    """List the agent's findings. Only their mark gives away the id that reads them all."""
     items = [
         Item(f"- {call_text(call.name, call.arguments)}: ", result_in_full(call), pointer(call.id))
         for call in findings(use.task, use.view.record.length + 1)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from retinue.core.errors import Mistake, choices
+from retinue.core.schemas import function
 from retinue.core.source import Excerpt
 from retinue.core.task_record import TaskRecord
 from retinue.core.threads import in_thread
-from retinue.engine.actions.action import STRING, Action, Schema, ToolUse, function
+from retinue.engine.actions.action import STRING, Action, Schema, ToolUse
 from retinue.engine.runtime.view import RunView
 from retinue.memory.consulting import consult
 from retinue.memory.memory import scope_name
@@ -24,7 +25,7 @@ _MOST_SEARCHED_BY_MEANING = 500
 def _scopes(view: RunView, task: TaskRecord) -> dict[str, str]:
     """The scopes that the task may recall from, each with whose it is."""
     started = view.record.started
-    scopes = {"agent": view.record.founder(task.agent), "team": view.roster.settings.name}
+    scopes = {"agent": view.record.declared_agent(task.agent), "team": view.roster.settings.name}
     if started.user:
         scopes = {"user": started.user, **scopes}
     elif started.login:

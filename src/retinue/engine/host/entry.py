@@ -11,10 +11,15 @@ from retinue.core.order import Order
 from retinue.core.record import RunRecord
 from retinue.core.secrets import Redactor
 from retinue.engine.host import edits
-from retinue.engine.host.conversation import Said, has_attachments, read_messages, with_which_ids
+from retinue.engine.host.conversation import (
+    ThreadInput,
+    has_attachments,
+    read_messages,
+    with_which_ids,
+)
 from retinue.engine.host.forks import after_fan_out
 from retinue.engine.host.identity import check_hosted_thread, hosted_identity
-from retinue.engine.host.place import Found, Place
+from retinue.engine.host.place import FoundJournal, HostPosition
 from retinue.engine.inputs import checked_context
 from retinue.engine.next_request import Reply, reply_to
 from retinue.engine.state import TeamState
@@ -22,16 +27,18 @@ from retinue.engine.wiring.shared_keys import SharedKeys
 
 
 class EntryState:
-    said: Said
+    said: ThreadInput
     request: str | None
     """The id of the user's last message."""
 
-    def __init__(self, keys: SharedKeys, place: Place, redactor: Redactor, node: str) -> None:
+    def __init__(
+        self, keys: SharedKeys, place: HostPosition, redactor: Redactor, node: str
+    ) -> None:
         self._keys, self._node = keys, node
         self.place, self.redactor = place, redactor
         self.state = read_state([*TeamState.__annotations__, *self._keys.channels])
         self.cursor: int | None = self.state.get("cursor")
-        """None before a thread's first run, and from a release that kept none."""
+        """The last event that the state shows. A new thread, or an older release's, has none."""
 
     async def read_thread(self) -> None:
         """Read the messages, less those of a stranger that a parent graph has kept."""
@@ -80,7 +87,7 @@ class EntryState:
         return reply_to(record, seen, order, by, may_approve=may_approve, unseen=unseen)
 
     def unseen_approvals(self, record: RunRecord) -> list[str]:
-        """The ids of the open ones that were asked while this request lay in the host's queue."""
+        """List the open approvals that were asked while this request lay in the host's queue."""
         sent = request_time(self.place.configurable)
         approvals = (q.id for q in record.open_questions() if q.kind == "approval")
         return [id for id in approvals if record.questions[id].time > sent]
@@ -89,7 +96,7 @@ class EntryState:
         """Whether the host has taken the run past this state, on another branch of the thread."""
         return self.cursor is not None and any(s.cursor > self.cursor for s in record.steps)
 
-    def is_a_new_request(self, found: Found | None) -> bool:
+    def is_a_new_request(self, found: FoundJournal | None) -> bool:
         if self._node != SUPERVISOR:
             return False
         if due := self.state.get("due"):
@@ -119,7 +126,7 @@ class EntryState:
         return {k: v for k, v in values.items() if k in edited | taken and now.get(k, ...) != v}
 
     def checked(self, shown: dict[str, Any], edited: dict[str, Any]) -> dict[str, Any]:
-        """All shared keys, with the edits laid over them. Raises `InputError` for a wrong one."""
+        """Return all shared keys with the edits laid over them, or raise `InputError`."""
         known = {key: value for key, value in shown.items() if key in self._keys}
         try:
             return checked_context(self._keys, edited, self.redactor, known)

@@ -76,7 +76,7 @@ def _calls(
     for event in journal:
         match event:
             case events.ToolStarted():
-                member = members.get(record.founder(event.agent or ""))
+                member = members.get(record.declared_agent(event.agent or ""))
                 tool = member.tools.get(event.tool) if member else None
                 if not (tool and tool.built_in):
                     # A fork finds a call by what the model wrote, which middleware may change.
@@ -127,7 +127,7 @@ def _of_an_agent(agent: str | None, brief: str, **outcome: Any) -> events.Record
 def _without(
     calls: Sequence[events.RecordedCall], others: Sequence[events.RecordedCall]
 ) -> list[events.RecordedCall]:
-    """A call that was made three times, and is twice among the others, is left once."""
+    """Subtract calls by count: one made three times, and twice among the others, is left once."""
 
     def key(call: events.RecordedCall) -> str:
         return json.dumps([call.name, call.arguments, call.inputs], sort_keys=True)

@@ -22,7 +22,7 @@ Update = dict[str, Any]
 
 
 def due_for(session: Session, task: TaskRecord, step: StepName) -> NextStep:
-    """The step with what it sends. Subtasks go longest chain first."""
+    """Describe a task's next step, with what it sends. Subtasks go longest chain first."""
     if step == "questions":
         return {"step": step, "ids": [question.id for question in task.open_questions]}
     if step != "subtasks":
@@ -72,7 +72,7 @@ def agent_update(invocation: Invocation, task: TaskRecord, cursor: int | None) -
         return update
     turns = [entry for entry in task.transcript if isinstance(entry, Turn)]
     # A handoff starts a new transcript, so its own result is only among the task's calls.
-    calls = [c for turn in turns for c in turn.calls] if cursor is None else task.calls.values()
+    calls = task.holder_calls if cursor is None else task.calls.values()
     messages: dict[int, AnyMessage] = {turn.reply.seq: _reply(turn) for turn in turns}
     messages |= {c.outcome.seq: _result(c) for c in calls if c.outcome}
     if new := [messages[seq] for seq in sorted(messages) if seq > (cursor or 0)]:
@@ -137,7 +137,7 @@ def _answer(record: RunRecord, messages: list[AnyMessage]) -> AIMessage | None:
 
 
 def _streamed_id(turn: Turn) -> str | None:
-    """With the id under which a reply was streamed, a chat view shows it once.
+    """Return the id under which a reply was streamed, so that a chat view shows it once.
 
     A provider's own ids are not used, since a repeated one would replace an earlier message.
     """

@@ -56,12 +56,12 @@ async def take_request(
     runner: Runner,
     order: Order,
     options: Options,
-    plan: Plan | None = None,
+    plan: Plan | None,
     *,
-    may_approve: bool = True,
-    made_at: float = inf,
+    may_approve: bool,
+    made_at: float,
 ) -> Run:
-    """Answer the thread's last run with it, or else start a run."""
+    """Take a request as the answer to the thread's last run, or else start a run."""
     if order.thread == order.id:
         return await runner.start(order, options, plan)
     store = runner.store

@@ -23,11 +23,17 @@ from retinue.engine.runtime.signals import check_signal, take_signal
 from retinue.engine.runtime.view import RunView
 from retinue.engine.steps.external import cancel_remote_tasks
 from retinue.storage.store import RunBusy
-from retinue.storage.stored_runs import PATIENCE_SECONDS, Unresponsive, follow, load_record
+from retinue.storage.stored_runs import (
+    PATIENCE_SECONDS,
+    Unresponsive,
+    catch_up,
+    follow,
+    load_record,
+)
 
 
 class Steering:
-    """For one signal. `request_id` makes it safe to send that again."""
+    """Sends one signal to a run. `request_id` makes it safe to send that signal again."""
 
     def __init__(self, runner: Runner, run_id: str, request_id: str | None = None) -> None:
         self._runner, self.run_id, self._request_id = runner, run_id, request_id or new_id()
@@ -82,7 +88,7 @@ class Steering:
                 if (live := runner.live.get(self.run_id)) and (taken := await live.atake(signal)):
                     return taken
                 view = view or await self._stored_view()
-                await self._catch_up(view.record)
+                await catch_up(store, view.record)
                 if taken := view.record.requests.get(self._request_id):
                     return taken
                 check_signal(view.record, view.limits, signal)
@@ -99,20 +105,16 @@ class Steering:
                 await store.drop_signal(self.run_id, self._request_id)
 
     async def _journal_it(self, view: RunView, signal: events.Event) -> events.Event:
-        """For a run that no process holds."""
+        """Claim a run that no process holds, and journal the signal here."""
         store = self._runner.store
         async with store.claim(self.run_id):
-            await self._catch_up(view.record)
+            await catch_up(store, view.record)
             journal = store.shared_journal(view.record, view.roster.redactor())
             journal.listeners += view.roster.listeners(view.record)
             async with journal.exclusive():
                 taken = take_signal(Session(view.roster, journal, store.blobs), signal, None)
             await journal.commit()
             return taken
-
-    async def _catch_up(self, record: RunRecord) -> None:
-        for event in await self._runner.store.load(self.run_id, record.length):
-            record.apply(event)
 
     async def _view(self) -> RunView:
         live = self._runner.live.get(self.run_id)
@@ -139,7 +141,7 @@ async def answer_at_work(
 
 
 async def resume_or_answer(runner: Runner, run_id: str, answers: Any, options: Options) -> Run:
-    """If the run is at work, the answers take effect at once, and this waits until it rests."""
+    """Resume the run or, if it is at work, give it the answers at once and wait until it rests."""
     if answers is None:
         return await runner.resume(run_id, None, options)
     with suppress(RunBusy):

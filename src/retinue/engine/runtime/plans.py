@@ -16,7 +16,7 @@ from retinue.engine.runtime.step import Step
 _A_LIST = list[str | int | float | dict[str, Any]]
 
 
-class Referenced(Protocol):
+class ObjectRegistry(Protocol):
     """Keeps the Python objects that a journal can only name. A roster does."""
 
     def remember_type(self, kind: ResultType) -> str: ...
@@ -46,7 +46,7 @@ def create_plan(parent: Step, plan: Plan, call: CallRecord | None) -> None:
         ids[subtask.id] = create_task(parent, created, lengths[subtask.id]).id
 
 
-def creation_of(subtask: Subtask, known: Referenced) -> TaskCreated:
+def creation_of(subtask: Subtask, known: ObjectRegistry) -> TaskCreated:
     """The event for a subtask that has no place in a run yet."""
     kind = subtask.result_type
     return TaskCreated(
@@ -90,7 +90,7 @@ def _about(check: Callable[..., Any]) -> str:
 
 
 def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequence[Subtask]:
-    """In the order written, if that already has each after its needs."""
+    """Put each subtask after its needs, and keep the written order if it already does."""
     places = {subtask.id: place for place, subtask in enumerate(subtasks)}
     if all(places[need] < places[subtask.id] for subtask in subtasks for need in subtask.needs):
         return subtasks
@@ -98,7 +98,7 @@ def _needs_first(subtasks: Sequence[Subtask], lengths: dict[str, int]) -> Sequen
 
 
 def _unique_id(label: str, parent: TaskRecord, taken: Container[str]) -> str:
-    """Its id in its plan where that is free in the run, else one that names its parent too."""
+    """Return the subtask's id in its plan or, if that is taken, one that names its parent too."""
     qualified = f"{parent.id}.{label}" if parent.parent else label
     candidates = chain([label, qualified], (f"{qualified}-{n}" for n in count(2)))
     return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,9 +1,9 @@
-"""When a run's tasks may work: their slots, what they wait for, and the run's deadline."""
+"""Deciding when a run's tasks may work: their slots, their needs, and the run's deadline."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from retinue.core.outcome import CANCELLED
 from retinue.core.pace import Stagger
 from retinue.core.run import TaskStatus
 from retinue.core.task_record import TaskRecord
-from retinue.core.timers import set_timeout
+from retinue.core.threads import set_timeout
 from retinue.engine.runtime.budget import OverBudget, reached
 from retinue.engine.runtime.slots import Slots
 from retinue.engine.wiring.member import Workload
@@ -24,7 +24,7 @@ T = TypeVar("T")
 class Scheduler:
     def __init__(self, journal: Journal, max_agents: int, seconds_allowed: float | None) -> None:
         self._journal, self._record = journal, journal.record
-        self._slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
+        self.slots, self._seconds_allowed = Slots(max_agents), seconds_allowed
         self.stagger = Stagger(max_agents)
         self._workloads: dict[TaskRecord, Workload] = {}
         self._timers: dict[TaskRecord, asyncio.Timeout] = {}
@@ -32,7 +32,7 @@ class Scheduler:
         spent = self._record.active_seconds + max(0, time.time() - self._record.last_time)
         self.deadline = seconds_allowed and self.loop.time() + seconds_allowed - spent
         self.settled: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
-        """For each subtask, an event that is set once it has ended or must wait for a person."""
+        """An event for each subtask, which is set once it has ended or must wait for a person."""
         self.added: dict[str, asyncio.Task[Any]] = {}
         """The work on the tasks that were added from Python while the run was at work."""
         self.suspended = False
@@ -41,33 +41,25 @@ class Scheduler:
         """Whether the run is coming to rest here, and takes no more signals."""
         journal.on_signal = lambda _: self._interrupt(t for t in self._timers if t.is_cancelled)
 
-    @property
-    def is_at_work(self) -> bool:
-        return self._slots.are_in_use
-
     async def start(self, task: TaskRecord) -> None:
         """Wait until the task has a slot."""
-        await self._slots.claim(task)
+        await self.slots.claim(task)
         if not self._record.halted:
             self.set_status(task, "running")
-
-    async def line_up(self, tasks: Sequence[TaskRecord]) -> None:
-        """Wait until these tasks, whose steps are due, are next for slots."""
-        await self._slots.line_up(tasks)
 
     def release(self, task: TaskRecord, status: TaskStatus | None = None) -> None:
         """Give up the task's slot, while it waits or for good."""
         if status:
             self.set_status(task, status)
         self.count_load(task, None)
-        self._slots.release(task)
+        self.slots.release(task)
 
     def queue_dependents(self, task: TaskRecord) -> None:
         """Queue the work that the task's end frees, so that its rank counts for the task's slot."""
         for dependent in task.dependents:
             is_sent = dependent.id in self.settled and not dependent.ended
             if is_sent and all(need.status == "done" for need in dependent.needs):
-                self._slots.claim(dependent)
+                self.slots.claim(dependent)
 
     def set_status(self, task: TaskRecord, status: TaskStatus) -> None:
         if task.status != status and not task.is_cancelled:

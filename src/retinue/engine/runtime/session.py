@@ -35,7 +35,7 @@ class Session:
         self.journal, self.record, self.outer = journal, journal.record, outer
         self.view = view = RunView(roster, self.record, earlier, outer.view if outer else None)
         self.scheduler = Scheduler(journal, view.max_agents, view.limits.deadline)
-        self.open_questions = OpenQuestions(journal, lambda: self.scheduler.is_at_work)
+        self.open_questions = OpenQuestions(journal, lambda: self.scheduler.slots.are_in_use)
         self.budget = Budget(view.limits, journal)
         made = Dependencies(deps, roster.settings.deps, self.caller)
         self.resources = RunResources(
@@ -46,7 +46,7 @@ class Session:
         return caller_of(self.record, self.view.roster.shared_keys)
 
     def add_answer(self, answer: QuestionAnswered) -> None:
-        """One that a guard has not passed stops its task, and leaves the question for a resume."""
+        """Journal an answer. One that a guard did not pass stops its task, and answers nothing."""
         task = self.record.tasks[self.record.questions[answer.question].question.task]
         if stop := answer.stop:
             self.step(task).finish("stopped", error=stop.reason, result=stop.answer)

@@ -11,8 +11,8 @@ from retinue.core import events
 from retinue.core.limits import MAX_PROGRESS_CHARS
 from retinue.core.run import Question, TaskStatus
 from retinue.core.task_record import CallRecord, TaskRecord
-from retinue.core.text import as_json, clip
-from retinue.core.timers import set_timeout
+from retinue.core.text import as_json, clip, spelled_out
+from retinue.core.threads import set_timeout
 from retinue.engine.runtime.budget import Budget
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.runtime.resources import RunResources
@@ -52,7 +52,7 @@ class Step:
         self.journal.add(event, self.task)
 
     async def add_to_outermost(self, event: events.Event) -> None:
-        """Journal it in the top-level run, which may be on another event loop."""
+        """Journal an event in the top-level run, which may be on another event loop."""
         outermost = self.outermost
 
         async def add() -> None:
@@ -75,6 +75,8 @@ class Step:
     ) -> str:
         """Put a question to the user, and return its id. `more` are fields of the `Question`."""
         id, task = f"q{len(self.view.record.questions) + 1}", self.task
+        if more.get("kind") == "approval":  # whoever approves must see the call as it is
+            text = spelled_out(text)
         question = Question(id=id, task=task.id, agent=task.agent, text=text, **more)
         call_id = call.id if call else None
         self.add(
@@ -137,7 +139,7 @@ class Step:
         )
 
     def mark_queued(self, queued: bool) -> None:
-        """Time behind a limit on concurrency or rate is waiting, though the task keeps its slot."""
+        """Show the task as waiting behind a limit on concurrency or rate. It keeps its slot."""
         self.scheduler.set_status(self.task, "waiting" if queued else "running")
 
     def release(self) -> None:

@@ -7,10 +7,10 @@ from functools import partial
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from retinue.core.plan import command_in
+from retinue.core.schemas import function
 from retinue.core.situation import Situation
 from retinue.core.task_record import CallRecord, TaskRecord
 from retinue.core.text import as_json
-from retinue.engine.actions.action import function
 from retinue.engine.prompts.cutting import Item, cut, fair_share, listed
 from retinue.engine.prompts.room import Room
 from retinue.engine.runtime.errors import TaskEnded
@@ -58,7 +58,7 @@ _REMINDER = "\n\nCall verdict, with the numbers of unmet items."
 
 
 async def unmet_items(step: Step, answer: str) -> list[str]:
-    """Each item in words that is unmet, with why."""
+    """List the checklist's items in words that are not met, each with the reason."""
     if not (items := [item for item in step.task.created.checklist if not command_in(item)]):
         return []
     calls = calls_under(step.task)

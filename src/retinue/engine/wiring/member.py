@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from retinue.core.agent import Agent
 from retinue.core.balance import Candidate
+from retinue.core.errors import ConfigError, missing_extra
 from retinue.core.result_types import ResultType
 from retinue.engine.wiring.approvals import ApprovalRule
 from retinue.engine.wiring.hooks import Hooks
@@ -35,7 +37,7 @@ class Member:
     agent: Agent
     tools: dict[str, Tool]
     toolset: Toolset | None
-    """Its tools join `tools` when the agent first needs them."""
+    """The agent's MCP servers, whose tools join `tools` when it first needs them."""
     actions: Sequence[str]
     approvals: Mapping[str, Sequence[ApprovalRule]]
     delegates_to: Reach
@@ -45,7 +47,7 @@ class Member:
     hooks: Hooks
     provider_tools: Sequence[dict[str, Any]]
     skills: str
-    """Their names and descriptions, for the system message."""
+    """The names and descriptions of the agent's skills, for the system message."""
     result_type: ResultType | None
 
     @property
@@ -60,7 +62,7 @@ class Member:
 
     @property
     def runs_commands_freely(self) -> bool:
-        """Whether it has `shell`, with no approval or middleware in the way."""
+        """Whether the agent has `shell`, with no approval or middleware in the way."""
         shell = self.tools.get("shell")
         is_ours = shell is not None and shell.built_in and shell.names.isdisjoint(self.approvals)
         return is_ours and not self.hooks.tool_middleware
@@ -68,3 +70,22 @@ class Member:
     @property
     def delegates(self) -> bool:
         return bool(self.delegates_to) or "add_agent" in self.actions
+
+
+def check_external(agent: Agent) -> None:
+    if agent.graph is None and agent.a2a is None:
+        return
+    if agent.graph is not None and agent.a2a:
+        raise ConfigError("give either a graph or an a2a address")
+    if agent.tools or agent.model is not None or agent.delegates_to:
+        kind = "a remote agent" if agent.a2a else "a graph"
+        raise ConfigError(f"{kind} brings its own tools and model, and cannot delegate")
+    if agent.middleware or agent.skills or agent.knowledge or callable(agent.instructions):
+        raise ConfigError(
+            "it takes its own turns, so middleware, skills, knowledge and instructions "
+            "would not reach it"
+        )
+    if agent.a2a and not find_spec("a2a"):
+        raise missing_extra("a remote agent", "a2a")
+    if not agent.a2a and not hasattr(getattr(agent.graph, "graph", agent.graph), "astream"):
+        raise ConfigError("graph= takes a compiled LangGraph graph, a LangChain agent or a Team")

@@ -25,9 +25,8 @@ from retinue.core.secrets import Redactor
 from retinue.core.settings import TeamSettings
 from retinue.core.text import as_json
 from retinue.engine.wiring.approvals import approval_rules
-from retinue.engine.wiring.external import check_external
 from retinue.engine.wiring.hooks import check_middleware, hooks_of, tools_of
-from retinue.engine.wiring.member import Member, Reach, Workload
+from retinue.engine.wiring.member import Member, Reach, Workload, check_external
 from retinue.engine.wiring.shared_keys import SharedKeys
 from retinue.engine.wiring.subscriptions import Subscriptions
 from retinue.engine.wiring.toolbox import MEMORY_ACTIONS, Toolbox
@@ -61,12 +60,12 @@ class Shared:
     """The folders of the agents that have their own, by agent."""
     subscriptions: Subscriptions = field(default_factory=Subscriptions)
     result_types: dict[str, ResultType] = field(default_factory=dict)
-    """Those that runs and subtasks were asked for, by their references."""
+    """The result types that runs and subtasks were asked for, by their references."""
     checks: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    """Likewise the functions of checklists that cannot be imported."""
+    """The functions of checklists that cannot be imported, by their references."""
     tools_store: BaseStore | None = None
     secrets: set[str] = field(default_factory=set)
-    """Those that were given in Python, such as a server's tokens."""
+    """The secrets that were given in Python, such as a server's tokens."""
     teams_met: WeakSet["Roster"] = field(default_factory=WeakSet)
     """The teams that have worked inside its runs. A node may call one that no graph shows."""
 
@@ -74,13 +73,12 @@ class Shared:
 class Roster:
     def __init__(self, settings: TeamSettings, shared: Shared) -> None:
         self.settings, self.shared = settings, shared
-        self._model = settings.model
         self.stand_ins: dict[str, Any] = {}
-        """In a replay, what runs in place of the actions that reach outside the run."""
+        """The functions that a replay runs in place of whatever reaches outside the run."""
         self.served_here: Container[str | None] = ()
-        """On a worker, the agents that it serves."""
+        """The agents that this process serves, if it is a worker."""
         self.topics_elsewhere: Sequence[str] = ()
-        """On a worker, the topics that the run's own process subscribes to."""
+        """The topics that the run's own process subscribes to, if this one is a worker."""
         self.pools: dict[str, list[str]] = {}
         self.everyone: dict[str, str] = {}
         self.by_key: dict[str, str] = {}
@@ -90,7 +88,7 @@ class Roster:
         with _about("middleware", "middleware"):
             check_middleware(settings.middleware)
         with _about("model", "model"):
-            shared.connections.pool(self._model)
+            shared.connections.pool(settings.model)
         self.members = {
             agent.name: self._wire(agent.name, agent, "agents", place)
             for place, agent in enumerate(settings.agents)
@@ -120,13 +118,13 @@ class Roster:
 
     @cached_property
     def supervisor_key(self) -> str:
-        """The same for teams whose supervisors would give the agents that they create the same."""
+        """A key that is equal for supervisors whose created agents get the same grants."""
         own = self.members[SUPERVISOR]
         grants = [sorted(own.tools), sorted(own.actions), sorted(own.approvals)]
         return f"{SUPERVISOR}:{hashlib.sha256(as_json(grants).encode()).hexdigest()[:8]}"
 
     def with_nested_teams(self) -> list["Roster"]:
-        """This team, and those that work as its specialists at any depth."""
+        """List this team, and the teams that work as its specialists at any depth."""
         teams = [self]
         for team in teams:
             teams += {*team._nested_teams(), *team.shared.teams_met} - {*teams}
@@ -157,18 +155,18 @@ class Roster:
         return self.settings.memory or hosts_store or self.shared.tools_store
 
     def remember_type(self, kind: ResultType) -> str:
-        """Returns the reference under which `result_type` finds it."""
+        """Keep a result type, and return the reference under which `result_type` finds it."""
         self.shared.result_types[kind.reference] = kind
         return kind.reference
 
     def result_type(self, reference: str) -> ResultType:
-        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        """Find what a reference names, in this process or by import, or raise `ConfigError`."""
         if reference not in self.shared.result_types:
             self.shared.result_types[reference] = load_result_type(reference)
         return self.shared.result_types[reference]
 
     def remember_check(self, check: Callable[..., Any]) -> str:
-        """Returns the reference under which `check` finds it."""
+        """Keep a checklist's function, and return the reference under which `check` finds it."""
         module = sys.modules.get(getattr(check, "__module__", ""))
         if getattr(module, getattr(check, "__qualname__", ""), None) is check:
             reference = reference_to(check)
@@ -179,14 +177,14 @@ class Roster:
         return reference
 
     def check(self, reference: str) -> Callable[..., Any]:
-        """Raises `ConfigError` if it is neither known in this process nor to be imported."""
+        """Find what a reference names, in this process or by import, or raise `ConfigError`."""
         if reference not in self.shared.checks and reference.startswith("<local>"):
             raise ConfigError("its function lives in another process. Put it at a module's top")
         check: Callable[..., Any] = self.shared.checks.get(reference) or load_reference(reference)
         return check
 
     def redactor(self) -> Redactor:
-        """For the secrets that this process knows now."""
+        """Make a redactor for the secrets that this process knows now."""
         environment = dict(os.environ)
         keys = (key for connection in self.connections for key in connection.api_keys())
         return Redactor(
@@ -201,7 +199,7 @@ class Roster:
         )
 
     def listeners(self, record: RunRecord) -> list[Listener]:
-        """Those that hear every run."""
+        """List the listeners that hear every run."""
         tracing = self.settings.tracing
         spans = [Spans(record, spans_hold_content(tracing))] if wants_opentelemetry(tracing) else []
         return [self.shared.subscriptions.deliver, log_event, *spans]
@@ -212,7 +210,7 @@ class Roster:
         return least_loaded([self.members[name].workload for name in at_hand]).name
 
     def subscribed_topics(self) -> list[str]:
-        """Those that Python callbacks subscribe to."""
+        """List the topics that Python callbacks subscribe to."""
         return sorted({*self.shared.subscriptions.topics(), *self.topics_elsewhere})
 
     def collapsed(self, reach: Reach) -> Reach:
@@ -254,27 +252,27 @@ class Roster:
             self.shared.knowledge[name] = agent.knowledge
             brought = [*brought, "search_knowledge"]
         with _about(name, *at, "tools"):
-            kit = self.shared.toolbox.kit([*agent.tools, *brought], self.settings)
-            if "search_knowledge" in kit.actions and not (
+            agent_tools = self.shared.toolbox.tools_for([*agent.tools, *brought], self.settings)
+            if "search_knowledge" in agent_tools.actions and not (
                 agent.knowledge or self.settings.knowledge
             ):
                 raise ConfigError(
                     "search_knowledge needs a folder, named under its or the team's knowledge"
                 )
             on_disk = self.shared.home and not self.settings.memory
-            if on_disk and {*kit.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
+            if on_disk and {*agent_tools.actions} & {*MEMORY_ACTIONS} and not has_sqlite_store():
                 raise missing_extra("Keeping memory on disk", "memory")
         with _about(name, *at, "skills"):
-            skills = kit.add_skills(agent.skills) if agent.skills else ""
+            skills = agent_tools.add_skills(agent.skills) if agent.skills else ""
         with _about(name, *at, "result_type"):
             result_type = None if agent.result_type is None else as_result_type(agent.result_type)
         with _about(name, *at, "model"):
             models = self.shared.connections.pool(
-                self._model if agent.model is None else agent.model
+                self.settings.model if agent.model is None else agent.model
             )
-            if kit.provider_tools and any(model.embedded for model in models):
+            if agent_tools.provider_tools and any(model.embedded for model in models):
                 raise ConfigError("the embedded model has no provider's tools. Name another model")
-            if (agent.tools or agent.knowledge or kit.tools) and (
+            if (agent.tools or agent.knowledge or agent_tools.tools) and (
                 unable := [m.name for m in models if not m.calls_tools]
             ):
                 raise ConfigError(f"{unable[0]} has no bind_tools, so it cannot use tools")
@@ -283,25 +281,25 @@ class Roster:
         with _about(name, *at, "hands_off_to"):
             hands_off_to = self._reach([n for n in agent.hands_off_to if name_key(n) != SUPERVISOR])
         with _about(name, *at, "approve"):
-            approvals = approval_rules(agent.approve, kit)
+            approvals = approval_rules(agent.approve, agent_tools)
         with _about(name, *at, "repeatable"):
             for tool in agent.repeatable:
-                kit.parameters_of(tool)
+                agent_tools.parameters_of(tool)
         with _about(name, *at, "a2a" if agent.a2a else "graph"):
             check_external(agent)
         return Member(
             name=name,
             agent=agent,
-            tools=kit.tools,
-            toolset=kit.toolset(approvals),
-            actions=kit.actions,
+            tools=agent_tools.tools,
+            toolset=agent_tools.toolset(approvals),
+            actions=agent_tools.actions,
             approvals=approvals,
             delegates_to=delegates_to,
             hands_off_to=hands_off_to,
             models=models,
             workload=self.shared.workloads.setdefault(name, Workload(agent)),
             hooks=hooks_of(agent, self.settings),
-            provider_tools=kit.provider_tools,
+            provider_tools=agent_tools.provider_tools,
             skills=skills,
             result_type=result_type,
         )

@@ -38,8 +38,8 @@ class SharedJournal(Journal):
         self._inside = self._followers = 0
         self._looking: asyncio.Task[None] | None = None
         self._left = asyncio.Event()
-        self._tokens_out: list[events.Fleeting] = []
-        self._tokens_in: deque[tuple[int, events.Fleeting]] = deque()
+        self._tokens_out: list[events.LiveEvent] = []
+        self._tokens_in: deque[tuple[int, events.LiveEvent]] = deque()
         super().__init__(store, record, redactor)
 
     @asynccontextmanager
@@ -77,19 +77,19 @@ class SharedJournal(Journal):
                     self._looking = None
 
     async def _keep_looking(self) -> None:
-        """A notice can be lost, and the connection that listens for them can go silent."""
+        """Poll the journal too, since a notice can be lost and its connection can go silent."""
         while True:
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
             self._queue()
 
     def announce(self, event: events.Event) -> None:
-        if isinstance(event, events.Fleeting) and not self.relays:
+        if isinstance(event, events.LiveEvent) and not self.relays:
             self._tokens_out.append(event)
             self._queue()
         else:
             super().announce(event)
 
-    def _notice(self, seq: int, token: events.Fleeting | None) -> None:
+    def _notice(self, seq: int, token: events.LiveEvent | None) -> None:
         if token and self.relays:
             self._tokens_in.append((seq, token))
             self._relay_tokens()
@@ -142,6 +142,6 @@ class SharedJournal(Journal):
                 self._relay_tokens()
 
     def _relay_tokens(self) -> None:
-        """Each comes after the event that was its sender's last."""
+        """Pass each token on once the last event that its sender had seen is folded in."""
         while self._tokens_in and self._tokens_in[0][0] <= self.stored:
             self.announce(self._tokens_in.popleft()[1])

@@ -59,7 +59,7 @@ class Job(BaseModel):
     order: Order | None = None
     answers: dict[str, Any] = {}
     stops: dict[str, GuardStop] = {}
-    """For each answer that a guard did not pass, why."""
+    """The reason for each answer that a guard did not pass."""
     by: str | None = None
     """The name of the token that gave the answers."""
     request_id: str | None = None
@@ -81,7 +81,7 @@ Check = Callable[[list[Job], Callable[[int], list[Event]]], None]
 
 
 class Receipt(BaseModel):
-    """That a request with an idempotency key was accepted, and a digest of what it said."""
+    """The record that a request with an idempotency key was accepted, and a digest of its body."""
 
     key: str
     digest: str
@@ -91,7 +91,7 @@ class RunProgress(NamedTuple):
     is_busy: bool
     """Whether the run has a job, or is at work without one, as under `retinue run`."""
     length: int
-    """How many of its events are stored."""
+    """How many of the run's events are stored."""
 
 
 class QueueFull(RetinueError):
@@ -143,12 +143,12 @@ class Queue:
         return await self._store.transact(lambda execute: _receipt(execute, key))
 
     async def put_receipt(self, receipt: Receipt, run: str) -> None:
-        """Keep it for as long as the run is kept, in place of any other with its key."""
+        """Keep a receipt for as long as its run is kept, in place of any other with its key."""
         put = (
             "INSERT INTO receipts VALUES (?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET run = excluded.run, digest = excluded.digest"
         )
-        await self._store.transact(lambda execute: execute(put, receipt.key, run, receipt.digest))
+        await self._store.query(put, receipt.key, run, receipt.digest)
 
     async def run_for(self, key: str) -> str | None:
         """The run that took the request with this receipt."""
@@ -227,12 +227,12 @@ class Queue:
         return await self._store.transact(withdraw)
 
     async def servers(self) -> list[str]:
-        """Those that have taken a job or a delivery."""
+        """List the servers that have taken a job or a delivery."""
         query = (
             "SELECT taken FROM queue WHERE taken IS NOT NULL "
             "UNION SELECT taken FROM deliveries WHERE taken IS NOT NULL"
         )
-        return await self._store.transact(lambda execute: execute(query))
+        return await self._store.query(query)
 
     async def release(self, server: str) -> None:
         """Give back all that a server took."""
@@ -252,10 +252,10 @@ class Queue:
         return jobs, deliveries
 
     async def drop_receipts_of_deleted_runs(self) -> None:
-        await self._store.transact(lambda execute: execute(f"DELETE FROM receipts WHERE {_GONE}"))
+        await self._store.query(f"DELETE FROM receipts WHERE {_GONE}")
 
     async def _jobs(self, query: str, *values: object) -> list[Job]:
-        stored = await self._store.transact(lambda execute: execute(query, *values))
+        stored = await self._store.query(query, *values)
         return readable(Job, stored)
 
 
@@ -275,10 +275,6 @@ def _receipt(execute: Execute, key: str) -> Receipt | None:
     return Receipt(key=key, digest=found[0]) if found else None
 
 
-def _has_jobs(execute: Execute, run: str) -> bool:
-    return bool(execute("SELECT 1 FROM queue WHERE run = ? LIMIT 1", run))
-
-
 def _announce(execute: Execute, run: str, news: Sequence[Delivery]) -> None:
-    if news and not _has_jobs(execute, run):
+    if news and not execute("SELECT 1 FROM queue WHERE run = ? LIMIT 1", run):
         add_deliveries(execute, news)

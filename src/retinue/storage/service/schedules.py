@@ -32,7 +32,7 @@ class Schedule(BaseModel):
     timezone: str
     request: str
     thread: str | None
-    """The conversation that its runs share; None gives each a new one."""
+    """The conversation that the schedule's runs share. None gives each a new one."""
     user: str | None
     context: dict[str, Any]
     limits: dict[str, Any]
@@ -46,7 +46,7 @@ class Schedules:
         self._store = store
 
     async def put(self, owner: str | None, schedule: Schedule, most: int) -> Schedule | None:
-        """Add or replace it. Returns it as stored, or None if the owner has too many others."""
+        """Add or replace a schedule, and return it, or None if the owner has too many others."""
 
         def put(execute: Execute) -> Schedule | None:
             others = "SELECT count(*) FROM schedules WHERE owner = ? AND name <> ?"
@@ -66,12 +66,12 @@ class Schedules:
 
     async def of(self, owner: str | None) -> list[Schedule]:
         query = "SELECT schedule FROM schedules WHERE owner = ? ORDER BY name"
-        stored = await self._store.transact(lambda execute: execute(query, owner or ""))
+        stored = await self._store.query(query, owner or "")
         return readable(Schedule, stored)
 
     async def delete(self, owner: str | None, name: str) -> None:
         delete = "DELETE FROM schedules WHERE owner = ? AND name = ?"
-        await self._store.transact(lambda execute: execute(delete, owner or "", name))
+        await self._store.query(delete, owner or "", name)
 
     async def due(
         self, owners: Sequence[str | None], now: float

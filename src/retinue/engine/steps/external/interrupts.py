@@ -8,25 +8,22 @@ from langgraph.types import Interrupt
 from retinue.core.events import GraphPaused
 from retinue.core.record import RunRecord
 from retinue.core.task_record import QuestionRecord
-from retinue.core.text import as_json
-from retinue.core.wording import fill
+from retinue.core.text import as_json, storable
+from retinue.core.wording import Wording, fill
 from retinue.engine.steps.user_code import UserCode, plain_interrupt
 from retinue.toolkit.values import as_text
 
 _PER_CALL = "tool_approval"
+_STOCK_DESCRIPTION = "Tool execution requires approval"
 
 
 def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[str]:
-    """Returns the ids of the questions."""
+    """Put a graph's interrupt to the user, and return the ids of the questions."""
     step, value = code.step, plain_interrupt(interrupt.value, "graph")
     if is_a_review(interrupt):
         return [
             step.ask(
-                fill(
-                    step.view.record.wording.approval,
-                    tool=call["name"],
-                    arguments=as_json(call["args"]),
-                ),
+                _approval_text(call, step.view.record.wording),
                 kind="approval",
                 tool=call["name"],
                 arguments=call["args"],
@@ -45,8 +42,17 @@ def ask(code: UserCode, interrupt: Interrupt[Any], *, in_a_tool: bool) -> list[s
     return [step.ask(as_text(value), value=value, explicit=in_a_tool or not isinstance(value, str))]
 
 
+def _approval_text(call: dict[str, Any], wording: Wording) -> str:
+    """The middleware's description, if its author wrote one, and then the question."""
+    name, arguments = call["name"], call["args"]
+    # By default the description ends with the call, which the question shows anyway.
+    own = str(call.get("description") or "").removesuffix(f"\n\nTool: {name}\nArgs: {arguments}")
+    question = fill(wording.approval, tool=name, arguments=as_json(arguments))
+    return question if own in ("", _STOCK_DESCRIPTION) else f"{storable(own)}\n\n{question}"
+
+
 def is_a_review(interrupt: Interrupt[Any]) -> bool:
-    """`HumanInTheLoopMiddleware` asks about all the calls of a turn at once, or about each."""
+    """Return whether an interrupt is `HumanInTheLoopMiddleware`'s, for a turn or for one call."""
     value = interrupt.value
     return isinstance(value, dict) and (
         value.keys() == {"action_requests", "review_configs"} or value.get("type") == _PER_CALL
@@ -54,7 +60,7 @@ def is_a_review(interrupt: Interrupt[Any]) -> bool:
 
 
 def _reviewed(interrupt: Interrupt[Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each call, with the decisions that are allowed for it."""
+    """List the calls that a review asks about, each with the decisions that are allowed for it."""
     value = interrupt.value
     if value.get("type") != _PER_CALL:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}

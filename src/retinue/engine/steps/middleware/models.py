@@ -11,6 +11,7 @@ from langgraph.runtime import get_runtime
 from retinue.core.agent import Endpoint
 from retinue.core.balance import least_loaded
 from retinue.core.events import ModelReplied, TurnTaken
+from retinue.core.values import digest_of
 from retinue.engine.actions.action import CallWaits
 from retinue.engine.runtime.errors import TaskEnded
 from retinue.engine.steps.calling import ModelGaveUp, call_model
@@ -19,7 +20,7 @@ from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import as_offered, offered_to_middleware
 from retinue.engine.steps.replies import add_whole, drop_words, passed
-from retinue.engine.steps.user_code import UserCode, digest_of, numbered
+from retinue.engine.steps.user_code import UserCode, numbered
 from retinue.models.connection import Connection
 from retinue.models.echo import as_message
 from retinue.models.prompt import Prompt, current_situation
@@ -72,7 +73,7 @@ class WrappedTurn:
         return None
 
     async def _keep_past_the_guards(self) -> None:
-        """The question may be about these replies, so its answer must meet no others."""
+        """Guard and keep the replies so far, since the question may be about these."""
         for key, reply in self._new if self._code.is_guarded else ():
             answer = drop_words(reply)
             reply.text = answer.strip() and await passed(self._code, answer)
@@ -142,7 +143,7 @@ class WrappedTurn:
         return ModelResponse([given]) if isinstance(given, AIMessage) else given
 
     def _read(self, response: ModelResponse[Any]) -> ModelReplied:
-        """What a provider wants back from its reply is kept, if the message stems from that."""
+        """Read the middleware's response, with the echo of the reply that it stems from."""
         message = [each for each in response.result if isinstance(each, AIMessage)][-1]
         reply = read_reply(message, self._prompt, self._step.task.calls, "paired")
         if response.structured_response is not None:

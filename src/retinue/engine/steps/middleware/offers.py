@@ -5,13 +5,14 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 
-from retinue.engine.actions.action import Schema, tool_schema
+from retinue.core.schemas import tool_schema
+from retinue.engine.actions.action import Schema
 from retinue.toolkit.adapters import as_tool
 from retinue.toolkit.tool import Tool
 
 
 class _Described(dict[str, Any]):
-    """One of the engine's tools, or a provider's. Much middleware reads every tool's `name`."""
+    """The schema of an action or a provider's tool, with the `name` that much middleware reads."""
 
     @property
     def name(self) -> str:

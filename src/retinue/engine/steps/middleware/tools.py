@@ -13,6 +13,7 @@ from langgraph.types import Command
 from retinue.core.errors import Mistake, choices
 from retinue.core.events import OutcomeKept, ToolEffects, ToolFinished
 from retinue.core.media import Media
+from retinue.core.values import digest_of
 from retinue.engine.actions import available
 from retinue.engine.actions.action import ToolUse
 from retinue.engine.actions.context import as_stored
@@ -20,7 +21,7 @@ from retinue.engine.steps.middleware import ENGINE_ERRORS
 from retinue.engine.steps.middleware.chain import Chain
 from retinue.engine.steps.middleware.offers import for_middleware
 from retinue.engine.steps.reuse import UNKNOWN_OUTCOME
-from retinue.engine.steps.user_code import UserCode, digest_of
+from retinue.engine.steps.user_code import UserCode
 from retinue.models.repair import read_arguments
 from retinue.toolkit.adapters import as_tool
 from retinue.toolkit.injection import tool_runtime
@@ -74,7 +75,7 @@ class WrappedTool:
         return ToolCallRequest(made, self._shown, state, tool_runtime(state, call.id))
 
     async def _call(self, request: ToolCallRequest) -> ToolMessage | Command[Any]:
-        """As in LangChain, wrong arguments give a message, and the tool's own error is raised."""
+        """Run the tool. As in LangChain, wrong arguments give a message, and errors raise."""
         about: dict[str, Any] = {"tool_call_id": self._use.call.id, "name": self._use.call.name}
         try:
             outcome = await self._outcome(request)
@@ -123,7 +124,7 @@ class WrappedTool:
         return finished
 
     def _check_approval(self, tool: Tool, key: str) -> None:
-        """It holds for one call that succeeds, with the arguments of the first attempt."""
+        """Hold an approval to one call that succeeds, with the arguments of the first attempt."""
         if not (asked := self._use.call.approval):
             return
         self._first_key = self._first_key or key

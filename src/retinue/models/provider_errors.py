@@ -18,18 +18,18 @@ _DELAYS = [
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ProviderError:
     status: int | None
     codes: frozenset[str]
     """The provider's names for the error, and those of the exception's classes, in lower case."""
     text: str
-    """All that the exception says."""
+    """The whole text of the exception."""
     message: str
     """The provider's own sentence, where it can be told from the rest."""
     retry_after: float
 
 
-def read_complaint(error: BaseException) -> Complaint:
+def read_error(error: BaseException) -> ProviderError:
     chain = list(causes(error))
     body = next(filter(None, map(_body, chain)), {})
     about = body.get("error") or body.get("Error") or body
@@ -42,7 +42,7 @@ def read_complaint(error: BaseException) -> Complaint:
     text = str(speaker) or type(speaker).__name__
     said = str(next(filter(None, map(about.get, ("message", "Message", "detail"))), text))
     headers = (getattr(getattr(cause, "response", None), "headers", None) for cause in chain)
-    return Complaint(
+    return ProviderError(
         status=next((s for s in statuses if isinstance(s, int) and s >= 400), None),
         codes=frozenset(
             name.lower() for name in (*_codes(about), *(k.__name__ for k in type(error).__mro__))
@@ -61,7 +61,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _body(error: BaseException) -> dict[str, Any] | None:
-    """Where the SDKs of OpenAI, Anthropic and Groq keep it, then Google's, botocore, LangChain."""
+    """Find an error's body where OpenAI's, Anthropic's, Groq's, Google's or AWS's SDK keeps it."""
     held = [getattr(error, name, None) for name in ("body", "details", "response")]
     held = [body[0] if isinstance(body, list) and body else body for body in held]
     if isinstance(held[0], str):
