@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from desk import desk
 from provider import Refusal
 
+from retinue.cli import probes
+from retinue.core.threads import wait_for
 from scripts.services import free_port
 
 SHOP = {
@@ -100,3 +103,14 @@ def test_the_file_alone_can_be_checked_with_no_key_or_store(retinue, tmp_path):
     assert retinue("check", "--file-only").status == 0
     write_team(tmp_path, {"tools": "mcp:n"}, **keys)
     assert retinue("check", "--file-only").status == 2
+
+
+def test_it_says_when_it_has_found_no_team(retinue):
+    assert "no team.yaml" in retinue("check", "--file-only").err
+
+
+def test_it_warns_of_a_tool_whose_extra_is_missing(monkeypatch):
+    monkeypatch.setattr(probes, "find_spec", lambda module: module != "duckdb")
+    team, _ = desk([], billing={"tools": ["sql", "chart"]})
+    warnings = [r for r in wait_for(probes.probe_team(team._runner, 30)) if r.level == "warning"]
+    assert [(each.subject, "[data]" in each.text) for each in warnings] == [("tool sql", True)]

@@ -52,3 +52,9 @@ def test_a_download_takes_one_line(encoder, caplog, capfd, tmp_path, monkeypatch
     assert download_file("Xenova/all-MiniLM-L6-v2", "tokenizer.json").startswith(str(tmp_path))
     assert "Downloading tokenizer.json from Xenova/all-MiniLM-L6-v2" in caplog.messages
     assert "\r" not in capfd.readouterr().err
+
+
+def test_the_same_id_again_says_that_nothing_was_run(retinue, provider):
+    provider.script = lambda _: "Done."
+    first, again = (retinue("run", "Hello", "--id", "once") for _ in range(2))
+    assert ["not run again" in done.err for done in (first, again)] == [False, True]

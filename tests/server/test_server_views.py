@@ -109,3 +109,11 @@ def test_a_store_that_was_moved_without_its_files_says_so(tmp_path):
         for route in ("files/a.md", "diff"):
             response = server.http.get(f"/runs/{run.id}/{route}")
             assert response.status_code == 404 and "folder of files" in response.text
+
+
+def test_what_a_test_case_has_asked_is_in_no_inbox(tmp_path):
+    team, _ = desk(lambda _: call("refund", order=7), billing={"approve": "refund"}, store=tmp_path)
+    assert team.test([{"request": "invoice", "status": "needs_input"}])
+    run = team.run("invoice")
+    with served(team) as server:
+        assert [waiting["id"] for waiting in server.http.get("/inbox").json()] == [run.id]

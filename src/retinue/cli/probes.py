@@ -7,13 +7,14 @@ import sys
 import tempfile
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from langchain_core.messages import HumanMessage
 
 from retinue.cluster.on_workers import OnWorkers
-from retinue.core.errors import ConfigError, RetinueError, StoreError
+from retinue.core.errors import ConfigError, RetinueError, StoreError, missing_extra
 from retinue.core.python import Python
 from retinue.core.situation import Situation
 from retinue.core.text import one_line
@@ -44,6 +45,11 @@ Level = Literal["ok", "warning", "problem"]
 _REQUEST = "Reply with the one word OK."
 # Some models fail only once they are offered a tool.
 _TOOL = {"name": "unused", "description": "", "parameters": {"type": "object", "properties": {}}}
+_EXTRAS_OF_TOOLS = {
+    "sql": ("Querying any file but SQLite", "data", "duckdb"),
+    "chart": ("Drawing a chart", "data", "matplotlib"),
+    "read_file": ("Reading a PDF or an Office file", "documents", "xberg"),
+}
 _FIX_MODEL = "Check its base_url or OPENAI_BASE_URL, its settings and the network."
 _FIX_STORE = "Check the team's store, or RETINUE_STORE."
 _FIX_SANDBOX = "Check the settings under the team's python key."
@@ -90,7 +96,17 @@ async def probe_team(runner: Runner, seconds: float) -> list[ProbeResult]:
             results += [ProbeResult(f"tools of {agent}", "problem", text) for text in problems]
     finally:
         await asyncio.gather(*(server.stop() for server in servers))
-    return [*dict.fromkeys(results), *await routing]
+    return [*dict.fromkeys(results), *_missing_extras(members), *await routing]
+
+
+def _missing_extras(members: Sequence[Member]) -> list[ProbeResult]:
+    """These are only warnings, since a team may never meet a request that needs the extra."""
+    tools = {name for member in members for name in member.tools}
+    return [
+        ProbeResult(f"tool {tool}", "warning", str(missing_extra(feature, extra)))
+        for tool, (feature, extra, module) in _EXTRAS_OF_TOOLS.items()
+        if tool in tools and not find_spec(module)
+    ]
 
 
 async def probe_routing(router: Router, seconds: float) -> list[ProbeResult]:

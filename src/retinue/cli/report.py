@@ -29,7 +29,12 @@ def watch(team: Team, id: str, work: Callable[..., Run], /, *args: Any, **option
     try:
         # What a tool prints is progress, not a result.
         with progress, redirect_stdout(sys.stderr):
-            return work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
+            run = work(*args, **options, on_event=progress.hear, tokens=progress.is_live)
+        if run.id == options.get("id") and not progress.run_id:
+            print(
+                f"Run {plain(id)} is in the store already, and was not run again.", file=sys.stderr
+            )
+        return run
     except KeyboardInterrupt:
         with suppress(InputError):  # there is no run yet
             run = team.get(progress.run_id or id)

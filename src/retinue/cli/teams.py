@@ -44,6 +44,7 @@ def check(
 
     from retinue.cli.probes import ProbeResult, probe_routing, probe_team
     from retinue.core.threads import wait_for
+    from retinue.sources import BUILT_IN
     from retinue.storage.open import IN_MEMORY
 
     store_error = None
@@ -57,6 +58,8 @@ def check(
     if mermaid:
         print(loaded.graph.get_graph().draw_mermaid())
         return
+    if loaded._runner.source == BUILT_IN and not (file or team):
+        print("This folder has no team.yaml, so this is the built-in team.", file=sys.stderr)
     Console().print(_tree(roster))
     logging.getLogger("retinue").setLevel(logging.ERROR)  # its notices are among the results
     with redirect_stdout(sys.stderr):  # what a model's class prints is no result

@@ -97,6 +97,7 @@ def as_summary(record: RunRecord) -> RunSummary:
     added = (f"\n(Then added: {each.text})" for each in record.user_messages)
     root = record.tasks.get(ROOT)
     asked = record.open_questions() if record.status == "needs_input" else []
+    kinds = record.kinds_asked if record.status == "running" else {each.kind for each in asked}
     return RunSummary(
         id=record.id,
         thread=record.started.thread,
@@ -109,9 +110,7 @@ def as_summary(record: RunRecord) -> RunSummary:
         answer=answer_of(record) if record.status == "done" or record.partial else None,
         agent=root.agent if root and (root.agent != SUPERVISOR or root.status == "done") else None,
         agents=[*record.holders],
-        waits_for=sorted(
-            record.kinds_asked if record.status == "running" else {each.kind for each in asked}
-        ),
+        waits_for=[] if record.started.trial else sorted(kinds),  # a test waits for no person
         seconds=record.active_seconds,
         usage=record.usage,
         files=list(record.files.values()),

@@ -90,7 +90,7 @@ function totals({ team }) {
     team.runs === MEASURED ? `The latest ${count(MEASURED, "run")}` : count(team.runs, "run");
   return facts(
     runs,
-    `${number(failed)} not done in full`,
+    `${number(failed)} failed, stopped or partial`,
     `${duration(team.p50_seconds)} median`,
     count(tokensOf(team), "token"),
     price(team),
