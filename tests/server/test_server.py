@@ -292,7 +292,7 @@ def test_it_describes_its_agents_and_routes(file):
         assert server.http.get("/agents").json()[2] == {"name": "legal", "description": "Contracts"}
         assert server.client.run("contract").answer == "Signed."
         assert "/runs/{id}/answers" in server.http.get("/openapi.json").json()["paths"]
-        assert server.http.get("/", follow_redirects=True).url.path == "/docs"
+        assert "static/console/main.js" in server.http.get("/").text
 
 
 def test_metrics_count_what_happened_under_declared_names_only(file):
