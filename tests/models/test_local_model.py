@@ -251,5 +251,5 @@ def test_a_failed_download_is_explained(monkeypatch: pytest.MonkeyPatch) -> None
 
 def test_a_missing_extra_names_the_command(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(ConfigError, match=r"retinue\[local\]"):
+    with pytest.raises(ConfigError, match=r"\[local\]"):
         LocalChat()

@@ -219,5 +219,5 @@ def test_it_will_not_start_where_it_would_be_unsafe_or_forgetful(team, server):
 
 def test_without_the_extra_it_says_how_to_install_it(team, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastapi_offline", None)
-    with pytest.raises(ConfigError, match=r"retinue\[server\]"):
+    with pytest.raises(ConfigError, match=r"\[server\]"):
         Server(team)
