@@ -16,6 +16,8 @@ from retinue.core.task_record import CallRecord, QuestionRecord, TaskRecord
 from retinue.core.wording import stored_wording
 
 ROOT = "root"
+# Most of a large journal is of these types, so they are looked for first.
+_COMMONEST = frozenset({"task_changed", "briefed", "model_called", "model_replied"})
 
 
 class PartialAnswer(NamedTuple):
@@ -166,6 +168,8 @@ class RunRecord:
                 self.active_seconds += max(0, event.time - self.last_time)
             self._last_time = max(self._last_time, event.time)
         match event:
+            case _ if event.type in _COMMONEST and event.task:
+                self._advance(self.tasks[event.task], event)
             case events.RunResumed():
                 self._resume(event)
             case events.RunEnded():
@@ -277,6 +281,15 @@ class RunRecord:
                     task.kept.pop(None, None)
                 if task.ended or event.error:
                     self.reserved.release_all(task.id)
+            case events.ModelCalled():
+                self.unanswered += 1
+                self.reserved.hold(task.id, event)
+            case events.ModelReplied():
+                self._reply(task, event)
+            case events.Briefed():
+                task.briefed, task.answers_heard = event, len(self.answered)
+                task.guarded |= bool(event.guarded)
+                self.sources |= {Source(path=m.name): None for m in event.media or () if m.name}
             case events.TaskTaken():
                 task.times_taken += 1
                 in_a_tool = any(call.started for call in task.pending_calls)
@@ -293,10 +306,6 @@ class RunRecord:
                 task.hops.append((task.addressee, event.to))
                 task.pass_to(event.to)
                 self.holders[event.to] = None
-            case events.Briefed():
-                task.briefed, task.answers_heard = event, len(self.answered)
-                task.guarded |= bool(event.guarded)
-                self.sources |= {Source(path=m.name): None for m in event.media or () if m.name}
             case events.SourcesRead():
                 self.sources |= dict.fromkeys(event.sources)
                 self.unread |= event.unread
@@ -306,8 +315,6 @@ class RunRecord:
                 task.summary = event
             case events.Summarised():
                 self.recap = event
-            case events.ModelReplied():
-                self._reply(task, event)
             case events.TurnTaken():
                 stamps = event.model_dump(include={"run", "seq", "time", "task", "parent", "agent"})
                 task.add_turn(event.reply.model_copy(update=stamps))
@@ -315,9 +322,6 @@ class RunRecord:
                 task.kept.setdefault(event.call, []).append(event)
                 if event.call and event.key.startswith(event.OF_THE_TOOL):
                     task.calls[event.call].started = False
-            case events.ModelCalled():
-                self.unanswered += 1
-                self.reserved.hold(task.id, event)
             case events.ModelFailed():
                 self.unanswered -= not event.abandoned
                 self.reserved.release_one(task.id)

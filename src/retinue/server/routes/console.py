@@ -19,7 +19,13 @@ _ASSETS = {
     for file in folder.iterdir()
     if (kind := _TYPES.get(PurePath(file.name).suffix))
 }
-_PAGE = (_FOLDERS["console"] / "index.html").read_bytes()
+# Told of every module at once, a browser need not find them one import after another.
+_PRELOADS = "".join(
+    f'<link rel="modulepreload" href="static/{path}">\n'
+    for path in _ASSETS
+    if path.endswith(".js") and path != "viewer/trace.js"
+)
+_PAGE = (_FOLDERS["console"] / "index.html").read_text("utf-8").format(preloads=_PRELOADS)
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
