@@ -6,6 +6,10 @@ from retinue.core import events
 from retinue.core.names import SUPERVISOR
 from retinue.core.record import RunRecord
 
+COUNTED_TYPES = frozenset(
+    "model_replied task_created model_failed handed_off assigned message_sent tool_finished".split()
+)
+
 
 class EventCounts:
     def __init__(self) -> None:
@@ -24,7 +28,8 @@ class EventCounts:
         match event:
             case events.ModelReplied():
                 self._add_reply(agent, event)
-                self.troubled.update([event.task] if event.flaw else ())
+                if event.flaw:
+                    self.troubled.add(event.task)
             case events.TaskCreated(parent=str(parent)):
                 self.links[record.tasks[parent].agent, agent, "delegates"] += 1
             case events.ModelFailed():

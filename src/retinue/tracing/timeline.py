@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from retinue.core import events
 from retinue.core.record import ROOT, RunRecord
 from retinue.core.task_record import ENDED, TaskRecord
-from retinue.tracing.counts import EventCounts
+from retinue.tracing.counts import COUNTED_TYPES, EventCounts
+
+# A look-up of the type spares most events of a large run the slower `match`.
+_STATE_CHANGES = frozenset(
+    "task_created task_changed assigned handed_off run_ended run_resumed".split()
+)
 
 
 @dataclass(slots=True)
@@ -44,11 +49,20 @@ class Timeline:
 
     def apply(self, event: events.Event) -> None:
         self.record.apply(event)
-        self.counts.add(event, self.record)
-        self.length = now = max(self.length, event.time - self.record.started.time)
+        self.length = max(self.length, event.time - self.record.started.time)
+        if event.type in COUNTED_TYPES:
+            self.counts.add(event, self.record)
+        if event.type in _STATE_CHANGES:
+            self._follow(event)
+        if span := self.spans.get(event.task or task_of(event) or ""):
+            span.events.append(event.seq)
+        if not event.request_id:
+            self._last_work = self.length
+
+    def _follow(self, event: events.Event) -> None:
         match event:
             case events.TaskCreated(task=str(task), agent=str(agent)):
-                self.spans[task] = Span(now)
+                self.spans[task] = Span(self.length)
                 self._change(task, agent, "waiting")
             case events.TaskChanged(task=str(task), agent=str(agent)):
                 self._change(task, agent, event.status)
@@ -62,9 +76,6 @@ class Timeline:
                     self._change(task, stretch.agent, "stopped")
             case events.RunResumed():
                 self._resume()
-        if span := self.spans.get(task_of(event) or ""):
-            span.events.append(event.seq)
-        self._last_work = self._last_work if event.request_id else now
 
     def end(self, task: TaskRecord) -> float:
         """When the task ended or, if it has not, the time of the run's last event."""
