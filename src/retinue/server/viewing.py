@@ -42,10 +42,8 @@ class Viewing:
         """A name for this version of it, and its JSON unless that name is the `known` one."""
         async with self._reading.held_still(id) as now:
             self._reading.check_may_see(caller, now)
-            is_own, questions = (
-                now.owner == caller,
-                questions_for(caller, now, self._backend.approvers),
-            )
+            is_own = now.owner == caller
+            questions = questions_for(caller, now, self._backend.approvers)
             run, timeline = (now.run, now.timeline) if is_own else (for_approver(now.run), None)
             state = run.status, [each.id for each in questions], is_own and now.length
             if (version := id_from(caller, *state)) == known:

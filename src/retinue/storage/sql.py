@@ -107,7 +107,7 @@ class SqlStore(Store):
             "started < ?": wanted.before,
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
-        terms, holds = wanted.terms(), "searched LIKE ? ESCAPE '!'"
+        terms, holds = wanted.terms, "searched LIKE ? ESCAPE '!'"
         searches = [f"({' OR '.join([holds] * len(some))})" for some in terms]
         limit = "" if wanted.last is None else f"LIMIT {wanted.last:d}"
         where = " AND ".join([*given, *searches, "TRUE"])

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
@@ -63,8 +63,9 @@ class RunFilter:
         if self.status and self.status not in (statuses := get_args(RunStatus)):
             raise InputError(f"{self.status!r} is no status. {choices(self.status, statuses)}")
 
+    @cached_property
     def terms(self) -> list[tuple[str, ...]]:
-        """List the alternatives for each search. A run's `searched_text` must hold one of each."""
+        """The alternatives for each search. A run's `searched_text` must hold one of each."""
         tags = {"agent": self.agent, "waits_for": self.waits_for}
         as_an_id = _tag("id", (self.text or "").strip())
         words = [(word, as_an_id) for word in _folded(self.text or "").split()]
@@ -77,8 +78,11 @@ class RunFilter:
             and self.owner in (None, run.owner or "")
             and self.user in (None, run.user or "")
             and (self.since or 0) <= run.started < (self.before or math.inf)
-            and all(any(term in searched_text(run) for term in some) for some in self.terms())
+            and (not self.terms or self._is_found_in(searched_text(run)))
         )
+
+    def _is_found_in(self, searched: str) -> bool:
+        return all(any(term in searched for term in some) for some in self.terms)
 
 
 def searched_text(run: RunSummary) -> str:
