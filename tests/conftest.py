@@ -1,11 +1,9 @@
-import json
+import gc
 import os
 import signal
-import subprocess
-import sys
-from dataclasses import dataclass
 
 import pytest
+from commands import ForkServer
 from desk import wired
 from provider import Provider
 
@@ -57,28 +55,27 @@ def provider(monkeypatch):
     assert server.rejected == []
 
 
-@dataclass
-class Finished:
-    status: int
-    out: str
-    err: str
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """A collection would otherwise go over every library and test, and pause for seconds."""
+    gc.collect()
+    gc.freeze()
 
-    @property
-    def json(self):
-        return json.loads(self.out)
+
+@pytest.fixture(scope="session")
+def fork_server():
+    with ForkServer() as server:
+        yield server
 
 
 @pytest.fixture
-def retinue(tmp_path):
+def retinue(fork_server, tmp_path):
     """The real command, in a process of its own."""
 
     def run(*arguments, stdin="", cwd=tmp_path):
-        command = [sys.executable, "-P", "-m", "retinue", *map(str, arguments)]
-        done = subprocess.run(
-            command, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=120
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        return Finished(done.returncode, done.stdout, done.stderr)
+        done = fork_server.run(arguments, stdin, cwd)
+        assert "Traceback" not in done.err, done.err
+        return done
 
     return run
 

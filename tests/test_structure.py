@@ -2,13 +2,17 @@
 
 import ast
 import inspect
+import re
 from collections import Counter
 from pathlib import Path
 
 import grimp
+import pytest
 
 import retinue
 import retinue.testing
+from retinue.core import events
+from retinue.tracing import counts, timeline
 
 
 def test_no_engine_module_is_imported_by_more_than_25_files():
@@ -23,6 +27,18 @@ def test_no_two_classes_share_a_name():
     trees = (ast.parse(file.read_text()) for file in Path(retinue.__file__).parent.rglob("*.py"))
     names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("types", "method"),
+    [
+        (counts.COUNTED_TYPES, counts.EventCounts.add),
+        (timeline._STATE_CHANGES, timeline.Timeline._follow),
+    ],
+)
+def test_a_set_of_types_that_guards_a_match_has_all_of_its_cases(types, method):
+    matched = re.findall(r"events\.(\w+)\(", inspect.getsource(method))
+    assert {getattr(events, name).model_fields["type"].default for name in matched} == types
 
 
 def test_every_public_method_has_a_docstring_that_names_its_arguments():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -95,6 +96,17 @@ def test_the_embedded_model_is_not_downloaded_and_a_bad_store_hides_nothing(
     found = verdicts(retinue("check"))
     assert found["model local"].startswith("warning The first run will download it (6 GB)")
     assert "mysql:// is no store" in found["store"] and not (tmp_path / "cache/models").exists()
+
+
+def test_temporal_is_tried_for_a_team_on_workers(retinue, provider, cluster, tmp_path, monkeypatch):
+    write_team(tmp_path, {})
+    provider.script = lambda seen: "OK"
+    assert verdicts(retinue("check"))["Temporal"] == "ok It answers."
+    with socket.socket() as closed:  # it holds the port, and does not listen
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{closed.getsockname()[1]}")
+        done = retinue("check")
+    assert done.status == 2 and "TEMPORAL_ADDRESS" in verdicts(done)["Temporal"]
 
 
 def test_the_file_alone_can_be_checked_with_no_key_or_store(retinue, tmp_path):

@@ -76,6 +76,13 @@ def test_an_approver_gets_the_approvals_and_nothing_else_of_the_run(callers):
     assert manager.http.post(f"/runs/{run.id}/cancel").status_code == 404
 
 
+def test_an_approver_lists_the_runs_of_one_thread_or_user(callers):
+    _, _, shop, manager, _ = callers()
+    first, second = (shop.client.run("invoice", thread=name, user=name) for name in "ab")
+    for wanted, run in (({"thread": "a"}, first), ({"user": "b"}, second)):
+        assert [each.id for each in manager.client.runs(**wanted)] == [run.id]
+
+
 def test_over_a2a_an_approval_takes_the_same_right(callers):
     _, refunded, shop, manager, _ = callers()
     run = shop.client.run("invoice")

@@ -49,12 +49,15 @@ class Listings:
                 now = await self._reading.standing(caller, job.run)
                 summary = as_summary(now.record) if now.record else _bare_summary(now, job.due)
                 found[job.run] = summary.model_copy(update={"status": now.run.status})
+        # Another's runs are filtered by no more than an approver may see of them.
+        visible = RunFilter(
+            wanted.thread, since=wanted.since, before=wanted.before, user=wanted.user
+        )
         for other in backend.approvers.others_of(caller):
-            for summary in await self._asking(other, "approval", wanted.before):
+            for summary in await self._asking(other, "approval", visible):
                 with suppress(NotFound, Unreadable):
                     if (now := await self._reading.shown_to(caller, summary.id)).run.questions:
                         found[summary.id] = _bare_summary(now, summary.started)
-        # An approver's filter is held against no more than that approver may see.
         listed = filter(replace(wanted, owner=None).matches, found.values())
         return sorted(listed, key=lambda run: run.started)[-(wanted.last or 0) :]
 
@@ -66,7 +69,11 @@ class Listings:
             for owner in (caller, *approvers.others_of(caller))
             if approvers.may_approve(caller, owner)
         ]
-        asking = {r.id: r for owner, kind in sources for r in await self._asking(owner, kind)}
+        asking = {
+            run.id: run
+            for owner, kind in sources
+            for run in await self._asking(owner, kind, RunFilter())
+        }
         inbox: list[WaitingRun] = []
         for summary in sorted(asking.values(), key=lambda run: -run.started):
             with suppress(NotFound, Unreadable):
@@ -88,11 +95,9 @@ class Listings:
                 figures.append(await self._figures_of(summary))
         return await in_thread(Stats, figures)
 
-    async def _asking(
-        self, owner: str | None, kind: str, before: float | None = None
-    ) -> list[RunSummary]:
+    async def _asking(self, owner: str | None, kind: str, among: RunFilter) -> list[RunSummary]:
         """The owner's runs in which a question of this kind may be open."""
-        wanted = RunFilter(owner=owner or "", waits_for=kind, before=before)
+        wanted = replace(among, owner=owner or "", waits_for=kind)
         # In this order, a run that comes to rest meanwhile is not missed.
         return [
             summary
