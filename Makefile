@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 REQUEST ?= Check my last five trades for compliance
-IN_PARALLEL := --numprocesses 2 --dist loadfile
+# Many tests wait on a server or a timer, so three processes keep two cores busy.
+IN_PARALLEL := --numprocesses 3 --dist loadfile
 
 export LANGSMITH_TRACING ?= false
 export LANGGRAPH_CLI_NO_ANALYTICS := 1
 export LANGGRAPH_NO_VERSION_CHECK := true
+# Or each of the hundreds of processes that the tests start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-lowest test-model lint studio cluster bench docs notebooks installs
 
