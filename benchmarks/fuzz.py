@@ -23,6 +23,7 @@ with atheris.instrument_imports(include=["retinue", "json_repair"]):
     from retinue.models.repair import calls_in_text, read_arguments
     from retinue.toolkit.tables.duckdb_setup import connect
     from retinue.toolkit.tables.grid import UnreadableTable
+    from retinue.toolkit.tables.header import find_header
     from retinue.toolkit.tables.reading import read_grids
     from retinue.toolkit.tables.storing import store
 
@@ -45,6 +46,12 @@ agents:
     writes: docs/
     pool: p
 """
+TABLES = [
+    b"Sales\r\n\r\ncode;day;sum\r\n007;01.02.2024;1.234,50 \x80\r\nTotal;;1.234,50\r\n",
+    b'a,b,c\n"x, y",2024-01-02 10:00,(1.5%)\nz,1 Feb 2024,$3\n',
+    "sep=\t\nn\tm\n1\t2e3\n".encode("utf-16"),
+    b'{"a": 1, "b": {"c": [2]}}\n{"a": null}\n',
+]
 
 
 def refund(order: int) -> None: ...
@@ -85,15 +92,17 @@ def tables(data, scratch):
             store(connection, f"t{number}", grid, scratch / "staged.csv")
 
 
+def layouts(data, scratch):
+    """The part of `tables` that needs no DuckDB, and so gets through far more inputs."""
+    (scratch / "table.csv").write_bytes(data)
+    with contextlib.suppress(UnreadableTable):
+        for grid in read_grids(scratch / "table.csv", "table.csv", 1):
+            find_header(grid)
+
+
 PARSERS = {
-    "tables": (
-        tables,
-        [
-            b"Sales\r\n\r\ncode;day;sum\r\n007;01.02.2024;1.234,50 \x80\r\nTotal;;1.234,50\r\n",
-            b'a,b,c\n"x, y",2024-01-02 10:00,(1.5%)\nz,1 Feb 2024,$3\n',
-            "sep=\t\nn\tm\n1\t2e3\n".encode("utf-16"),
-        ],
-    ),
+    "tables": (tables, TABLES),
+    "layouts": (layouts, TABLES),
     "team-file": (team_file, [TEAM]),
     "tool-calls": (
         tool_calls,
