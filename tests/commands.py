@@ -48,6 +48,7 @@ class ForkServer(subprocess.Popen):
             order = [[*map(str, arguments)], dict(os.environ), cwd, files]
             print(json.dumps(order, default=str), file=self.stdin, flush=True)
             status = int(self.stdout.readline())
+            assert status != -signal.SIGALRM, f"{arguments} took over {MOST_SECONDS} s"
             return Finished(status, *(file.read_text() for file in files[1:]))
 
 

@@ -49,7 +49,6 @@ class Listings:
                 now = await self._reading.standing(caller, job.run)
                 summary = as_summary(now.record) if now.record else _bare_summary(now, job.due)
                 found[job.run] = summary.model_copy(update={"status": now.run.status})
-        # Another's runs are filtered by no more than an approver may see of them.
         visible = RunFilter(
             wanted.thread, since=wanted.since, before=wanted.before, user=wanted.user
         )
@@ -58,6 +57,7 @@ class Listings:
                 with suppress(NotFound, Unreadable):
                     if (now := await self._reading.shown_to(caller, summary.id)).run.questions:
                         found[summary.id] = _bare_summary(now, summary.started)
+        # An approver's filter is held against no more than that approver may see.
         listed = filter(replace(wanted, owner=None).matches, found.values())
         return sorted(listed, key=lambda run: run.started)[-(wanted.last or 0) :]
 
