@@ -2,18 +2,19 @@
 
     python benchmarks/long_thread.py
 
-Each figure is the mean of the 20 turns up to the one that it names. The model is scripted.
+A turn's figure is the mean of the 20 turns up to it. Each thread is run five times, and the
+medians are shown. The model is scripted.
 """
 
 import asyncio
 import tempfile
 import time
-from statistics import mean
+from statistics import mean, median
 
 from retinue import Agent, Team
 from retinue.testing import ScriptedModel
 
-EARLY, LATE, AROUND = 50, 1_000, 20
+EARLY, LATE, AROUND, REPEATS = 50, 1_000, 20, 5
 
 
 async def cpu_of_turns(store: str, words: int) -> list[float]:
@@ -28,16 +29,21 @@ async def cpu_of_turns(store: str, words: int) -> list[float]:
     return seconds
 
 
+def early_and_late(store: str, words: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = asyncio.run(cpu_of_turns(folder if store == "SQLite" else ":memory:", words))
+    return [1000 * mean(seconds[end - AROUND : end]) for end in (EARLY, LATE)]
+
+
 def main() -> None:
     print(f"| Store | Words | Turn {EARLY} | Turn {LATE:,} | Ratio |\n|---|---|---|---|---|")
     for store in "memory", "SQLite":
         for words in 1, 60:
-            with tempfile.TemporaryDirectory() as folder:
-                seconds = asyncio.run(
-                    cpu_of_turns(folder if store == "SQLite" else ":memory:", words)
-                )
-            early, late = (1000 * mean(seconds[end - AROUND : end]) for end in (EARLY, LATE))
-            print(f"| {store} | {words} | {early:.1f} ms | {late:.1f} ms | {late / early:.2f} |")
+            repeats = [early_and_late(store, words) for _ in range(REPEATS)]
+            ratios = [late / early for early, late in repeats]
+            early, late = map(median, zip(*repeats, strict=True))
+            ratio = f"{median(ratios):.2f} ({min(ratios):.2f}\N{EN DASH}{max(ratios):.2f})"
+            print(f"| {store} | {words} | {early:.1f} ms | {late:.1f} ms | {ratio} |")
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ def _left_by(thread: Sequence[RunSummary]) -> dict[str, File]:
     """The last run's files, and what the others changed while it had no way to see that."""
     last = thread[-1]
     files = {file.path: file for file in last.files}
-    changes = ((time, path, run) for run in thread for path, time in run.changed.items())
+    writers = [run for run in thread if run.changed]
+    changes = ((time, path, run) for run in writers for path, time in run.changed.items())
     latest = {path: (time, run) for time, path, run in sorted(changes, key=lambda each: each[0])}
     authors = {run.id: run for _, run in latest.values()}
     left = {(id, file.path): file for id, run in authors.items() for file in run.files}

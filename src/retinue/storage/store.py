@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
@@ -73,11 +72,12 @@ class RunFilter:
 
     def matches(self, run: RunSummary) -> bool:
         return (
-            self.status in (None, run.status)
-            and self.thread in (None, run.thread)
-            and self.owner in (None, run.owner or "")
-            and self.user in (None, run.user or "")
-            and (self.since or 0) <= run.started < (self.before or math.inf)
+            (self.status is None or self.status == run.status)
+            and (self.thread is None or self.thread == run.thread)
+            and (self.owner is None or self.owner == (run.owner or ""))
+            and (self.user is None or self.user == (run.user or ""))
+            and (not self.since or self.since <= run.started)
+            and (not self.before or run.started < self.before)
             and (not self.terms or self._is_found_in(searched_text(run)))
         )
 

@@ -17,9 +17,7 @@ from retinue.core.run import RunSummary
 from retinue.core.secrets import Redactor
 from retinue.core.sharing import ContextKeys
 from retinue.core.situation import Exchange
-from retinue.core.thread_history import (
-    recalled_runs,
-)
+from retinue.core.thread_history import recalled_runs
 from retinue.storage.store import RunBusy, RunFilter, Store, Unreadable, parse_journal
 
 logger = logging.getLogger("retinue")
