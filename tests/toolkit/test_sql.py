@@ -110,7 +110,12 @@ async def test_a_long_result_says_what_was_left_out(library: Path) -> None:
     lines = (await query(ENDLESS + "SELECT i FROM n LIMIT 250", library)).splitlines()
     assert lines[-2] == "100"
     assert lines[-1].startswith("[The first 100 of 250 rows.")
-    assert "[The first" not in await query(ENDLESS + "SELECT i FROM n LIMIT 100", library)
+
+
+@pytest.mark.parametrize(("rows", "last"), [(10, "10"), (11, "[11 rows.]"), (100, "[100 rows.]")])
+async def test_a_whole_result_of_over_ten_rows_says_how_many(library, rows, last):
+    result = await query(ENDLESS + f"SELECT i FROM n LIMIT {rows}", library)
+    assert result.splitlines()[-1] == last
 
 
 async def test_wide_rows_are_bounded_too(library: Path) -> None:

@@ -12,10 +12,12 @@ from retinue.toolkit.sql.figures import written
 CHARACTERS = 8000
 CELL_CHARACTERS = 500
 _COUNTED = 100_000
+# Models miscount the lines of a longer result, so it ends with the number of its rows.
+_EASY_TO_COUNT = 10
 
 
 def run(database: Database, query: str) -> str:
-    """A header line, a line for each row, and a note in brackets for anything left out."""
+    """A header line, a line for each row, and notes in brackets on what they do not show."""
     try:
         check(database, query)
         found = database.execute(query)
@@ -28,6 +30,8 @@ def run(database: Database, query: str) -> str:
             f"[The first {len(rows)} of {_count(found, len(rows) + 1)} rows. The limit is {ROWS} "
             f"rows or {CHARACTERS} characters: filter, aggregate or use OFFSET.]"
         )
+    elif len(rows) > _EASY_TO_COUNT:
+        lines.append(f"[{len(rows)} rows.]")
     elif not rows:
         lines.append("[No rows.]")
     if rows in ([], ["0"], ["NULL"]):
