@@ -20,7 +20,9 @@ def desk(data, held_back, model):
 
 
 def builtin(data, held_back, model):
-    return _trials(Team(agents(), model=model), _read("builtin.yaml")[held_back::2])
+    # A small model whose plan has gone wrong can ramble for a quarter of an hour.
+    team = Team(agents(), model=model, limits={"deadline": 300})
+    return _trials(team, _read("builtin.yaml")[held_back::2])
 
 
 def _read(name):
