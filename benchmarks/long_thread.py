@@ -11,6 +11,8 @@ import tempfile
 import time
 from statistics import mean, median
 
+from scale import spread
+
 from retinue import Agent, Team
 from retinue.testing import ScriptedModel
 
@@ -40,9 +42,8 @@ def main() -> None:
     for store in "memory", "SQLite":
         for words in 1, 60:
             repeats = [early_and_late(store, words) for _ in range(REPEATS)]
-            ratios = [late / early for early, late in repeats]
+            ratio = spread([late / early for early, late in repeats])
             early, late = map(median, zip(*repeats, strict=True))
-            ratio = f"{median(ratios):.2f} ({min(ratios):.2f}\N{EN DASH}{max(ratios):.2f})"
             print(f"| {store} | {words} | {early:.1f} ms | {late:.1f} ms | {ratio} |")
 
 
