@@ -9,6 +9,7 @@ from provider import Provider
 
 from retinue import ConfigError
 from retinue.core.routing import Routing
+from retinue.engine.runtime.scheduler import Scheduler
 from retinue.routing.encoder import load_encoder
 
 pytest_plugins = ["browsing", "engines", "stores", "vendors", "ways"]
@@ -53,6 +54,25 @@ def provider(monkeypatch):
         monkeypatch.setenv("RETINUE_MODEL", "openai:test-model")
         yield server
     assert server.rejected == []
+
+
+@pytest.fixture
+def time_up(monkeypatch):
+    """Brings every run's deadline forward to now, so that no test races a short one."""
+    schedulers, build = [], Scheduler.__init__
+
+    def build_and_keep(scheduler, *arguments):
+        build(scheduler, *arguments)
+        schedulers.append(scheduler)
+
+    def time_up():
+        for scheduler in schedulers:
+            if scheduler.deadline:
+                scheduler.deadline = scheduler.loop.time()
+                scheduler._interrupt(scheduler._timers)
+
+    monkeypatch.setattr(Scheduler, "__init__", build_and_keep)
+    return time_up
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -1,10 +1,11 @@
 """One budget for the whole tree."""
 
+import asyncio
 import gc
 import weakref
 
 import pytest
-from desk import desk, forever, statuses
+from desk import after, desk, forever, statuses
 from engines import on_both_engines
 from langchain_core.messages import AIMessage
 
@@ -82,14 +83,25 @@ def test_a_plan_past_a_limit_stops_the_run_until_the_limit_is_raised(limit):
     model.assert_finished()
 
 
-def test_a_deadline_stops_calls_in_flight():
+def test_a_deadline_comes_by_the_clock():
+    run = desk(forever)[0].run("invoice", limits={"deadline": "1s"})
+    assert run.status == "stopped" and "deadline limit of 1 s" in run.reason
+
+
+def test_a_deadline_stops_calls_in_flight(time_up):
+    a_is_called = asyncio.Event()
     script = {
         "supervisor": [delegate(("a", "tech", "x"), ("b", "billing", "y")), "Done."],
-        "a": [forever, "A"],
-        "b": ["B"],
+        "a": [lambda _: a_is_called.set() or forever(), "A"],
+        "b": [after(a_is_called, "B")],
     }
     team, _ = desk(script)
-    run = team.run("Go", limits={"deadline": "1s"})
+
+    def once_b_is_done(event):
+        if event.type == "task_changed" and (event.task, event.status) == ("b", "done"):
+            time_up()
+
+    run = team.run("Go", limits={"deadline": "30 minutes"}, on_event=once_b_is_done)
     assert (run.status, statuses(run)) == ("stopped", {"a": "stopped", "b": "done"})
     assert team.resume(run.id, limits={"deadline": "1 hour"}).answer == "Done."
 
@@ -110,7 +122,7 @@ def test_a_misspelled_limit_is_refused():
 
 
 def test_calls_that_time_out_are_spent_all_the_same():
-    team, _ = desk({"tech": forever}, max_agents=2, timeout="50ms", limits={"model_calls": 3})
+    team, _ = desk({"tech": forever}, max_agents=2, timeout="500ms", limits={"model_calls": 3})
     run = team.run("Go", plan=FIFTY)
     calls = [event for event in team.events(run.id) if event.type == "model_called"]
     assert (run.status, len(calls)) == ("stopped", 3)

@@ -169,9 +169,9 @@ def test_when_slots_are_scarce_the_longest_chain_goes_first():
 def test_a_timeout_counts_work_but_not_waiting():
     plan = delegate(("hung", "tech", "x"), *[(f"w{n}", "billing", "y") for n in range(8)])
     script = {"supervisor": [plan, "Done."], "hung": [forever], "billing": lambda _: "Ok"}
-    run = desk(script, max_agents=1, timeout="1s")[0].run("Go")
+    run = desk(script, max_agents=1, timeout="3s")[0].run("Go")
     assert statuses(run) == {"hung": "stopped"} | {f"w{n}": "done" for n in range(8)}
-    assert run.status == "partial" and "timeout of 1 s" in task(run, "hung").error
+    assert run.status == "partial" and "timeout of 3 s" in task(run, "hung").error
 
 
 def test_a_sequence_from_python_takes_no_planning_call():

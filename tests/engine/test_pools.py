@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 
 import pytest
-from desk import Crowd, desk, statuses, task
+from desk import Crowd, after, desk, statuses, task
 from engines import on_both_engines, only_in_process
 
 from retinue import Agent, Endpoint, Plan, Team
@@ -27,7 +27,14 @@ def pool(model):
 
 
 def test_a_pool_spreads_work_over_its_members():
-    run = pool(ScriptedModel(lambda _: "Ok", delay=0.05)).run("Go", plan=SIX)
+    everyone = asyncio.Barrier(6)
+
+    async def meet(_):
+        async with asyncio.timeout(30):
+            await everyone.wait()
+        return "Ok"
+
+    run = pool(ScriptedModel(meet)).run("Go", plan=SIX)
     assert Counter(task.agent for task in run.tasks[1:]) == {"ann": 3, "bob": 3}
 
 
@@ -59,9 +66,15 @@ def test_a_pool_fails_over_and_then_avoids_the_member_that_failed():
 
 
 def test_a_list_of_models_fails_over_and_is_balanced():
-    down, one, two = (
-        ScriptedModel(lambda _, t=turn: t, delay=0.05) for turn in (ConnectionError(), "1", "2")
-    )
+    all_called = asyncio.Event()
+
+    def held(seen):
+        if len(one.seen) + len(two.seen) == 7:
+            all_called.set()
+        return after(all_called, "Ok")(seen)
+
+    down = ScriptedModel(lambda _: ConnectionError())
+    one, two = ScriptedModel(["Ok", *[held] * 6]), ScriptedModel(held)
     team = Team(
         [Agent("support", "Support", model=[down, one, two])], model=one, retry_policy="none"
     )
@@ -86,12 +99,17 @@ async def test_a_concurrency_limit_holds_across_runs_and_loops(on):
 
 
 @pytest.mark.parametrize("on", ["agent", "endpoint"])
-def test_a_rate_holds_across_runs(on):
-    model = ScriptedModel(lambda _: "Ok")
+def test_a_rate_holds_across_runs(on, time_up):
+    def turn(_):
+        if len(model.seen) == 7:  # in the time that is left, an eighth call could slip through
+            asyncio.get_running_loop().call_later(0.5, time_up)
+        return "Ok"
+
+    model = ScriptedModel(turn)
     agent = Agent("support", "Support", rate="7/hour" if on == "agent" else None)
     team = Team([agent], model=Endpoint(model, rate="7 per hour" if on == "endpoint" else None))
     assert team.run("A", plan=SIX).status == "done"
-    assert team.run("B", plan=SIX, limits={"deadline": 1}).status == "stopped"
+    assert team.run("B", plan=SIX, limits={"deadline": 600}).status == "stopped"
     assert len(model.seen) == 7
 
 

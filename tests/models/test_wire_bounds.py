@@ -11,10 +11,12 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_openai import ChatOpenAI
 from provider import Endless
 
+from retinue import Plan
 from retinue.models import bounds
-from retinue.testing import ScriptedModel, delegate
+from retinue.testing import ScriptedModel
 
 STREAMS = 30
+PARTS = Plan.parallel(*[("tech", f"Part {n}") for n in range(STREAMS)])
 MODELS = {
     "named": lambda: "openai:test-model",
     "another provider": lambda: "azure_openai:test-model",
@@ -131,23 +133,23 @@ async def deaf_once():
     await asyncio.Event().wait()
 
 
-def plan():
-    return [delegate(*[(f"s{n}", "tech", f"Part {n}") for n in range(STREAMS)]), "Done."]
-
-
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     ("wait", "tokens"), [(ready_at_once, True), (deaf_once, True), (deaf_once, False)]
 )
 @pytest.mark.parametrize("by", ["timeout", "deadline", "cancel"])
-async def test_every_call_stops_though_its_class_swallows_the_cancellation(by, wait, tokens):
-    model = Babbler({"supervisor": plan()})
+async def test_every_call_stops_though_its_class_swallows_the_cancellation(
+    by, wait, tokens, time_up
+):
+    model = Babbler([])
     model.wait = wait
-    limit = {"timeout": {"timeout": 1}, "deadline": {"limits": {"deadline": 1}}, "cancel": {}}[by]
+    limit = {"timeout": {"timeout": 1}, "deadline": {"limits": {"deadline": 600}}, "cancel": {}}[by]
     team = wired(model=model, max_agents=STREAMS, **limit)
-    running = asyncio.create_task(team.arun("Everything", id="r", on_event=id, tokens=tokens))
-    while by == "cancel" and model.at_work < STREAMS:  # noqa: ASYNC110
+    running = asyncio.create_task(team.arun("Go", plan=PARTS, id="r", on_event=id, tokens=tokens))
+    while by != "timeout" and model.at_work < STREAMS:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
+    if by == "deadline":
+        time_up()
     if by == "cancel":
         await team.acancel("r")
     ended = statuses(await running)
@@ -160,9 +162,9 @@ async def test_every_call_stops_though_its_class_swallows_the_cancellation(by, w
 @pytest.mark.parametrize("by_itself", [False, True])
 def test_fast_streams_from_a_server_all_stop_at_their_timeout(provider, by_itself):
     model = ChatOpenAI(model="test-model", streaming=True) if by_itself else "openai:test-model"
-    provider.script = {"supervisor": plan(), "tech": [Endless(event("a") * 100)] * STREAMS}
+    provider.script = {"tech": [Endless(event("a") * 100)] * STREAMS}
     run = wired(model=model, max_agents=STREAMS, timeout=2).run(
-        "Go", on_event=id, tokens=not by_itself
+        "Go", plan=PARTS, on_event=id, tokens=not by_itself
     )
     assert list(statuses(run).values()) == ["stopped"] * STREAMS
 

@@ -103,7 +103,7 @@ if not os.fork():
 @everywhere
 def test_the_time_limit_restarts_the_session_and_keeps_output_and_files(sandbox):
     spin = "f = open('part', 'w')\nf.write('p')\nf.close()\nprint('started')\nwhile True: pass"
-    _, _, told = work(py(spin), py("open('part').read() + f"), sandbox=sandbox, timeout=1)
+    _, _, told = work(py(spin), py("open('part').read() + f"), sandbox=sandbox, timeout=3)
     assert all(part in told[0] for part in ("Error", "started", "Wrote: part", "time limit", GONE))
     assert "NameError" in told[1]
 
