@@ -64,6 +64,34 @@ def test_what_was_assumed_is_noted(read, content, columns, note):
     assert note in table.notes[0]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1001,Acme,TBD\n1002,Bolt,12.5\n1003,Core,7.25",
+        "2026-01-01,Opening balance,pending\n2026-01-02,Rent,-900\n2026-01-03,Food,-20",
+        "A-1,Acme,free\nA-2,Bolt,12\nA-3,Core,7",
+        "ann@x.org,none yet\nbob@x.org,12\ncy@x.org,7",
+    ],
+)
+def test_a_first_record_with_a_word_among_figures_is_kept(read, content):
+    table = read(content)
+    assert table.rows == [line.split(",") for line in content.splitlines()]
+    assert "no header" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "rank,0.5,0.9\n1,5.5,6\n2,8.1,9",
+        "2026-01-31,Revenue,Cost\n2026-01-02,900,80\n2026-01-03,20,5",
+    ],
+)
+def test_a_header_with_figures_like_those_below_it_is_noted(read, content):
+    table = read(content)
+    assert table.columns == content.splitlines()[0].split(",")
+    assert "may be data" in table.notes[0]
+
+
 def test_what_cannot_be_read_says_why(read, monkeypatch, tmp_path):
     with pytest.raises(InputError, match=r"in\.jsonl: line 2: this is not JSON"):
         read('{"a": 1}\n{"a":', "in.jsonl")

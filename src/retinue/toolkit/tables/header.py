@@ -60,7 +60,7 @@ def find_header(grid: Grid) -> Header:
         header.notes.append(f"left out above the header: {quote(rows[:first])}")
     if is_data:
         header.warnings.append(f"it seems to have no header, so row {place + 1} was read as data")
-    elif _has_a_lone_year(rows[first]) or _is_like_its_records(rows[first], rows[first + 1 :]):
+    elif _may_be_data(rows[first], rows[first + 1 :]):
         header.warnings.append(f"{quote([rows[first]])} was read as the header, but may be data")
     elif _starts_with_years(below):
         header.warnings.append(f"{quote(below[:1])} was read as data, but may be a second header")
@@ -105,19 +105,39 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:
-    """Whether it has no word where the rows below it have figures, and is like them."""
+    """Whether it is a record like the rows below it."""
     if _are_periods(row) and not (below and all(map(_are_periods, below))):
         return False
     pairs = list(zip(row, columns_under(row, below), strict=True))
     over_figures = [cell for cell, column in pairs if _holds_figures(column)]
+    if words := sum(not (is_figure(cell) or is_missing(cell)) for cell in over_figures):
+        # A record may say "pending" for an amount. A header with figures in it starts with a name.
+        values = _which_are_values(row, below)
+        return values[0] and words <= sum(values)
     if any(map(is_figure, over_figures)):
-        return all(is_figure(cell) or is_missing(cell) for cell in over_figures)
+        return True
     if not _is_like_its_records(row, below):
         return False
     # A name does not come again in its column, as a value or a pattern such as A-17 does.
     others = columns_under(row, [other for other in below if other != row])
     recurs = (cell and _pattern(cell) in map(_pattern, others[n]) for n, cell in enumerate(row))
     return bool(over_figures and row[0]) or any(recurs)
+
+
+def _which_are_values(row: Row, below: list[Row]) -> list[bool]:
+    """For each cell, whether it is a figure, a code or an address like those below it."""
+    columns = columns_under(row, [other for other in below if other != row])
+    return [
+        _holds_figures(column)
+        if is_figure(cell)
+        else _pattern(cell) != cell and _pattern(cell) in map(_pattern, column)
+        for cell, column in zip(row, columns, strict=True)
+    ]
+
+
+def _may_be_data(row: Row, below: list[Row]) -> bool:
+    has_values = not _are_periods(row) and any(_which_are_values(row, below[:_COMPARED]))
+    return has_values or _has_a_lone_year(row) or _is_like_its_records(row, below)
 
 
 def _is_like_its_records(row: Row, below: list[Row]) -> bool:
