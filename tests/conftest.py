@@ -8,6 +8,7 @@ from desk import wired
 from provider import Provider
 
 from retinue import ConfigError
+from retinue.core.errors import report_missing_extra
 from retinue.core.routing import Routing
 from retinue.engine.runtime.scheduler import Scheduler
 from retinue.routing.encoder import load_encoder
@@ -36,7 +37,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def own_settings(monkeypatch, tmp_path):
-    """No test sees the developer's keys or runs."""
+    """No test sees the developer's keys or runs, or depends on what another has logged."""
     for name in list(os.environ):
         if (
             name.startswith(("OPENAI_", "RETINUE_", "OTEL_", "TEMPORAL_"))
@@ -44,6 +45,7 @@ def own_settings(monkeypatch, tmp_path):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RETINUE_HOME", str(tmp_path / "home"))
+    report_missing_extra.cache_clear()
 
 
 @pytest.fixture

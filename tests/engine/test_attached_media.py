@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import sys
 
 import pytest
 from desk import desk, seen_by, wired
@@ -192,3 +193,4 @@ def test_the_model_and_the_user_hear_of_a_photo_that_is_not_scaled(saved, monkey
     run = team.run("invoice", files=saved("photo.jpg", b"\xff\xd8\xff" + bytes(MAX_IMAGE_BYTES)))
     assert "You are not shown photo.jpg." in model.seen[0].text
     assert "over 3.75 MB" in run.unread["photo.jpg"] and why in run.unread["photo.jpg"]
+    assert sys.executable not in run.unread["photo.jpg"]

@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 import zipfile
 
 import pytest
@@ -235,7 +236,8 @@ def test_without_the_extra_its_name_is_given_and_html_is_read_as_source(ask, mon
     monkeypatch.setattr(reader, "find_spec", lambda _: None)
     files = {"a.docx": docx_of(("No", "extra")), "a.html": b"<p>No extra</p>"}
     word, page = ask(files, read("a.docx"), read("a.html"))
-    assert '"documents" extra. Install it' in word and page.startswith("<p>No extra</p>")
+    assert '"documents" extra' in word and sys.executable not in word
+    assert page.startswith("<p>No extra</p>")
 
 
 def test_nothing_outside_a_knowledge_folder_or_hidden_in_it_is_read(ask, tmp_path, encoder):

@@ -95,9 +95,11 @@ async def test_a_bad_file_is_named_and_spares_the_rest(files):
         await files.query("SELECT amont FROM sales")
 
 
-async def test_a_missing_extra_is_a_message(files, monkeypatch):
+async def test_a_missing_extra_is_a_message(files, monkeypatch, caplog):
     monkeypatch.setattr(opening, "find_spec", lambda name: None)
-    assert '"data" extra. Install it' in await files.brief()
+    told = await files.brief()
+    assert '"data" extra' in told and sys.executable not in told
+    assert sys.executable in caplog.text
 
 
 REACHING_OUT = [

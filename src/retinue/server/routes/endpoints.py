@@ -1,6 +1,5 @@
 """The protocols' endpoints. Their SDKs are slow to import, so each waits for its first call."""
 
-import logging
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -8,11 +7,9 @@ from typing import Any
 
 from fastapi import Request
 
-from retinue.core.errors import missing_extra
+from retinue.core.errors import report_missing_extra
 from retinue.core.threads import in_thread
 from retinue.server.errors import NotFound
-
-logger = logging.getLogger("retinue")
 
 
 async def endpoint(
@@ -22,9 +19,7 @@ async def endpoint(
     state = request.app.state
     if not hasattr(state, reference):
         if not all(map(find_spec, needs)):
-            # The command names the operator's folders, so only the log has it.
-            logger.error("%s", missing_extra(f"Serving {protocol}", extra))
-            raise NotFound(f'Serving {protocol} needs the "{extra}" extra. See the server\'s log.')
+            raise NotFound(report_missing_extra(f"Serving {protocol}", extra))
         path, _, name = reference.partition(":")
         module = await in_thread(import_module, f"retinue.server.{path}")
         if not hasattr(state, reference):  # another call may have made it meanwhile
