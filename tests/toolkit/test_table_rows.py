@@ -70,6 +70,7 @@ def test_what_was_assumed_is_noted(read, content, columns, note):
         "1001,Acme,TBD\n1002,Bolt,12.5\n1003,Core,7.25",
         "2026-01-01,Opening balance,pending\n2026-01-02,Rent,-900\n2026-01-03,Food,-20",
         "A-1,Acme,free\nA-2,Bolt,12\nA-3,Core,7",
+        "INV-1,2026-01-01,2026-01-31,pending\nINV-2,2026-01-02,2026-02-01,12.5",
         "ann@x.org,none yet\nbob@x.org,12\ncy@x.org,7",
     ],
 )
@@ -82,14 +83,35 @@ def test_a_first_record_with_a_word_among_figures_is_kept(read, content):
 @pytest.mark.parametrize(
     "content",
     [
-        "rank,0.5,0.9\n1,5.5,6\n2,8.1,9",
+        "Acme,pending\nBolt,12\nCore,7",
+        "1001,Müller,offen\n1002,Bolt,12\n1003,Core,7",
         "2026-01-31,Revenue,Cost\n2026-01-02,900,80\n2026-01-03,20,5",
     ],
 )
-def test_a_header_with_figures_like_those_below_it_is_noted(read, content):
+def test_a_header_that_could_be_such_a_record_is_noted(read, content):
     table = read(content)
     assert table.columns == content.splitlines()[0].split(",")
     assert "may be data" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0,1,2,target\n5.1,3.5,1.4,0\n4.9,3.0,1.4,1",
+        "Week 1,Task,Hours\nMon,Design,8\nTue,Build,7\nWeek 2,Task,Hours\nMon,Test,6",
+        "Row Labels,1,2,3,Grand Total\nNorth,4,5,6,15\nSouth,1,1,2,4",
+        "Team,Pending\nNorth,4\nSouth,1",
+    ],
+)
+def test_a_header_that_only_resembles_a_record_is_a_header(read, content):
+    table = read(content)
+    assert (table.columns, table.notes) == (content.splitlines()[0].split(","), [])
+
+
+def test_a_title_above_records_names_no_column(read):
+    table = read("Orders,,\n\n1001,Acme,3\n1002,Bolt,12.5")
+    assert (table.columns, len(table.rows)) == (["column_1", "column_2", "column_3"], 2)
+    assert "'Orders'" in table.notes[0]
 
 
 def test_what_cannot_be_read_says_why(read, monkeypatch, tmp_path):

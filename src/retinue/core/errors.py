@@ -1,9 +1,7 @@
 """The errors that Retinue raises, split by who must act."""
 
 import difflib
-import logging
 from collections.abc import Iterable
-from functools import lru_cache
 
 
 class RetinueError(Exception):
@@ -56,16 +54,6 @@ def missing_extra(feature: str, extra: str) -> ConfigError:
 
     command = Installation.find().command(extra)
     return ConfigError(f'{feature} needs the "{extra}" extra. Install it with: {command}')
-
-
-@lru_cache  # or each row of a map would log it again
-def report_missing_extra(feature: str, extra: str) -> str:
-    """Log the command that adds the extra, and return what a model or a remote caller is told.
-
-    The command names this machine's folders, so only the log has it.
-    """
-    logging.getLogger("retinue").warning("%s", missing_extra(feature, extra))
-    return f'{feature} needs the "{extra}" extra. The log has the command that installs it.'
 
 
 def choices(given: str, valid: Iterable[str], most: int = 20) -> str:

@@ -12,7 +12,7 @@ import filelock
 from langgraph.store.base import BaseStore, Item, Op, Result
 from langgraph.store.memory import InMemoryStore
 
-from retinue.core.errors import StoreError, report_missing_extra
+from retinue.core.errors import StoreError, missing_extra
 from retinue.core.private_files import compact, private_file
 from retinue.core.threads import in_thread
 
@@ -44,7 +44,7 @@ class ItemStore:
                 yield self._kept
             return
         if not has_sqlite_store():
-            raise StoreError(report_missing_extra(f"Using {self.file.name}", "routing"))
+            raise StoreError(str(missing_extra(f"Using {self.file}", "routing")))
         from langgraph.store.sqlite import SqliteStore
 
         lock = filelock.FileLock(self.file.with_suffix(".lock"), mode=0o600)

@@ -16,7 +16,7 @@ import psycopg
 from langgraph.store.base import BaseStore
 from psycopg.types.json import set_json_dumps
 
-from retinue.core.errors import StoreError, report_missing_extra
+from retinue.core.errors import StoreError, missing_extra
 from retinue.core.forking import around_fork
 from retinue.core.names import new_id
 from retinue.core.private_files import compact
@@ -102,7 +102,7 @@ class PostgresItems(ItemStore):
 
 def _store_on(database: WatchedConnection) -> "PostgresStore":
     if not find_spec("langgraph.store.postgres"):
-        raise StoreError(report_missing_extra("Memory in PostgreSQL", "postgres"))
+        raise StoreError(str(missing_extra("Memory in PostgreSQL", "postgres")))
     from langgraph.store.postgres import PostgresStore
 
     return PostgresStore(database)

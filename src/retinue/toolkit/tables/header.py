@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from retinue.core.text import one_line
@@ -18,6 +18,10 @@ _COLUMN_WORDS = re.compile(
     r"(?i)(?:(?:id|key|code|(?:first|last|full|user)?name|first|last|title|text|note|comment"
     r"|message|description|question|answer|request|review|label|category|type|status|value|item"
     r"|product|customer|user|agent|team|e-?mail|address|city|country|region|date)s?[ _]?)+"
+)
+_PLACEHOLDER = re.compile(
+    r"(?i)tb[acd]|poa|pending|unknown|missing|free|waived|cancell?ed|absent|none yet|not [a-z]+"
+    r"|no data|[<>] ?[\d.,]+"
 )
 
 Row = list[str]
@@ -96,7 +100,8 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
     if len(above) < len(row) and _filled(above) < 2:
         return False
     if is_data:
-        return not _is_data(above, [row])
+        is_a_title = len(row) > 2 and not any(above[1:])
+        return not (is_a_title or _is_data(above, [row]))
     if any(map(_holds_figures, columns_under(row, below))):
         return False  # words above figures are the header
     are_names = _filled(above) >= min(2, _filled(row)) and not any(map(is_figure, above))
@@ -105,17 +110,15 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
 
 
 def _is_data(row: Row, below: list[Row]) -> bool:
-    """Whether it is a record like the rows below it."""
+    """Whether it has no name where the rows below it have figures, and is like them."""
+    if _has_only_placeholders(row, below) and _starts_like_a_record(row, below):
+        return True
     if _are_periods(row) and not (below and all(map(_are_periods, below))):
         return False
     pairs = list(zip(row, columns_under(row, below), strict=True))
     over_figures = [cell for cell, column in pairs if _holds_figures(column)]
-    if words := sum(not (is_figure(cell) or is_missing(cell)) for cell in over_figures):
-        # A record may say "pending" for an amount. A header with figures in it starts with a name.
-        values = _which_are_values(row, below)
-        return values[0] and words <= sum(values)
     if any(map(is_figure, over_figures)):
-        return True
+        return all(is_figure(cell) or is_missing(cell) for cell in over_figures)
     if not _is_like_its_records(row, below):
         return False
     # A name does not come again in its column, as a value or a pattern such as A-17 does.
@@ -124,20 +127,36 @@ def _is_data(row: Row, below: list[Row]) -> bool:
     return bool(over_figures and row[0]) or any(recurs)
 
 
-def _which_are_values(row: Row, below: list[Row]) -> list[bool]:
-    """For each cell, whether it is a figure, a code or an address like those below it."""
-    columns = columns_under(row, [other for other in below if other != row])
-    return [
-        _holds_figures(column)
-        if is_figure(cell)
-        else _pattern(cell) != cell and _pattern(cell) in map(_pattern, column)
-        for cell, column in zip(row, columns, strict=True)
-    ]
-
-
 def _may_be_data(row: Row, below: list[Row]) -> bool:
-    has_values = not _are_periods(row) and any(_which_are_values(row, below[:_COMPARED]))
-    return has_values or _has_a_lone_year(row) or _is_like_its_records(row, below)
+    if _has_a_lone_year(row) or _is_like_its_records(row, below):
+        return True
+    if any(map(_COLUMN_WORDS.fullmatch, row)) or _numbers_its_columns(row):
+        return False
+    compared = below[:_COMPARED]
+    return _has_only_placeholders(row, compared) or _starts_like_a_record(row, compared)
+
+
+def _has_only_placeholders(row: Row, below: list[Row]) -> bool:
+    """Whether it has words above figures, and each stands for a figure, as "pending" does."""
+    pairs = zip(row, columns_under(row, below), strict=True)
+    over_figures = (cell for cell, column in pairs if _holds_figures(column))
+    words = [cell for cell in over_figures if not (is_figure(cell) or is_missing(cell))]
+    return bool(words) and all(map(_PLACEHOLDER.fullmatch, words))
+
+
+def _starts_like_a_record(row: Row, below: list[Row]) -> bool:
+    """Whether its first cell is a figure, a code or an address, like most cells below it."""
+    cell, column = row[0], [other[0] for other in below if other != row]
+    if is_figure(cell):
+        return _holds_figures(column) and not _are_periods(row)
+    alike = sum(_pattern(other) == _pattern(cell) for other in column)
+    return _pattern(cell) != cell and 2 * alike > len(column)
+
+
+def _numbers_its_columns(row: Row) -> bool:
+    """Whether its whole numbers rise in even steps, as in "0 | 1 | 2 | target"."""
+    numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 10]
+    return len(numbers) > 2 and len({b - a for a, b in pairwise(numbers)}) == 1
 
 
 def _is_like_its_records(row: Row, below: list[Row]) -> bool:
