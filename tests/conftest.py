@@ -8,7 +8,7 @@ from desk import wired
 from provider import Provider
 
 from retinue import ConfigError
-from retinue.core.errors import report_missing_extra
+from retinue.core import errors
 from retinue.core.routing import Routing
 from retinue.engine.runtime.scheduler import Scheduler
 from retinue.routing.encoder import load_encoder
@@ -45,7 +45,7 @@ def own_settings(monkeypatch, tmp_path):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RETINUE_HOME", str(tmp_path / "home"))
-    report_missing_extra.cache_clear()
+    errors._log_once.cache_clear()
 
 
 @pytest.fixture

@@ -1,7 +1,11 @@
 """The errors that Retinue raises, split by who must act."""
 
 import difflib
+import logging
 from collections.abc import Iterable
+from functools import lru_cache
+
+_BEFORE_THE_COMMAND = " extra. Install it with: "
 
 
 class RetinueError(Exception):
@@ -53,7 +57,24 @@ def missing_extra(feature: str, extra: str) -> ConfigError:
     from retinue.core.installation import Installation
 
     command = Installation.find().command(extra)
-    return ConfigError(f'{feature} needs the "{extra}" extra. Install it with: {command}')
+    return ConfigError(f'{feature} needs the "{extra}"{_BEFORE_THE_COMMAND}{command}')
+
+
+def without_install_command(error: Exception) -> str:
+    """The error's text for a model or a remote caller.
+
+    The command for a missing extra names this machine's folders, so it goes to the log instead.
+    """
+    told, _, command = str(error).partition(_BEFORE_THE_COMMAND)
+    if not command:
+        return str(error)
+    _log_once(str(error))
+    return f"{told} extra, and the log has the command that installs it"
+
+
+@lru_cache  # or each row of a map would log it again
+def _log_once(message: str) -> None:
+    logging.getLogger("retinue").warning("%s", message)
 
 
 def choices(given: str, valid: Iterable[str], most: int = 20) -> str:

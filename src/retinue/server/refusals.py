@@ -11,7 +11,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from retinue.core.errors import Conflict, InputError, RetinueError, StoreError
+from retinue.core.errors import (
+    Conflict,
+    InputError,
+    RetinueError,
+    StoreError,
+    without_install_command,
+)
 from retinue.core.text import clip, storable
 from retinue.server.addresses import own_path
 from retinue.server.errors import Forbidden, NotFound, Overloaded, TooLarge, Unavailable
@@ -65,7 +71,7 @@ def explained(error: Exception) -> Explanation:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             wait = error.retry_after if isinstance(error, Overloaded) else None
-            return Explanation(status, storable(clip(str(error), 2_000)), wait)
+            return Explanation(status, storable(clip(without_install_command(error), 2_000)), wait)
     # A RetinueError's own text says it all. That of a StoreError names files and hosts.
     logger.error("%s", error, exc_info=None if isinstance(error, RetinueError) else error)
     if isinstance(error, StoreError):

@@ -5,7 +5,7 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 
-from retinue.core.errors import report_missing_extra
+from retinue.core.errors import missing_extra, without_install_command
 from retinue.core.media import MAX_IMAGE_BYTES
 
 logger = logging.getLogger("retinue")
@@ -41,6 +41,6 @@ def report_too_large(path: str) -> dict[str, str]:
     if find_spec("PIL"):
         why += ", and cannot be scaled down"
     else:
-        why += f". {report_missing_extra('Scaling it down', 'documents')}"
+        why += f". {without_install_command(missing_extra('Scaling it down', 'documents'))}"
     logger.warning("No model is shown %s, since %s", path, why)
     return {path: why}

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from retinue.core.errors import Mistake
+from retinue.core.errors import Mistake, without_install_command
 from retinue.core.events import Fault, ToolEffects
 from retinue.core.media import MAX_IN_RESULTS, MEDIA_TYPES, PDF, Media, most_bytes
 from retinue.core.parameter_types import MEMBER_NAMES
@@ -38,9 +38,10 @@ class Failed(Exception):
         """What the model is told of an error that a tool has raised."""
         if isinstance(error, Failed):
             return str(error), error.fault
+        problem = without_install_command(error)
         if isinstance(error, Mistake):
-            return f"Error: {error}", "mistake"
-        return f"Error: {type(error).__name__}: {error}", "error"
+            return f"Error: {problem}", "mistake"
+        return f"Error: {type(error).__name__}: {problem}", "error"
 
 
 class ToolResources:

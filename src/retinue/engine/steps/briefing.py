@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from retinue.core.agent import MAX_INSTRUCTION_CHARS
+from retinue.core.errors import without_install_command
 from retinue.core.events import Briefed, SourcesRead
 from retinue.core.file_table import GUIDE
 from retinue.core.guards import GuardStop, pass_guards
@@ -45,7 +46,8 @@ async def brief(code: UserCode, offer: Offer, window: int) -> None:
             try:
                 briefings[tool.name] = await tool.brief(await step.tool_context())
             except Exception as error:
-                briefings[tool.name] = f"The {tool.name} tool reports a problem: {error}"
+                problem = without_install_command(error)
+                briefings[tool.name] = f"The {tool.name} tool reports a problem: {problem}"
     if member.delegates and len(reach := declared_reach(step.view, step.task)) > MOST_LISTED:
         briefed.shortlist = await likeliest(step.view, step.task.brief, reach, SHORTLIST)
     async with step.journal.exclusive():

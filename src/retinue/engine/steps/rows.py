@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from retinue.core.errors import InputError
+from retinue.core.errors import InputError, without_install_command
 from retinue.core.events import RunHalted, TaskCreated, Told
 from retinue.core.outcome import rows_not_done
 from retinue.core.result_types import as_result_type
@@ -107,7 +107,8 @@ async def _briefs(step: Step) -> RowBriefs:
         columns, rows, notes = await _table_for(step)
         template = RowTemplate(task.brief, columns) if rows else None
     except InputError as error:
-        raise TaskEnded("failed", f"its for_each cannot be done: {error}") from None
+        problem = without_install_command(error)
+        raise TaskEnded("failed", f"its for_each cannot be done: {problem}") from None
     if template and template.used:
         return RowBriefs.of([template.fill(row, as_text) for row in rows], notes)
     cells = (zip(columns, map(as_text, row), strict=True) for row in rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import Request
 
-from retinue.core.errors import report_missing_extra
+from retinue.core.errors import missing_extra
 from retinue.core.threads import in_thread
 from retinue.server.errors import NotFound
 
@@ -19,7 +19,7 @@ async def endpoint(
     state = request.app.state
     if not hasattr(state, reference):
         if not all(map(find_spec, needs)):
-            raise NotFound(report_missing_extra(f"Serving {protocol}", extra))
+            raise NotFound(str(missing_extra(f"Serving {protocol}", extra)))
         path, _, name = reference.partition(":")
         module = await in_thread(import_module, f"retinue.server.{path}")
         if not hasattr(state, reference):  # another call may have made it meanwhile

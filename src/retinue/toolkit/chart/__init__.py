@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Annotated, Any
 
-from retinue.core.errors import Mistake, report_missing_extra
+from retinue.core.errors import Mistake, missing_extra
 from retinue.core.threads import in_thread
 from retinue.toolkit.adapters import built_in
 from retinue.toolkit.chart.plot import Kind, Plot
@@ -34,7 +34,7 @@ async def chart(
 ) -> str:
     """Save a SQL query's rows as a PNG chart."""
     if not find_spec("matplotlib"):
-        raise Mistake(report_missing_extra("Drawing a chart", "data"))
+        raise Mistake(str(missing_extra("Drawing a chart", "data")))
     from retinue.toolkit.chart.drawing import draw
 
     names, rows, notes = await on_database(context.files, lambda data: _fetch(data, query, kind))

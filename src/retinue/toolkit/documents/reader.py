@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from retinue.core.errors import report_missing_extra
+from retinue.core.errors import missing_extra, without_install_command
 from retinue.core.media import PDF, media_type_of
 from retinue.core.source import Unit
 from retinue.core.text import storable
@@ -74,7 +74,7 @@ def _read(content: Path, suffix: str) -> Document | UnreadableDocument:
     if content.stat().st_size > limits.MAX_BYTES:
         return UnreadableDocument(f"it is over {limits.MAX_BYTES:,} bytes; split it")
     if not find_spec("xberg"):
-        return NoText(report_missing_extra("reading it", "documents"))
+        return NoText(without_install_command(missing_extra("reading a document", "documents")))
     data = content.read_bytes()
     key = hashlib.sha256(data).hexdigest(), suffix
     with _lock(key):

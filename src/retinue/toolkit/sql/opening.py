@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from retinue.core.errors import Mistake, report_missing_extra
+from retinue.core.errors import Mistake, missing_extra, without_install_command
 from retinue.core.threads import in_thread
 from retinue.toolkit.sql.database import Database, QueryError, Remark
 from retinue.toolkit.sql.loaded import Loaded
@@ -85,7 +85,7 @@ def _load(
     if not wanted:
         return {}, []
     if not has_extra:
-        return {}, [Remark(report_missing_extra(f"Reading {wanted[0]}", "data"))]
+        return {}, [Remark(without_install_command(missing_extra(f"Reading {wanted[0]}", "data")))]
     tables: dict[str, Loaded] = {}
     remarks = []
     if left_out := wanted[_MOST_FILES:]:
