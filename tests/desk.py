@@ -54,6 +54,18 @@ def setting(event: asyncio.Event, turn):
     return lambda _: (event.set(), turn)[1]
 
 
+def once_all_are_called(callers: int, turn):
+    """A turn that is given only when so many calls are under way at once."""
+    everyone = asyncio.Barrier(callers)
+
+    async def wait(_):
+        async with asyncio.timeout(20):
+            await everyone.wait()
+        return turn
+
+    return wait
+
+
 async def forever(*_):
     await asyncio.Event().wait()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from desk import after, desk, setting
+from desk import after, desk, once_all_are_called, setting
 from pydantic import create_model
 from relay import Relay
 from serving import until
@@ -65,14 +65,7 @@ async def test_a_tool_finishes_once_though_temporal_pauses(temporal_relay, worke
 
 
 async def test_workers_run_tasks_side_by_side(workers):
-    everyone = asyncio.Barrier(20)
-
-    async def meet(_):
-        async with asyncio.timeout(20):
-            await everyone.wait()
-        return "Met."
-
-    team, _ = desk(meet, max_agents=20, retry_policy="none")
+    team, _ = desk(once_all_are_called(20, "Met."), max_agents=20, retry_policy="none")
     assert (await team.arun("Go", plan=Plan.parallel(*[("tech", "Meet")] * 20))).status == "done"
 
 

@@ -5,7 +5,7 @@ import gc
 import weakref
 
 import pytest
-from desk import after, desk, forever, statuses
+from desk import after, desk, forever, setting, statuses
 from engines import on_both_engines
 from langchain_core.messages import AIMessage
 
@@ -92,7 +92,7 @@ def test_a_deadline_stops_calls_in_flight(time_up):
     a_is_called = asyncio.Event()
     script = {
         "supervisor": [delegate(("a", "tech", "x"), ("b", "billing", "y")), "Done."],
-        "a": [lambda _: a_is_called.set() or forever(), "A"],
+        "a": [setting(a_is_called, forever()), "A"],
         "b": [after(a_is_called, "B")],
     }
     team, _ = desk(script)

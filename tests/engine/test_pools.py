@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 
 import pytest
-from desk import Crowd, after, desk, statuses, task
+from desk import Crowd, desk, once_all_are_called, statuses, task
 from engines import on_both_engines, only_in_process
 
 from retinue import Agent, Endpoint, Plan, Team
@@ -27,14 +27,7 @@ def pool(model):
 
 
 def test_a_pool_spreads_work_over_its_members():
-    everyone = asyncio.Barrier(6)
-
-    async def meet(_):
-        async with asyncio.timeout(30):
-            await everyone.wait()
-        return "Ok"
-
-    run = pool(ScriptedModel(meet)).run("Go", plan=SIX)
+    run = pool(ScriptedModel(once_all_are_called(6, "Ok"))).run("Go", plan=SIX)
     assert Counter(task.agent for task in run.tasks[1:]) == {"ann": 3, "bob": 3}
 
 
@@ -66,13 +59,7 @@ def test_a_pool_fails_over_and_then_avoids_the_member_that_failed():
 
 
 def test_a_list_of_models_fails_over_and_is_balanced():
-    all_called = asyncio.Event()
-
-    def held(seen):
-        if len(one.seen) + len(two.seen) == 7:
-            all_called.set()
-        return after(all_called, "Ok")(seen)
-
+    held = once_all_are_called(6, "Ok")
     down = ScriptedModel(lambda _: ConnectionError())
     one, two = ScriptedModel(["Ok", *[held] * 6]), ScriptedModel(held)
     team = Team(

@@ -111,12 +111,11 @@ def _heads(above: Row, row: Row, below: list[Row], is_data: bool) -> bool:
 
 def _is_data(row: Row, below: list[Row]) -> bool:
     """Whether it has no name where the rows below it have figures, and is like them."""
-    if _has_only_placeholders(row, below) and _starts_like_a_record(row, below):
+    over_figures = _cells_over_figures(row, below)
+    if _has_only_placeholders(over_figures) and _starts_like_a_record(row, below):
         return True
     if _are_periods(row) and not (below and all(map(_are_periods, below))):
         return False
-    pairs = list(zip(row, columns_under(row, below), strict=True))
-    over_figures = [cell for cell, column in pairs if _holds_figures(column)]
     if any(map(is_figure, over_figures)):
         return all(is_figure(cell) or is_missing(cell) for cell in over_figures)
     if not _is_like_its_records(row, below):
@@ -133,14 +132,18 @@ def _may_be_data(row: Row, below: list[Row]) -> bool:
     if any(map(_COLUMN_WORDS.fullmatch, row)) or _numbers_its_columns(row):
         return False
     compared = below[:_COMPARED]
-    return _has_only_placeholders(row, compared) or _starts_like_a_record(row, compared)
+    over_figures = _cells_over_figures(row, compared)
+    return _has_only_placeholders(over_figures) or _starts_like_a_record(row, compared)
 
 
-def _has_only_placeholders(row: Row, below: list[Row]) -> bool:
-    """Whether it has words above figures, and each stands for a figure, as "pending" does."""
+def _cells_over_figures(row: Row, below: list[Row]) -> Row:
     pairs = zip(row, columns_under(row, below), strict=True)
-    over_figures = (cell for cell, column in pairs if _holds_figures(column))
-    words = [cell for cell in over_figures if not (is_figure(cell) or is_missing(cell))]
+    return [cell for cell, column in pairs if _holds_figures(column)]
+
+
+def _has_only_placeholders(cells: Row) -> bool:
+    """Whether some are words, and each of those stands for a figure, as "pending" does."""
+    words = [cell for cell in cells if not (is_figure(cell) or is_missing(cell))]
     return bool(words) and all(map(_PLACEHOLDER.fullmatch, words))
 
 
